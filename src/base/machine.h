@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+namespace ortolan::impl {
+
+/// The physical cores that this process may keep busy, within its affinity mask and its cgroup's quota.
+int usable_cores();
+
+/// The bytes that this process may use: the machine's memory, or its cgroup's limit if that is lower.
+std::size_t usable_memory();
+
+/// Arranges for `handler` to run in the child after every `fork`.
+void on_fork_in_child(void (*handler)());
+
+/// Tells the core that the thread is spinning.
+inline void spin_pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace ortolan::impl

@@ -1,0 +1,48 @@
+#include "base/mapped_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "base/checked.h"
+#include "base/error.h"
+
+namespace ortolan::impl {
+namespace {
+
+[[noreturn]] void fail_open(const std::string& path, const std::string& reason) {
+  fail(ErrorCode::NoSuchFile, "Cannot read '{}': {}. Check the path and the file's permissions.", path, reason);
+}
+
+}  // namespace
+
+MappedFile::MappedFile(const std::string& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) fail_open(path, std::generic_category().message(errno));
+  struct stat status{};
+  const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
+  const auto size = static_cast<size_t>(status.st_size);
+  void* pages = regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
+  const int reason = errno;
+  close(file);
+  if (!regular) fail_open(path, S_ISDIR(status.st_mode) ? "it is a folder, not a file" : "it is not a regular file");
+  if (pages == MAP_FAILED) fail_open(path, std::generic_category().message(reason));
+  bytes_ = {static_cast<const char*>(pages), size};
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+void MappedFile::let_go(std::string_view part) const {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t into_page = static_cast<size_t>(part.data() - bytes_.data()) % page;
+  madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
+}
+
+}  // namespace ortolan::impl

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <type_traits>
+
+#include "base/checked.h"
+
+namespace ortolan::impl {
+namespace detail {
+
+void* push_scratch(int64_t bytes);
+void pop_scratch();
+
+}  // namespace detail
+
+/// Aligned, uninitialised working memory for the current scope, from a stack that each thread keeps between calls.
+/// A steady call therefore allocates nothing. Other threads may use the memory while it lives.
+template <class T>
+class Scratch {
+  static_assert(std::is_trivially_destructible_v<T>);
+
+ public:
+  explicit Scratch(int64_t count)
+      : data_(static_cast<T*>(detail::push_scratch(checked_multiply(count, sizeof(T))))), size_(count) {}
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { detail::pop_scratch(); }
+
+  T* data() const { return data_; }
+  int64_t size() const { return size_; }
+  T* begin() const { return data_; }
+  T* end() const { return data_ + size_; }
+  T& operator[](int64_t index) const { return data_[index]; }
+  std::span<T> span() const { return {data_, static_cast<size_t>(size_)}; }
+
+ private:
+  T* data_;
+  int64_t size_;
+};
+
+/// Gives back the calling thread's idle scratch blocks of more than `keep_bytes` each.
+void trim_scratch(size_t keep_bytes);
+
+}  // namespace ortolan::impl

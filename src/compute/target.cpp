@@ -1,0 +1,56 @@
+#include "compute/target.h"
+
+#include <array>
+#include <atomic>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+constexpr std::array kNames{"sse4", "avx2", "avx512", "neon"};
+
+Target choose_target() {
+  const std::vector<Target> supported = supported_targets();
+  const char* cap = std::getenv("ORTOLAN_MAX_TARGET");
+  if (cap == nullptr || *cap == '\0') return supported.back();
+  for (const Target target : supported) {
+    if (to_string(target) == cap) return target;
+  }
+  for (const char* name : kNames) {
+    if (std::string(name) == cap) return supported.back();
+  }
+  invalid_argument("ORTOLAN_MAX_TARGET is '{}', which names no target. Unset it, or use one of: {}.", cap,
+                   join(kNames));
+}
+
+std::atomic<Target>& chosen() {
+  static std::atomic<Target> target = choose_target();
+  return target;
+}
+
+}  // namespace
+
+std::string to_string(Target target) { return kNames[static_cast<std::size_t>(target)]; }
+
+std::vector<Target> supported_targets() {
+#ifdef __x86_64__
+  std::vector<Target> targets{Target::Sse4};
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
+    return targets;
+  targets.push_back(Target::Avx2);
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
+    targets.push_back(Target::Avx512);
+  }
+  return targets;
+#else
+  return {Target::Neon};
+#endif
+}
+
+Target current_target() { return chosen().load(std::memory_order_relaxed); }
+
+void set_current_target(Target target) { chosen().store(target, std::memory_order_relaxed); }
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,43 @@
+#include "cpu/support/program_attributes.h"
+
+#include <bit>
+
+namespace ortolan::impl::cpu {
+namespace {
+
+// The number of operands, and then each instruction's members in order.
+constexpr const char* kCode = "program";
+constexpr size_t kWordsPerInstruction = 5;
+
+compute::Program decode(std::span<const int64_t> code) {
+  compute::Program program;
+  if (code.empty()) return program;
+  program.operand_count = static_cast<int>(code[0]);
+  const auto as_float = [](int64_t word) { return std::bit_cast<float>(static_cast<uint32_t>(word)); };
+  for (code = code.subspan(1); !code.empty(); code = code.subspan(kWordsPerInstruction)) {
+    program.instructions.push_back({static_cast<compute::Opcode>(code[0]), static_cast<int>(code[1]),
+                                    static_cast<int>(code[2]), as_float(code[3]), as_float(code[4])});
+  }
+  return program;
+}
+
+}  // namespace
+
+void write_program(const compute::Program& program, ir::Attributes& attributes) {
+  std::vector<int64_t> code{program.operand_count};
+  for (const auto& [opcode, a, b, alpha, beta] : program.instructions) {
+    code.insert(code.end(),
+                {static_cast<int64_t>(opcode), a, b, std::bit_cast<uint32_t>(alpha), std::bit_cast<uint32_t>(beta)});
+  }
+  std::erase_if(attributes, [](const ir::Attribute& attribute) { return attribute.name() == kCode; });
+  attributes.emplace_back(kCode, std::move(code));
+}
+
+compute::Program read_program(const ir::Attributes& attributes) {
+  const auto* code = std::get_if<std::vector<int64_t>>(find_attribute(attributes, kCode));
+  return code != nullptr ? decode(*code) : compute::Program();
+}
+
+compute::Program read_program(NodeInfo& node) { return decode(node.integers(kCode)); }
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <exception>
+
+#include "base/checked.h"
+#include "base/function_ref.h"
+#include "base/memory.h"
+
+namespace ortolan::impl {
+
+inline constexpr int kMaxThreads = 256;
+
+/// A place where one caller at a time offers chunks to the pool's workers.
+///
+/// The chunks are dealt into one run for each thread. A thread takes from the front of its own run, so that it walks
+/// memory in order and claims without contention, and then steals from the back of the others'.
+/// A job outlives its callers, so a worker that comes late finds empty runs and never a dangling pointer.
+class Job {
+ public:
+  static constexpr int64_t kMaxChunks = INT32_MAX;
+
+  bool try_acquire() { return !taken_.exchange(true, std::memory_order_acquire); }
+
+  /// Offers the chunks. The caller holds the job.
+  void publish(int64_t count, int width, const FunctionRef<void(int64_t)>& body);
+
+  /// Runs chunks as thread number `seat` until none is left to claim. Returns whether it ran any.
+  bool work(int seat);
+
+  /// Waits for the chunks that others claimed, gives up the job, and throws what a chunk threw.
+  void finish();
+
+ private:
+  struct alignas(kAlignment) Run {
+    std::atomic<uint64_t> bounds{0};  // The first chunk in the low half, the end in the high half.
+  };
+
+  static int64_t claim(Run& run, bool from_front);
+  void run_chunk(int64_t chunk);
+
+  alignas(kAlignment) std::atomic<int> width_{0};
+  const FunctionRef<void(int64_t)>* body_ = nullptr;
+  alignas(kAlignment) std::atomic<int64_t> unfinished_{0};
+  alignas(kAlignment) std::atomic<bool> taken_{false};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr failure_;
+  std::array<Run, kMaxThreads> runs_;
+};
+
+}  // namespace ortolan::impl

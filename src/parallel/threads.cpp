@@ -1,0 +1,38 @@
+#include "parallel/threads.h"
+
+#include <algorithm>
+
+namespace ortolan::impl {
+namespace {
+
+// A few microseconds of work: several times what it costs to hand a chunk to another core.
+constexpr int64_t kLeastChunkCost = 16384;
+// Enough chunks that a thread which starts late or runs slowly holds nobody up.
+constexpr int64_t kChunksPerThread = 8;
+
+class SingleThread final : public Threads {
+ public:
+  int width() const override { return 1; }
+  void run(int64_t count, FunctionRef<void(int64_t)> body) const override {
+    for (int64_t chunk = 0; chunk < count; ++chunk) body(chunk);
+  }
+};
+
+}  // namespace
+
+const Threads& single_thread() {
+  // Never destroyed: another thread may be in a call while the process exits.
+  static const Threads* const kThreads = new SingleThread;
+  return *kThreads;
+}
+
+void parallel_for(const Threads& threads, int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
+  if (count <= 0) return;
+  const int64_t least_items = ceil_div(kLeastChunkCost, std::max<int64_t>(cost, 1));
+  if (count < 2 * least_items || threads.width() == 1) return body(0, count);
+  const int64_t chunks = std::min(count / least_items, kChunksPerThread * threads.width());
+  const auto start = [&](int64_t chunk) { return chunk * (count / chunks) + std::min(chunk, count % chunks); };
+  threads.run(chunks, [&](int64_t chunk) { body(start(chunk), start(chunk + 1)); });
+}
+
+}  // namespace ortolan::impl

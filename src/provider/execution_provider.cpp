@@ -1,0 +1,20 @@
+#include "provider/execution_provider.h"
+
+#include "ir/graph.h"
+
+namespace ortolan::impl {
+
+const OperatorSpec* ExecutionProvider::find(const ir::Node& node) const {
+  return registry().find(node.op.domain, node.op.type, node.op.opset);
+}
+
+std::unique_ptr<Operation> ExecutionProvider::create(const ir::Node& node) const {
+  const OperatorSpec* spec = find(node);
+  if (spec == nullptr) {
+    invalid_graph("Ortolan has no operator {} in opset {} of domain '{}'. docs/operators.md lists those that it has.",
+                  node.op.type, node.op.opset, node.op.domain.empty() ? "ai.onnx" : node.op.domain);
+  }
+  return std::make_unique<Operation>(*spec, node);
+}
+
+}  // namespace ortolan::impl

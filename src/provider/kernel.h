@@ -1,0 +1,82 @@
+#pragma once
+
+#include <initializer_list>
+#include <optional>
+
+#include "provider/execution.h"
+#include "provider/inference.h"
+#include "provider/preparation.h"
+
+namespace ortolan::impl {
+
+/// Some of a node's inputs, by position.
+class InputSet {
+ public:
+  constexpr InputSet() = default;
+  constexpr InputSet(std::initializer_list<int> positions) {
+    for (const int position : positions) bits_ |= uint64_t{1} << position;
+  }
+  static constexpr InputSet all() {
+    InputSet set;
+    set.bits_ = ~uint64_t{0};
+    return set;
+  }
+
+  constexpr bool empty() const { return bits_ == 0; }
+  constexpr bool contains(size_t position) const { return (bits_ >> (position < 63 ? position : 63) & 1U) != 0; }
+
+ private:
+  uint64_t bits_ = 0;
+};
+
+/// What a kernel tells the runtime about itself.
+struct Traits {
+  /// The inputs that it reads with any strides. All others arrive contiguous.
+  InputSet strided;
+  /// The inputs whose contents it never reads.
+  InputSet shape_only;
+  /// The inputs whose memory output 0 may take over, when shape and type are the same.
+  InputSet overwrites;
+  /// The inputs whose elements it only moves to its outputs. Symbolic elements then pass through it with no rule.
+  InputSet moves;
+  /// It has a `view` rule.
+  bool views = false;
+  /// `execute` sees float32 in place of float16 and bfloat16, for inputs and outputs alike.
+  bool computes_in_float32 = false;
+  /// Equal inputs may give different outputs, so it is never folded or merged.
+  bool random = false;
+};
+
+/// One node's operator. It is made from the node's attributes, without shapes, and serves every shape and thread.
+/// Before any rule is called, the inputs' number, kinds and types have been checked against the registry's row.
+class Kernel {
+ public:
+  explicit Kernel(const Traits& traits = {}) : traits_(traits) {}
+  virtual ~Kernel() = default;
+
+  const Traits& traits() const { return traits_; }
+
+  /// The shape rule: checks the inputs and describes the outputs. It runs on symbolic dimensions at load, where it may
+  /// be skipped, and on concrete ones before every `execute`. An output that it leaves out, or gives an unknown
+  /// dimension at run time, is for `execute` to make.
+  virtual void infer(Inference& op) const = 0;
+
+  /// Called at most once, before the first `execute`, to pack weights. A kernel also works without it.
+  virtual void prepare(Preparation& /*op*/) {}
+
+  /// Fills the outputs, which are contiguous. Not called if all of them are empty.
+  virtual void execute(Execution& op) const = 0;
+
+  /// An output of this shape as a view of input 0, if strides can express it.
+  virtual std::optional<Tensor> view(const Execution& /*op*/, size_t /*output*/, const Shape& /*shape*/) const {
+    return std::nullopt;
+  }
+
+  /// For the profiler, after `execute`: the multiply-adds of a kernel that they dominate.
+  virtual int64_t multiply_adds(const Execution& /*op*/) const { return 0; }
+
+ private:
+  Traits traits_;
+};
+
+}  // namespace ortolan::impl

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <climits>
+#include <initializer_list>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "ir/domains.h"
+#include "provider/kernel.h"
+#include "provider/node_info.h"
+
+namespace ortolan::impl {
+
+/// What an operator takes at one input position. A `TypeSet` alone stands for a required tensor.
+struct Parameter {
+  enum class Presence : uint8_t { Required, Optional, Repeated };
+  enum class Kinds : uint8_t { Tensor, Sequence, Map, Any };
+
+  constexpr Parameter(TypeSet allowed) : types(allowed) {}
+
+  TypeSet types;
+  /// The earlier input whose element type this one shares, or -1.
+  int like = -1;
+  Presence presence = Presence::Required;
+  Kinds kinds = Kinds::Tensor;
+};
+
+/// A tensor with the element type of an earlier input.
+constexpr Parameter like(int input) {
+  Parameter parameter = kAllTypes;
+  parameter.like = input;
+  return parameter;
+}
+constexpr Parameter optional(Parameter parameter) {
+  parameter.presence = Parameter::Presence::Optional;
+  return parameter;
+}
+/// Any number of inputs, none included. It comes last.
+constexpr Parameter repeated(Parameter parameter) {
+  parameter.presence = Parameter::Presence::Repeated;
+  return parameter;
+}
+constexpr Parameter sequence_of(Parameter parameter) {
+  parameter.kinds = Parameter::Kinds::Sequence;
+  return parameter;
+}
+constexpr Parameter map_to(Parameter parameter) {
+  parameter.kinds = Parameter::Kinds::Map;
+  return parameter;
+}
+/// A tensor, a sequence, a map or an empty optional.
+inline constexpr Parameter kAnyValue = [] {
+  Parameter parameter = kAllTypes;
+  parameter.kinds = Parameter::Kinds::Any;
+  return parameter;
+}();
+
+struct OpsetRange {
+  int first;
+  int last;
+};
+constexpr OpsetRange since(int first) { return {first, INT_MAX}; }
+constexpr OpsetRange opsets(int first, int last) { return {first, last}; }
+
+using KernelFactory = std::unique_ptr<Kernel> (*)(NodeInfo&);
+
+/// The factory of `K(node, Arguments...)`, or of `K(Arguments...)` for a kernel that reads nothing from its node.
+template <class K, auto... Arguments>
+std::unique_ptr<Kernel> make([[maybe_unused]] NodeInfo& node) {
+  if constexpr (std::is_constructible_v<K, NodeInfo&, decltype(Arguments)...>) {
+    return std::unique_ptr<Kernel>(new K(node, Arguments...));
+  } else {
+    return std::unique_ptr<Kernel>(new K(Arguments...));
+  }
+}
+
+inline constexpr int kAnyNumber = INT_MAX;
+
+/// One row of a registry: an operator over a range of opsets.
+struct OperatorSpec {
+  std::string_view domain;
+  std::string_view name;
+  OpsetRange opsets;
+  std::vector<Parameter> inputs;
+  KernelFactory create;
+  int max_outputs;
+};
+
+class Registry {
+ public:
+  /// The names outlive the registry.
+  void add(std::string_view domain, std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs,
+           KernelFactory create, int max_outputs = 1);
+  void add(std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs, KernelFactory create,
+           int max_outputs = 1);
+
+  /// Null if there is no such row.
+  const OperatorSpec* find(std::string_view domain, std::string_view name, int opset) const;
+  /// Ordered by name, domain and opset.
+  std::vector<const OperatorSpec*> rows() const;
+
+ private:
+  std::vector<std::unique_ptr<OperatorSpec>> rows_;
+};
+
+}  // namespace ortolan::impl

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/model.h"
+#include "provider/execution_provider.h"
+#include "runtime/profile.h"
+
+namespace ortolan::impl::runtime {
+
+struct SessionOptions {
+  /// 0 stands for all usable cores.
+  int threads = 0;
+  /// Without it the graph runs node by node, as the model spells it.
+  bool optimize = true;
+  /// Leaves out the rows that an attention mask marks as padding, even if an output holds them; they come back as
+  /// zeros.
+  bool skip_padding = false;
+};
+
+struct RunOptions {
+  /// The call stops soon after this becomes true.
+  const std::atomic<bool>* cancelled = nullptr;
+  /// Receives an event for each step.
+  Profile* profile = nullptr;
+};
+
+/// A loaded model. Any number of threads may run it at once.
+class Session {
+ public:
+  /// Compiles the model. Afterwards nothing depends on its file or its bytes.
+  Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider);
+  ~Session();
+
+  /// Inputs with a default value included.
+  const std::vector<ir::Port>& inputs() const;
+  /// Where the model declares no shape, the inferred one stands in.
+  const std::vector<ir::Port>& outputs() const;
+  const ir::Metadata& metadata() const;
+  const std::vector<std::string>& warnings() const;
+
+  /// `feeds` has an entry for each of `inputs()`, null where nothing is fed; they are checked against the declared
+  /// types, borrowed, and never written. `wanted` holds positions in `outputs()`, and `results` gets one value for
+  /// each: contiguous, and sharing memory with nothing.
+  void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
+           const RunOptions& options = {}) const;
+
+  /// The compiled plan, step by step, with its guards and the fusions that were turned down.
+  std::string explain() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ortolan::impl::runtime

@@ -1,0 +1,96 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "symbolic/dim.h"
+#include "symbolic/polynomial.h"
+
+namespace ortolan::impl {
+
+class SymbolTable;
+
+/// A polynomial over a table's atoms. The table holds each once, so equal expressions have equal addresses.
+struct Expression {
+  SymbolTable* table = nullptr;
+  const Polynomial* terms = nullptr;
+  bool follows_from_inputs = false;
+};
+
+/// The symbols of one plan, the expressions over them, and the guards: what its compilation assumed about them.
+/// It changes only while the plan is compiled.
+class SymbolTable {
+ public:
+  struct Bounds {
+    double low;
+    double high;
+  };
+
+  SymbolTable() = default;
+  SymbolTable(const SymbolTable&) = delete;
+  SymbolTable& operator=(const SymbolTable&) = delete;
+
+  /// The size of the next dynamic input axis. Calls give their sizes in this order.
+  Dim add_input(std::string name);
+  /// A size that only running the graph reveals, such as NonZero's. The same key gives the same symbol.
+  Dim opaque(const void* owner, int axis);
+
+  /// Lets shape rules and rewrites assume relations. With a `witness`, the input sizes of a real call, they may assume
+  /// only what holds for it.
+  void allow_assumptions(std::optional<std::vector<int64_t>> witness);
+  bool assume_zero(Dim dim);
+  bool assume_not_negative(Dim dim);
+  bool guards_hold(std::span<const int64_t> symbols) const;
+  std::vector<std::string> describe_guards() const;
+
+  /// `dim` without the symbols that assumed equalities have eliminated.
+  Dim resolve(Dim dim);
+
+  Dim combine(detail::DimOperation operation, Dim a, Dim b);
+  Bounds bounds(Dim dim) const;
+  int64_t evaluate(const Expression& expression, std::span<const int64_t> symbols) const;
+  std::string describe(const Expression& expression) const;
+
+ private:
+  /// A symbol, or an operation that a polynomial cannot express.
+  struct Atom {
+    enum class Kind : uint8_t { Input, Opaque, Operation };
+    Kind kind = Kind::Input;
+    std::string name;
+    Bounds bounds{};
+    int input = 0;
+    std::optional<Dim> replacement;
+    detail::DimOperation operation{};
+    Dim a, b;
+  };
+
+  struct Guard {
+    Dim dim;
+    bool must_be_zero;  // Otherwise it must not be negative.
+    bool holds(std::span<const int64_t> symbols) const;
+  };
+
+  Dim add_atom(Atom atom);
+  Dim atom_dim(int atom);
+  Dim intern(const std::optional<Polynomial>& polynomial);
+  Dim divide(Dim a, Dim b);
+  Dim operation_atom(detail::DimOperation operation, Dim a, Dim b);
+  bool add_guard(Guard guard);
+  void eliminate_a_symbol(Dim zero);
+
+  std::vector<Atom> atoms_;
+  std::map<Polynomial, Expression> expressions_;
+  std::map<std::pair<const void*, int>, Dim> opaque_symbols_;
+  std::map<std::tuple<detail::DimOperation, Polynomial, Polynomial>, Dim> operation_atoms_;
+  std::map<const Expression*, Dim> resolved_;
+  int input_count_ = 0;
+  bool may_assume_ = false;
+  std::optional<std::vector<int64_t>> witness_;
+  std::vector<Guard> guards_;
+};
+
+}  // namespace ortolan::impl

@@ -1,0 +1,35 @@
+#include "tensor/value.h"
+
+#include <utility>
+
+namespace ortolan::impl {
+
+std::string to_string(ValueKind kind) {
+  switch (kind) {
+    case ValueKind::Tensor: return "a tensor";
+    case ValueKind::Sequence: return "a sequence";
+    case ValueKind::Map: return "a map";
+    default: return "an empty optional";
+  }
+}
+
+Value::Value(ValueKind kind, ElementType type, std::vector<Value> items) : kind_(kind) {
+  const auto shared = std::make_shared<const std::vector<Value>>(std::move(items));
+  tensor_ = Tensor(type, {0}, shared.get(), shared);
+}
+
+Value Value::sequence(ElementType type, std::vector<Value> items) {
+  return {ValueKind::Sequence, type, std::move(items)};
+}
+
+Value Value::map(Tensor keys, Tensor values) {
+  const ElementType type = values.type();
+  return {ValueKind::Map, type, {std::move(keys), std::move(values)}};
+}
+
+void Value::reset() {
+  kind_ = ValueKind::None;
+  if (tensor_.owner()) tensor_ = Tensor();
+}
+
+}  // namespace ortolan::impl

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "tensor/tensor.h"
+
+namespace ortolan::impl {
+
+/// An ONNX optional is either `None` or the value that it holds.
+enum class ValueKind : uint8_t { None, Tensor, Sequence, Map };
+
+std::string to_string(ValueKind kind);
+
+/// What flows along an edge of a running graph. Sequences and maps are immutable and cheap to copy.
+class Value {
+ public:
+  Value() = default;
+  Value(Tensor tensor) : kind_(ValueKind::Tensor), tensor_(std::move(tensor)) {}
+
+  /// `type` is that of the items' elements, which an empty sequence has too.
+  static Value sequence(ElementType type, std::vector<Value> items);
+  /// From two vectors of one length.
+  static Value map(Tensor keys, Tensor values);
+
+  ValueKind kind() const { return kind_; }
+  bool is_none() const { return kind_ == ValueKind::None; }
+  bool is_tensor() const { return kind_ == ValueKind::Tensor; }
+  /// Of a tensor's elements, of those of a sequence's items, or of a map's values.
+  ElementType type() const { return tensor_.type(); }
+
+  const Tensor& tensor() const { return tensor_; }
+  /// A sequence's items; or a map's keys and values.
+  const std::vector<Value>& items() const { return *tensor_.data<std::vector<Value>>(); }
+  const Tensor& keys() const { return items()[0].tensor(); }
+  const Tensor& values() const { return items()[1].tensor(); }
+
+  /// Whether this value owns its contents and no other shares them.
+  bool is_sole_owner() const { return tensor_.owner().use_count() == 1; }
+
+  /// Becomes `None`, and lets go of its contents.
+  void reset();
+
+ private:
+  Value(ValueKind kind, ElementType type, std::vector<Value> items);
+
+  ValueKind kind_ = ValueKind::None;
+  Tensor tensor_;  // For a sequence or a map, a handle on its items.
+};
+
+}  // namespace ortolan::impl
