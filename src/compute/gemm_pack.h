@@ -1,0 +1,36 @@
+#pragma once
+
+#include "base/memory.h"
+#include "tensor/element_type.h"
+
+namespace ortolan::impl::compute {
+
+/// A packed matrix is a row of panels, each `depth` rows of this many columns, the last padded with zeros. A panel's
+/// row of floats is one cache line. The format is the same for every target.
+inline constexpr int64_t kPanelColumns = 16;
+
+/// The right-hand matrix of a product, as a model stores it: row-major and perhaps unaligned.
+struct StoredMatrix {
+  /// float32, float16 or bfloat16.
+  ElementType type;
+  int64_t depth;
+  int64_t columns;
+  /// Whether it is [columns, depth] and not [depth, columns].
+  bool transposed = false;
+};
+
+/// The result holds no pointers. Elements take 16 bits each if that loses nothing.
+Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored);
+
+/// Restores every bit that `pack_matrix` was given.
+void unpack_matrix(const StoredMatrix& matrix, const Buffer& packed, std::byte* stored);
+
+/// What `pack_matrix` made.
+struct Panels {
+  const std::byte* data = nullptr;
+  ElementType type = ElementType::Float32;
+
+  static Panels of(const Buffer& packed) { return {packed.data() + kAlignment, *packed.as<ElementType>()}; }
+};
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,115 @@
+// The register tile behind every float32 matrix product. Include it after <hwy/highway.h>; the guard toggles, so that
+// it is compiled once for each target.
+#if defined(ORTOLAN_COMPUTE_GEMM_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef ORTOLAN_COMPUTE_GEMM_TILE_INL_H
+#undef ORTOLAN_COMPUTE_GEMM_TILE_INL_H
+#else
+#define ORTOLAN_COMPUTE_GEMM_TILE_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "base/checked.h"
+
+/// Before a loop over a tile's rows or vectors: the tile stays in registers only if every such loop is unrolled.
+#define ORTOLAN_UNROLL _Pragma("GCC unroll 32")
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+
+inline constexpr int kTileLanes = HWY_LANES(float);
+/// How many sums fit in registers beside the operands.
+inline constexpr int kTileSums = HWY_TARGET == HWY_SSE4 || HWY_TARGET == HWY_AVX2 ? 12 : 24;
+/// The shape for large products: 3 x 16 floats on SSE4, 6 x 16 on AVX2 and NEON, 6 x 64 on AVX-512.
+inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
+inline constexpr int kTileRows = kTileSums / kTileVectors;
+inline constexpr int kTileColumns = kTileVectors * kTileLanes;
+
+/// `Rows` x `Vectors` sums in registers, with columns across the lanes. Each sum is one chain of multiply-adds in the
+/// order of the calls, so its bits do not depend on the tile's shape. Eight sums or more hide the latency of that
+/// chain. Keep a tile in a local variable, and mark a lambda that it calls `HWY_ATTR`.
+template <int Rows, int Vectors = kTileVectors>
+struct Tile {
+  using Tag = hwy::HWY_NAMESPACE::ScalableTag<float>;
+  using Vector = hwy::HWY_NAMESPACE::Vec<Tag>;
+
+  Vector sums[Rows][Vectors];
+
+  /// Calls `visit(sum, row, column)` with a reference to each vector; `column` is that of its first lane.
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) {
+    ORTOLAN_UNROLL
+    for (int64_t row = 0; row < Rows; ++row) {
+      ORTOLAN_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v) visit(sums[row][v], row, v * kTileLanes);
+    }
+  }
+
+  HWY_INLINE void clear() {
+    for_each([](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = Zero(Tag()); });
+  }
+  /// With a `row_stride` of 0, this and `add` take a bias.
+  HWY_INLINE void load(const float* from, int64_t row_stride) {
+    for_each([=](Vector& sum, int64_t row, int64_t column)
+                 HWY_ATTR { sum = LoadU(Tag(), from + row * row_stride + column); });
+  }
+  HWY_INLINE void add(const float* from, int64_t row_stride) {
+    for_each([=](Vector& sum, int64_t row, int64_t column)
+                 HWY_ATTR { sum = Add(sum, LoadU(Tag(), from + row * row_stride + column)); });
+  }
+  HWY_INLINE void store(float* to, int64_t row_stride) {
+    for_each([=](Vector& sum, int64_t row, int64_t column)
+                 HWY_ATTR { StoreU(sum, Tag(), to + row * row_stride + column); });
+  }
+
+  /// One step along the depth: adds the float `a(row)` times the vector `b(v)` to each sum.
+  template <class A, class B>
+  HWY_INLINE void multiply_add(const A& a, const B& b) {
+    // The shorter side is held in registers while the longer one passes through a single register.
+    if constexpr (Vectors <= Rows) {
+      Vector held[Vectors];
+      ORTOLAN_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v) held[v] = b(v);
+      ORTOLAN_UNROLL
+      for (int64_t row = 0; row < Rows; ++row) {
+        const Vector passing = Set(Tag(), a(row));
+        ORTOLAN_UNROLL
+        for (int64_t v = 0; v < Vectors; ++v) sums[row][v] = MulAdd(passing, held[v], sums[row][v]);
+      }
+    } else {
+      Vector held[Rows];
+      ORTOLAN_UNROLL
+      for (int64_t row = 0; row < Rows; ++row) held[row] = Set(Tag(), a(row));
+      ORTOLAN_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v) {
+        const Vector passing = b(v);
+        ORTOLAN_UNROLL
+        for (int64_t row = 0; row < Rows; ++row) sums[row][v] = MulAdd(held[row], passing, sums[row][v]);
+      }
+    }
+  }
+
+  /// `depth` steps: adds a[row * a_row_stride + k * a_depth_stride] * b[k * b_depth_stride + column] for each k.
+  HWY_INLINE void accumulate(const float* a, int64_t a_row_stride, int64_t a_depth_stride, const float* b,
+                             int64_t b_depth_stride, int64_t depth) {
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < depth; ++k, a += a_depth_stride, b += b_depth_stride) {
+      multiply_add([=](int64_t row) HWY_ATTR { return a[row * a_row_stride]; },
+                   [=](int64_t v) HWY_ATTR { return LoadU(Tag(), b + v * kTileLanes); });
+    }
+  }
+};
+
+/// Calls `body<Count>()` with the constant that equals `count`, which is 1 to `Most`: the way to an edge tile.
+template <int Most, class Body>
+HWY_INLINE void with_constant(int64_t count, const Body& body) {
+  if constexpr (Most > 1) {
+    if (count < Most) return with_constant<Most - 1>(count, body);
+  }
+  body.template operator()<Most>();
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
