@@ -1,0 +1,45 @@
+#pragma once
+
+#include "tensor/tensor.h"
+
+namespace ortolan::impl::cpu {
+
+/// The order of an image's axes. ONNX has [batch, channels, spatial...]; kernels prefer [batch, spatial..., channels].
+enum class Layout : uint8_t { ChannelsFirst, ChannelsLast };
+
+/// Reorders one item for each axis of an image that has its channels first.
+template <class T>
+AxisVector<T> channels_last(AxisVector<T> items) {
+  const T channels = items[1];
+  items.erase(1);
+  items.push_back(channels);
+  return items;
+}
+
+/// Reorders one item for each axis of an image that has its channels last.
+template <class T>
+AxisVector<T> channels_first(AxisVector<T> items) {
+  const T channels = items.back();
+  items.pop_back();
+  items.insert(1, channels);
+  return items;
+}
+
+/// One item for each axis of an image in `layout`, in ONNX's order.
+template <class T>
+AxisVector<T> from_layout(Layout layout, const AxisVector<T>& items) {
+  return layout == Layout::ChannelsLast ? channels_first(items) : items;
+}
+
+template <class T>
+AxisVector<T> to_layout(Layout layout, const AxisVector<T>& items) {
+  return layout == Layout::ChannelsLast ? channels_last(items) : items;
+}
+
+/// A view with its channels last of an image in `layout`.
+inline Tensor channels_last_view(const Tensor& image, Layout layout = Layout::ChannelsFirst) {
+  if (layout == Layout::ChannelsLast) return image;
+  return image.strided(channels_last(image.shape()), channels_last(image.strides()));
+}
+
+}  // namespace ortolan::impl::cpu
