@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ir/attribute.h"
+
+namespace ortolan::impl::onnx {
+
+/// The value of a Constant node with these attributes; null unless they are exactly one of its forms.
+ir::ConstantPtr constant_node_value(const ir::Attributes& attributes);
+
+}  // namespace ortolan::impl::onnx

@@ -1,0 +1,314 @@
+#include "onnx/graph_builder.h"
+
+#include <map>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "onnx/constant_node.h"
+#include "onnx/load_limits.h"
+#include "onnx/scope.h"
+
+namespace ortolan::impl::onnx {
+namespace {
+
+using Values = std::vector<ir::Value*>;
+template <class T>
+using ByName = std::unordered_map<std::string_view, T>;
+
+struct Call;
+
+/// Where in the model's text a node stands.
+struct Place {
+  Scope* scope;
+  /// Null outside a function.
+  const Call* call;
+};
+
+/// An attribute with the place where it was written, which is where a graph looks up its names.
+struct Argument {
+  const AttributeProto* attribute;
+  Place place;
+};
+
+/// A function that is being inlined.
+struct Call {
+  const FunctionProto* function;
+  const Call* caller;
+  /// Starts the names of the function's nodes.
+  std::string path;
+  ByName<Argument> arguments;
+};
+
+std::string label(const NodeProto& node) {
+  if (node.name.empty() && !node.outputs.empty()) return format("{} for '{}'", node.type, node.outputs[0]);
+  return format("{} '{}'", node.type, node.name);
+}
+
+std::string name_at(const Place& place, const NodeProto& node) {
+  if (place.call == nullptr) return std::string(node.name);
+  return format("{}/{}", place.call->path, node.name.empty() ? node.type : node.name);
+}
+
+bool is_constant(const NodeProto& node) { return node.type == "Constant" && node.domain == kOnnxDomain; }
+
+/// Nothing for a reference to an attribute that the call does not have.
+std::optional<Argument> resolve(const AttributeProto& attribute, const Place& place) {
+  if (attribute.reference.empty()) return Argument{&attribute, place};
+  if (place.call == nullptr) {
+    invalid_graph("attribute '{}' refers to '{}' outside a function. Give it a value.", attribute.name,
+                  attribute.reference);
+  }
+  const auto found = place.call->arguments.find(attribute.reference);
+  return found != place.call->arguments.end() ? std::optional(found->second) : std::nullopt;
+}
+
+/// All of a node's attributes but its graphs.
+ir::Attributes attributes_of(const NodeProto& node, const Place& place) {
+  ir::Attributes attributes;
+  for (const AttributeProto& attribute : node.attributes) {
+    const std::optional<Argument> argument = resolve(attribute, place);
+    if (!argument || !argument->attribute->value) continue;
+    const ir::Attribute& given = *argument->attribute->value;
+    attributes.push_back(given.name() == attribute.name ? given
+                                                        : ir::Attribute(std::string(attribute.name), given.value()));
+  }
+  return attributes;
+}
+
+Binding input_of(const NodeProto& node, size_t index, const Scope& scope) {
+  if (index >= node.inputs.size() || node.inputs[index].empty()) return {};
+  if (const Binding* binding = scope.find(node.inputs[index])) return *binding;
+  invalid_graph("{} reads '{}', which no input, initializer or node defines. Check the model with onnx.checker.",
+                label(node), node.inputs[index]);
+}
+
+Values outputs_of(const NodeProto& node, const Scope& scope) {
+  Values outputs;
+  outputs.reserve(node.outputs.size());
+  for (const std::string_view name : node.outputs) outputs.push_back(name.empty() ? nullptr : scope.find(name)->value);
+  return outputs;
+}
+
+ir::Value* result_named(std::string_view name, const Scope& scope) {
+  const Binding* binding = scope.find(name);
+  if (binding == nullptr || binding->value == nullptr) {
+    invalid_graph("no input, initializer or node defines the output '{}'. Check the model with onnx.checker.", name);
+  }
+  return scope.frame().reach(*binding);
+}
+
+void define_constant(std::string_view name, ir::ConstantPtr constant, Scope& scope) {
+  scope.define(name, {scope.graph().add_constant(std::string(name), std::move(constant)), &scope.frame()});
+}
+
+/// Names every output before any node is added, since nodes may come in any order. An output in `given` takes that
+/// value in place of a new one.
+void define_outputs(const std::vector<NodeProto>& nodes, const Place& place, const ByName<ir::Value*>& given) {
+  Scope& scope = *place.scope;
+  for (const NodeProto& node : nodes) {
+    if (is_constant(node)) {
+      ir::ConstantPtr constant = constant_node_value(attributes_of(node, place));
+      if (!constant || node.outputs.size() != 1) {
+        invalid_graph("{} must have one output and one value attribute. Check the model with onnx.checker.",
+                      label(node));
+      }
+      define_constant(node.outputs[0], std::move(constant), scope);
+      continue;
+    }
+    for (const std::string_view name : node.outputs) {
+      if (name.empty()) continue;
+      const auto found = given.find(name);
+      ir::Value* value = found != given.end() ? found->second : scope.graph().add_value(std::string(name));
+      scope.define(name, {value, &scope.frame(), true});
+    }
+  }
+}
+
+class GraphBuilder {
+ public:
+  explicit GraphBuilder(const ModelProto& model) : model_(&model) {
+    for (const FunctionProto& function : model.functions) {
+      if (!functions_.try_emplace({function.name, function.domain, function.overload}, &function).second) {
+        invalid_graph("the function '{}' is defined twice. Give each its own name or overload.", function.name);
+      }
+    }
+  }
+
+  /// Returns a port for each of the graph's inputs.
+  std::vector<ir::Port> fill(const GraphProto& proto, Frame& frame, const Place& around) {
+    Scope scope(frame, around.scope);
+    std::vector<ir::Port> inputs = define_inputs(proto, scope);
+    add_nodes(proto.nodes, {&scope, around.call}, {});
+    Values outputs;
+    for (const ValueInfoProto& output : proto.outputs) {
+      outputs.push_back(result_named(output.name, scope));
+      frame.graph().declared_outputs.push_back(output.type);
+    }
+    frame.graph().set_outputs(std::move(outputs));
+    frame.finish();
+    return inputs;
+  }
+
+ private:
+  std::vector<ir::Port> define_inputs(const GraphProto& proto, Scope& scope) {
+    count_inlined(proto.inputs.size() + proto.initializers.size() + proto.outputs.size());
+    ByName<ir::ConstantPtr> constants;
+    for (const auto& [name, constant] : proto.initializers) {
+      if (!constants.try_emplace(name, constant).second) {
+        invalid_graph("the initializer '{}' is defined twice. Give each its own name.", name);
+      }
+    }
+    std::vector<ir::Port> ports;
+    for (const auto& [name, type] : proto.inputs) {
+      // Before IR version 4, every initializer had to be listed as an input.
+      if (model_->ir_version < 4 && constants.contains(name)) continue;
+      const auto initializer = constants.extract(name);
+      ports.push_back({std::string(name), type, initializer ? initializer.mapped() : nullptr});
+      ir::Value* input = scope.graph().add_input(std::string(name));
+      if (!name.empty()) scope.define(name, {input, &scope.frame()});
+    }
+    for (const auto& [name, constant] : proto.initializers) {
+      if (constants.contains(name)) define_constant(name, constant, scope);
+    }
+    return ports;
+  }
+
+  void add_nodes(const std::vector<NodeProto>& nodes, const Place& place, const ByName<ir::Value*>& given_outputs) {
+    if (depth_++ > kMaxNesting) {
+      fail(ErrorCode::NotImplemented,
+           "subgraphs and function calls are nested more than {} deep, which is Ortolan's limit. Flatten them.",
+           kMaxNesting);
+    }
+    for (const NodeProto& node : nodes) {
+      count_inlined(1 + node.inputs.size() + node.outputs.size() + node.attributes.size());
+    }
+    define_outputs(nodes, place, given_outputs);
+    for (const NodeProto& node : nodes) {
+      if (is_constant(node)) continue;
+      const auto function = functions_.find({node.type, node.domain, node.overload});
+      if (function != functions_.end()) {
+        add_call(node, *function->second, place);
+      } else {
+        add_node(node, place);
+      }
+    }
+    --depth_;
+  }
+
+  void add_node(const NodeProto& proto, const Place& place) {
+    if (proto.domain == kFusedDomain) {
+      invalid_graph("{} is in the domain '{}', which Ortolan keeps for itself. Choose another domain.", label(proto),
+                    kFusedDomain);
+    }
+    Frame& frame = place.scope->frame();
+    Values inputs(proto.inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = frame.reach(input_of(proto, i, *place.scope));
+    Captures captures;
+    std::vector<ir::Body> bodies = make_bodies(proto, place, captures);
+
+    ir::Operator op{std::string(proto.type), attributes_of(proto, place), std::string(proto.domain),
+                    opset_of(proto, place.call)};
+    ir::Node& node = frame.graph().add_node(std::move(op), std::move(inputs), outputs_of(proto, *place.scope));
+    node.name = name_at(place, proto);
+    node.bodies = std::move(bodies);
+    frame.graph().set_captures(node, captures.values());
+  }
+
+  std::vector<ir::Body> make_bodies(const NodeProto& node, const Place& place, Captures& captures) {
+    std::vector<ir::Body> bodies;
+    for (const AttributeProto& attribute : node.attributes) {
+      const std::optional<Argument> argument = resolve(attribute, place);
+      if (!argument || !argument->attribute->graph) continue;
+      bodies.push_back({std::string(attribute.name), std::make_unique<ir::Graph>()});
+      Frame frame(*bodies.back().graph, place.scope->frame(), captures);
+      fill(*argument->attribute->graph, frame, argument->place);
+    }
+    for (const ir::Body& body : bodies) captures.complete(*body.graph);
+    return bodies;
+  }
+
+  void add_call(const NodeProto& node, const FunctionProto& function, const Place& place) {
+    check_call(node, function, place.call);
+    ++open_calls_;
+    count_inlined(function.inputs.size() + function.outputs.size() + function.defaults.size());
+    Scope scope(place.scope->frame(), nullptr);
+    for (size_t i = 0; i < function.inputs.size(); ++i) {
+      scope.define(function.inputs[i], input_of(node, i, *place.scope));
+    }
+    Call call{&function, place.call, name_at(place, node), {}};
+    if (call.path.empty()) call.path = node.type;
+    for (const AttributeProto& attribute : node.attributes) {
+      if (const auto argument = resolve(attribute, place)) call.arguments.emplace(attribute.name, *argument);
+    }
+    for (const AttributeProto& fallback : function.defaults) {
+      call.arguments.emplace(fallback.name, Argument{&fallback, {&scope, &call}});
+    }
+
+    const Values outputs = outputs_of(node, *place.scope);
+    ByName<ir::Value*> given;
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] != nullptr) given.emplace(function.outputs[i], outputs[i]);
+    }
+    add_nodes(function.nodes, {&scope, &call}, given);
+    // What is left is an input, a constant or a value that the function returns twice.
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (outputs[i] == nullptr || outputs[i]->producer() != nullptr) continue;
+      scope.graph().add_node({"Identity"}, {result_named(function.outputs[i], scope)}, {outputs[i]});
+    }
+    --open_calls_;
+  }
+
+  static void check_call(const NodeProto& node, const FunctionProto& function, const Call* caller) {
+    for (; caller != nullptr; caller = caller->caller) {
+      if (caller->function != &function) continue;
+      invalid_graph("the function '{}' calls itself, which ONNX does not allow. Write the recursion as a Loop.",
+                    function.name);
+    }
+    if (node.inputs.size() > function.inputs.size() || node.outputs.size() > function.outputs.size()) {
+      invalid_graph("{} has {} inputs and {} outputs, but its function has {} and {}. Export the model again.",
+                    label(node), node.inputs.size(), node.outputs.size(), function.inputs.size(),
+                    function.outputs.size());
+    }
+  }
+
+  int opset_of(const NodeProto& node, const Call* call) const {
+    for (const Opsets* opsets : {call != nullptr ? &call->function->opsets : &model_->opsets, &model_->opsets}) {
+      if (const auto found = opsets->find(node.domain); found != opsets->end()) return found->second;
+    }
+    if (node.domain == kOnnxDomain) {
+      invalid_graph("{} needs an opset of ai.onnx, but the model imports none. Add one to opset_import.", label(node));
+    }
+    // Graph optimisers add operators without importing their domains, and ONNX Runtime lets them.
+    return node.domain == kMlDomain ? kNewestMlOpset : 1;
+  }
+
+  void count_inlined(size_t parts) {
+    if (open_calls_ == 0) return;
+    inlined_parts_ += parts;
+    if (inlined_parts_ <= kMaxInlinedParts) return;
+    fail(ErrorCode::NotImplemented,
+         "its functions expand to more than {} nodes, edges and attributes, which is Ortolan's limit. Write the "
+         "repetition as a Loop.",
+         kMaxInlinedParts);
+  }
+
+  const ModelProto* model_;
+  /// By name, domain and overload.
+  std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
+  int depth_ = 0;
+  int open_calls_ = 0;
+  size_t inlined_parts_ = 0;
+};
+
+}  // namespace
+
+ir::Model build_graph(const ModelProto& proto) {
+  ir::Model model{.graph = std::make_unique<ir::Graph>()};
+  Frame frame(*model.graph);
+  model.inputs = GraphBuilder(proto).fill(proto.graph, frame, {});
+  for (const auto& [name, type] : proto.graph.outputs) model.outputs.push_back({std::string(name), type});
+  return model;
+}
+
+}  // namespace ortolan::impl::onnx

@@ -1,0 +1,53 @@
+#include "onnx/load.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "onnx/graph_builder.h"
+#include "onnx/messages.h"
+#include "onnx/other_formats.h"
+
+namespace ortolan::impl::onnx {
+namespace {
+
+std::vector<std::string> version_warnings(const ModelProto& proto) {
+  std::vector<std::string> warnings;
+  const auto check = [&](std::string_view what, int64_t version, int newest) {
+    if (version <= newest) return;
+    warnings.push_back(format(
+        "The model has {} {}, but the newest that Ortolan knows is {}, by whose rules it will run. Upgrade Ortolan if "
+        "the model relies on a later change.",
+        what, version, newest));
+  };
+  check("IR version", proto.ir_version, kNewestIrVersion);
+  for (const auto& [domain, version] : proto.opsets) {
+    if (domain == kOnnxDomain) check("opset", version, kNewestOpset);
+    if (domain == kMlDomain) check("ai.onnx.ml opset", version, kNewestMlOpset);
+  }
+  return warnings;
+}
+
+ir::Model load(const Stored& stored, const std::optional<std::string>& path) {
+  try {
+    ModelProto proto = parse_model(stored, path);
+    ir::Model model = build_graph(proto);
+    model.warnings = version_warnings(proto);
+    model.metadata = std::move(proto.metadata);
+    return model;
+  } catch (const Error& error) {
+    const std::string context = path ? format("Cannot load '{}'", *path) : "Cannot load the model";
+    const std::string_view other = error.code() == ErrorCode::InvalidProtobuf ? explain_other_format(stored.bytes) : "";
+    throw_with_context(other.empty() ? error : Error(error.code(), std::string(other)), context);
+  }
+}
+
+}  // namespace
+
+ir::Model load_file(const std::string& path) {
+  const auto file = std::make_shared<const MappedFile>(path);
+  return load({file->bytes(), file}, path);
+}
+
+ir::Model load_bytes(std::string_view bytes) { return load({bytes}, std::nullopt); }
+
+}  // namespace ortolan::impl::onnx

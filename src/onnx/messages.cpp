@@ -1,0 +1,230 @@
+#include "onnx/messages.h"
+
+#include <algorithm>
+#include <climits>
+#include <utility>
+
+#include "base/error.h"
+#include "onnx/load_limits.h"
+#include "onnx/wire.h"
+
+namespace ortolan::impl::onnx {
+namespace {
+
+std::string_view normal_domain(std::string_view domain) { return domain == "ai.onnx" ? kOnnxDomain : domain; }
+
+void add_opset(std::string_view message, Opsets& opsets) {
+  enum : uint8_t { Domain = 1, Version = 2 };
+  std::string_view domain;
+  int64_t version = 0;
+  for (FieldReader field(message); field.next();) {
+    if (field.number() == Domain) domain = normal_domain(field.bytes());
+    if (field.number() == Version) version = field.integer();
+  }
+  // Of two imports of one domain, the higher counts.
+  int& imported = opsets[domain];
+  imported = static_cast<int>(std::clamp<int64_t>(version, imported, INT_MAX));
+}
+
+/// Every field of an `AttributeProto`, of which its type picks one.
+struct AttributeFields {
+  // clang-format off
+  enum Type : uint8_t { Undefined = 0, Float = 1, Int = 2, String = 3, Dense = 4, Graph = 5, Floats = 6, Ints = 7,
+                        Strings = 8, Sparse = 11, TypeProto = 13 };
+  // clang-format on
+
+  std::string_view name;
+  std::string_view reference;
+  int64_t type = Undefined;
+  float real = 0;
+  int64_t integer = 0;
+  /// Of a string or a message.
+  std::string_view bytes;
+  std::vector<float> reals;
+  std::vector<int64_t> integers;
+  std::vector<std::string> strings;
+
+  explicit AttributeFields(std::string_view message) {
+    enum : uint8_t { Name = 1, DeclaredType = 20, Reference = 21 };
+    // The oldest models declare no type, and leave it to the field that is present.
+    Type implied = Undefined;
+    for (FieldReader field(message); field.next();) {
+      if (field.number() == Name) name = field.bytes();
+      if (field.number() == DeclaredType) type = field.integer();
+      if (field.number() == Reference) reference = field.bytes();
+      if (const Type found = read_value(field); found != Undefined) implied = found;
+    }
+    if (type == Undefined) type = implied;
+  }
+
+  Type read_value(const FieldReader& field) {
+    switch (field.number()) {
+      case 2: real = field.real(); return Float;
+      case 3: integer = field.integer(); return Int;
+      case 4: bytes = field.bytes(); return String;
+      case 5: bytes = field.bytes(); return Dense;
+      case 6: bytes = field.bytes(); return Graph;
+      case 7: field.append_to(reals); return Floats;
+      case 8: field.append_to(integers); return Ints;
+      case 9: strings.emplace_back(field.bytes()); return Strings;
+      case 14: bytes = field.bytes(); return TypeProto;
+      case 22: bytes = field.bytes(); return Sparse;
+      default: return Undefined;
+    }
+  }
+};
+
+class Parser {
+ public:
+  Parser(std::shared_ptr<const MappedFile> file, std::optional<std::string> path)
+      : tensors_(types_, std::move(file), std::move(path)) {}
+
+  ModelProto model(std::string_view message) {
+    // clang-format off
+    enum : uint8_t { IrVersion = 1, Producer = 2, Domain = 4, Version = 5, Description = 6, Graph = 7, Opset = 8,
+                     Property = 14, Function = 25 };
+    // clang-format on
+    ModelProto model;
+    std::optional<std::string_view> graph_message;
+    for (FieldReader field(message); field.next();) {
+      switch (field.number()) {
+        case IrVersion: model.ir_version = field.integer(); break;
+        case Producer: model.metadata.producer_name = field.bytes(); break;
+        case Domain: model.metadata.domain = field.bytes(); break;
+        case Version: model.metadata.version = field.integer(); break;
+        case Description: model.metadata.description = field.bytes(); break;
+        case Graph: graph_message = field.bytes(); break;
+        case Opset: add_opset(field.bytes(), model.opsets); break;
+        case Function: model.functions.push_back(function(field.bytes())); break;
+        case Property: {
+          const Entry entry = parse_entry(field.bytes());
+          model.metadata.properties.emplace_back(entry.key, entry.value);
+          break;
+        }
+        default: break;
+      }
+    }
+    if (!graph_message || model.opsets.empty()) {
+      fail(ErrorCode::InvalidProtobuf,
+           "it is truncated, or is not an ONNX model (it has no {}). Download or export it again.",
+           graph_message ? "opset import" : "graph");
+    }
+    model.graph = graph(*graph_message, 0);
+    model.metadata.graph_name = model.graph.name;
+    model.metadata.graph_description = model.graph.description;
+    types_.check_all_known();
+    return model;
+  }
+
+ private:
+  GraphProto graph(std::string_view message, int depth) {
+    enum : uint8_t { Node = 1, Name = 2, Initializer = 5, Description = 10, Input = 11, Output = 12, Sparse = 15 };
+    if (depth > kMaxNesting) {
+      fail(ErrorCode::NotImplemented, "subgraphs are nested more than {} deep, which is Ortolan's limit. Flatten them.",
+           kMaxNesting);
+    }
+    GraphProto graph;
+    for (FieldReader field(message); field.next();) {
+      switch (field.number()) {
+        case Node: graph.nodes.push_back(node(field.bytes(), depth)); break;
+        case Name: graph.name = field.bytes(); break;
+        case Initializer: graph.initializers.push_back(tensors_.dense(field.bytes())); break;
+        case Description: graph.description = field.bytes(); break;
+        case Input: graph.inputs.push_back(value_info(field.bytes())); break;
+        case Output: graph.outputs.push_back(value_info(field.bytes())); break;
+        case Sparse: graph.initializers.push_back(tensors_.sparse(field.bytes())); break;
+        default: break;
+      }
+    }
+    return graph;
+  }
+
+  FunctionProto function(std::string_view message) {
+    enum : uint8_t { Name = 1, Input = 4, Output = 5, Node = 7, Opset = 9, Domain = 10, Default = 11, Overload = 13 };
+    FunctionProto function;
+    for (FieldReader field(message); field.next();) {
+      switch (field.number()) {
+        case Name: function.name = field.bytes(); break;
+        case Input: function.inputs.push_back(field.bytes()); break;
+        case Output: function.outputs.push_back(field.bytes()); break;
+        case Node: function.nodes.push_back(node(field.bytes(), 0)); break;
+        case Opset: add_opset(field.bytes(), function.opsets); break;
+        case Domain: function.domain = normal_domain(field.bytes()); break;
+        case Default: function.defaults.push_back(attribute(field.bytes(), 0)); break;
+        case Overload: function.overload = field.bytes(); break;
+        default: break;
+      }
+    }
+    return function;
+  }
+
+  NodeProto node(std::string_view message, int depth) {
+    enum : uint8_t { Input = 1, Output = 2, Name = 3, Type = 4, Attribute = 5, Domain = 7, Overload = 8 };
+    NodeProto node;
+    for (FieldReader field(message); field.next();) {
+      switch (field.number()) {
+        case Input: node.inputs.push_back(field.bytes()); break;
+        case Output: node.outputs.push_back(field.bytes()); break;
+        case Name: node.name = field.bytes(); break;
+        case Type: node.type = field.bytes(); break;
+        case Attribute: node.attributes.push_back(attribute(field.bytes(), depth)); break;
+        case Domain: node.domain = normal_domain(field.bytes()); break;
+        case Overload: node.overload = field.bytes(); break;
+        default: break;
+      }
+    }
+    return node;
+  }
+
+  AttributeProto attribute(std::string_view message, int depth) {
+    AttributeFields fields(message);
+    AttributeProto attribute{.name = fields.name, .reference = fields.reference};
+    if (!fields.reference.empty()) return attribute;
+    if (fields.type == AttributeFields::Graph) {
+      attribute.graph = std::make_unique<GraphProto>(graph(fields.bytes, depth + 1));
+    } else {
+      attribute.value.emplace(std::string(fields.name), attribute_value(fields));
+    }
+    return attribute;
+  }
+
+  ir::AttributeValue attribute_value(AttributeFields& fields) {
+    switch (fields.type) {
+      case AttributeFields::Float: return fields.real;
+      case AttributeFields::Int: return fields.integer;
+      case AttributeFields::String: return std::string(fields.bytes);
+      case AttributeFields::Dense: return tensors_.dense(fields.bytes).constant;
+      case AttributeFields::Sparse: return tensors_.sparse(fields.bytes).constant;
+      case AttributeFields::TypeProto: return types_.declared_type(fields.bytes);
+      case AttributeFields::Floats: return std::move(fields.reals);
+      case AttributeFields::Ints: return std::move(fields.integers);
+      case AttributeFields::Strings: return std::move(fields.strings);
+      default:
+        invalid_graph(
+            "attribute '{}' has AttributeProto type {}, which no operator that Ortolan knows takes. Check the model "
+            "with onnx.checker.",
+            fields.name, fields.type);
+    }
+  }
+
+  ValueInfoProto value_info(std::string_view message) {
+    enum : uint8_t { Name = 1, Type = 2 };
+    ValueInfoProto info;
+    for (FieldReader field(message); field.next();) {
+      if (field.number() == Name) info.name = field.bytes();
+      if (field.number() == Type) info.type = types_.declared_type(field.bytes());
+    }
+    return info;
+  }
+
+  TypeReader types_;
+  TensorReader tensors_;
+};
+
+}  // namespace
+
+ModelProto parse_model(const Stored& model, std::optional<std::string> path) {
+  return Parser(model.file, std::move(path)).model(model.bytes);
+}
+
+}  // namespace ortolan::impl::onnx

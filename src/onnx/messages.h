@@ -1,0 +1,79 @@
+#pragma once
+
+// ONNX's messages, as far as running a model needs them. Names are views of the model's bytes, and not yet resolved.
+
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/model.h"
+#include "onnx/tensor_reader.h"
+
+namespace ortolan::impl::onnx {
+
+struct GraphProto;
+
+inline constexpr int kNewestIrVersion = 14;
+inline constexpr int kNewestMlOpset = 5;
+
+/// The imported version of each domain.
+using Opsets = std::unordered_map<std::string_view, int>;
+
+/// Has a value, a graph or a reference.
+struct AttributeProto {
+  std::string_view name;
+  std::optional<ir::Attribute> value;
+  std::unique_ptr<GraphProto> graph;
+  /// Inside a function: the attribute of the call that this one stands for.
+  std::string_view reference;
+};
+
+struct NodeProto {
+  std::string_view name;
+  std::string_view type;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct ValueInfoProto {
+  std::string_view name;
+  ir::DeclaredType type;
+};
+
+struct GraphProto {
+  std::string_view name;
+  std::string_view description;
+  std::vector<NodeProto> nodes;
+  std::vector<NamedConstant> initializers;
+  std::vector<ValueInfoProto> inputs;
+  std::vector<ValueInfoProto> outputs;
+};
+
+struct FunctionProto {
+  std::string_view name;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> inputs;
+  std::vector<std::string_view> outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
+struct ModelProto {
+  int64_t ir_version = 0;
+  Opsets opsets;
+  GraphProto graph;
+  std::vector<FunctionProto> functions;
+  ir::Metadata metadata;
+};
+
+/// A model that came as bytes has neither a file nor a path.
+ModelProto parse_model(const Stored& model, std::optional<std::string> path);
+
+}  // namespace ortolan::impl::onnx

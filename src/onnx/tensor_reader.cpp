@@ -1,0 +1,189 @@
+#include "onnx/tensor_reader.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "base/error.h"
+#include "onnx/load_limits.h"
+#include "onnx/wire.h"
+
+namespace ortolan::impl::onnx {
+namespace {
+
+constexpr TypeSet kFloat6s = TypeSet(ElementType::Float6E2M3) | ElementType::Float6E3M2;
+
+/// A bad shape in a file is the model's fault, not that of a call.
+[[noreturn]] void fail_in_tensor(const Error& error, std::string_view name) {
+  const ErrorCode code = error.code() == ErrorCode::InvalidArgument ? ErrorCode::InvalidGraph : error.code();
+  throw_with_context(Error(code, error.what()), name.empty() ? "a tensor" : format("tensor '{}'", name));
+}
+
+void check_length(ElementType type, const Shape& shape, size_t found, int64_t needed, const char* unit) {
+  if (std::cmp_equal(found, needed)) return;
+  invalid_graph("{}{} needs {} {}, but the model gives {}. Download or export the model again.", type, shape, needed,
+                unit, found);
+}
+
+ir::ConstantPtr borrow(ElementType type, const Shape& shape, Stored stored) {
+  check_length(type, shape, stored.bytes.size(), ir::stored_size(type, element_count(shape)), "bytes");
+  return std::make_shared<const ir::Constant>(type, shape, stored.bytes, std::move(stored.file));
+}
+
+ir::ConstantPtr copy(ElementType type, const Shape& shape, std::string_view bytes) {
+  ir::ConstantPtr constant = borrow(type, shape, {bytes});
+  constant->detach();
+  return constant;
+}
+
+ir::ConstantPtr from_strings(const Shape& shape, const std::vector<std::string_view>& strings) {
+  check_length(ElementType::String, shape, strings.size(), element_count(shape), "strings");
+  const Tensor tensor = Tensor::allocate(ElementType::String, shape);
+  std::ranges::copy(strings, tensor.mutable_data<std::string>());
+  return std::make_shared<const ir::Constant>(tensor);
+}
+
+/// Each integer holds the bits of one element, or one byte's worth of 2- or 4-bit elements.
+ir::ConstantPtr from_integers(ElementType type, const Shape& shape, const std::vector<int64_t>& integers) {
+  const auto width = std::min(static_cast<size_t>(element_size(type)), sizeof(int64_t));
+  std::string bytes;
+  bytes.reserve(integers.size() * width);
+  for (const int64_t& integer : integers) bytes.append(reinterpret_cast<const char*>(&integer), width);
+  if (!kFloat6s.contains(type)) return copy(type, shape, bytes);
+
+  check_length(type, shape, bytes.size(), element_count(shape), "numbers");
+  const Tensor tensor = Tensor::allocate(type, shape);
+  std::ranges::transform(bytes, tensor.mutable_data<char>(), [](char bits) { return static_cast<char>(bits & 0x3f); });
+  return std::make_shared<const ir::Constant>(tensor);
+}
+
+/// The row-major position of a sparse tensor's value, from one linear index or from one index for each axis.
+int64_t sparse_position(const Tensor& indices, int64_t value, const Shape& bounds) {
+  int64_t position = 0;
+  for (int axis = 0; axis < bounds.size(); ++axis) {
+    const int64_t index = indices.integer_at(value * bounds.size() + axis);
+    if (index < 0 || index >= bounds[axis]) {
+      invalid_graph("its sparse index {} is outside 0..{}. Export the model again.", index, bounds[axis] - 1);
+    }
+    position = position * bounds[axis] + index;
+  }
+  return position;
+}
+
+Tensor make_dense(const Tensor& values, const Tensor& indices, const Shape& shape) {
+  const int64_t count = values.size();
+  const bool linear = indices.shape() == Shape{count};
+  if (!kSignedIntegers.contains(indices.type()) || (!linear && indices.shape() != Shape{count, shape.size()})) {
+    invalid_graph("its sparse indices are {}{}, but must be int64[{}] or int64[{}, {}]. Export the model again.",
+                  indices.type(), indices.shape(), count, count, shape.size());
+  }
+  Tensor dense = Tensor::allocate(values.type(), shape);
+  const bool strings = values.type() == ElementType::String;
+  if (!strings) std::fill_n(dense.mutable_data(), dense.byte_size(), std::byte{0});
+  const Shape bounds = linear ? Shape{dense.size()} : shape;
+  const int64_t width = element_size(values.type());
+  for (int64_t i = 0; i < count; ++i) {
+    const int64_t position = sparse_position(indices, i, bounds);
+    if (strings) {
+      dense.mutable_data<std::string>()[position] = values.data<std::string>()[i];
+    } else {
+      std::copy_n(values.data() + i * width, width, dense.mutable_data() + position * width);
+    }
+  }
+  return dense;
+}
+
+}  // namespace
+
+struct TensorReader::Fields {
+  std::string_view name;
+  std::vector<int64_t> dims;
+  int64_t type_code = 0;
+  bool is_external = false;
+  std::vector<Entry> external;
+  /// Raw bytes, floats and doubles are all in stored form. They come in one piece unless the writer did not pack them.
+  std::vector<std::string_view> pieces;
+  std::vector<int64_t> integers;
+  std::vector<std::string_view> strings;
+
+  explicit Fields(std::string_view message) {
+    // clang-format off
+    enum : uint8_t { Sizes = 1, Type = 2, Floats = 4, Int32s = 5, Strings = 6, Int64s = 7, Name = 8, Raw = 9,
+                     Doubles = 10, UInt64s = 11, External = 13, Location = 14 };
+    // clang-format on
+    std::string_view raw;
+    for (FieldReader field(message); field.next();) {
+      switch (field.number()) {
+        case Sizes: field.append_to(dims); break;
+        case Type: type_code = field.integer(); break;
+        case Floats: pieces.push_back(field.fixed_width(sizeof(float))); break;
+        case Doubles: pieces.push_back(field.fixed_width(sizeof(double))); break;
+        case Int32s:
+        case Int64s:
+        case UInt64s: field.append_to(integers); break;
+        case Strings: strings.push_back(field.bytes()); break;
+        case Name: name = field.bytes(); break;
+        case Raw: raw = field.bytes(); break;
+        case External: external.push_back(parse_entry(field.bytes())); break;
+        case Location: is_external = field.integer() == 1; break;
+        default: break;
+      }
+    }
+    if (!raw.empty()) pieces.assign(1, raw);
+  }
+};
+
+NamedConstant TensorReader::dense(std::string_view message) {
+  const Fields fields(message);
+  try {
+    return {fields.name, make_constant(fields)};
+  } catch (const Error& error) {
+    fail_in_tensor(error, fields.name);
+  }
+}
+
+ir::ConstantPtr TensorReader::make_constant(const Fields& fields) {
+  if (fields.type_code == 0) invalid_graph("it has no element type. Export the model again.");
+  const ElementType type = types_->element_type(fields.type_code);
+  if (type == ElementType::Undefined) return nullptr;
+  const Shape shape(fields.dims);
+  if (type == ElementType::String) return from_strings(shape, fields.strings);
+  if (fields.is_external) {
+    const auto needed = static_cast<size_t>(ir::stored_size(type, element_count(shape)));
+    return borrow(type, shape, external_.find(fields.external, needed));
+  }
+  if (fields.pieces.empty()) return from_integers(type, shape, fields.integers);
+  if (fields.pieces.size() == 1) return borrow(type, shape, {fields.pieces[0], file_});
+  std::string joined;
+  for (const std::string_view piece : fields.pieces) joined += piece;
+  return copy(type, shape, joined);
+}
+
+NamedConstant TensorReader::sparse(std::string_view message) {
+  enum : uint8_t { Values = 1, Indices = 2, Sizes = 3 };
+  std::string_view values_message;
+  std::optional<NamedConstant> indices;
+  std::vector<int64_t> dims;
+  for (FieldReader field(message); field.next();) {
+    if (field.number() == Values) values_message = field.bytes();
+    if (field.number() == Indices) indices = dense(field.bytes());
+    if (field.number() == Sizes) field.append_to(dims);
+  }
+  const auto [name, values] = dense(values_message);
+  if (!values || (indices && !indices->constant)) return {name, nullptr};
+  try {
+    const Shape shape(dims);
+    sparse_bytes_ = checked_add(sparse_bytes_, checked_multiply(element_count(shape), element_size(values->type())));
+    if (sparse_bytes_ > kMaxSparseBytes) {
+      fail(ErrorCode::NotImplemented,
+           "with its shape {}, the sparse tensors take {} bytes when dense, past Ortolan's limit of {}. Store them "
+           "dense.",
+           shape, sparse_bytes_, kMaxSparseBytes);
+    }
+    const Tensor positions = indices ? indices->constant->read() : Tensor::allocate(ElementType::Int64, {0});
+    return {name, std::make_shared<const ir::Constant>(make_dense(values->read(), positions, shape))};
+  } catch (const Error& error) {
+    fail_in_tensor(error, name);
+  }
+}
+
+}  // namespace ortolan::impl::onnx

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "ir/constant.h"
+#include "onnx/external_data.h"
+#include "onnx/type_reader.h"
+
+namespace ortolan::impl::onnx {
+
+struct NamedConstant {
+  std::string_view name;
+  /// Null for a tensor of a type that the `TypeReader` does not know.
+  ir::ConstantPtr constant;
+};
+
+/// Makes constants from a model's tensors. Those that the file holds in stored form are not copied.
+class TensorReader {
+ public:
+  /// A model that came as bytes has neither a file nor a path.
+  TensorReader(TypeReader& types, std::shared_ptr<const MappedFile> file, std::optional<std::string> path)
+      : types_(&types), file_(std::move(file)), external_(std::move(path)) {}
+
+  /// Reads a `TensorProto`.
+  NamedConstant dense(std::string_view message);
+  /// Reads a `SparseTensorProto`, and makes it dense.
+  NamedConstant sparse(std::string_view message);
+
+ private:
+  struct Fields;
+
+  ir::ConstantPtr make_constant(const Fields& fields);
+
+  TypeReader* types_;
+  std::shared_ptr<const MappedFile> file_;
+  ExternalData external_;
+  int64_t sparse_bytes_ = 0;
+};
+
+}  // namespace ortolan::impl::onnx

@@ -1,0 +1,115 @@
+#include "onnx/wire.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <protozero/varint.hpp>
+
+#include "base/error.h"
+
+namespace ortolan::impl::onnx {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "ONNX's numbers are used as they lie in the file");
+
+[[noreturn]] void fail_malformed(std::string_view detail) {
+  fail(ErrorCode::InvalidProtobuf, "it is damaged, or is not an ONNX model ({}). Download or export it again.", detail);
+}
+
+[[noreturn]] void fail_truncated(std::string_view detail) {
+  fail(ErrorCode::InvalidProtobuf, "it is truncated, or is not an ONNX model ({}). Download or export it again.",
+       detail);
+}
+
+uint64_t take_varint(std::string_view& bytes) {
+  const char* next = bytes.data();
+  try {
+    const uint64_t value = protozero::decode_varint(&next, next + bytes.size());
+    bytes.remove_prefix(static_cast<size_t>(next - bytes.data()));
+    return value;
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail_truncated("it ends inside a number");
+  } catch (const protozero::varint_too_long_exception&) {
+    fail_malformed("a number has more than 64 bits");
+  }
+}
+
+}  // namespace
+
+bool FieldReader::next() {
+  if (rest_.empty()) return false;
+  const uint64_t key = take_varint(rest_);
+  number_ = key >> 3;
+  wire_ = static_cast<Wire>(key & 7);
+  if (number_ == 0) fail_malformed("a field has the number 0");
+  switch (wire_) {
+    case Wire::Varint: varint_ = take_varint(rest_); break;
+    case Wire::Fixed64: payload_ = take(8); break;
+    case Wire::Delimited: payload_ = take(take_varint(rest_)); break;
+    case Wire::Fixed32: payload_ = take(4); break;
+    default: fail_malformed(format("field {} has the unknown wire type {}", number_, key & 7));
+  }
+  return true;
+}
+
+std::string_view FieldReader::take(uint64_t length) {
+  if (length > rest_.size()) fail_truncated(format("a field needs {} bytes, but {} are left", length, rest_.size()));
+  const std::string_view taken = rest_.substr(0, length);
+  rest_.remove_prefix(length);
+  return taken;
+}
+
+void FieldReader::expect(Wire wire) const {
+  if (wire_ == wire) return;
+  fail_malformed(format("field {} has wire type {}, not {}", number_, static_cast<int>(wire_), static_cast<int>(wire)));
+}
+
+int64_t FieldReader::integer() const {
+  expect(Wire::Varint);
+  return static_cast<int64_t>(varint_);
+}
+
+float FieldReader::real() const {
+  expect(Wire::Fixed32);
+  float value = 0;
+  std::memcpy(&value, payload_.data(), sizeof value);
+  return value;
+}
+
+std::string_view FieldReader::bytes() const {
+  expect(Wire::Delimited);
+  return payload_;
+}
+
+void FieldReader::append_to(std::vector<int64_t>& integers) const {
+  if (wire_ != Wire::Delimited) return integers.push_back(integer());
+  for (std::string_view packed = payload_; !packed.empty();) {
+    integers.push_back(static_cast<int64_t>(take_varint(packed)));
+  }
+}
+
+void FieldReader::append_to(std::vector<float>& reals) const {
+  if (wire_ != Wire::Delimited) return reals.push_back(real());
+  const std::string_view packed = fixed_width(sizeof(float));
+  const size_t before = reals.size();
+  reals.resize(before + packed.size() / sizeof(float));
+  std::ranges::copy(packed, reinterpret_cast<char*>(reals.data() + before));
+}
+
+std::string_view FieldReader::fixed_width(size_t width) const {
+  if (wire_ != Wire::Delimited) expect(width == 4 ? Wire::Fixed32 : Wire::Fixed64);
+  if (payload_.size() % width != 0) fail_malformed(format("field {} ends inside a number", number_));
+  return payload_;
+}
+
+Entry parse_entry(std::string_view message) {
+  enum : uint8_t { Key = 1, Text = 2 };
+  Entry entry;
+  for (FieldReader field(message); field.next();) {
+    if (field.number() == Key) entry.key = field.bytes();
+    if (field.number() == Text) entry.value = field.bytes();
+  }
+  return entry;
+}
+
+}  // namespace ortolan::impl::onnx

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "base/checked.h"
+
+namespace ortolan::impl::onnx {
+
+/// Walks the fields of one protobuf message, without copying. Unlike `protozero::pbf_reader`, it takes lengths of 64
+/// bits and checks wire types in every build. Malformed bytes throw `InvalidProtobuf`.
+class FieldReader {
+ public:
+  explicit FieldReader(std::string_view message) : rest_(message) {}
+
+  /// Moves to the next field, if there is one.
+  bool next();
+  uint64_t number() const { return number_; }
+
+  int64_t integer() const;
+  float real() const;
+  /// Of a string or a nested message.
+  std::string_view bytes() const;
+
+  // A repeated field may be packed or not.
+  void append_to(std::vector<int64_t>& integers) const;
+  void append_to(std::vector<float>& reals) const;
+  /// The bytes of numbers that take `width` bytes each.
+  std::string_view fixed_width(size_t width) const;
+
+ private:
+  enum class Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
+
+  std::string_view take(uint64_t length);
+  void expect(Wire wire) const;
+
+  std::string_view rest_;
+  uint64_t number_ = 0;
+  Wire wire_ = Wire::Varint;
+  uint64_t varint_ = 0;
+  std::string_view payload_;
+};
+
+/// A `StringStringEntryProto`.
+struct Entry {
+  std::string_view key;
+  std::string_view value;
+};
+
+Entry parse_entry(std::string_view message);
+
+}  // namespace ortolan::impl::onnx
