@@ -30,6 +30,14 @@ add_library(ortolan_core STATIC ${sources})
 target_include_directories(ortolan_core PUBLIC include src)
 target_link_libraries(ortolan_core PUBLIC PkgConfig::RE2 Threads::Threads)
 
+# What users link: the same library, with only the public headers.
+add_library(ortolan INTERFACE)
+add_library(ortolan::ortolan ALIAS ortolan)
+target_include_directories(ortolan INTERFACE include)
+target_link_libraries(ortolan INTERFACE $<LINK_ONLY:ortolan_core>)
+
+add_subdirectory(python)
+
 find_package(GTest REQUIRED)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*_test.cpp)
 add_executable(ortolan_tests EXCLUDE_FROM_ALL ${test_sources})

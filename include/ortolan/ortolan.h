@@ -1,0 +1,16 @@
+#pragma once
+
+// IWYU pragma: begin_exports
+#include "ortolan/element_type.h"
+#include "ortolan/error.h"
+#include "ortolan/operator.h"
+#include "ortolan/session.h"
+#include "ortolan/value.h"
+// IWYU pragma: end_exports
+
+namespace ortolan {
+
+/// The instruction set that vector routines use in this process, such as "avx2".
+ORTOLAN_API std::string vector_target();
+
+}  // namespace ortolan

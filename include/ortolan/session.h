@@ -1,0 +1,132 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "ortolan/value.h"
+
+namespace ortolan {
+
+/// One axis of a declared shape: a fixed size, a name, or neither.
+struct Dimension {
+  std::optional<std::int64_t> size;
+  std::string name;
+};
+
+/// A type as a model declares it.
+struct Type {
+  enum class Kind : std::uint8_t { Unspecified, Tensor, Sequence, Map, Optional };
+
+  Kind kind = Kind::Unspecified;
+  /// ONNX's spelling, such as "seq(tensor(float))".
+  std::string name;
+  /// Of a tensor's elements, or of a map's keys.
+  ElementType element = ElementType::Undefined;
+  /// Of a tensor whose rank is known.
+  std::optional<std::vector<Dimension>> shape;
+  /// What a sequence or an optional holds, or a map's values.
+  std::shared_ptr<const Type> item;
+};
+
+/// An input or an output of a model.
+struct Port {
+  std::string name;
+  Type type;
+  /// The input is also an initializer, so it need not be fed.
+  bool has_default = false;
+};
+
+struct Metadata {
+  std::string producer_name;
+  std::string graph_name;
+  std::string domain;
+  std::string description;
+  std::string graph_description;
+  std::int64_t version = 0;
+  std::vector<std::pair<std::string, std::string>> properties;
+};
+
+/// One run of one step of the compiled plan.
+struct ProfileEvent {
+  std::string op;
+  std::string name;
+  /// The model's nodes that the step stands for.
+  std::vector<std::string> nodes;
+  /// Such as "float[1, 128, 768] -> float[1, 128, 3072]".
+  std::string shapes;
+  /// On `std::chrono::steady_clock`.
+  std::int64_t start_ns = 0;
+  std::int64_t duration_ns = 0;
+  std::int64_t multiply_adds = 0;
+  /// Of the inputs and outputs together.
+  std::int64_t bytes = 0;
+  /// 0 in the main graph. A step in a body also counts in the time of its If or Loop.
+  int depth = 0;
+};
+
+struct SessionOptions {
+  /// 0 stands for all usable cores. Results do not depend on it.
+  int threads = 0;
+  /// Without it the graph runs node by node, as the model spells it.
+  bool optimize = true;
+  /// Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
+  bool skip_padding = false;
+};
+
+struct RunOptions {
+  /// Soon after this becomes true, the call throws `ErrorCode::Cancelled`.
+  const std::atomic<bool>* cancelled = nullptr;
+  /// Gains an event for each step.
+  std::vector<ProfileEvent>* profile = nullptr;
+};
+
+/// A value for the input with this name.
+struct Feed {
+  std::string_view name;
+  Value value;
+};
+
+/// A compiled model. Any number of threads may run it at once, and it stays usable after a call that failed.
+/// Copies share it.
+class ORTOLAN_API Session {
+ public:
+  // Once made, a session depends neither on the file nor on the bytes.
+  static Session from_file(const std::string& path, const SessionOptions& options = {});
+  static Session from_bytes(std::string_view bytes, const SessionOptions& options = {});
+
+  /// Those with a default included.
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  /// A position in `inputs()` or `outputs()`. Throws for an unknown name.
+  int input_position(std::string_view name) const;
+  int output_position(std::string_view name) const;
+  const Metadata& metadata() const;
+  /// What a user should hear about the model, though it does not stop it from running.
+  const std::vector<std::string>& warnings() const;
+  /// The compiled plan, step by step, with its guards and the fusions that were turned down.
+  std::string explain() const;
+
+  /// Computes the named outputs, or all if none is named. Feeds are borrowed and never written; none means "not fed".
+  /// Results are contiguous, and own their memory.
+  std::vector<Value> run(List<Feed> feeds, List<std::string_view> outputs = {}, const RunOptions& options = {}) const;
+
+  /// The same without a look-up, and with no allocation but the results' elements. `feeds` has a value for each of
+  /// `inputs()`, and `results` gets one for each of `outputs`, which are positions in `outputs()`.
+  void run_by_position(List<Value> feeds, List<int> outputs, std::span<Value> results,
+                       const RunOptions& options = {}) const;
+
+ private:
+  struct State;
+  explicit Session(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace ortolan

@@ -1,0 +1,210 @@
+#include "session.h"
+
+#include <atomic>
+#include <numeric>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ortolan/session.h"
+#include "small_array.h"
+#include "values.h"
+
+namespace ortolan::python {
+namespace {
+
+using namespace nb::literals;
+
+struct Cancellation {
+  std::atomic<bool> requested = false;
+};
+
+template <class Range, class Describe>
+nb::list list_of(const Range& items, const Describe& describe) {
+  nb::list list;
+  for (const auto& item : items) list.append(describe(item));
+  return list;
+}
+
+nb::object describe_dimension(const Dimension& dimension) {
+  if (dimension.size) return nb::int_(*dimension.size);
+  return dimension.name.empty() ? nb::object(nb::none()) : to_text(dimension.name);
+}
+
+nb::tuple describe_port(const Port& port) {
+  const Type& type = port.type.kind == Type::Kind::Optional ? *port.type.item : port.type;
+  return nb::make_tuple(to_text(port.name), to_text(port.type.name),
+                        type.shape ? list_of(*type.shape, describe_dimension) : nb::list(), port.has_default);
+}
+
+nb::tuple describe_event(const ProfileEvent& event) {
+  return nb::make_tuple(to_text(event.op), to_text(event.name), nb::tuple(list_of(event.nodes, to_text)),
+                        to_text(event.shapes), event.start_ns, event.duration_ns, event.multiply_adds, event.bytes,
+                        event.depth);
+}
+
+nb::tuple describe_metadata(const Metadata& metadata) {
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) properties[to_text(key)] = to_text(value);
+  return nb::make_tuple(to_text(metadata.producer_name), to_text(metadata.graph_name), to_text(metadata.domain),
+                        to_text(metadata.description), to_text(metadata.graph_description), metadata.version,
+                        properties);
+}
+
+nb::dict positions_of(const std::vector<Port>& ports) {
+  nb::dict positions;
+  for (auto i = std::ssize(ports) - 1; i >= 0; --i) positions[to_text(ports[i].name)] = i;
+  return positions;
+}
+
+/// Python keeps a string's hash, so a dict finds a name without reading it.
+std::optional<int> find(const nb::dict& positions, nb::handle name) {
+  PyObject* position = PyDict_GetItem(positions.ptr(), name.ptr());
+  if (position == nullptr) return std::nullopt;
+  return static_cast<int>(PyLong_AsLong(position));
+}
+
+std::string name_from(nb::handle name) {
+  std::string text;
+  if (!from_text(name, text)) from_text(nb::repr(name), text);
+  return text;
+}
+
+nb::object call_feeds(const char* function, auto... arguments) {
+  return nb::module_::import_("ortolan._feeds").attr(function)(arguments...);
+}
+
+Session load(const nb::bytes& source, bool is_path, const SessionOptions& options) {
+  const std::string_view bytes(source.c_str(), source.size());
+  const nb::gil_scoped_release unlocked;
+  return is_path ? Session::from_file(std::string(bytes), options) : Session::from_bytes(bytes, options);
+}
+
+class PythonSession {
+ public:
+  PythonSession(const nb::bytes& source, bool is_path, int threads, bool optimize, bool skip_padding)
+      : session_(load(source, is_path, {.threads = threads, .optimize = optimize, .skip_padding = skip_padding})),
+        input_positions_(positions_of(session_.inputs())),
+        output_positions_(positions_of(session_.outputs())) {}
+
+  const Session& session() const { return session_; }
+
+  nb::list run(nb::handle names, nb::handle feeds, const Cancellation* cancellation) {
+    if (!recording_) return execute(names, feeds, {.cancelled = flag_of(cancellation)});
+    std::vector<ProfileEvent> events;
+    nb::list results = execute(names, feeds, {.cancelled = flag_of(cancellation), .profile = &events});
+    if (recording_) recording_->push_back(std::move(events));
+    return results;
+  }
+
+  nb::list run_profiled(nb::handle names, nb::handle feeds) const {
+    std::vector<ProfileEvent> events;
+    execute(names, feeds, {.profile = &events});
+    return list_of(events, describe_event);
+  }
+
+  void start_recording() { recording_.emplace(); }
+
+  /// The events of each run since recording began; None if it has not.
+  nb::object stop_recording() {
+    const auto runs = std::exchange(recording_, std::nullopt);
+    if (!runs) return nb::none();
+    return list_of(*runs, [](const std::vector<ProfileEvent>& events) { return list_of(events, describe_event); });
+  }
+
+ private:
+  static const std::atomic<bool>* flag_of(const Cancellation* cancellation) {
+    return cancellation != nullptr ? &cancellation->requested : nullptr;
+  }
+
+  nb::list execute(nb::handle names, nb::handle feeds, const RunOptions& options) const {
+    const SmallArray<nb::object> keepers(session_.inputs().size());
+    const SmallArray<Value> inputs(session_.inputs().size());
+    read_feeds(feeds, inputs, keepers);
+
+    nb::object listed = nb::borrow(names);
+    if (!names.is_none() && !PyList_Check(names.ptr()) && !PyTuple_Check(names.ptr())) {
+      listed = call_feeds("output_names", names);
+    }
+    const size_t named = names.is_none() ? 0 : PySequence_Fast_GET_SIZE(listed.ptr());
+    const SmallArray<int> wanted(named > 0 ? named : session_.outputs().size());
+    std::iota(wanted.begin(), wanted.end(), 0);
+    for (size_t i = 0; i < named; ++i) {
+      const nb::handle name = PySequence_Fast_ITEMS(listed.ptr())[i];
+      const std::optional<int> position = find(output_positions_, name);
+      wanted[i] = position ? *position : session_.output_position(name_from(name));
+    }
+
+    const SmallArray<Value> results(wanted.size());
+    {
+      const nb::gil_scoped_release unlocked;
+      session_.run_by_position(std::span<const Value>(inputs), std::span<const int>(wanted), results, options);
+    }
+    return to_list(results);
+  }
+
+  void read_feeds(nb::handle feeds, std::span<Value> inputs, std::span<nb::object> keepers) const {
+    const nb::object dict = PyDict_CheckExact(feeds.ptr()) ? nb::borrow(feeds) : call_feeds("as_dict", feeds);
+    PyObject* name = nullptr;
+    PyObject* object = nullptr;
+    for (Py_ssize_t cursor = 0; PyDict_Next(dict.ptr(), &cursor, &name, &object) != 0;) {
+      if (object == Py_None) continue;
+      const std::optional<int> position = find(input_positions_, name);
+      keepers[position ? *position : session_.input_position(name_from(name))] = nb::borrow(object);
+    }
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (keepers[i].is_valid()) read_feed(session_.inputs()[i], inputs[i], keepers[i]);
+    }
+  }
+
+  /// `keeper` comes with the caller's object, and leaves with whatever `input` borrows from.
+  static void read_feed(const Port& port, Value& input, nb::object& keeper) {
+    const nb::object given = keeper;
+    try {
+      if (try_borrow(given, port.type, input, keeper)) return;
+      const nb::object converted = call_feeds("convert", given, to_text(port.name), to_text(port.type.name));
+      if (try_borrow(converted, port.type, input, keeper)) return;
+      throw Error(ErrorCode::InvalidArgument,
+                  "its value does not suit its type, " + port.type.name + ". Feed NumPy arrays.");
+    } catch (const Error& error) {
+      throw Error(error.code(), "input '" + port.name + "': " + error.what());
+    }
+  }
+
+  Session session_;
+  nb::dict input_positions_;
+  nb::dict output_positions_;
+  /// Guarded by the GIL.
+  std::optional<std::vector<std::vector<ProfileEvent>>> recording_;
+};
+
+}  // namespace
+
+void bind_session(nb::module_& module) {
+  nb::class_<Cancellation>(module, "RunOptions")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "terminate", [](const Cancellation& self) { return self.requested.load(); },
+          [](Cancellation& self, bool requested) { self.requested = requested; },
+          "Set it to stop the calls that use these options, from any thread.");
+
+  using Self = const PythonSession&;
+  nb::class_<PythonSession>(module, "Session")
+      .def(nb::init<const nb::bytes&, bool, int, bool, bool>(), "source"_a, "is_path"_a, "threads"_a, "optimize"_a,
+           "skip_padding"_a)
+      .def("run", &PythonSession::run, "output_names"_a.none(), "input_feed"_a.none(),
+           "run_options"_a.none() = nb::none(),
+           "Computes the named outputs, or all of them for None, from a mapping of input names to values.")
+      .def(
+          "explain", [](Self self) { return to_text(self.session().explain()); },
+          "The compiled plan, step by step, with its guards and the fusions that were turned down.")
+      .def("_run_profiled", &PythonSession::run_profiled, "output_names"_a.none(), "input_feed"_a.none())
+      .def("_start_recording", &PythonSession::start_recording)
+      .def("_stop_recording", &PythonSession::stop_recording)
+      .def("_input_ports", [](Self self) { return list_of(self.session().inputs(), describe_port); })
+      .def("_output_ports", [](Self self) { return list_of(self.session().outputs(), describe_port); })
+      .def("_metadata", [](Self self) { return describe_metadata(self.session().metadata()); })
+      .def("_warnings", [](Self self) { return list_of(self.session().warnings(), to_text); });
+}
+
+}  // namespace ortolan::python

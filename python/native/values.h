@@ -1,0 +1,30 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string_view>
+
+#include "ortolan/session.h"
+
+// Between Python objects and Ortolan's values. The only code that sees NumPy's C interface.
+namespace ortolan::python {
+
+namespace nb = nanobind;
+
+void import_numpy();
+
+/// Bytes that are not UTF-8 survive as lone surrogates, as in file names.
+nb::str to_text(std::string_view bytes);
+/// The inverse, for `str` or `bytes`. False for any other object.
+bool from_text(nb::handle text, std::string& bytes);
+
+/// Sets `value` if `object` already has the form that `type` asks for: an array of that element type, a list of such,
+/// or for a map a tuple of keys and values. Numbers are borrowed, and stay valid while `keeper` lives.
+/// `ortolan._feeds.convert` gives any other object that form.
+bool try_borrow(nb::handle object, const Type& type, Value& value, nb::object& keeper);
+
+/// An array, a list, a dict or None. The value's tensors are contiguous and own their elements, which arrays take over.
+nb::object to_python(const Value& value);
+nb::list to_list(std::span<const Value> values);
+
+}  // namespace ortolan::python

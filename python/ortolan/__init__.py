@@ -1,0 +1,77 @@
+"""A fast ONNX inference runtime for CPUs, with ONNX Runtime's Python interface.
+
+import ortolan as ort
+
+session = ort.InferenceSession("model.onnx")
+outputs = session.run(None, {"input_ids": ids, "attention_mask": mask})
+"""
+
+# NumPy comes first, so that an environment's own C++ library is loaded before the system's can be.
+import numpy as _numpy  # noqa: F401
+
+from ortolan._errors import (
+    Cancelled,
+    Error,
+    Fail,
+    InvalidArgument,
+    InvalidGraph,
+    InvalidProtobuf,
+    ModelWarning,
+    NoSuchFile,
+    OutOfMemory,
+)
+from ortolan._errors import NotImplemented as NotImplemented
+from ortolan._native import vector_target
+from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
+from ortolan._profile import Profile
+from ortolan._session import CPU_PROVIDER, InferenceSession, ModelMetadata, NodeArg
+
+__version__ = "0.1.0"
+
+# Without NotImplemented, which a star import would put in the place of Python's own.
+__all__ = [
+    "Cancelled",
+    "Error",
+    "ExecutionMode",
+    "ExecutionOrder",
+    "Fail",
+    "GraphOptimizationLevel",
+    "InferenceSession",
+    "InvalidArgument",
+    "InvalidGraph",
+    "InvalidProtobuf",
+    "ModelMetadata",
+    "ModelWarning",
+    "NoSuchFile",
+    "NodeArg",
+    "OutOfMemory",
+    "Profile",
+    "RunOptions",
+    "SessionOptions",
+    "disable_telemetry_events",
+    "get_all_providers",
+    "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
+    "vector_target",
+]
+
+
+def get_available_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_all_providers() -> list[str]:
+    return [CPU_PROVIDER]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def disable_telemetry_events() -> None:
+    """Without effect: Ortolan has no telemetry."""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """Without effect: Ortolan has no log. Filter `ModelWarning` with the `warnings` module."""

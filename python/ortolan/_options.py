@@ -1,0 +1,102 @@
+"""Options for a session and for one call, spelled as in ONNX Runtime."""
+
+import enum
+
+from ortolan import _errors, _native
+
+
+class GraphOptimizationLevel(enum.IntEnum):
+    """Ortolan has two levels: `ORT_DISABLE_ALL` runs the graph node by node, and any other compiles it fully."""
+
+    ORT_DISABLE_ALL = 0
+    ORT_ENABLE_BASIC = 1
+    ORT_ENABLE_EXTENDED = 2
+    ORT_ENABLE_LAYOUT = 3
+    ORT_ENABLE_ALL = 99
+
+
+class ExecutionMode(enum.IntEnum):
+    ORT_SEQUENTIAL = 0
+    ORT_PARALLEL = 1
+
+
+class ExecutionOrder(enum.IntEnum):
+    DEFAULT = 0
+    PRIORITY_BASED = 1
+    MEMORY_EFFICIENT = 2
+
+
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise RuntimeError(f"there is no config entry '{key}'. Add it before reading it.")
+    return entries[key]
+
+
+class SessionOptions:
+    """How to load a model. A session reads its options once, when it is made."""
+
+    #: The most threads that one call uses; 0 for all usable cores. Results do not depend on it.
+    intra_op_num_threads: int = 0
+    graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    #: Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
+    skip_padding: bool = False
+    #: From 3 up, warnings about the model are dropped.
+    log_severity_level: int = -1
+    #: Records every call until `InferenceSession.end_profiling`, which writes PREFIX_DATE_TIME.json.
+    enable_profiling: bool = False
+    profile_file_prefix: str = "ortolan_profile"
+    #: Not supported: a session refuses any but the empty path.
+    optimized_model_filepath: str = ""
+
+    # These tune parts that Ortolan does not have, and are without effect.
+    inter_op_num_threads: int = 0
+    execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
+    execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
+    enable_cpu_mem_arena: bool = True
+    enable_mem_pattern: bool = True
+    enable_mem_reuse: bool = True
+    use_deterministic_compute: bool = False
+    use_per_session_threads: bool = True
+    log_verbosity_level: int = 0
+    logid: str = ""
+
+    def __init__(self) -> None:
+        self._entries: dict[str, str] = {}
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            fields = ", ".join(SessionOptions.__annotations__)
+            raise AttributeError(f"SessionOptions has no field '{name}'. Its fields are {fields}.")
+        super().__setattr__(name, value)
+
+    def add_session_config_entry(self, key: str, value: str) -> None:
+        """Entries are kept, but have no effect."""
+        self._entries = {**self._entries, key: value}
+
+    def get_session_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
+
+    def register_custom_ops_library(self, path: str) -> None:
+        raise _errors.NotImplemented(
+            f"cannot load '{path}': Ortolan does not run ONNX Runtime's custom operators. "
+            "Export the model with standard operators."
+        )
+
+
+class RunOptions(_native.RunOptions):
+    """Options for calls of `InferenceSession.run`. Only `terminate` has an effect."""
+
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    logid: str = ""
+    only_execute_path_to_fetches: bool = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._entries: dict[str, str] = {}
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)

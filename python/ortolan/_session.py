@@ -1,0 +1,172 @@
+"""`InferenceSession`, and what it tells of its model."""
+
+import copy
+import operator
+import os
+import time
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ortolan import _errors, _native
+from ortolan._options import GraphOptimizationLevel, SessionOptions
+from ortolan._profile import Event, Profile
+
+CPU_PROVIDER = "CPUExecutionProvider"
+_ERRORS_ONLY = 3
+_MAX_THREADS = 4096
+
+Provider = str | tuple[str, Mapping[str, Any]]
+
+
+class ModelProto(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+class NodeArg(NamedTuple):
+    """An input or an output of a model."""
+
+    name: str
+    #: Such as "tensor(float)" or "seq(map(int64,tensor(float)))".
+    type: str
+    #: A size, a name or None for each axis. Empty for a scalar, an unknown rank and a non-tensor alike.
+    shape: list[int | str | None]
+
+
+class ModelMetadata(NamedTuple):
+    producer_name: str
+    graph_name: str
+    domain: str
+    description: str
+    graph_description: str
+    version: int
+    custom_metadata_map: dict[str, str]
+
+
+class InferenceSession(_native.Session):
+    """A compiled model, from a path, its bytes or a `ModelProto`. Any number of threads may `run` it at once."""
+
+    def __init__(
+        self,
+        path_or_bytes: str | os.PathLike[str] | bytes | bytearray | memoryview | ModelProto,
+        sess_options: SessionOptions | None = None,
+        providers: Sequence[Provider] | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        **kwargs: object,
+    ) -> None:
+        options = self._sess_options = _checked_options(sess_options)
+        _warn_of_other_providers(providers)
+        self._model_path = os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
+        super().__init__(
+            _model_bytes(path_or_bytes) if self._model_path is None else _path_bytes(self._model_path),
+            is_path=self._model_path is not None,
+            threads=operator.index(options.intra_op_num_threads),
+            optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
+            skip_padding=bool(options.skip_padding),
+        )
+        if options.log_severity_level < _ERRORS_ONLY:
+            for message in self._warnings():
+                warnings.warn(message, _errors.ModelWarning, stacklevel=2)
+        if options.enable_profiling:
+            self._start_recording()
+
+    def get_inputs(self) -> list[NodeArg]:
+        """The inputs that have no default."""
+        return [
+            NodeArg(name, type_, shape) for name, type_, shape, has_default in self._input_ports() if not has_default
+        ]
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default."""
+        return [NodeArg(name, type_, shape) for name, type_, shape, has_default in self._input_ports() if has_default]
+
+    def get_outputs(self) -> list[NodeArg]:
+        return [NodeArg(name, type_, shape) for name, type_, shape, _ in self._output_ports()]
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return ModelMetadata(*self._metadata())
+
+    def get_session_options(self) -> SessionOptions:
+        return self._sess_options
+
+    def get_providers(self) -> list[str]:
+        return [CPU_PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {CPU_PROVIDER: {}}
+
+    def set_providers(
+        self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
+    ) -> None:
+        _warn_of_other_providers(providers)
+
+    def disable_fallback(self) -> None:
+        """Without effect: there is one provider."""
+
+    def enable_fallback(self) -> None:
+        """Without effect: there is one provider."""
+
+    def profile(
+        self, input_feed: Mapping[str, Any], *, runs: int = 10, output_names: Sequence[str] | None = None
+    ) -> Profile:
+        """Times every step of the plan over `runs` calls, after one that warms up. Print the result for a table."""
+        if runs < 1:
+            raise _errors.InvalidArgument(f"runs is {runs}. Profile at least 1.")
+        calls = [self._run_profiled(output_names, input_feed) for _ in range(runs + 1)]
+        return Profile([[Event(*event) for event in call] for call in calls[1:]])
+
+    def end_profiling(self) -> str:
+        """Ends what `enable_profiling` began. Returns the path of a Chrome trace, or "" if nothing was recording."""
+        calls = self._stop_recording()
+        if calls is None:
+            return ""
+        seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
+        stamp = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(seconds))
+        path = f"{os.fspath(self._sess_options.profile_file_prefix)}_{stamp}_{microseconds:06}.json"
+        Profile([[Event(*event) for event in call] for call in calls]).save_trace(path)
+        return path
+
+
+def _checked_options(options: SessionOptions | None) -> SessionOptions:
+    if options is None:
+        return SessionOptions()
+    if not isinstance(options, SessionOptions):
+        kind = type(options)
+        raise TypeError(f"sess_options is a {kind.__module__}.{kind.__name__}. Pass an ortolan.SessionOptions.")
+    threads = options.intra_op_num_threads
+    if not hasattr(threads, "__index__") or not 0 <= threads <= _MAX_THREADS:
+        raise _errors.InvalidArgument(
+            f"intra_op_num_threads is {threads!r}. Give an integer from 1 to {_MAX_THREADS}, or 0 for all cores."
+        )
+    if options.graph_optimization_level not in list(GraphOptimizationLevel):
+        raise _errors.InvalidArgument(
+            f"graph_optimization_level is {options.graph_optimization_level!r}. "
+            "Give a member of ortolan.GraphOptimizationLevel."
+        )
+    if options.optimized_model_filepath:
+        raise _errors.NotImplemented(
+            f"optimized_model_filepath is '{options.optimized_model_filepath}', but Ortolan's compiled plan is not an "
+            "ONNX model. Leave it empty; session.explain() shows the plan."
+        )
+    return copy.copy(options)
+
+
+def _warn_of_other_providers(providers: Sequence[Provider] | None) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers or []:
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != CPU_PROVIDER:
+            warnings.warn(f"Ortolan has no provider '{name}', and runs the model on the CPU.", stacklevel=3)
+
+
+def _path_bytes(path: str) -> bytes:
+    if "\0" in path:
+        raise _errors.NoSuchFile(f"the path {path[:80]!r} holds a null character. Pass a model's contents as bytes.")
+    return os.fsencode(path)
+
+
+def _model_bytes(model: object) -> bytes:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return bytes(model)
+    if hasattr(model, "SerializeToString"):
+        return bytes(model.SerializeToString())
+    raise TypeError(f"the model is a {type(model).__name__}. Pass a path, the bytes of an ONNX file, or a ModelProto.")

@@ -1,0 +1,155 @@
+#include "ortolan/session.h"
+
+#include <algorithm>
+#include <new>
+#include <numeric>
+
+#include "api/bridge.h"
+#include "base/error.h"
+#include "base/scratch.h"
+#include "cpu/cpu_provider.h"
+#include "onnx/load.h"
+#include "runtime/session.h"
+
+namespace ortolan {
+namespace {
+
+using impl::invalid_argument;
+
+Type publish(const impl::ir::DeclaredType& declared) {
+  Type type{.kind = static_cast<Type::Kind>(declared.kind), .name = to_string(declared), .element = declared.element};
+  if (declared.dims) {
+    type.shape.emplace();
+    for (const impl::ir::DeclaredDim& dim : *declared.dims) type.shape->push_back({dim.size, dim.name});
+  }
+  if (declared.item) type.item = std::make_shared<const Type>(publish(*declared.item));
+  return type;
+}
+
+std::vector<Port> publish(const std::vector<impl::ir::Port>& ports) {
+  std::vector<Port> result;
+  result.reserve(ports.size());
+  for (const impl::ir::Port& port : ports) {
+    result.push_back({port.name, publish(port.type), port.default_value != nullptr});
+  }
+  return result;
+}
+
+Metadata publish(const impl::ir::Metadata& m) {
+  return {m.producer_name, m.graph_name, m.domain, m.description, m.graph_description, m.version, m.properties};
+}
+
+ProfileEvent publish(impl::runtime::ProfileEvent&& e) {
+  return {std::move(e.op),     std::move(e.name), std::move(e.nodes),
+          std::move(e.shapes), e.start_ns,        e.duration_ns,
+          e.multiply_adds,     e.bytes,           e.depth};
+}
+
+impl::runtime::SessionOptions internal(const SessionOptions& options) {
+  if (options.threads < 0) {
+    invalid_argument("the number of threads is {}. Give a positive number, or 0 for all cores.", options.threads);
+  }
+  return {.threads = options.threads, .optimize = options.optimize, .skip_padding = options.skip_padding};
+}
+
+int position_of(std::string_view name, const std::vector<Port>& ports, const char* role) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  if (found != ports.end()) return static_cast<int>(found - ports.begin());
+  std::vector<std::string> names;
+  for (const Port& port : ports) {
+    if (!port.has_default) names.push_back("'" + port.name + "'");
+  }
+  if (names.empty()) invalid_argument("the model has no {} '{}', and needs none. Leave it out.", role, name);
+  invalid_argument("the model has no {} '{}'. Its {}s are {}; use those names.", role, name, role, impl::join(names));
+}
+
+/// Keeps `Error` the one exception that a caller sees.
+template <class Function>
+auto reporting_memory(const char* activity, const Function& function) {
+  try {
+    return function();
+  } catch (const std::bad_alloc&) {
+    impl::fail(ErrorCode::OutOfMemory, "ran out of memory while {} the model. Free some, or raise the process's limit.",
+               activity);
+  }
+}
+
+}  // namespace
+
+struct Session::State {
+  State(impl::ir::Model model, const SessionOptions& options)
+      : session(std::move(model), internal(options), impl::cpu::provider()),
+        inputs(publish(session.inputs())),
+        outputs(publish(session.outputs())),
+        metadata(publish(session.metadata())) {}
+
+  impl::runtime::Session session;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  Metadata metadata;
+};
+
+Session Session::from_file(const std::string& path, const SessionOptions& options) {
+  return Session(
+      reporting_memory("loading", [&] { return std::make_shared<State>(impl::onnx::load_file(path), options); }));
+}
+
+Session Session::from_bytes(std::string_view bytes, const SessionOptions& options) {
+  return Session(
+      reporting_memory("loading", [&] { return std::make_shared<State>(impl::onnx::load_bytes(bytes), options); }));
+}
+
+const std::vector<Port>& Session::inputs() const { return state_->inputs; }
+const std::vector<Port>& Session::outputs() const { return state_->outputs; }
+int Session::input_position(std::string_view name) const { return position_of(name, inputs(), "input"); }
+int Session::output_position(std::string_view name) const { return position_of(name, outputs(), "output"); }
+const Metadata& Session::metadata() const { return state_->metadata; }
+const std::vector<std::string>& Session::warnings() const { return state_->session.warnings(); }
+std::string Session::explain() const { return state_->session.explain(); }
+
+std::vector<Value> Session::run(List<Feed> feeds, List<std::string_view> outputs, const RunOptions& options) const {
+  std::vector<Value> ordered(inputs().size());
+  for (const Feed& feed : feeds) {
+    if (feed.value.is_none()) continue;
+    Value& slot = ordered[input_position(feed.name)];
+    if (!slot.is_none()) invalid_argument("input '{}' is fed twice. Give it one value.", feed.name);
+    slot = feed.value;
+  }
+  std::vector<int> wanted(outputs.empty() ? state_->outputs.size() : 0);
+  std::iota(wanted.begin(), wanted.end(), 0);
+  for (const std::string_view name : outputs) wanted.push_back(output_position(name));
+  std::vector<Value> results(wanted.size());
+  run_by_position(ordered, wanted, results, options);
+  return results;
+}
+
+void Session::run_by_position(List<Value> feeds, List<int> outputs, std::span<Value> results,
+                              const RunOptions& options) const {
+  if (feeds.size() != inputs().size()) {
+    invalid_argument("{} feeds are given for {} inputs. Give one for each, and an empty Value to leave one out.",
+                     feeds.size(), inputs().size());
+  }
+  if (results.size() != outputs.size()) {
+    invalid_argument("{} outputs are asked for, with room for {} results. Give one Value for each.", outputs.size(),
+                     results.size());
+  }
+  for (const int position : outputs) {
+    if (position < 0 || position >= std::ssize(state_->outputs)) {
+      invalid_argument("output {} is asked for, but the model has {}. Take positions from output_position().", position,
+                       state_->outputs.size());
+    }
+  }
+  const impl::Scratch<const impl::Value*> fed(std::ssize(feeds));
+  std::ranges::transform(feeds, fed.begin(),
+                         [](const Value& feed) { return feed.is_none() ? nullptr : &api::inner(feed); });
+
+  impl::runtime::Profile events;
+  reporting_memory("running", [&] {
+    state_->session.run(fed.span(), outputs, api::inner(results),
+                        {.cancelled = options.cancelled, .profile = options.profile != nullptr ? &events : nullptr});
+  });
+  if (options.profile == nullptr) return;
+  for (impl::runtime::ProfileEvent& event : events) options.profile->push_back(publish(std::move(event)));
+}
+
+}  // namespace ortolan
