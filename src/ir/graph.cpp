@@ -113,7 +113,6 @@ void Graph::replace_uses(Value& old_value, Value& new_value) {
 void Graph::remove(Node& node) {
   for (Value* value : node.inputs_) drop_user(value, node);
   set_captures(node, {});
-  node.bodies.clear();
   node.removed_ = true;
   unlink(node);
 }
