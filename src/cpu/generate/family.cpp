@@ -2,6 +2,9 @@
 
 namespace ortolan::impl::cpu {
 
-void add_generate_family_operators([[maybe_unused]] Registry& registry) {}
+void add_generate_family_operators(Registry& registry) {
+  ORTOLAN_OPERATORS(constant_of_shape);
+  ORTOLAN_OPERATORS(range);
+}
 
 }  // namespace ortolan::impl::cpu

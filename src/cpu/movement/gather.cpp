@@ -1,48 +1,12 @@
-#include <algorithm>
-
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "cpu/movement/indices.h"
+#include "cpu/movement/take.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
 namespace {
-
-/// Calls `visit(position, index)` for each element of `indices`, in row-major order.
-template <class Visit>
-void for_each_index(const Tensor& indices, Visit visit) {
-  const StridedLoop loop(indices.shape(), {&indices});
-  int64_t position = 0;
-  dispatch<kIndices>(indices.type(), [&]<class Index>() {
-    loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
-      const Index* run = indices.data<Index>() + at[0];
-      for (int64_t i = 0; i < count; ++i) visit(position++, int64_t{run[i * loop.stride(0)]});
-    });
-  });
-}
-
-/// Copies rows of `row` contiguous elements: for each of the outer positions, those at `offsets`.
-template <class T>
-void gather_rows(const Tensor& outer, std::span<const int64_t> offsets, int64_t row, T* to, const Threads& threads) {
-  const StridedLoop loop(outer.shape(), {&outer});
-  const int64_t count = std::ssize(offsets);
-  parallel_for(threads, loop.size() * count, row + 4, [&](int64_t begin, int64_t end) {
-    loop.for_each_run(begin / count, ceil_div(end, count), [&](const StridedLoop::Offsets& at, int64_t run) {
-      for (const T* from = outer.data<T>() + at[0]; run > 0; --run, from += loop.stride(0)) {
-        const int64_t first = begin % count;
-        const int64_t last = std::min(count, first + end - begin);
-        T* next = to + begin * row;
-        if (row == 1) {
-          for (int64_t i = first; i < last; ++i) *next++ = from[offsets[i]];
-        } else {
-          for (int64_t i = first; i < last; ++i) next = std::copy_n(from + offsets[i], row, next);
-        }
-        begin += last - first;
-      }
-    });
-  });
-}
 
 class Gather final : public Kernel {
  public:
@@ -51,53 +15,94 @@ class Gather final : public Kernel {
   void infer(Inference& op) const override {
     const Fact& data = op.input(0);
     const int axis = normalize_axis(axis_, data.rank());
-    if (const Tensor* indices = op.contents(1); indices != nullptr && data.dims[axis].is_constant()) {
-      check_indices(*indices, axis, data.dims[axis].value(), op);
-    }
+    check_indices(op, axis);
     op.set_output(0, data.type, data.dims.slice(0, axis) + op.input(1).dims + data.dims.slice(axis + 1));
   }
 
   void execute(Execution& op) const override {
     const Tensor& data = op.input(0);
     const int axis = normalize_axis(axis_, data.rank());
-    const Scratch<int64_t> indices(op.input(1).size());
-    for_each_index(op.input(1), [&](int64_t position, int64_t index) {
-      indices[position] = index < 0 ? index + data.dim(axis) : index;
-    });
+    const Scratch<int64_t> positions(op.input(1).size());
+    resolve_indices(op.input(1), data.dim(axis), positions.span());
+    take(data, axis, positions.span(), op.output(), op.threads());
+  }
 
-    const Tensor row = data.strided(data.shape().slice(axis + 1), data.strides().slice(axis + 1));
-    if (!row.is_contiguous()) {
-      Shape shape = data.shape();
-      shape[axis] = indices.size();
-      const Tensor output = op.output().reshaped(shape);
-      for (int64_t i = 0; i < indices.size(); ++i) {
-        compute::copy(data.selected(axis, indices[i]), output.selected(axis, i), op.threads());
-      }
-      return;
-    }
-    for (int64_t& index : indices) index *= data.stride(axis);
-    const Tensor outer = data.strided(data.shape().slice(0, axis), data.strides().slice(0, axis));
-    dispatch_by_size(data.type(), [&]<class T>() {
-      gather_rows(outer, indices.span(), row.size(), op.output().mutable_data<T>(), op.threads());
+ private:
+  int64_t axis_;
+};
+
+class GatherElements final : public Kernel {
+ public:
+  explicit GatherElements(NodeInfo& node) : Kernel({.strided = {0, 1}, .moves = {0}}), axis_(node.integer("axis", 0)) {}
+
+  void infer(Inference& op) const override {
+    check_element_indices(op, normalize_axis(axis_, op.input(0).rank()));
+    op.set_output(0, op.input(0).type, op.input(1).dims);
+  }
+
+  void execute(Execution& op) const override {
+    dispatch_by_size(op.input(0).type(), [&]<class T>() {
+      dispatch<kIndices>(op.input(1).type(), [&]<class Index>() { gather<T, Index>(op); });
     });
   }
 
  private:
-  static void check_indices(const Tensor& indices, int axis, int64_t size, const Inference& op) {
-    for_each_index(indices, [&](int64_t position, int64_t index) {
-      if (index >= -size && index < size) return;
-      invalid_argument(
-          "index {} at {}{} is outside axis {} of '{}' (size {}). Valid indices are {}..{}; if they are token ids, "
-          "check that the tokenizer belongs to this model.",
-          index, op.input_name(1), unravel(position, indices.shape()), axis, op.input_name(0), size, -size, size - 1);
+  template <class T, class Index>
+  void gather(const Execution& op) const {
+    const Tensor& data = op.input(0);
+    const Tensor& indices = op.input(1);
+    const int axis = normalize_axis(axis_, data.rank());
+    const Tensor origins = element_origins(data, indices, axis);
+    const StridedLoop loop(indices.shape(), {&origins, &indices, &op.output()});
+    parallel_for(op.threads(), loop.size(), 4, [&](int64_t begin, int64_t end) {
+      loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+        const int64_t size = data.dim(axis);
+        const int64_t stride = data.stride(axis);
+        const int64_t origin_step = loop.stride(0);
+        const int64_t index_step = loop.stride(1);
+        const T* from = origins.data<T>() + at[0];
+        const Index* index = indices.data<Index>() + at[1];
+        T* to = op.output().mutable_data<T>() + at[2];
+        for (int64_t i = 0; i < count; ++i) {
+          to[i] = from[i * origin_step + resolve_index(index[i * index_step], size) * stride];
+        }
+      });
     });
   }
 
   int64_t axis_;
 };
 
+class GatherND final : public Kernel {
+ public:
+  explicit GatherND(NodeInfo& node) : Kernel({.moves = {0}}), batch_rank_(node.integer("batch_dims", 0)) {
+    if (batch_rank_ < 0) invalid_graph("batch_dims is {}. It must be 0 or more.", batch_rank_);
+  }
+
+  void infer(Inference& op) const override {
+    if (const std::optional<Dims> dims = check_tuple_indices(op, batch_rank_))
+      op.set_output(0, op.input(0).type, *dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& data = op.input(0);
+    const Scratch<int64_t> offsets(tuple_count(op.input(1)));
+    tuple_offsets(data, op.input(1), static_cast<int>(batch_rank_), offsets.span());
+    // A view in which a slice begins at every element, so that offsets are positions.
+    const int64_t slice = op.output().size() / offsets.size();
+    take(data.strided({data.size() - slice + 1, slice}, {1, 1}), 0, offsets.span(), op.output(), op.threads());
+  }
+
+ private:
+  int64_t batch_rank_;
+};
+
 }  // namespace
 
-void add_gather_operators(Registry& registry) { registry.add("Gather", since(1), {kAllTypes, kIndices}, make<Gather>); }
+void add_gather_operators(Registry& registry) {
+  registry.add("Gather", since(1), {kAllTypes, kIndices}, make<Gather>);
+  registry.add("GatherElements", since(11), {kAllTypes, kIndices}, make<GatherElements>);
+  registry.add("GatherND", since(11), {kAllTypes, kIndices}, make<GatherND>);
+}
 
 }  // namespace ortolan::impl::cpu

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "provider/registry.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+class Trilu final : public Kernel {
+ public:
+  explicit Trilu(NodeInfo& node) : upper_(node.flag("upper", true)) {}
+
+  void infer(Inference& op) const override {
+    if (op.input(0).rank() < 2) op.expect_rank(0, 2, "[..., rows, columns]");
+    if (op.has_input(1)) op.expect_one_element(1);
+    op.set_output(0, op.input(0).type, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& input = op.input(0);
+    const int64_t rows = input.dim(-2);
+    const int64_t columns = input.dim(-1);
+    const int64_t diagonal = op.has_input(1) ? std::clamp(op.input(1).integer_at(0), -rows, columns) : 0;
+    dispatch_by_size(input.type(), [&]<class T>() {
+      parallel_for(op.threads(), input.size() / columns, columns, [&](int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) {
+          const int64_t border = std::clamp<int64_t>(row % rows + diagonal + (upper_ ? 0 : 1), 0, columns);
+          keep_one_side(input.data<T>() + row * columns, op.output().mutable_data<T>() + row * columns, border,
+                        columns);
+        }
+      });
+    });
+  }
+
+ private:
+  template <class T>
+  void keep_one_side(const T* from, T* to, int64_t border, int64_t columns) const {
+    if (upper_) {
+      std::copy(from + border, from + columns, std::fill_n(to, border, T{}));
+    } else {
+      std::fill(std::copy_n(from, border, to), to + columns, T{});
+    }
+  }
+
+  bool upper_;
+};
+
+}  // namespace
+
+void add_trilu_operators(Registry& registry) {
+  registry.add("Trilu", since(14), {kAllTypes, optional(kInt64)}, make<Trilu>);
+}
+
+}  // namespace ortolan::impl::cpu
