@@ -2,6 +2,9 @@
 
 namespace ortolan::impl::cpu {
 
-void add_nn_family_operators([[maybe_unused]] Registry& registry) {}
+void add_nn_family_operators(Registry& registry) {
+  ORTOLAN_OPERATORS(layer_normalization);
+  ORTOLAN_OPERATORS(softmax);
+}
 
 }  // namespace ortolan::impl::cpu

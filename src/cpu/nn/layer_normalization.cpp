@@ -1,0 +1,168 @@
+#include "base/scratch.h"
+#include "compute/convert.h"
+#include "compute/normalize.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+int64_t row_cost(int64_t size) { return (2 * size) + 128; }
+
+/// A scale or a bias, perhaps absent, as whole rows of `T` beside the rows of `x`.
+template <class T>
+class RowParameter {
+ public:
+  RowParameter(const Tensor* parameter, const Tensor& x, int axis)
+      : leading_(x.shape().slice(0, axis)),
+        shape_(parameter != nullptr ? whole_rows(*parameter, x, axis) : Shape{0}),
+        copy_(parameter == nullptr || is_ready(*parameter) ? 0 : element_count(shape_)) {
+    if (parameter == nullptr) return;
+    const Tensor rows(kElementType<T>, shape_, copy_.size() > 0 ? copy_.data() : parameter->data<T>());
+    if (copy_.size() > 0) compute::convert(parameter->broadcast_to(shape_), rows, single_thread());
+    data_ = rows.data<T>();
+    if (element_count(shape_.slice(0, axis)) > 1) strides_ = rows.broadcast_to(x.shape()).strides().slice(0, axis);
+  }
+
+  const T* row(int64_t index) const {
+    const T* found = data_;
+    for (int axis = strides_.size() - 1; axis >= 0; index /= leading_[axis--]) {
+      found += index % leading_[axis] * strides_[axis];
+    }
+    return found;
+  }
+
+ private:
+  static Shape whole_rows(const Tensor& parameter, const Tensor& x, int axis) {
+    return (Shape::filled(x.rank() - parameter.rank(), 1) + parameter.shape()).slice(0, axis) + x.shape().slice(axis);
+  }
+  bool is_ready(const Tensor& parameter) const {
+    return parameter.type() == kElementType<T> && parameter.size() == element_count(shape_);
+  }
+
+  Shape leading_;
+  Shape shape_;
+  Scratch<T> copy_;
+  const T* data_ = nullptr;
+  Strides strides_;  // Empty if one row serves all.
+};
+
+/// Also RMSNormalization, whose result has the type of the scale.
+class LayerNormalization final : public Kernel {
+ public:
+  LayerNormalization(NodeInfo& node, bool rms)
+      : Kernel({.overwrites = {0}, .computes_in_float32 = true}),
+        how_{.epsilon = node.number("epsilon", 1e-5F), .rms = rms},
+        axis_(node.integer("axis", -1)),
+        stash_type_(node.element_type("stash_type", ElementType::Float32)) {
+    if (!kFloats.contains(stash_type_)) {
+      invalid_graph("attribute 'stash_type' is {}, which cannot hold a mean. Use one of: {}.", stash_type_, kFloats);
+    }
+  }
+
+  void infer(Inference& op) const override {
+    const Dims& dims = op.input(0).dims;
+    const int axis = normalize_axis(axis_, dims.size());
+    for (size_t i = 1; i < op.input_count(); ++i) {
+      if (!op.has_input(i) || may_broadcast_to(op.input(i).dims, dims)) continue;
+      invalid_argument("input '{}' has shape {}, which does not broadcast to the shape {} of '{}'. Give it shape {}.",
+                       op.input_name(i), op.input(i).dims, dims, op.input_name(0), dims.slice(axis));
+    }
+    op.set_output(0, op.input(1).type, dims);
+    for (size_t i = 1; i < op.output_count(); ++i) {
+      op.set_output(i, stash_type_, dims.slice(0, axis) + Dims::filled(dims.size() - axis, 1));
+    }
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& x = op.input(0);
+    const Tensor& y = op.output();
+    if (x.type() != y.type()) {
+      const Tensor wide = Tensor::allocate(ElementType::Float64, x.shape());
+      compute::convert(x, wide, op.threads());
+      normalize<double>(op, wide, wide);
+      compute::convert(wide, y, op.threads());
+    } else if (x.type() == ElementType::Float32) {
+      normalize<float>(op, x, y);
+    } else {
+      normalize<double>(op, x, y);
+    }
+  }
+
+ private:
+  template <class T>
+  void normalize(const Execution& op, const Tensor& x, const Tensor& y) const {
+    const int axis = normalize_axis(axis_, x.rank());
+    const int64_t size = element_count(x.shape().slice(axis));
+    const RowParameter<T> scale(&op.input(1), x, axis);
+    const RowParameter<T> bias(op.optional_input(2), x, axis);
+    const Scratch<compute::Moments<T>> moments(element_count(x.shape().slice(0, axis)));
+    parallel_for(op.threads(), moments.size(), row_cost(size), [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const compute::NormalizedRow<T> row{.size = size,
+                                            .x = x.data<T>() + (i * size),
+                                            .scale = scale.row(i),
+                                            .bias = bias.row(i),
+                                            .y = y.mutable_data<T>() + (i * size)};
+        moments[i] = compute::normalize(row, how_);
+      }
+    });
+    for (size_t i = 1; i < op.output_count(); ++i) {
+      if (!op.has_output(i)) continue;
+      const Tensor pairs(kElementType<T>, {moments.size(), 2}, moments.data());
+      compute::convert(pairs.selected(1, i == 1 ? 0 : 1), op.output(i).reshaped({moments.size()}), op.threads());
+    }
+  }
+
+  compute::Standardization how_;
+  int64_t axis_;
+  ElementType stash_type_;
+};
+
+/// (x, residual, scale, bias) -> (the normalised sum, the sum), over the last axis.
+class AddNorm final : public Kernel {
+ public:
+  explicit AddNorm(NodeInfo& node)
+      : Kernel({.overwrites = {0, 1}}), how_{.epsilon = node.number("epsilon", 1e-5F), .rms = node.flag("rms")} {}
+
+  void infer(Inference& op) const override {
+    const Dims& dims = op.input(0).dims;
+    const Dims row{dims[normalize_axis(-1, dims.size())]};
+    op.expect_dims(1, dims);
+    op.expect_dims(2, row);
+    if (op.has_input(3)) op.expect_dims(3, row);
+    op.set_output(0, ElementType::Float32, dims);
+    op.set_output(1, ElementType::Float32, dims);
+  }
+
+  void execute(Execution& op) const override {
+    const int64_t size = op.input(0).dim(-1);
+    parallel_for(op.threads(), op.input(0).size() / size, row_cost(size), [&](int64_t begin, int64_t end) {
+      for (int64_t at = begin * size; at < end * size; at += size) {
+        const compute::NormalizedRow<float> row{
+            .size = size,
+            .x = op.input(0).data<float>() + at,
+            .residual = op.input(1).data<float>() + at,
+            .scale = op.input(2).data<float>(),
+            .bias = op.has_input(3) ? op.input(3).data<float>() : nullptr,
+            .y = op.output().mutable_data<float>() + at,
+            .sum = op.has_output(1) ? op.output(1).mutable_data<float>() + at : nullptr};
+        compute::normalize(row, how_);
+      }
+    });
+  }
+
+ private:
+  compute::Standardization how_;
+};
+
+}  // namespace
+
+void add_layer_normalization_operators(Registry& registry) {
+  // ONNX Runtime's optimizer wrote LayerNormalization into the standard domain long before opset 17.
+  registry.add("LayerNormalization", since(1), {kFloats, like(0), optional(like(0))}, make<LayerNormalization, false>,
+               3);
+  registry.add("RMSNormalization", since(23), {kFloats, kFloats}, make<LayerNormalization, true>);
+  registry.add(kFusedDomain, "AddNorm", since(1), {kFloat32, kFloat32, kFloat32, optional(kFloat32)}, make<AddNorm>, 2);
+}
+
+}  // namespace ortolan::impl::cpu
