@@ -1,46 +1,63 @@
 cmake_minimum_required(VERSION 3.22)
 project(Ortolan VERSION 0.1.0 LANGUAGES CXX)
 
+option(ORTOLAN_PYTHON "Build the Python package, in python/ of the build folder" ${PROJECT_IS_TOP_LEVEL})
+option(ORTOLAN_TESTS "Offer the targets ortolan_tests and ortolan_example" ${PROJECT_IS_TOP_LEVEL})
+option(ORTOLAN_BENCHMARKS "Offer the target ortolan_bench" ${PROJECT_IS_TOP_LEVEL})
+option(ORTOLAN_FETCH "Download the libraries that the system lacks" ON)
+option(ORTOLAN_SYSTEM_LIBRARIES "Prefer the system's libraries to downloaded ones" ON)
+option(ORTOLAN_WERROR "Treat compiler warnings as errors" OFF)
+
 set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+find_program(ORTOLAN_CCACHE ccache)
+if(ORTOLAN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+endif()
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 # Hot loops are written with vectors, so -O3 would add only build time and size.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# Before the options below, which are for Ortolan's own code.
+include(cmake/dependencies.cmake)
+
 # Contraction is off so that results do not depend on what the compiler fuses; kernels ask for FMA by name.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-math-errno -ffp-contract=off
                     -fno-strict-aliasing $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-march=x86-64-v2)
 endif()
-
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(RE2 REQUIRED IMPORTED_TARGET re2)
-find_package(Threads REQUIRED)
+if(ORTOLAN_WERROR)
+  add_compile_options(-Werror)
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ortolan_core STATIC ${sources})
 target_include_directories(ortolan_core PUBLIC include src)
-target_link_libraries(ortolan_core PUBLIC PkgConfig::RE2 Threads::Threads)
+target_link_libraries(ortolan_core PUBLIC ortolan_dependencies)
 
 # What users link: the same library, with only the public headers.
 add_library(ortolan INTERFACE)
 add_library(ortolan::ortolan ALIAS ortolan)
 target_include_directories(ortolan INTERFACE include)
 target_link_libraries(ortolan INTERFACE $<LINK_ONLY:ortolan_core>)
+target_compile_features(ortolan INTERFACE cxx_std_20)
 
-add_subdirectory(python)
-
-find_package(GTest REQUIRED)
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*_test.cpp)
-add_executable(ortolan_tests EXCLUDE_FROM_ALL ${test_sources})
-target_include_directories(ortolan_tests PRIVATE tests)
-target_compile_options(ortolan_tests PRIVATE -O0)
-target_link_libraries(ortolan_tests PRIVATE ortolan_core GTest::gtest_main)
+if(ORTOLAN_PYTHON)
+  add_subdirectory(python)
+endif()
+if(ORTOLAN_TESTS)
+  include(cmake/tests.cmake)
+endif()
+if(ORTOLAN_BENCHMARKS)
+  include(cmake/benchmarks.cmake)
+endif()

@@ -1,0 +1,8 @@
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  message(STATUS "No target ortolan_bench: it needs Google Benchmark (libbenchmark-dev)")
+  return()
+endif()
+file(GLOB benchmark_sources CONFIGURE_DEPENDS bench/kernels/*.cpp)
+add_executable(ortolan_bench EXCLUDE_FROM_ALL bench/main.cpp ${benchmark_sources})
+target_link_libraries(ortolan_bench PRIVATE ortolan_core benchmark::benchmark)

@@ -1,0 +1,73 @@
+# Defines ortolan_dependencies. Each library comes from the system if it is there, and otherwise from a pinned release.
+# FETCHCONTENT_SOURCE_DIR_<NAME> names a source tree to use in place of a download.
+
+add_library(ortolan_dependencies INTERFACE)
+
+# Sets `source` to the unpacked release. FetchContent itself would end a failed download without naming the package.
+function(ortolan_fetch name package url)
+  string(TOUPPER "${name}" upper)
+  if(FETCHCONTENT_SOURCE_DIR_${upper})
+    set(source "${FETCHCONTENT_SOURCE_DIR_${upper}}" PARENT_SCOPE)
+    return()
+  endif()
+  get_filename_component(archive "${url}" NAME)
+  set(folder "${PROJECT_BINARY_DIR}/_deps/${name}-${archive}")
+  if(NOT EXISTS "${folder}/unpacked")
+    set(status 1 "ORTOLAN_FETCH is off")
+    if(ORTOLAN_FETCH)
+      message(STATUS "Downloading ${url}")
+      file(DOWNLOAD "${url}" "${folder}/${archive}" STATUS status TLS_VERIFY ON INACTIVITY_TIMEOUT 60)
+    endif()
+    list(POP_FRONT status failed)
+    if(failed)
+      message(FATAL_ERROR "Ortolan needs ${name}, which the system lacks and which could not be downloaded from "
+                          "${url} (${status}). On Debian or Ubuntu: apt-get install ${package}")
+    endif()
+    file(ARCHIVE_EXTRACT INPUT "${folder}/${archive}" DESTINATION "${folder}/partial")
+    file(RENAME "${folder}/partial" "${folder}/unpacked")
+  endif()
+  file(GLOB tree "${folder}/unpacked/*")
+  set(source "${tree}" PARENT_SCOPE)
+endfunction()
+
+# A library of which only the headers are used. The system's copy serves if it has the file PROBE.
+function(ortolan_use_headers name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROBE;PACKAGE;URL;SUBDIRECTORY" "")
+  if(ORTOLAN_SYSTEM_LIBRARIES)
+    find_path(include_dir "${arg_PROBE}" NO_CACHE)
+  endif()
+  if(NOT include_dir)
+    ortolan_fetch(${name} ${arg_PACKAGE} ${arg_URL})
+    set(include_dir "${source}/${arg_SUBDIRECTORY}")
+  endif()
+  target_include_directories(ortolan_dependencies SYSTEM INTERFACE "${include_dir}")
+endfunction()
+
+# Highway's probe is a header that releases before 1.0 lack.
+ortolan_use_headers(highway PROBE hwy/per_target.h PACKAGE libhwy-dev
+                    URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz)
+ortolan_use_headers(protozero PROBE protozero/pbf_reader.hpp PACKAGE libprotozero-dev SUBDIRECTORY include
+                    URL https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz)
+# That of {fmt} came with release 9.
+ortolan_use_headers(fmt PROBE fmt/std.h PACKAGE libfmt-dev SUBDIRECTORY include
+                    URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz)
+
+if(ORTOLAN_SYSTEM_LIBRARIES)
+  find_package(PkgConfig QUIET)
+  if(PKG_CONFIG_FOUND)
+    pkg_check_modules(RE2 QUIET IMPORTED_TARGET re2)
+  endif()
+endif()
+if(TARGET PkgConfig::RE2)
+  target_link_libraries(ortolan_dependencies INTERFACE PkgConfig::RE2)
+else()
+  # A release from before RE2 needed Abseil.
+  ortolan_fetch(re2 "libre2-dev pkg-config" https://github.com/google/re2/archive/refs/tags/2022-06-01.tar.gz)
+  file(GLOB re2_sources "${source}/re2/*.cc")
+  add_library(ortolan_re2 STATIC ${re2_sources} "${source}/util/rune.cc" "${source}/util/strutil.cc")
+  target_include_directories(ortolan_re2 SYSTEM PUBLIC "${source}")
+  target_link_libraries(ortolan_dependencies INTERFACE ortolan_re2)
+endif()
+
+find_package(Threads REQUIRED)
+target_link_libraries(ortolan_dependencies INTERFACE Threads::Threads)

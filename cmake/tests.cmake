@@ -1,0 +1,13 @@
+add_executable(ortolan_example EXCLUDE_FROM_ALL examples/run_model.cpp)
+target_link_libraries(ortolan_example PRIVATE ortolan::ortolan)
+
+find_package(GTest QUIET)
+if(NOT GTest_FOUND)
+  message(STATUS "No target ortolan_tests: it needs GoogleTest (libgtest-dev)")
+  return()
+endif()
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS tests/*_test.cpp)
+add_executable(ortolan_tests EXCLUDE_FROM_ALL ${test_sources})
+target_include_directories(ortolan_tests PRIVATE tests)
+target_compile_options(ortolan_tests PRIVATE -O0)
+target_link_libraries(ortolan_tests PRIVATE ortolan_core GTest::gtest_main)

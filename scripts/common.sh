@@ -1,0 +1,81 @@
+# Steps that the scripts share. Each does only what is still missing.
+
+root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
+venv=$root/.venv
+build=$root/build
+# Lets checkouts in different folders share one compiler cache.
+export CCACHE_BASEDIR=$root
+export ORT_DISABLE_TELEMETRY=1
+
+step() { printf '\n== %s\n' "$*"; }
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then
+    "$@"
+  else
+    command -v sudo >/dev/null || fail "'$*' needs root, and there is no sudo. Run it as root, then start again."
+    sudo "$@"
+  fi
+}
+
+# A package that this release of the system lacks is left to CMake, which downloads the library.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This system has no apt-get. Going on as if it had its own forms of: $*"
+    return
+  fi
+  local package missing=() available=()
+  for package; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *'ok installed'* ]] || missing+=("$package")
+  done
+  [ ${#missing[@]} -gt 0 ] || return 0
+  step "Installing ${missing[*]}"
+  as_root apt-get update -qq
+  for package in "${missing[@]}"; do
+    if apt-cache show "$package" >/dev/null 2>&1; then available+=("$package"); fi
+  done
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${available[@]}"
+}
+
+install_build_packages() {
+  install_packages ca-certificates g++ cmake ninja-build ccache pkg-config python3-dev python3-venv \
+    libhwy-dev libprotozero-dev libfmt-dev libre2-dev "$@"
+}
+
+# Fills .venv with a dependency group of pyproject.toml, and lets it import the package from the build folder.
+use_python_group() {
+  local stamp=$venv/installed-$1
+  if ! cmp -s "$root/pyproject.toml" "$stamp"; then
+    step "Installing the Python packages of group '$1' in .venv"
+    [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
+    "$venv/bin/pip" install -q 'pip>=25.1'
+    "$venv/bin/pip" install -q --group "$root/pyproject.toml:$1"
+    echo "$build/python" >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/ortolan.pth"
+    cp "$root/pyproject.toml" "$stamp"
+  fi
+  export PATH=$venv/bin:$PATH
+}
+
+configure() {
+  local strict=OFF
+  [ "${CI:-}" != true ] || strict=ON
+  cmake -S "$root" -B "$build" -G Ninja -DPython_EXECUTABLE="$venv/bin/python" -DORTOLAN_WERROR=$strict \
+    --log-level=WARNING
+}
+
+# In CI a warning is an error. CI shares cached objects with other builds, and those replay theirs without failing.
+build_targets() {
+  step "Building (a few minutes, the first time)"
+  configure
+  if [ "${CI:-}" = true ]; then
+    CCACHE_IGNOREOPTIONS=-Werror cmake --build "$build" -j "$(nproc)" --target "$@" | tee "$build/build.log"
+    ! grep ' warning: ' "$build/build.log" || fail "the compiler gave the warnings above."
+  else
+    cmake --build "$build" -j "$(nproc)" --target "$@"
+  fi
+}

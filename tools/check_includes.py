@@ -1,0 +1,68 @@
+"""Checks that every #include points down the layers, and that each library stays in the folder that wraps it."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+ROOT = Path(__file__).resolve().parents[1]
+# A folder of src/ includes only itself and those before it.
+LAYERS = [
+    "base",
+    "parallel",
+    "tensor",
+    "symbolic",
+    "compute",
+    "ir",
+    "onnx",
+    "provider",
+    "cpu",
+    "passes",
+    "runtime",
+    "api",
+]
+# The public headers that every layer may use. All others belong to the top one.
+VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h"}
+# These see the public headers alone.
+FRONT_ENDS = ["include", "python", "examples"]
+# The beginnings of header names, and the one folder that may include them.
+CONFINED = {
+    ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
+    ("protozero/",): "src/onnx",
+    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h"): "src/base",
+    ("nanobind/", "numpy/", "Python.h"): "python",
+}
+INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]')
+
+
+def objection(path: PurePosixPath, header: str, is_ours: bool) -> str | None:
+    """Why the file at `path` may not include `header`, if it may not."""
+    for beginnings, home in CONFINED.items():
+        if header.startswith(beginnings) and not path.is_relative_to(home):
+            return f"only {home} may include it"
+    if not is_ours or header in VOCABULARY:
+        return None
+    if ".." in header:
+        return "name a header from src/ or include/"
+    folder = header.partition("/")[0]
+    if path.parts[0] in FRONT_ENDS:
+        return f"{path.parts[0]}/ may include only include/ortolan" if folder in LAYERS else None
+    own, used = path.parts[1], "api" if folder == "ortolan" else folder
+    if own not in LAYERS:
+        return f"src/{own} is not among the layers in {Path(__file__).name}"
+    if used not in LAYERS:
+        return "name a header from src/ or include/"
+    return f"{own} lies below {used}" if LAYERS.index(used) > LAYERS.index(own) else None
+
+
+def objections() -> Iterator[str]:
+    for folder in ["src", *FRONT_ENDS]:
+        for file in sorted(file for pattern in ("*.h", "*.cpp") for file in (ROOT / folder).rglob(pattern)):
+            path = PurePosixPath(file.relative_to(ROOT))
+            for number, line in enumerate(file.read_text().splitlines(), 1):
+                if (match := INCLUDE.match(line)) and (why := objection(path, match[2], match[1] == '"')):
+                    yield f"{path}:{number}: {match[2]}: {why}"
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(objections()) or None)
