@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "compute/attention.h"
+#include "cpu/nn/heads.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive };
+
+int64_t count_true(const Tensor& flags, int64_t row) {
+  const uint8_t* first = flags.data<uint8_t>() + (row * flags.stride(0));
+  int64_t count = 0;
+  for (int64_t i = 0; i < flags.dim(1); ++i) count += first[i * flags.stride(1)] != 0 ? 1 : 0;
+  return count;
+}
+
+/// The sizes that `rows` would have with the rows that input `live`, if present, says it lacks.
+HeadDims unpacked(const Inference& op, Input live, Input packed, HeadDims rows) {
+  if (!op.has_input(live)) return rows;
+  op.expect_rank(live, 2, "[batch, sequence]");
+  Dim count = rows.length;
+  if (const Tensor* flags = op.contents(live)) {
+    count = 0;
+    for (int64_t b = 0; b < flags->dim(0); ++b) count = count + count_true(*flags, b);
+  }
+  agreed(op, "number of packed rows", packed, rows.batch * rows.length, live, count);
+  agreed(op, "packed batch size", packed, rows.batch, live, 1);
+  return {op.input(live).dim(0), rows.heads, op.input(live).dim(1), rows.size};
+}
+
+/// The form that every spelling of attention is rewritten to. `compute::Attention` describes its inputs; the output is
+/// always [batch, queries, heads * value size].
+class FusedAttention final : public Kernel {
+ public:
+  explicit FusedAttention(NodeInfo& node)
+      : Kernel({.strided = {Q, K, V, Mask}}),
+        heads_(required_head_count(node, "heads")),
+        kv_heads_(node.has("kv_heads") ? required_head_count(node, "kv_heads") : heads_),
+        scale_(node.number("scale", 1)),
+        softcap_(node.number("softcap", 0)),
+        causal_(node.flag("causal")),
+        zero_masked_rows_(node.flag("zero_masked_rows")) {}
+
+  void infer(Inference& op) const override {
+    const auto [q, k, v] = attention_dims(op, heads_, kv_heads_);
+    const HeadDims queries = unpacked(op, QueryLive, Q, q);
+    const HeadDims keys = unpacked(op, KeyLive, K, k);
+    const Dim batch = agreed(op, "batch size", Q, queries.batch, K, keys.batch);
+    if (op.has_input(Mask)) check_mask(op, Mask, op.input(Mask).dims, {batch, heads_, queries.length, keys.length});
+    op.set_output(0, ElementType::Float32, {q.batch, q.length, v.size * heads_});
+  }
+
+  void execute(Execution& op) const override {
+    compute::Attention attention{.q = by_heads(op.input(Q), heads_),
+                                 .k = by_heads(op.input(K), kv_heads_),
+                                 .v = by_heads(op.input(V), kv_heads_),
+                                 .output = by_heads(op.output(), heads_),
+                                 .scale = scale_,
+                                 .softcap = softcap_,
+                                 .mask = op.optional_input(Mask),
+                                 .zero_masked_rows = zero_masked_rows_,
+                                 .query_live = op.optional_input(QueryLive),
+                                 .key_live = op.optional_input(KeyLive)};
+    if (causal_) attention.window = {.right = 0, .offset = length(op, KeyLive, K) - length(op, QueryLive, Q)};
+    compute::attend(attention, op.threads());
+  }
+
+  /// Counts the keys that a mask hides, but not those that packing or causality leaves out.
+  int64_t multiply_adds(const Execution& op) const override {
+    const auto rows = [&](Input live, Input packed, int64_t b) {
+      return op.has_input(live) ? count_true(op.input(live), b) : op.input(packed).dim(-2);
+    };
+    int64_t pairs = 0;
+    for (int64_t b = 0; b < op.input(op.has_input(QueryLive) ? QueryLive : Q).dim(0); ++b) {
+      const int64_t queries = rows(QueryLive, Q, b);
+      const int64_t keys = rows(KeyLive, K, b);
+      const int64_t seeing = causal_ ? std::min(queries, keys) : queries;
+      pairs += (seeing * keys) - (causal_ ? seeing * (seeing - 1) / 2 : 0);
+    }
+    return pairs * ((heads_ * by_heads(op.input(Q), heads_).dim(3)) + op.output().dim(2));
+  }
+
+ private:
+  static int64_t length(const Execution& op, Input live, Input packed) {
+    return op.has_input(live) ? op.input(live).dim(1) : op.input(packed).dim(-2);
+  }
+
+  int64_t heads_;
+  int64_t kv_heads_;
+  float scale_;
+  float softcap_;
+  bool causal_;
+  bool zero_masked_rows_;
+};
+
+}  // namespace
+
+void add_fused_attention_operators(Registry& registry) {
+  registry.add(kFusedDomain, "Attention", since(1),
+               {kFloat32, kFloat32, kFloat32, optional(kFloat32 | kBool), optional(kBool), optional(kBool)},
+               make<FusedAttention>);
+}
+
+}  // namespace ortolan::impl::cpu
