@@ -13,6 +13,9 @@
 namespace ortolan::impl {
 namespace detail {
 
+// Hides the overloads of outer namespaces, to which a plain number would convert.
+void to_string() = delete;
+
 template <class T>
 decltype(auto) printable(const T& value) {
   if constexpr (requires { to_string(value); }) {

@@ -1,0 +1,95 @@
+#include <algorithm>
+
+#include "compute/copy.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+// A folded constant may be this much larger than what it is made from.
+constexpr int64_t kMaxGrowth = int64_t{1} << 20;
+
+/// Refuses to expand constants: that is cheaper done at run time, where an Expand is a view.
+class FoldingHost final : public Host {
+ public:
+  FoldingHost(const Threads& threads, int64_t limit) : Host(threads), limit_(limit) {}
+
+  Tensor allocate(size_t output, ElementType type, const Shape& shape) override {
+    if (element_count(shape) > limit_ / element_size(type)) fail(ErrorCode::OutOfMemory, "too large to fold");
+    return Host::allocate(output, type, shape);
+  }
+
+ private:
+  int64_t limit_;
+};
+
+/// Whether a later rule makes better use of the node than folding would.
+bool stays_for_packing(const ir::Node& node) {
+  if (node.op.type == "DequantizeLinear") return true;
+  if (!node.is("Transpose") || node.input(0)->fact.rank() != 2 || node.input(0)->fact.value != nullptr) return false;
+  const auto multiplies_by_it = [&](const ir::Node* user) { return user->is("MatMul") && user->input(0) != node.output(); };
+  return is_float32(node.input(0)) && !node.output()->is_graph_output() &&
+         std::ranges::all_of(node.output()->users(), multiplies_by_it);
+}
+
+bool fold_node(Patch& patch, ir::Node& node) {
+  const auto is_constant = [](const ir::Value* value) { return value == nullptr || value->constant(); };
+  if (node.inputs().empty() || !node.bodies.empty() || !std::ranges::all_of(node.inputs(), is_constant)) return false;
+  const Operation& operation = patch.compilation().operation(node);
+  if (operation.traits().random || node.output() == nullptr || stays_for_packing(node)) return false;
+
+  std::vector<Value> values(node.inputs().size() + node.outputs().size());
+  std::vector<const Value*> inputs;
+  std::vector<Value*> outputs;
+  auto next = values.begin();
+  int64_t limit = kMaxGrowth;
+  for (const ir::Value* input : node.inputs()) {
+    if (input != nullptr) *next = input->constant()->read();
+    limit += next->tensor().byte_size();
+    inputs.push_back(input != nullptr ? &*next : nullptr);
+    ++next;
+  }
+  for (const ir::Value* output : node.outputs()) outputs.push_back(output != nullptr ? &*next++ : nullptr);
+  try {
+    FoldingHost host(patch.compilation().threads(), limit);
+    operation.run(inputs, outputs, host);
+  } catch (const Error&) {
+    return false;  // If the node ever runs, it fails then.
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i] == nullptr) continue;
+    if (!outputs[i]->is_tensor()) return false;
+    const Value result = compute::unshared(std::move(*outputs[i]), patch.compilation().threads());
+    patch.replace(node.output(i), patch.constant(result.tensor()));
+  }
+  return true;
+}
+
+bool inline_decided_branch(Patch& patch, ir::Node& node) {
+  const std::optional<double> condition = node.is("If") ? scalar_of(node.input(0)) : std::nullopt;
+  if (!condition || node.input(0)->fact.type != ElementType::Bool) return false;
+  patch.compilation().operation(node);  // Checks the node and its branches.
+  const auto branch = std::ranges::find(node.bodies, *condition != 0 ? "then_branch" : "else_branch", &ir::Body::name);
+  if (!branch->graph->inputs().empty() || branch->graph->outputs().size() != node.outputs().size()) return false;
+  const std::vector<ir::Value*> results = patch.graph().splice(*branch->graph, node.captures(), &node);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (node.output(i) != nullptr) patch.replace(node.output(i), results[i]);
+  }
+  return true;
+}
+
+bool remove_identity(Patch& patch, ir::Node& node) {
+  return node.is("Identity") && node.inputs().size() == 1 && node.outputs().size() == 1 && node.output() != nullptr &&
+         patch.replace(node.input(0));
+}
+
+}  // namespace
+
+void add_fold_rules(Rules& rules) {
+  rules.push_back({"Identity", remove_identity});
+  rules.push_back({"", fold_node});
+  rules.push_back({"If", inline_decided_branch});
+}
+
+}  // namespace ortolan::impl::passes

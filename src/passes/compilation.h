@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+#include "provider/execution_provider.h"
+#include "symbolic/symbol_table.h"
+
+namespace ortolan::impl::passes {
+
+/// What the passes share while they turn one graph into one plan.
+class Compilation {
+ public:
+  Compilation(const ExecutionProvider& provider, const Threads& threads, SymbolTable& symbols)
+      : provider_(&provider), threads_(&threads), symbols_(&symbols) {}
+
+  /// Whether the rows that a mask marks as padding may be zeros in the graph's outputs.
+  bool skip_padding = false;
+  /// If set, hears why a rewrite that nearly applied was turned down.
+  std::vector<std::string>* refusals = nullptr;
+
+  const Threads& threads() const { return *threads_; }
+  SymbolTable& symbols() const { return *symbols_; }
+
+  /// The node's kernel, which is made once. The node's operator and arity must not change afterwards.
+  Operation& operation(const ir::Node& node);
+  std::unique_ptr<Operation> take_operation(const ir::Node& node);
+
+ private:
+  const ExecutionProvider* provider_;
+  const Threads* threads_;
+  SymbolTable* symbols_;
+  std::unordered_map<const ir::Node*, std::unique_ptr<Operation>> operations_;
+};
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "passes/compilation.h"
+
+namespace ortolan::impl::passes {
+
+/// Sets the facts of a node's outputs, and of everything in its bodies, from those of its inputs.
+/// A wrong type is an error now. Shapes that clash only leave the outputs unknown, since the node may never run, or
+/// the clash may come from a guard that no call will meet; running the node reports them.
+void infer(ir::Node& node, Compilation& compilation);
+
+void infer(ir::Graph& graph, Compilation& compilation);
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,97 @@
+#include "passes/query.h"
+
+#include <algorithm>
+#include <array>
+
+namespace ortolan::impl::passes {
+
+bool is_float32(const ir::Value* value) {
+  return value != nullptr && value->fact.is_tensor() && value->fact.type == ElementType::Float32;
+}
+
+ir::Node* made_by(const ir::Value* value, std::string_view type, std::string_view domain) {
+  ir::Node* node = value != nullptr ? value->producer() : nullptr;
+  return node != nullptr && node->is(type, domain) && node->output() == value ? node : nullptr;
+}
+
+ir::Node* sole_user(const ir::Value* value) {
+  const std::vector<ir::Node*>& users = value->users();
+  if (value->is_graph_output() || users.empty()) return nullptr;
+  return std::ranges::all_of(users, [&](const ir::Node* user) { return user == users[0]; }) ? users[0] : nullptr;
+}
+
+bool only_first_output_is_used(const ir::Node& node) {
+  const auto is_used = [](const ir::Value* value) { return value != nullptr && value->is_used(); };
+  return node.output() != nullptr && std::none_of(node.outputs().begin() + 1, node.outputs().end(), is_used);
+}
+
+std::optional<double> scalar_of(const ir::Value* value) {
+  if (value == nullptr || !value->constant() || value->constant()->size() != 1) return std::nullopt;
+  if (!(kNumbers | kBool).contains(value->fact.type)) return std::nullopt;
+  return value->fact.value->tensor().number_at(0);
+}
+
+bool is_filled_with(const ir::Value* value, double number) {
+  if (value == nullptr || !value->constant() || !(kNumbers | kBool).contains(value->fact.type)) return false;
+  const Tensor tensor = value->constant()->read();
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    if (tensor.number_at(i) != number) return false;
+  }
+  return true;
+}
+
+std::optional<Shape> integers_of(const ir::Value* value) {
+  if (value == nullptr || !value->constant() || value->constant()->size() > kMaxRank) return std::nullopt;
+  return kIntegers.contains(value->fact.type) ? Integers::of(value->fact)->constants() : std::nullopt;
+}
+
+bool follow_from_inputs(const Dims& dims) { return std::ranges::all_of(dims, &Dim::follows_from_inputs); }
+
+bool broadcasts_to(const Dims& from, const Dims& to) {
+  return from.size() <= to.size() && std::equal(from.begin(), from.end(), to.end() - from.size(),
+                                                [](Dim size, Dim target) { return size.is(1) || assume_equal(size, target); });
+}
+
+bool is_constant_row(const ir::Value* value, Dim size) {
+  return value != nullptr && value->constant() && value->fact.rank() > 0 && size.is(value->constant()->size()) &&
+         known_equal(value->fact.dim(-1), size);
+}
+
+Axes permutation_of(const ir::Node& transpose) {
+  const int rank = transpose.output()->fact.rank();
+  const auto* order = transpose.attribute<std::vector<int64_t>>("perm");
+  if (order != nullptr && !order->empty()) return normalize_axes(Axes(*order), rank);
+  Axes reversed;
+  for (int axis = rank - 1; axis >= 0; --axis) reversed.push_back(axis);
+  return reversed;
+}
+
+std::optional<Axes> reduced_axes(const ir::Node& reduce) {
+  if (!reduce.output()->fact.known) return std::nullopt;
+  const auto* listed = reduce.attribute<std::vector<int64_t>>("axes");
+  const std::optional<Axes> given = listed != nullptr ? Axes(*listed) : integers_of(reduce.input(1));
+  if (!given || given->empty()) return std::nullopt;
+  Axes axes = normalize_axes(*given, reduce.input(0)->fact.rank());
+  std::ranges::sort(axes);
+  return axes;
+}
+
+bool is_elementwise(const ir::Node& node) {
+  static constexpr auto kTypes = std::to_array<std::string_view>(
+      {"Abs",  "Add",        "And",       "Cast",        "Ceil",    "Clip",           "Cos",         "Div",       "Elu",
+       "Equal", "Erf",       "Exp",       "Floor",       "Gelu",    "Greater",        "GreaterOrEqual", "HardSigmoid", "HardSwish",
+       "IsNaN", "LeakyRelu", "Less",      "LessOrEqual", "Log",     "Max",            "Min",         "Mish",      "Mul",
+       "Neg",  "Not",        "Or",        "PRelu",       "Pow",     "Reciprocal",     "Relu",        "Round",     "Sigmoid",
+       "Sin",  "Softplus",   "Sqrt",      "Sub",         "Sum",     "Swish",          "Tanh",        "Where",     "Xor"});
+  static_assert(std::ranges::is_sorted(kTypes));
+  return node.op.domain == kOnnxDomain && std::ranges::binary_search(kTypes, node.op.type);
+}
+
+bool works_on_last_axis(const ir::Node& node) {
+  const bool is_old_softmax = node.op.type.ends_with("Softmax") && node.op.opset < 13;
+  const auto axis = node.attribute<int64_t>("axis", is_old_softmax ? 1 : -1);
+  const Fact& input = node.input(0)->fact;
+  return input.is_tensor() && input.rank() > 0 && (axis == -1 || axis == input.rank() - 1);
+}
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "ir/graph.h"
+
+// The questions that rules ask about values and nodes.
+namespace ortolan::impl::passes {
+
+bool is_float32(const ir::Value* value);
+
+/// The node that computes `value` as its first output, if it has this type.
+ir::Node* made_by(const ir::Value* value, std::string_view type, std::string_view domain = kOnnxDomain);
+
+/// The one node that reads `value`, however often; null if there are others or the value is an output of the graph.
+ir::Node* sole_user(const ir::Value* value);
+
+/// Whether only the node's first output is used.
+bool only_first_output_is_used(const ir::Node& node);
+
+/// The element of a constant that has exactly one, of a float or integer type.
+std::optional<double> scalar_of(const ir::Value* value);
+
+/// Whether `value` is a constant of numbers that all equal `number`.
+bool is_filled_with(const ir::Value* value, double number);
+
+/// The elements of a small constant of integers.
+std::optional<Shape> integers_of(const ir::Value* value);
+
+bool follow_from_inputs(const Dims& dims);
+
+/// Whether `from` broadcasts to `to` without enlarging it, which may become a guard.
+bool broadcasts_to(const Dims& from, const Dims& to);
+
+/// Whether the value is a constant whose shape is [size], perhaps after some 1s.
+bool is_constant_row(const ir::Value* value, Dim size);
+
+/// Of a Transpose whose output has a known rank.
+Axes permutation_of(const ir::Node& transpose);
+
+/// The axes that a Reduce operator reduces, in rising order, from its attribute or its constant input.
+std::optional<Axes> reduced_axes(const ir::Node& reduce);
+
+/// Whether each element of the node's one output depends only on the same element of its broadcast inputs.
+bool is_elementwise(const ir::Node& node);
+
+/// Whether the node works on the last axis alone, by its attribute `axis`: a softmax or a normalisation.
+bool works_on_last_axis(const ir::Node& node);
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "passes/patch.h"
+
+namespace ortolan::impl::passes {
+
+struct Rule {
+  /// The type of the nodes at which the rule is tried, in any domain; empty for all nodes.
+  std::string_view type;
+  /// Fills the patch and returns true, or returns false. Every rule makes progress: none undoes another's work.
+  bool (*apply)(Patch& patch, ir::Node& node);
+};
+
+using Rules = std::vector<Rule>;
+
+enum class Sweep : uint8_t {
+  /// Trusts the facts that are there.
+  Plain,
+  /// Infers each node afresh as it is reached, and merges it with an earlier twin.
+  Simplifying,
+};
+
+/// Tries the rules at each node, in order, bodies included. The nodes of a patch are visited in their turn, so rules
+/// build on each other within one sweep. Returns whether any applied.
+bool rewrite(ir::Graph& graph, const Rules& rules, Compilation& compilation, Sweep sweep = Sweep::Plain);
+
+/// Removes the nodes and the captures that no output needs, in bodies too.
+void remove_unused(ir::Graph& graph);
+
+}  // namespace ortolan::impl::passes

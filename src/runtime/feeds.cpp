@@ -1,0 +1,104 @@
+#include "runtime/feeds.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/error.h"
+
+namespace ortolan::impl::runtime {
+namespace {
+
+using Kind = ir::DeclaredType::Kind;
+
+std::span<const ir::DeclaredDim> dims_of(const ir::Port& input) {
+  if (input.type.kind != Kind::Tensor || !input.type.dims) return {};
+  return *input.type.dims;
+}
+
+bool has_type(const Value& value, const ir::DeclaredType& type) {
+  switch (type.kind) {
+    case Kind::Tensor:
+      return value.is_tensor() && (value.type() == type.element || type.element == ElementType::Undefined);
+    case Kind::Optional: return value.is_none() || has_type(value, *type.item);
+    case Kind::Sequence:
+      return value.kind() == ValueKind::Sequence && (type.item->kind != Kind::Tensor || value.type() == type.item->element) &&
+             std::ranges::all_of(value.items(), [&](const Value& item) { return has_type(item, *type.item); });
+    case Kind::Map:
+      return value.kind() == ValueKind::Map && value.keys().type() == type.element && has_type(value.values(), *type.item);
+    default: return true;
+  }
+}
+
+void check_shape(const ir::Port& input, const Shape& shape) {
+  const std::vector<ir::DeclaredDim>& dims = *input.type.dims;
+  if (shape.size() != std::ssize(dims)) {
+    invalid_argument("Input '{}' has shape {}, with {} axes, but the model takes {}, with {}. {}", input.name, shape,
+                     shape.size(), dims, dims.size(),
+                     shape.size() + 1 == std::ssize(dims) ? "If this is one sample, add a batch axis in front."
+                                                          : "Reshape it to match.");
+  }
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (dims[axis].size.value_or(shape[axis]) == shape[axis]) continue;
+    invalid_argument(
+        "Input '{}' has shape {}, but the model takes {}: axis {} is fixed at {}. Resize or pad the input, or export the "
+        "model with that axis dynamic.",
+        input.name, shape, dims, axis, *dims[axis].size);
+  }
+}
+
+}  // namespace
+
+int64_t symbol_count(std::span<const ir::Port> inputs) {
+  int64_t count = 0;
+  for (const ir::Port& input : inputs) {
+    count += std::ranges::count_if(dims_of(input), [](const ir::DeclaredDim& dim) { return !dim.size; });
+  }
+  return count;
+}
+
+std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& symbols) {
+  std::vector<Fact> facts;
+  std::map<std::string, Dim> named;
+  for (const ir::Port& input : inputs) {
+    Dims dims;
+    for (const ir::DeclaredDim& dim : dims_of(input)) {
+      const bool names_it = !dim.size && !dim.name.empty() && !named.contains(dim.name);
+      dims.push_back(dim.size ? *dim.size : symbols.add_input(names_it ? dim.name : format("{}[{}]", input.name, dims.size())));
+      if (!dim.size && !dim.name.empty()) assume_equal(dims.back(), named.try_emplace(dim.name, dims.back()).first->second);
+    }
+    Fact& fact = facts.emplace_back();
+    const ir::DeclaredType& type = input.type;
+    if (type.kind == Kind::Tensor && type.dims && type.element != ElementType::Undefined) fact = {type.element, dims};
+    if (type.kind == Kind::Sequence && type.item->kind == Kind::Tensor) {
+      fact = {type.item->element, {}};
+      fact.kind = ValueKind::Sequence;
+    }
+  }
+  for (Fact& fact : facts) {
+    for (Dim& dim : fact.dims) dim = symbols.resolve(dim);
+  }
+  return facts;
+}
+
+bool stands_for_scalar(const ir::Port& input, const Value& feed) {
+  return input.type.dims && input.type.dims->empty() && feed.is_tensor() && feed.tensor().rank() == 1 && feed.tensor().size() == 1;
+}
+
+void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols) {
+  const std::span<const ir::DeclaredDim> dims = dims_of(input);
+  if (feed == nullptr && !input.default_value && input.type.kind != Kind::Optional) {
+    invalid_argument("Input '{}' is missing. The model needs it; feed a {}.", input.name, input.type);
+  }
+  if (feed != nullptr && !has_type(*feed, input.type)) {
+    const std::string found = feed->is_tensor() ? format("tensor({})", feed->type()) : to_string(Fact(*feed));
+    invalid_argument("Input '{}' has type {}, but the model takes {}. Convert it to that type.", input.name, found, input.type);
+  }
+  if (input.type.kind != Kind::Tensor || !input.type.dims || (feed != nullptr && stands_for_scalar(input, *feed))) return;
+  const Shape& shape = feed != nullptr ? feed->tensor().shape() : input.default_value->shape();
+  check_shape(input, shape);
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (!dims[axis].size) *symbols++ = shape[axis];
+  }
+}
+
+}  // namespace ortolan::impl::runtime

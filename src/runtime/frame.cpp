@@ -1,0 +1,152 @@
+#include "runtime/frame.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "compute/copy.h"
+
+namespace ortolan::impl::runtime {
+namespace {
+
+int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+
+/// Lists the shapes of `values`, and adds their size to `bytes`.
+template <class Values>
+std::string describe(const Values& values, int64_t& bytes) {
+  std::vector<std::string> shapes;
+  for (const Value* value : values) {
+    if (value == nullptr) continue;
+    shapes.push_back(to_string(Fact(*value)));
+    if (value->is_tensor()) bytes += value->tensor().byte_size();
+  }
+  return join(shapes);
+}
+
+}  // namespace
+
+Frame::Frame(const Plan& plan, const Threads& threads, int depth)
+    : Host(threads), plan_(&plan), depth_(depth), registers_(plan.register_count), memory_(plan.buffer_count) {
+  wiring_.reserve(plan.steps.size());
+  for (const Step& step : plan.steps) {
+    Wiring& wiring = wiring_.emplace_back();
+    for (const Slot slot : step.inputs) wiring.inputs.push_back(find(slot));
+    for (const Slot slot : step.outputs) {
+      wiring.outputs.push_back(slot.kind == Slot::Kind::Absent ? nullptr : &registers_[slot.index]);
+    }
+    wiring.bodies.resize(step.bodies.size());
+  }
+}
+
+const Value* Frame::find(Slot slot) const {
+  if (slot.kind == Slot::Kind::Absent) return nullptr;
+  return slot.kind == Slot::Kind::Register ? &registers_[slot.index] : &plan_->constants[slot.index];
+}
+
+void Frame::set_argument(size_t index, const Value& value) {
+  const Slot slot = plan_->arguments[index];
+  if (slot.kind == Slot::Kind::Register) registers_[slot.index] = value;
+}
+
+void Frame::run(const Call& call, std::span<Value> outputs) {
+  call_ = &call;
+  try {
+    run_steps();
+  } catch (...) {
+    clear_registers();
+    throw;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = *find(plan_->outputs[i]);
+  clear_registers();
+}
+
+void Frame::clear_registers() {
+  for (Value& value : registers_) value.reset();
+}
+
+void Frame::run_steps() {
+  for (step_ = 0; step_ < wiring_.size(); ++step_) {
+    const Step& step = plan_->steps[step_];
+    const Wiring& wiring = wiring_[step_];
+    check_cancelled();
+    if (is_profiling()) {
+      run_and_profile(step, wiring);
+    } else {
+      step.operation->run(wiring.inputs, wiring.outputs, *this);
+    }
+    for (const int dead : step.releases) registers_[dead].reset();
+  }
+}
+
+void Frame::run_and_profile(const Step& step, const Wiring& wiring) {
+  multiply_adds_ = 0;
+  const int64_t start = now_ns();
+  step.operation->run(wiring.inputs, wiring.outputs, *this);
+  const int64_t duration = now_ns() - start;
+
+  int64_t bytes = 0;
+  std::string shapes = describe(wiring.inputs, bytes) + " -> ";
+  shapes += describe(wiring.outputs, bytes);
+  const auto is_view = [&](const Value* output) { return output == nullptr || output->tensor().data() == wiring.inputs[0]->tensor().data(); };
+  if (step.operation->traits().views && std::ranges::any_of(wiring.outputs, is_view)) bytes = 0;
+  call_->options.profile->push_back(
+      {step.type, step.name, step.origins, std::move(shapes), start, duration, multiply_adds_, bytes, depth_});
+}
+
+Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
+  const Placement& placement = plan_->steps[step_].placements[output];
+  if (placement.buffer == Placement::kFresh || type == ElementType::String) return Tensor::allocate(type, shape);
+  Memory& memory = memory_[placement.buffer];
+  const auto bytes = static_cast<size_t>(checked_multiply(element_count(shape), element_size(type)));
+  memory.largest_request = std::max(memory.largest_request, bytes);
+  if (memory.buffer.size() < bytes || memory.buffer.data() == nullptr) {
+    check_allocation(bytes);
+    // Room to spare costs no memory until it is touched, and serves the slightly longer inputs that tend to follow.
+    constexpr size_t kMaxSpare = size_t{16} << 20;
+    memory.buffer = Buffer();
+    memory.buffer = Buffer(bytes + std::min(bytes / 2, kMaxSpare));
+  }
+  return {type, shape, memory.buffer.data()};
+}
+
+bool Frame::accepts_view(size_t output, const Tensor& view) const {
+  const Placement::Views views = plan_->steps[step_].placements[output].views;
+  return views == Placement::Views::Any || (views == Placement::Views::Contiguous && view.is_contiguous());
+}
+
+void Frame::run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs) {
+  const Step& step = plan_->steps[step_];
+  const Plan& plan = step.bodies[body];
+  if (inputs.size() + step.captures.size() != plan.arguments.size() || outputs.size() != plan.outputs.size()) {
+    internal_error("a body was called with the wrong number of values");
+  }
+  std::unique_ptr<Frame>& frame = wiring_[step_].bodies[body];
+  if (!frame) frame = std::make_unique<Frame>(plan, threads(), depth_ + 1);
+  for (size_t i = 0; i < inputs.size(); ++i) frame->set_argument(i, inputs[i]);
+  for (size_t i = 0; i < step.captures.size(); ++i) frame->set_argument(inputs.size() + i, *find(step.captures[i]));
+  frame->run(*call_, outputs);
+  for (Value& output : outputs) {
+    const bool is_strided = output.is_tensor() && !output.tensor().is_contiguous();
+    output = is_strided ? compute::clone(output.tensor(), threads()) : compute::owned(std::move(output), threads());
+  }
+}
+
+void Frame::check_cancelled() const {
+  const std::atomic<bool>* cancelled = call_->options.cancelled;
+  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) {
+    fail(ErrorCode::Cancelled, "the call was asked to stop. Clear the run options' terminate flag to run again.");
+  }
+}
+
+void Frame::trim() {
+  constexpr size_t kNotWorthIt = size_t{64} << 10;
+  for (Memory& memory : memory_) {
+    if (memory.buffer.size() > 3 * std::exchange(memory.largest_request, 0) + kNotWorthIt) memory.buffer = Buffer();
+  }
+  for (const Wiring& wiring : wiring_) {
+    for (const auto& body : wiring.bodies) {
+      if (body) body->trim();
+    }
+  }
+}
+
+}  // namespace ortolan::impl::runtime

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/memory.h"
+#include "runtime/plan.h"
+#include "runtime/session.h"
+
+namespace ortolan::impl::runtime {
+
+/// What one call shares with the bodies that it runs.
+struct Call {
+  std::span<const int64_t> symbols;
+  RunOptions options;
+};
+
+/// The registers and buffers on which one call at a time runs a plan. It is kept for later calls, which then allocate
+/// nothing but their outputs.
+class Frame final : private Host {
+ public:
+  Frame(const Plan& plan, const Threads& threads, int depth = 0);
+
+  /// Sets one of the plan's arguments, which is borrowed until `run` ends.
+  void set_argument(size_t index, const Value& value);
+  /// The outputs may be strided, and may share memory with arguments, constants and each other.
+  void run(const Call& call, std::span<Value> outputs);
+
+  /// Gives back the memory of buffers that have been far too large since the last time.
+  void trim();
+
+ private:
+  struct Memory {
+    Buffer buffer;
+    size_t largest_request = 0;
+  };
+
+  /// A step's share of the frame.
+  struct Wiring {
+    std::vector<const Value*> inputs;
+    std::vector<Value*> outputs;
+    std::vector<std::unique_ptr<Frame>> bodies;
+  };
+
+  Tensor allocate(size_t output, ElementType type, const Shape& shape) override;
+  bool accepts_view(size_t output, const Tensor& view) const override;
+  void run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs) override;
+  void check_cancelled() const override;
+  std::span<const int64_t> symbols() const override { return call_->symbols; }
+  bool is_profiling() const override { return call_->options.profile != nullptr; }
+  void count_multiply_adds(int64_t count) override { multiply_adds_ += count; }
+
+  const Value* find(Slot slot) const;
+  void run_steps();
+  void run_and_profile(const Step& step, const Wiring& wiring);
+  void clear_registers();
+
+  const Plan* plan_;
+  int depth_;
+  std::vector<Value> registers_;
+  std::vector<Memory> memory_;
+  std::vector<Wiring> wiring_;
+  const Call* call_ = nullptr;
+  size_t step_ = 0;
+  int64_t multiply_adds_ = 0;
+};
+
+}  // namespace ortolan::impl::runtime

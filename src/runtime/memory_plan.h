@@ -1,0 +1,34 @@
+#pragma once
+
+#include <unordered_map>
+#include <vector>
+
+#include "passes/compilation.h"
+
+namespace ortolan::impl::runtime {
+
+/// Where a node's output lives.
+struct Placement {
+  /// New memory for every call, which the caller will own.
+  static constexpr int kFresh = -1;
+  enum class Views : uint8_t { Never, Contiguous, Any };
+
+  /// One of the frame's buffers, each of which serves one value at a time and grows to fit; or `kFresh`.
+  int buffer = kFresh;
+  /// Which views of its input the value may be instead.
+  Views views = Views::Never;
+  /// The buffer is that of an input which dies here.
+  bool in_place = false;
+};
+
+/// Which values share memory. It is decided once, from lifetimes, and holds for every shape.
+struct MemoryPlan {
+  std::unordered_map<const ir::Value*, Placement> placements;
+  /// For each node, the values that nothing reads after it. Constants and the graph's outputs are not among them.
+  std::unordered_map<const ir::Node*, std::vector<const ir::Value*>> deaths;
+  int buffer_count = 0;
+};
+
+MemoryPlan plan_memory(const ir::Graph& graph, passes::Compilation& compilation);
+
+}  // namespace ortolan::impl::runtime

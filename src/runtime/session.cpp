@@ -1,0 +1,169 @@
+#include "runtime/session.h"
+
+#include <mutex>
+#include <set>
+
+#include "base/scratch.h"
+#include "parallel/thread_pool.h"
+#include "passes/pipeline.h"
+#include "runtime/feeds.h"
+#include "runtime/variant.h"
+
+namespace ortolan::impl::runtime {
+namespace {
+
+void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Graph&, const ir::Node*)> visit) {
+  visit(graph, nullptr);
+  for (const ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
+    visit(graph, node);
+    for (const ir::Body& body : node->bodies) for_each_node(*body.graph, visit);
+  }
+}
+
+void check_operators(const ir::Graph& graph, const ExecutionProvider& provider) {
+  std::set<std::string> missing;
+  for_each_node(graph, [&](const ir::Graph&, const ir::Node* node) {
+    if (node == nullptr || provider.find(*node) != nullptr) return;
+    const ir::Operator& op = node->op;
+    missing.insert(format("{} ({} opset {})", op.type, op.domain.empty() ? "ai.onnx" : op.domain, op.opset));
+  });
+  if (missing.empty()) return;
+  invalid_graph(
+      "The model uses operators that Ortolan does not have: {}. Export it with standard operators of opset 7 to {}; "
+      "docs/operators.md lists all that Ortolan has.",
+      join(missing), kNewestOpset);
+}
+
+void detach_constants(const ir::Model& model) {
+  for (const ir::Port& input : model.inputs) {
+    if (input.default_value) input.default_value->detach();
+  }
+  for_each_node(*model.graph, [](const ir::Graph& graph, const ir::Node* node) {
+    for (const ir::Value* value : node != nullptr ? node->inputs() : graph.outputs()) {
+      if (value != nullptr && value->constant()) value->constant()->detach();
+    }
+    if (node == nullptr) return;
+    for (const ir::Attribute& attribute : node->op.attributes) {
+      if (const auto* tensor = std::get_if<ir::ConstantPtr>(&attribute.value())) (*tensor)->detach();
+    }
+  });
+}
+
+/// Fills in what the model leaves undeclared about an output.
+void complete(ir::DeclaredType& type, const Fact& fact) {
+  using Kind = ir::DeclaredType::Kind;
+  if (!fact.is_tensor() || type.dims || (type.kind != Kind::Unspecified && type.kind != Kind::Tensor)) return;
+  type = {Kind::Tensor, fact.type, std::vector<ir::DeclaredDim>()};
+  for (const Dim dim : fact.dims) {
+    ir::DeclaredDim& declared = type.dims->emplace_back();
+    if (dim.is_constant()) {
+      declared.size = dim.value();
+    } else if (const std::string name = to_string(dim); dim.follows_from_inputs() && name.find('[') == std::string::npos) {
+      declared.name = name;
+    }
+  }
+}
+
+}  // namespace
+
+/// The first plan is compiled at load, for the likeliest calls. A call that it does not suit gets another, up to a
+/// limit; after that, one plan that assumes nothing serves all the rest. Plans share their packed weights.
+class Session::State {
+ public:
+  State(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider)
+      : threads_(options.threads), source_{std::move(model), options, &provider, &threads_} {
+    check_operators(*source_.model.graph, provider);
+    symbol_count_ = symbol_count(source_.model.inputs);
+    if (options.optimize) fold_constants();
+    const Variant& first = add_variant(usual_purpose());
+    detach_constants(source_.model);
+    for (size_t i = 0; i < source_.model.outputs.size(); ++i) complete(source_.model.outputs[i].type, first.output_facts()[i]);
+  }
+
+  const ir::Model& model() const { return source_.model; }
+
+  std::string explain() const { return Variant::explain(source_, usual_purpose()); }
+
+  void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
+           const RunOptions& options) {
+    const Scratch<int64_t> symbols(symbol_count_);
+    int64_t* next_symbol = symbols.data();
+    for (size_t i = 0; i < feeds.size(); ++i) check_feed(model().inputs[i], feeds[i], next_symbol);
+    const Variant* variant = find_variant(feeds, wanted, symbols.span());
+    if (variant == nullptr) variant = &compile_for(feeds, wanted, symbols.span());
+    variant->run(feeds, wanted, results, {symbols.span(), options});
+  }
+
+ private:
+  static constexpr int kMaxVariants = 8;
+
+  void fold_constants() {
+    SymbolTable no_symbols;
+    passes::Compilation compilation(*source_.provider, threads_, no_symbols);
+    passes::fold_constants(*source_.model.graph, compilation);
+    source_.model.graph = source_.model.graph->clone();  // The copy lacks the constants that folding used up.
+  }
+
+  Purpose usual_purpose() const {
+    Purpose purpose{.computes_output = std::vector(model().outputs.size(), true), .may_assume = source_.options.optimize};
+    for (const ir::Port& input : model().inputs) purpose.takes_input.push_back(!input.default_value);
+    return purpose;
+  }
+
+  const Variant& add_variant(Purpose purpose) {
+    const int index = variant_count_.load(std::memory_order_relaxed);
+    variants_[index] = std::make_unique<Variant>(source_, std::move(purpose));
+    variant_count_.store(index + 1, std::memory_order_release);
+    return *variants_[index];
+  }
+
+  const Variant* find_variant(std::span<const Value* const> feeds, std::span<const int> wanted,
+                              std::span<const int64_t> symbols) const {
+    const int count = variant_count_.load(std::memory_order_acquire);
+    for (int i = 0; i < count; ++i) {
+      if (i + 1 == kMaxVariants || variants_[i]->suits(feeds, wanted, symbols)) return variants_[i].get();
+    }
+    return nullptr;
+  }
+
+  const Variant& compile_for(std::span<const Value* const> feeds, std::span<const int> wanted,
+                             std::span<const int64_t> symbols) {
+    const std::scoped_lock lock(compiling_);
+    if (const Variant* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
+    const bool serves_all = variant_count_ + 1 == kMaxVariants;
+    Purpose purpose = usual_purpose();
+    purpose.may_assume &= !serves_all;
+    purpose.witness.emplace(symbols.begin(), symbols.end());
+    purpose.computes_output.assign(model().outputs.size(), serves_all);
+    for (const int output : wanted) purpose.computes_output[output] = true;
+    for (size_t i = 0; i < feeds.size(); ++i) {
+      if (serves_all || feeds[i] != nullptr) purpose.takes_input[i] = true;
+    }
+    return add_variant(std::move(purpose));
+  }
+
+  PoolThreads threads_;
+  Source source_;
+  int64_t symbol_count_ = 0;
+  std::array<std::unique_ptr<Variant>, kMaxVariants> variants_;
+  std::atomic<int> variant_count_{0};
+  std::mutex compiling_;
+};
+
+Session::Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider)
+    : state_(std::make_unique<State>(std::move(model), options, provider)) {}
+
+Session::~Session() = default;
+
+const std::vector<ir::Port>& Session::inputs() const { return state_->model().inputs; }
+const std::vector<ir::Port>& Session::outputs() const { return state_->model().outputs; }
+const ir::Metadata& Session::metadata() const { return state_->model().metadata; }
+const std::vector<std::string>& Session::warnings() const { return state_->model().warnings; }
+std::string Session::explain() const { return state_->explain(); }
+
+void Session::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
+                  const RunOptions& options) const {
+  state_->run(feeds, wanted, results, options);
+}
+
+}  // namespace ortolan::impl::runtime

@@ -1,0 +1,132 @@
+#include "runtime/variant.h"
+
+#include <algorithm>
+
+#include "base/scratch.h"
+#include "compute/copy.h"
+#include "passes/infer.h"
+#include "passes/pipeline.h"
+#include "runtime/explain.h"
+#include "runtime/feeds.h"
+
+namespace ortolan::impl::runtime {
+namespace {
+
+constexpr int kCallsBetweenTrims = 8;
+constexpr size_t kScratchKept = size_t{8} << 20;
+
+std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
+  const ir::Model& model = source.model;
+  std::unique_ptr<ir::Graph> graph = model.graph->clone();
+  std::vector<ir::Value*> outputs;
+  for (size_t i = 0; i < model.outputs.size(); ++i) {
+    if (purpose.computes_output[i]) outputs.push_back(graph->outputs()[i]);
+  }
+  graph->set_outputs(std::move(outputs));
+
+  if (purpose.may_assume) compilation.symbols().allow_assumptions(purpose.witness);
+  const std::vector<Fact> facts = declare_inputs(model.inputs, compilation.symbols());
+  for (size_t i = 0; i < facts.size(); ++i) {
+    ir::Value& input = *graph->inputs()[i];
+    input.fact = facts[i];
+    if (!purpose.takes_input[i]) graph->replace_uses(input, *graph->add_constant(input.name, model.inputs[i].default_value));
+  }
+
+  compilation.skip_padding = source.options.skip_padding;
+  if (source.options.optimize) {
+    passes::optimize(*graph, compilation);
+  } else {
+    passes::infer(*graph, compilation);
+  }
+  return graph;
+}
+
+}  // namespace
+
+struct Variant::Workspace {
+  Workspace(const Plan& plan, const Threads& threads) : frame(plan, threads), outputs(plan.outputs.size()) {}
+
+  Frame frame;
+  std::vector<Value> outputs;
+  int calls = 0;
+};
+
+Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purpose_(std::move(purpose)) {
+  passes::Compilation compilation(*source.provider, *source.threads, symbols_);
+  const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
+  plan_ = make_plan(*graph, compilation);
+  for (const ir::Value* output : graph->outputs()) output_facts_.emplace_back(output->fact).value = nullptr;
+  int position = 0;
+  for (const bool computed : purpose_.computes_output) output_positions_.push_back(computed ? position++ : -1);
+  for (size_t i = 0; i < source.model.inputs.size(); ++i) {
+    const ir::ConstantPtr& fallback = source.model.inputs[i].default_value;
+    defaults_.push_back(fallback && purpose_.takes_input[i] ? fallback->keep() : Value());
+  }
+}
+
+Variant::~Variant() {
+  for (const std::atomic<Workspace*>& idle : idle_) delete idle.load();
+}
+
+std::string Variant::explain(const Source& source, const Purpose& purpose) {
+  SymbolTable symbols;
+  std::vector<std::string> refusals;
+  passes::Compilation compilation(*source.provider, *source.threads, symbols);
+  compilation.refusals = &refusals;
+  return runtime::explain(*compile(source, purpose, compilation), compilation);
+}
+
+bool Variant::suits(std::span<const Value* const> feeds, std::span<const int> wanted,
+                    std::span<const int64_t> symbols) const {
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    if (feeds[i] != nullptr && !purpose_.takes_input[i]) return false;
+  }
+  const Scratch<bool> is_wanted(std::ssize(plan_.outputs));
+  std::ranges::fill(is_wanted, false);
+  for (const int output : wanted) {
+    if (output_positions_[output] < 0) return false;
+    is_wanted[output_positions_[output]] = true;
+  }
+  return std::ranges::find(is_wanted, false) == is_wanted.end() && symbols_.guards_hold(symbols);
+}
+
+std::unique_ptr<Variant::Workspace> Variant::borrow_workspace() const {
+  for (std::atomic<Workspace*>& idle : idle_) {
+    if (idle.load(std::memory_order_relaxed) == nullptr) continue;
+    if (Workspace* workspace = idle.exchange(nullptr, std::memory_order_acquire)) return std::unique_ptr<Workspace>(workspace);
+  }
+  return std::make_unique<Workspace>(plan_, *source_->threads);
+}
+
+void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
+  if (++workspace->calls == kCallsBetweenTrims) {
+    workspace->calls = 0;
+    workspace->frame.trim();
+    trim_scratch(kScratchKept);
+  }
+  // Each exchange parks what is in hand and picks up what was there, until that is nothing.
+  for (std::atomic<Workspace*>& idle : idle_) {
+    workspace.reset(idle.exchange(workspace.release(), std::memory_order_acq_rel));
+    if (!workspace) return;
+  }
+}
+
+void Variant::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
+                  const Call& call) const {
+  // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
+  std::unique_ptr<Workspace> workspace = borrow_workspace();
+  for (size_t i = 0; i < feeds.size(); ++i) {
+    if (feeds[i] != nullptr && stands_for_scalar(source_->model.inputs[i], *feeds[i])) {
+      workspace->frame.set_argument(i, feeds[i]->tensor().reshaped({}));
+    } else {
+      workspace->frame.set_argument(i, feeds[i] != nullptr ? *feeds[i] : defaults_[i]);
+    }
+  }
+  workspace->frame.run(call, workspace->outputs);
+  for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];
+  for (Value& output : workspace->outputs) output.reset();
+  for (Value& result : results) result = compute::unshared(std::move(result), *source_->threads);
+  return_workspace(std::move(workspace));
+}
+
+}  // namespace ortolan::impl::runtime

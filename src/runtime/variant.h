@@ -1,0 +1,70 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "runtime/frame.h"
+
+namespace ortolan::impl::runtime {
+
+/// What every plan of a session is compiled from.
+struct Source {
+  ir::Model model;
+  SessionOptions options;
+  const ExecutionProvider* provider;
+  const Threads* threads;
+};
+
+/// The calls that a plan is made for.
+struct Purpose {
+  /// For each of the model's outputs.
+  std::vector<bool> computes_output;
+  /// For each input: whether calls give it. An input with a default value is otherwise a constant.
+  std::vector<bool> takes_input;
+  bool may_assume = true;
+  /// The input sizes of a call that all guards must admit.
+  std::optional<std::vector<int64_t>> witness;
+};
+
+/// A model compiled for one purpose: a plan, its guards, and frames for the calls that run it.
+class Variant {
+ public:
+  Variant(const Source& source, Purpose purpose);
+  ~Variant();
+
+  /// The text of the plan that the constructor would make.
+  static std::string explain(const Source& source, const Purpose& purpose);
+
+  /// What inference found for each output that is computed.
+  const std::vector<Fact>& output_facts() const { return output_facts_; }
+
+  /// Whether the plan gives the right answer for this call, and no output that the call does not want.
+  bool suits(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<const int64_t> symbols) const;
+
+  void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
+           const Call& call) const;
+
+ private:
+  struct Workspace;
+  static constexpr int kIdleWorkspaces = 64;
+
+  std::unique_ptr<Workspace> borrow_workspace() const;
+  void return_workspace(std::unique_ptr<Workspace> workspace) const;
+
+  const Source* source_;
+  Purpose purpose_;
+  SymbolTable symbols_;
+  Plan plan_;
+  std::vector<Fact> output_facts_;
+  /// For each of the model's outputs, its position among the plan's.
+  std::vector<int> output_positions_;
+  /// For each input, the value that stands in when a call gives none.
+  std::vector<Value> defaults_;
+  mutable std::array<std::atomic<Workspace*>, kIdleWorkspaces> idle_{};
+};
+
+}  // namespace ortolan::impl::runtime
