@@ -19,16 +19,20 @@ enum class Opcode : uint8_t {
   Min,
   Max,
   PRelu,
+  Pow,
   // Of one.
   Neg,
   Abs,
+  Sign,
   Sqrt,
   Reciprocal,
   Floor,
   Ceil,
   Round,
   Exp,
+  Expm1,
   Log,
+  Log1p,
   Sin,
   Cos,
   Tanh,
@@ -36,6 +40,7 @@ enum class Opcode : uint8_t {
   Relu,
   Sigmoid,
   Softplus,
+  Softsign,
   Gelu,
   GeluTanh,
   HardSwish,
@@ -43,9 +48,13 @@ enum class Opcode : uint8_t {
   // Of one, and `alpha` and `beta`.
   Swish,
   LeakyRelu,
+  ThresholdedRelu,
   Elu,
+  Celu,
+  Selu,  ///< `beta` is ONNX's gamma.
   HardSigmoid,
   Clip,  ///< To alpha..beta.
+  PowAlpha,  ///< To the power alpha, with the same bits as `Pow`.
 };
 
 constexpr bool is_binary(Opcode opcode) { return opcode < Opcode::Neg; }
@@ -87,5 +96,8 @@ void run(const Program& program, std::span<const Operand> operands, int64_t rows
 
 /// Runs the program over whole tensors, with any strides, which broadcast to the contiguous `result`.
 void run(const Program& program, std::span<const Tensor* const> operands, const Tensor& result, const Threads& threads);
+
+/// The same for a program of one instruction, which needs no heap.
+void run(const Instruction& instruction, std::span<const Tensor* const> operands, const Tensor& result, const Threads& threads);
 
 }  // namespace ortolan::impl::compute

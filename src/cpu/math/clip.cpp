@@ -1,0 +1,72 @@
+#include <array>
+#include <limits>
+
+#include "cpu/math/elementwise.h"
+#include "ir/graph.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+constexpr int kFirstOpsetWithInputs = 11;
+
+class Clip final : public ProgramSource {
+ public:
+  explicit Clip(NodeInfo& node) : ProgramSource({.strided = {0}, .overwrites = {0}, .computes_in_float32 = true}) {
+    if (node.opset() >= kFirstOpsetWithInputs) return;
+    low_ = node.number("min", std::numeric_limits<float>::lowest());
+    high_ = node.number("max", std::numeric_limits<float>::max());
+  }
+
+  void infer(Inference& op) const override {
+    if (op.has_input(1)) op.expect_one_element(1);
+    if (op.has_input(2)) op.expect_one_element(2);
+    op.set_output(0, op.input(0).type, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& x = op.input(0);
+    dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
+      constexpr bool kIsFloat = std::is_floating_point_v<T>;
+      const T low = bound(op, 1, kIsFloat ? static_cast<T>(low_) : std::numeric_limits<T>::lowest());
+      const T high = bound(op, 2, kIsFloat ? static_cast<T>(high_) : std::numeric_limits<T>::max());
+      if constexpr (std::is_same_v<T, float>) {
+        run(instruction(low, high), std::array{&x}, op.output(), op.threads());
+      } else {
+        compute::map_each<T, T>({&x}, op.output(), op.threads(), 1, [low, high](T value) {
+          const T raised = value < low ? low : value;
+          return raised > high ? high : raised;
+        });
+      }
+    });
+  }
+
+  std::optional<compute::Program> program(const ir::Node& node) const override {
+    const std::optional<double> low = node.input(1) != nullptr ? constant_number(node, 1) : low_;
+    const std::optional<double> high = node.input(2) != nullptr ? constant_number(node, 2) : high_;
+    if (!low || !high) return std::nullopt;
+    return compute::Program{1, {instruction(static_cast<float>(*low), static_cast<float>(*high))}};
+  }
+
+ private:
+  template <class T>
+  static T bound(const Execution& op, size_t input, T fallback) {
+    return op.has_input(input) ? *op.input(input).data<T>() : fallback;
+  }
+
+  static compute::Instruction instruction(float low, float high) {
+    return {.opcode = compute::Opcode::Clip, .alpha = low, .beta = high};
+  }
+
+  // For floats, where an input does not give the bound.
+  float low_ = -std::numeric_limits<float>::infinity();
+  float high_ = std::numeric_limits<float>::infinity();
+};
+
+}  // namespace
+
+void add_clip_operators(Registry& registry) {
+  registry.add("Clip", opsets(1, kFirstOpsetWithInputs - 1), {kFloats}, make<Clip>);
+  registry.add("Clip", since(kFirstOpsetWithInputs), {kNumbers, optional(like(0)), optional(like(0))}, make<Clip>);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,42 @@
+#include <array>
+
+#include "cpu/math/elementwise.h"
+#include "cpu/math/symbolic_elements.h"
+#include "cpu/support/program_attributes.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+/// Runs a program over its broadcast inputs.
+class FusedElementwise final : public ProgramSource {
+ public:
+  explicit FusedElementwise(NodeInfo& node)
+      : ProgramSource({.strided = InputSet::all(), .overwrites = InputSet::all()}), program_(read_program(node)) {
+    if (static_cast<size_t>(program_.operand_count) != node.input_count() ||
+        program_.operand_count > compute::Program::kMaxOperands ||
+        program_.instructions.size() > compute::Program::kMaxInstructions) {
+      internal_error("the program of a fused elementwise node is too large, or does not suit its inputs");
+    }
+  }
+
+  void infer(Inference& op) const override { op.set_output(0, ElementType::Float32, broadcast_inputs(op)); }
+
+  void execute(Execution& op) const override {
+    std::array<const Tensor*, compute::Program::kMaxOperands> operands{};
+    for (size_t i = 0; i < op.input_count(); ++i) operands[i] = &op.input(i);
+    run(program_, std::span(operands).first(op.input_count()), op.output(), op.threads());
+  }
+
+  std::optional<compute::Program> program(const ir::Node& /*node*/) const override { return program_; }
+
+ private:
+  compute::Program program_;
+};
+
+}  // namespace
+
+void add_fused_elementwise_operators(Registry& registry) {
+  registry.add(kFusedDomain, "Elementwise", since(1), {kFloat32, repeated(kFloat32)}, make<FusedElementwise>);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <span>
+
+#include "base/function_ref.h"
+#include "provider/inference.h"
+
+namespace ortolan::impl::cpu {
+
+/// The shape that all inputs broadcast to.
+Dims broadcast_inputs(const Inference& op);
+
+/// While compiling, tells the elements of a small output that is made from shapes. `rule` is given one element of each
+/// broadcast input, and may answer `Dim::unknown()`.
+void carry_elements(Inference& op, ElementType type, const Dims& dims, FunctionRef<Dim(std::span<const Dim>)> rule);
+
+}  // namespace ortolan::impl::cpu
