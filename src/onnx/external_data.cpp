@@ -37,6 +37,17 @@ bool lies_in(const Path& path, const Path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
+/// Where the model is a link, its data may be a link to the same place. Hugging Face's cache links each file to
+/// CACHE/REPOSITORY/blobs, and from there links large ones on to CACHE/blobs.
+bool lies_with_linked_model(const Path& path, const Path& model, const Path& folder) {
+  std::error_code not_a_link;
+  const Path target = std::filesystem::read_symlink(model, not_a_link);
+  if (not_a_link) return false;
+  const Path store = without_links((folder / target).parent_path());
+  const Path shared_store = store.parent_path().parent_path() / "blobs";
+  return lies_in(path, store) || (store.filename() == "blobs" && lies_in(path, shared_store));
+}
+
 [[noreturn]] void fail_outside(std::string_view location) {
   invalid_graph(
       "its external data '{}' is outside the model's folder, where a model may not read. Put the file beside the "
@@ -52,8 +63,7 @@ Path resolve(const Path& model, std::string_view location) {
   if (relative.has_root_path() || *relative.begin() == "..") fail_outside(location);
   const Path folder = without_links(model.has_parent_path() ? model.parent_path() : ".");
   Path real = without_links(folder / relative);
-  // In a download cache such as Hugging Face's, the model and its data are both links into one folder of blobs.
-  if (!lies_in(real, folder) && !lies_in(real, without_links(model).parent_path())) fail_outside(location);
+  if (!lies_in(real, folder) && !lies_with_linked_model(real, model, folder)) fail_outside(location);
   return real;
 }
 

@@ -125,6 +125,18 @@ void define_outputs(const std::vector<NodeProto>& nodes, const Place& place, con
   }
 }
 
+/// A Loop gives its body the iteration and the condition as scalars, but older exporters declare them with shape [1].
+void unsqueeze_loop_counters(const std::vector<ir::Port>& inputs, ir::Graph& body) {
+  constexpr int kLastOpsetWithAxesAttribute = 12;
+  for (size_t i = 0; i < 2 && i < inputs.size(); ++i) {
+    if (!inputs[i].type.dims || inputs[i].type.dims->size() != 1) continue;
+    ir::Value* vector = body.add_value(inputs[i].name);
+    body.replace_uses(*body.inputs()[i], *vector);
+    body.add_node({"Unsqueeze", {{"axes", std::vector<int64_t>{0}}}, "", kLastOpsetWithAxesAttribute},
+                  {body.inputs()[i]}, {vector}, body.first_node());
+  }
+}
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const ModelProto& model) : model_(&model) {
@@ -222,7 +234,8 @@ class GraphBuilder {
       if (!argument || !argument->attribute->graph) continue;
       bodies.push_back({std::string(attribute.name), std::make_unique<ir::Graph>()});
       Frame frame(*bodies.back().graph, place.scope->frame(), captures);
-      fill(*argument->attribute->graph, frame, argument->place);
+      const std::vector<ir::Port> inputs = fill(*argument->attribute->graph, frame, argument->place);
+      if (node.type == "Loop" && node.domain == kOnnxDomain) unsqueeze_loop_counters(inputs, frame.graph());
     }
     for (const ir::Body& body : bodies) captures.complete(*body.graph);
     return bodies;

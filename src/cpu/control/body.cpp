@@ -46,14 +46,6 @@ Fact common_fact(const Fact& a, const Fact& b) {
   return common;
 }
 
-Fact outside_body(const Fact& fact) {
-  Fact outside = common_fact(fact, fact);
-  for (Dim& dim : outside.dims) {
-    if (!dim.follows_from_inputs()) dim = Dim::unknown();
-  }
-  return outside;
-}
-
 void describe_output(Inference& op, size_t index, const Fact& fact) {
   if (fact.is_tensor()) {
     op.set_output(index, fact.type, fact.dims);

@@ -39,9 +39,6 @@ class BodyValues {
 /// The kind, type and shape that two values are known to have in common.
 Fact common_fact(const Fact& a, const Fact& b);
 
-/// What a fact about a body's output tells outside the body, where sizes that the body finds mean nothing.
-Fact outside_body(const Fact& fact);
-
 /// Does nothing if the fact is unknown.
 void describe_output(Inference& op, size_t index, const Fact& fact);
 

@@ -19,7 +19,7 @@ class If final : public Kernel {
     const std::vector<Fact> if_false = op.infer_body(else_.index, {});
     for (size_t i = 0; i < op.output_count(); ++i) {
       const Fact& taken = condition.is(0) ? if_false[i] : if_true[i];
-      describe_output(op, i, condition.is_constant() ? outside_body(taken) : common_fact(if_true[i], if_false[i]));
+      describe_output(op, i, condition.is_constant() ? taken : common_fact(if_true[i], if_false[i]));
     }
   }
 

@@ -47,11 +47,6 @@ bool read_condition(const Value& value) {
   return *value.tensor().data<bool>();
 }
 
-bool is_known_true(const Fact& condition) {
-  const std::optional<Integers> elements = Integers::of(condition);
-  return elements && condition.type == ElementType::Bool && elements->size() == 1 && (*elements)[0].is(1);
-}
-
 /// The node's inputs are (trip count, condition, states...), and its outputs (states..., scan outputs...).
 /// The body's inputs are (iteration, condition, states...), and its outputs (condition, states..., slices...).
 class Loop final : public Kernel {
@@ -73,11 +68,10 @@ class Loop final : public Kernel {
     for (size_t i = 0; i < states_; ++i) describe_output(op, i, inputs[2 + i]);
     if (op.output_count() <= states_) return;
 
-    const bool starts =
-        (!op.has_input(1) || is_known_true(op.input(1))) && (!op.has_input(0) || assume_at_most(1, trips));
-    const Dim count = starts && (counts_only_ || is_known_true(outputs[0])) ? trips : Dim::unknown();
+    const bool starts = (!op.has_input(1) || op.integer(1).is(1)) && (!op.has_input(0) || assume_at_most(1, trips));
+    const Dim count = starts && counts_only_ ? trips : Dim::unknown();
     for (size_t i = states_; i < op.output_count(); ++i) {
-      const Fact slice = starts ? outside_body(outputs[1 + i]) : slice_if_any(outside_body(outputs[1 + i]), i);
+      const Fact slice = starts ? outputs[1 + i] : slice_if_any(outputs[1 + i], i);
       if (slice.is_tensor()) op.set_output(i, slice.type, Dims{count} + slice.dims);
     }
   }

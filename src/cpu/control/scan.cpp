@@ -100,7 +100,7 @@ class Scan final : public ScanKernel {
     const std::vector<Fact> outputs = infer_loop_body(op, body_.index, inputs, {0, 0, states_});
     for (size_t i = 0; i < states_; ++i) describe_output(op, i, inputs[i]);
     for (size_t i = states_; i < op.output_count() && assume_at_most(1, *length); ++i) {
-      Fact stacked = outside_body(outputs[i]);
+      Fact stacked = outputs[i];
       if (!stacked.is_tensor()) continue;
       stacked.dims.insert(output_axis(i, stacked.rank() + 1), *length);
       describe_output(op, i, stacked);

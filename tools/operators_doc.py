@@ -1,0 +1,83 @@
+"""Writes docs/operators.md from the registry of the Ortolan that Python imports."""
+
+from pathlib import Path
+from typing import Any
+
+from ortolan import _native
+
+DOCUMENT = Path(__file__).resolve().parents[1] / "docs/operators.md"
+DOMAINS = {
+    "": "ai.onnx",
+    "ai.onnx.ml": "ai.onnx.ml",
+    "ai.onnx.preview": "ai.onnx.preview",
+    "com.microsoft": "com.microsoft",
+}
+OPEN_RANGE = 2**31 - 1
+
+# Larger groups come before their parts.
+FLOATS = ["float16", "bfloat16", "float", "double"]
+SIGNED = ["int8", "int16", "int32", "int64"]
+UNSIGNED = ["uint8", "uint16", "uint32", "uint64"]
+GROUPS = {
+    "numbers": FLOATS + SIGNED + UNSIGNED,
+    "floats": FLOATS,
+    "integers": SIGNED + UNSIGNED,
+    "signed": SIGNED,
+    "unsigned": UNSIGNED,
+    "complex": ["complex64", "complex128"],
+    "float8s": ["float8e4m3fn", "float8e4m3fnuz", "float8e5m2", "float8e5m2fnuz"],
+    "tiny floats": ["float4e2m1", "float6e2m3", "float6e3m2"],
+    "tiny integers": ["int2", "uint2", "int4", "uint4"],
+}
+ALL_TYPES = {"bool", "string", "float8e8m0"}.union(*GROUPS.values())
+
+INTRODUCTION = """\
+# Operators
+
+`python tools/operators_doc.py` writes this file from the kernel registry.
+
+Each row gives the element types that an operator takes at each input, in order. An input in [brackets] may be left out,
+one followed by ... may be repeated, and "as 0" has the element type of input 0. Constant, in all its forms, and a
+model's local functions need no kernel: the loader resolves them.
+"""
+
+
+def describe_types(types: set[str]) -> str:
+    if types == ALL_TYPES:
+        return "all"
+    words = []
+    for group, members in GROUPS.items():
+        if types.issuperset(members):
+            words.append(group)
+            types = types.difference(members)
+    return ", ".join(words + sorted(types))
+
+
+def describe_input(parameter: Any) -> str:
+    types = describe_types(set(parameter["types"])) if parameter["like"] is None else f"as {parameter['like']}"
+    kinds = {"tensor": types, "sequence": f"sequence of {types}", "map": f"map to {types}", "any": "any value"}
+    form = {"required": "{}", "optional": r"\[{}\]", "repeated": "{} ..."}[parameter["presence"]]
+    return form.format(kinds[parameter["kind"]])
+
+
+def describe_opsets(first: int, last: int) -> str:
+    if last == OPEN_RANGE:
+        return f"{first}+"
+    return str(first) if first == last else f"{first}-{last}"
+
+
+def render() -> str:
+    lines = [INTRODUCTION, "| group | element types |", "| --- | --- |"]
+    lines += [f"| {group} | {', '.join(members)} |" for group, members in GROUPS.items()]
+    lines.append("| all | the above, bool, string, float8e8m0 |")
+    for domain, title in DOMAINS.items():
+        lines += ["", f"## {title}", "", "| operator | opsets | inputs |", "| --- | --- | --- |"]
+        for row in _native.operators():
+            if row["domain"] == domain:
+                inputs = "; ".join(map(describe_input, row["inputs"])) or "none"
+                lines.append(f"| {row['name']} | {describe_opsets(row['first_opset'], row['last_opset'])} | {inputs} |")
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    DOCUMENT.write_text(render(), encoding="utf-8")
