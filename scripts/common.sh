@@ -47,12 +47,25 @@ install_build_packages() {
     libhwy-dev libprotozero-dev libfmt-dev libre2-dev "$@"
 }
 
+# Ortolan runs on Python 3.10, but the packages that the example and the tests use need 3.11.
+find_python() {
+  local python
+  for python in ${PYTHON:-python3 python3.13 python3.12 python3.11}; do
+    if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$python"
+      return
+    fi
+  done
+  install_packages python3.11-dev python3.11-venv >&2
+  command -v python3.11 || fail "the example and the tests need Python 3.11 or later. Set PYTHON to one."
+}
+
 # Fills .venv with a dependency group of pyproject.toml, and lets it import the package from the build folder.
 use_python_group() {
   local stamp=$venv/installed-$1
   if ! cmp -s "$root/pyproject.toml" "$stamp"; then
     step "Installing the Python packages of group '$1' in .venv"
-    [ -x "$venv/bin/pip" ] || "${PYTHON:-python3}" -m venv "$venv"
+    [ -x "$venv/bin/pip" ] || "$(find_python)" -m venv "$venv"
     "$venv/bin/pip" install -q 'pip>=25.1'
     "$venv/bin/pip" install -q --group "$root/pyproject.toml:$1"
     echo "$build/python" >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/ortolan.pth"

@@ -1,0 +1,84 @@
+#include <array>
+#include <string>
+
+#include "api/helpers.h"
+
+namespace ortolan::testing {
+namespace {
+
+using enum ErrorCode;
+using Floats = std::vector<float>;
+
+// Protobuf fields, for numbers and lengths below 128.
+std::string field(int number, int value) { return {static_cast<char>(number << 3), static_cast<char>(value)}; }
+std::string field(int number, const std::string& bytes) {
+  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
+}
+
+std::string vector_port(const std::string& name, ElementType type, const std::string& size) {
+  const std::string tensor = field(1, static_cast<int>(type)) + field(2, field(1, field(2, size)));
+  return field(1, name) + field(2, field(1, tensor));
+}
+
+/// y = Gather(data, at)
+Session gather_session() {
+  const std::string node = field(1, "data") + field(1, "at") + field(2, "y") + field(3, "pick") + field(4, "Gather");
+  const std::string graph =
+      field(1, node) + field(2, "tiny") + field(11, vector_port("data", ElementType::Float32, "n")) +
+      field(11, vector_port("at", ElementType::Int64, "k")) + field(12, vector_port("y", ElementType::Float32, "k"));
+  return Session::from_bytes(field(1, 10) + field(7, graph) + field(8, field(2, 21)), {.threads = 1});
+}
+
+constexpr std::array<float, 3> kData{10, 20, 30};
+constexpr std::array<int64_t, 2> kAt{2, 0};
+Value data() { return Value::view(kData.data(), {3}); }
+Value at() { return Value::view(kAt.data(), {2}); }
+
+TEST(ApiSession, DescribesTheModel) {
+  const Session session = gather_session();
+  const Port& input = session.inputs()[session.input_position("at")];
+  EXPECT_EQ(input.type.name, "tensor(int64)");
+  EXPECT_EQ(input.type.shape->at(0).name, "k");
+  EXPECT_EQ(session.metadata().graph_name, "tiny");
+  EXPECT_TRUE(session.warnings().empty());
+  EXPECT_NE(session.explain().find("Gather"), std::string::npos);
+}
+
+TEST(ApiSession, RunsByNameAndByPosition) {
+  const Session session = gather_session();
+  EXPECT_EQ(elements_of<float>(session.run({{"at", at()}, {"data", data()}})[0]), (Floats{30, 10}));
+  EXPECT_EQ(session.run({{"at", at()}, {"data", data()}}, {"y", "y"}).size(), 2U);
+
+  std::array<Value, 1> results;
+  session.run_by_position({Value::view(kData.data() + 2, {3}, {-1}), at()}, {0}, results);
+  EXPECT_EQ(elements_of<float>(results[0]), (Floats{10, 30}));
+}
+
+TEST(ApiSession, ProfilesAndCancels) {
+  const Session session = gather_session();
+  std::atomic<bool> cancelled = false;
+  std::vector<ProfileEvent> events;
+  const auto run = [&] {
+    session.run({{"at", at()}, {"data", data()}}, {}, {.cancelled = &cancelled, .profile = &events});
+  };
+  run();
+  ASSERT_EQ(events.size(), 1U);
+  EXPECT_EQ(events[0].nodes, std::vector<std::string>{"pick"});
+  cancelled = true;
+  EXPECT_TRUE(fails(Cancelled, "", run));
+}
+
+TEST(ApiSession, MisuseIsAnError) {
+  const Session session = gather_session();
+  std::array<Value, 1> results;
+  EXPECT_TRUE(fails(NoSuchFile, "absent.onnx", [] { Session::from_file("absent.onnx"); }));
+  EXPECT_TRUE(fails(InvalidArgument, "'data', 'at'", [&] { session.run({{"date", data()}}); }));
+  EXPECT_TRUE(fails(InvalidArgument, "twice", [&] { session.run({{"at", at()}, {"at", at()}}); }));
+  EXPECT_TRUE(fails(InvalidArgument, "'at' has type", [&] { session.run({{"at", data()}, {"data", data()}}); }));
+  EXPECT_TRUE(fails(InvalidArgument, "1 feeds", [&] { session.run_by_position({data()}, {0}, results); }));
+  EXPECT_TRUE(fails(InvalidArgument, "output 1", [&] { session.run_by_position({data(), at()}, {1}, results); }));
+  EXPECT_TRUE(fails(InvalidArgument, "room for 1", [&] { session.run_by_position({data(), at()}, {0, 0}, results); }));
+}
+
+}  // namespace
+}  // namespace ortolan::testing

@@ -1,0 +1,235 @@
+"""`InferenceSession` and its options."""
+
+import copy
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import types
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+import ortolan
+from ortolan.capi import onnxruntime_pybind11_state
+
+MODEL = onnx.parser.parse_model("""
+    <ir_version: 10, opset_import: ["": 21], producer_name: "tests", model_version: 3, metadata_props: ["alphabet": "aż"]>
+    lookup (float[rows, ?, 2] data, int64[count] indices, int64[1] flat) => (float[count, ?, 2] picked, float[size] line)
+        <int64[1] flat = {-1}>
+    {
+        picked = Gather(data, indices)
+        line = Reshape(picked, flat)
+    }
+""")
+ENDLESS = onnx.parser.parse_model("""
+    <ir_version: 10, opset_import: ["": 21]>
+    endless (bool go, float[1] x) => (float[1] y) {
+        y = Loop("", go, x) <body = body (int64 i, bool on, float[1] a) => (bool still, float[1] b) {
+            still = Identity(on)
+            b = Identity(a)
+        }>
+    }
+""")
+DATA = np.arange(6, dtype="f4").reshape(3, 1, 2)
+FEEDS = {"data": DATA, "indices": np.array([2])}
+
+
+@pytest.fixture(scope="module")
+def session():
+    return ortolan.InferenceSession(MODEL)
+
+
+def options_with(**settings):
+    options = ortolan.SessionOptions()
+    for name, value in settings.items():
+        setattr(options, name, value)
+    return options
+
+
+@pytest.mark.parametrize("form", [str, Path])
+def test_loads_a_path_and_does_not_need_the_file_afterwards(tmp_path, form):
+    path = tmp_path / os.fsdecode(b"mod\xe8le.onnx")
+    path.write_bytes(MODEL.SerializeToString())
+    session = ortolan.InferenceSession(form(path))
+    path.write_bytes(b"")
+    assert session._model_path == str(path)
+    assert session.run(["line"], FEEDS)[0].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize("form", [bytes, bytearray, memoryview])
+def test_loads_bytes(form):
+    session = ortolan.InferenceSession(form(MODEL.SerializeToString()))
+    assert session._model_path is None
+    assert session.run(["line"], FEEDS)[0].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("model", "error"),
+    [
+        ("absent.onnx", ortolan.NoSuchFile),
+        ("a\0b", ortolan.NoSuchFile),
+        (b"\xff\xfe not a model", ortolan.InvalidProtobuf),
+        (MODEL.SerializeToString().replace(b"Gather", b"Gath\xffr"), ortolan.InvalidGraph),
+        (7, TypeError),
+    ],
+    ids=["absent", "null", "junk", "operator", "number"],
+)
+def test_a_bad_model_raises_its_own_class(model, error):
+    with pytest.raises(error) as raised:
+        ortolan.InferenceSession(model)
+    assert str(raised.value).encode()
+
+
+def test_exceptions_are_where_onnxruntime_keeps_them():
+    assert onnxruntime_pybind11_state.InvalidArgument is ortolan.InvalidArgument
+    for name in onnxruntime_pybind11_state.__all__:
+        assert issubclass(getattr(onnxruntime_pybind11_state, name), ortolan.Error)
+
+
+def test_describes_the_model(session):
+    assert session.get_inputs() == [
+        ("data", "tensor(float)", ["rows", None, 2]),
+        ("indices", "tensor(int64)", ["count"]),
+    ]
+    assert session.get_overridable_initializers() == [("flat", "tensor(int64)", [1])]
+    assert [output.name for output in session.get_outputs()] == ["picked", "line"]
+    metadata = session.get_modelmeta()
+    assert (metadata.producer_name, metadata.graph_name, metadata.version) == ("tests", "lookup", 3)
+    assert metadata.custom_metadata_map == {"alphabet": "aż"}
+    assert "Gather" in session.explain()
+
+
+@pytest.mark.parametrize(
+    ("names", "ranks"),
+    [(None, [3, 1]), ([], [3, 1]), (["line"], [1]), (("line", "picked", "line"), [1, 3, 1]), ({"line": 0}.keys(), [1])],
+)
+def test_chooses_outputs(session, names, ranks):
+    assert [result.ndim for result in session.run(names, FEEDS)] == ranks
+
+
+def test_a_repeated_output_is_a_new_array_each_time(session):
+    results = session.run(["line"] * 20, {**FEEDS, "indices": np.zeros(300, "i8")})
+    assert len({result.ctypes.data for result in results}) == 20
+
+
+def test_takes_any_mapping_and_keywords(session):
+    feeds = types.MappingProxyType({**FEEDS, "flat": None, "unknown": None})
+    assert session.run(output_names=["line"], input_feed=feeds, run_options=ortolan.RunOptions())[0].tolist() == [4, 5]
+
+
+@pytest.mark.parametrize(
+    ("names", "feeds", "error", "message"),
+    [
+        (["lines"], FEEDS, ortolan.InvalidArgument, "no output 'lines'. Its outputs are 'picked', 'line'"),
+        ([["line"]], FEEDS, ortolan.InvalidArgument, "no output"),
+        (None, {**FEEDS, "date": DATA}, ortolan.InvalidArgument, "no input 'date'. Its inputs are 'data', 'indices'"),
+        (None, {0: DATA}, ortolan.InvalidArgument, "no input '0'"),
+        (None, {"data": DATA}, ValueError, "'indices' is missing"),
+        (None, {**FEEDS, "flat": [5]}, ortolan.InvalidArgument, "Reshape"),
+        ("line", FEEDS, TypeError, "Pass a list of names"),
+        (None, [DATA], TypeError, "Pass a mapping"),
+    ],
+)
+def test_a_bad_call_is_explained(session, names, feeds, error, message):
+    with pytest.raises(error, match=message):
+        session.run(names, feeds)
+
+
+def test_calls_may_overlap(session):
+    def is_right(count):
+        indices = np.arange(count) % 3
+        return np.array_equal(session.run(["picked"], {"data": DATA, "indices": indices})[0], DATA[indices])
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_right, range(400)))
+
+
+def test_another_thread_can_stop_a_call():
+    session, options = ortolan.InferenceSession(ENDLESS), ortolan.RunOptions()
+    threading.Timer(0.02, setattr, (options, "terminate", True)).start()
+    with pytest.raises(ortolan.Cancelled):
+        session.run(None, {"go": True, "x": [1]}, options)
+    options.terminate = False
+    assert session.run(None, {"go": False, "x": [1]}, options)[0].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("settings", "error"),
+    [
+        ({"intra_op_threads": 1}, AttributeError),
+        ({"intra_op_num_threads": -1}, ortolan.InvalidArgument),
+        ({"intra_op_num_threads": 1.5}, ortolan.InvalidArgument),
+        ({"graph_optimization_level": "all"}, ortolan.InvalidArgument),
+        ({"optimized_model_filepath": "out.onnx"}, ortolan.NotImplemented),
+    ],
+)
+def test_a_bad_option_is_named(settings, error):
+    with pytest.raises(error, match=next(iter(settings))):
+        ortolan.InferenceSession(MODEL, options_with(**settings))
+
+
+def test_options_copy_and_pickle():
+    options = options_with(intra_op_num_threads=2, enable_cpu_mem_arena=False)
+    options.add_session_config_entry("key", "value")
+    for twin in (copy.copy(options), pickle.loads(pickle.dumps(options))):
+        assert (twin.intra_op_num_threads, twin.get_session_config_entry("key")) == (2, "value")
+        twin.add_session_config_entry("key", "other")
+    assert options.get_session_config_entry("key") == "value"
+
+
+def test_other_providers_warn_and_give_the_cpu():
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider") as caught:
+        session = ortolan.InferenceSession(
+            MODEL, providers=["CUDAExecutionProvider", ("CPUExecutionProvider", {})], extra=1
+        )
+    assert [warning.filename for warning in caught] == [__file__]
+    assert session.get_providers() == ortolan.get_available_providers() == ["CPUExecutionProvider"]
+
+
+def test_model_warnings_follow_the_log_level():
+    model = copy.deepcopy(MODEL)
+    model.opset_import[0].version = 99
+    with pytest.warns(ortolan.ModelWarning, match="99"):
+        ortolan.InferenceSession(model)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        ortolan.InferenceSession(model, options_with(log_severity_level=3))
+
+
+def test_can_be_subclassed():
+    class Counting(ortolan.InferenceSession):
+        def run(self, *arguments):
+            return len(super().run(*arguments))
+
+    assert Counting(MODEL).run(None, FEEDS) == 2
+
+
+def test_lists_its_operators():
+    (row,) = [row for row in ortolan._native.operators() if row["name"] == "Gather"]
+    assert (row["domain"], row["first_opset"]) == ("", 1)
+    assert row["inputs"][1] == {"presence": "required", "kind": "tensor", "types": ["int32", "int64"], "like": None}
+
+
+def test_import_is_quiet_and_light():
+    script = """
+import os, sys, numpy
+threads = os.listdir("/proc/self/task")
+import ortolan
+assert os.listdir("/proc/self/task") == threads
+assert not {"ml_dtypes", "onnx"} & set(sys.modules)
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+
+
+def test_version_is_the_same_everywhere():
+    root = Path(__file__).parents[2]
+    assert f'version = "{ortolan.__version__}"' in (root / "pyproject.toml").read_text()
+    assert f"Ortolan VERSION {ortolan.__version__} " in (root / "CMakeLists.txt").read_text()
