@@ -1,0 +1,139 @@
+#include "base/scratch.h"
+#include "compute/copy.h"
+#include "compute/reduce.h"
+#include "cpu/reduce/lines.h"
+#include "provider/registry.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+using compute::Fold;
+
+enum class Tie : uint8_t { First, Last };
+
+/// If a line holds NaN then that is its extremum, as in NumPy.
+template <class T>
+bool is_match(T element, T extremum) {
+  return (int{element == extremum} | int{element != element}) != 0;
+}
+
+template <class T>
+int64_t locate_in_row(const T* row, int64_t length, T extremum, Tie tie) {
+  if (tie == Tie::First) return find_first(row, 0, length, [=](T element) { return is_match(element, extremum); });
+  int64_t position = length - 1;
+  while (!is_match(row[position], extremum)) --position;
+  return position;
+}
+
+/// Visits the preferred match last.
+template <class T>
+void locate_in_columns(const T* x, const Lines& lines, int64_t width, const T* extrema, Tie tie, int64_t* positions) {
+  for (int64_t step = 0; step < lines.length; ++step) {
+    const int64_t position = tie == Tie::Last ? step : lines.length - 1 - step;
+    const T* row = x + (position * lines.inner);
+    for (int64_t j = 0; j < width; ++j) {
+      positions[j] ^= (positions[j] ^ position) & -int64_t{is_match(row[j], extrema[j])};
+    }
+  }
+}
+
+/// The position of each line's minimum or maximum. Finding its value first lets both passes run on vectors.
+void locate_extrema(Fold fold, Tie tie, const Tensor& x, const Lines& lines, int64_t* positions,
+                    const Threads& threads) {
+  const Scratch<std::byte> memory(lines.count() * element_size(x.type()));
+  const Tensor extrema(x.type(), {lines.outer, 1, lines.inner}, memory.data());
+  reduce(fold, Tensor(x.type(), {lines.outer, lines.length, lines.inner}, x.data()), extrema, threads);
+  dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
+    const T* values = extrema.data<T>();
+    parallel_for(threads, lines.count(), lines.length + 8, [&](int64_t begin, int64_t end) {
+      if (lines.inner == 1) {
+        for (int64_t i = begin; i < end; ++i) {
+          positions[i] = locate_in_row(x.data<T>() + (i * lines.length), lines.length, values[i], tie);
+        }
+        return;
+      }
+      std::fill(positions + begin, positions + end, 0);
+      lines.for_each_strip(begin, end, 1024, [&](int64_t line, int64_t width) {
+        locate_in_columns(x.data<T>() + lines.start(line), lines, width, values + line, tie, positions + line);
+      });
+    });
+  });
+}
+
+class ArgExtremum final : public Kernel {
+ public:
+  ArgExtremum(NodeInfo& node, Fold fold)
+      : Kernel({.computes_in_float32 = true}),
+        fold_(fold),
+        tie_(node.flag("select_last_index") ? Tie::Last : Tie::First),
+        keeps_axis_(node.flag("keepdims", true)),
+        axis_(node.integer("axis", 0)) {}
+
+  void infer(Inference& op) const override {
+    const Fact& x = op.input(0);
+    const int axis = normalize_axis(axis_, x.rank());
+    Dims dims = x.dims;
+    dims[axis] = 1;
+    if (x.dims[axis].is(0) && known_less(0, product(dims))) {
+      invalid_argument("input '{}' has shape {}, so axis {} has no element to choose. Feed at least one.",
+                       op.input_name(0), x.dims, axis);
+    }
+    if (!keeps_axis_) dims.erase(axis);
+    op.set_output(0, ElementType::Int64, dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& x = op.input(0);
+    const Lines lines(x.shape(), normalize_axis(axis_, x.rank()));
+    locate_extrema(fold_, tie_, x, lines, op.output().mutable_data<int64_t>(), op.threads());
+  }
+
+ private:
+  Fold fold_;
+  Tie tie_;
+  bool keeps_axis_;
+  int64_t axis_;
+};
+
+class Hardmax final : public Kernel {
+ public:
+  explicit Hardmax(NodeInfo& node)
+      : Kernel({.computes_in_float32 = true}),
+        flattens_(node.opset() < 13),
+        axis_(node.integer("axis", flattens_ ? 1 : -1)) {}
+
+  void infer(Inference& op) const override {
+    normalize_axis(axis_, op.input(0).rank());
+    op.set_output(0, op.input(0).type, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& x = op.input(0);
+    const int axis = normalize_axis(axis_, x.rank());
+    const Lines lines(x.shape(), axis, flattens_ ? x.rank() : axis + 1);
+    const Scratch<int64_t> positions(lines.count());
+    locate_extrema(Fold::Max, Tie::First, x, lines, positions.data(), op.threads());
+    compute::fill_zero(op.output(), op.threads());
+    dispatch<kNativeFloats>(x.type(), [&]<class T>() {
+      for (int64_t line = 0; line < lines.count(); ++line) {
+        op.output().mutable_data<T>()[lines.start(line) + (positions[line] * lines.inner)] = 1;
+      }
+    });
+  }
+
+ private:
+  /// Whether the axes from `axis_` on count as one.
+  bool flattens_;
+  int64_t axis_;
+};
+
+}  // namespace
+
+void add_arg_extremum_operators(Registry& registry) {
+  registry.add("ArgMax", since(1), {kNumbers}, make<ArgExtremum, Fold::Max>);
+  registry.add("ArgMin", since(1), {kNumbers}, make<ArgExtremum, Fold::Min>);
+  registry.add("Hardmax", since(1), {kFloats}, make<Hardmax>);
+}
+
+}  // namespace ortolan::impl::cpu

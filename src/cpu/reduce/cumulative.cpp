@@ -1,0 +1,131 @@
+#include <array>
+#include <cmath>
+#include <limits>
+#include <type_traits>
+
+#include "cpu/reduce/lines.h"
+#include "provider/registry.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+constexpr TypeSet kWideIntegers = kIndices | ElementType::UInt32 | ElementType::UInt64;
+
+struct Sum {
+  static constexpr TypeSet kTypes = kNativeFloats | kWideIntegers;
+  static constexpr double kEmpty = 0;
+  static constexpr int64_t kCost = 4;
+  static auto combine(auto total, auto x) { return total + x; }
+};
+
+struct Product {
+  static constexpr TypeSet kTypes = kNativeFloats | kWideIntegers;
+  static constexpr double kEmpty = 1;
+  static constexpr int64_t kCost = 4;
+  static auto combine(auto total, auto x) { return total * x; }
+};
+
+struct LogSumExp {
+  static constexpr TypeSet kTypes = kNativeFloats;
+  static constexpr double kEmpty = -std::numeric_limits<double>::infinity();
+  static constexpr int64_t kCost = 128;
+  static double combine(double total, double x) {
+    if (total == x && std::isinf(x)) return x;
+    return std::max(total, x) + std::log1p(std::exp(-std::abs(total - x)));
+  }
+};
+
+/// Some adjacent lines, each from the element that comes first in the scan.
+template <class T>
+struct Strip {
+  const T* from;
+  T* to;
+  int64_t length;
+  int64_t step;
+  int64_t width;
+};
+
+constexpr int64_t kWidestStrip = 512;
+
+/// Floats accumulate in float64, and integers wrap around.
+template <class Rule, class T>
+void scan(Strip<T> strip, bool exclusive) {
+  using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+  constexpr auto kEmpty = static_cast<Total>(Rule::kEmpty);
+  if (exclusive) {
+    std::fill_n(strip.to, strip.width, static_cast<T>(kEmpty));
+    if (--strip.length == 0) return;
+    strip.to += strip.step;
+  }
+  if (strip.width == 1) {
+    Total total = kEmpty;
+    for (int64_t i = 0; i < strip.length; ++i) {
+      total = Rule::combine(total, static_cast<Total>(strip.from[i * strip.step]));
+      strip.to[i * strip.step] = static_cast<T>(total);
+    }
+    return;
+  }
+  std::array<Total, kWidestStrip> totals;
+  std::fill_n(totals.begin(), strip.width, kEmpty);
+  for (int64_t i = 0; i < strip.length; ++i) {
+    for (int64_t j = 0; j < strip.width; ++j) {
+      totals[j] = Rule::combine(totals[j], static_cast<Total>(strip.from[(i * strip.step) + j]));
+      strip.to[(i * strip.step) + j] = static_cast<T>(totals[j]);
+    }
+  }
+}
+
+template <class Rule>
+class Cumulative final : public Kernel {
+ public:
+  explicit Cumulative(NodeInfo& node) : Kernel({.computes_in_float32 = true}) {
+    if (node.has_input(1)) {
+      exclusive_ = node.flag("exclusive");
+      reverse_ = node.flag("reverse");
+    } else {
+      axis_ = node.integer("axis", 0);
+    }
+  }
+
+  void infer(Inference& op) const override {
+    const Dim axis = op.has_input(1) ? op.integer(1) : axis_;
+    if (axis.is_constant()) normalize_axis(axis.value(), op.input(0).rank());
+    op.set_output(0, op.input(0).type, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& x = op.input(0);
+    const Lines lines(x.shape(), normalize_axis(op.has_input(1) ? op.input(1).integer_at(0) : axis_, x.rank()));
+    const int64_t step = reverse_ ? -lines.inner : lines.inner;
+    // Threads get whole groups of adjacent lines, or else they would write to the same cache lines.
+    const int64_t group = std::min<int64_t>(lines.inner, 128);
+    dispatch<Rule::kTypes>(x.type(), [&]<class T>() {
+      const auto scan_strip = [&](int64_t line, int64_t width) {
+        const int64_t first = lines.start(line) + (reverse_ ? (lines.length - 1) * lines.inner : 0);
+        scan<Rule, T>({x.data<T>() + first, op.output().mutable_data<T>() + first, lines.length, step, width},
+                      exclusive_);
+      };
+      parallel_for(op.threads(), ceil_div(lines.count(), group), group * lines.length * Rule::kCost,
+                   [&](int64_t begin, int64_t end) {
+                     lines.for_each_strip(begin * group, std::min(end * group, lines.count()), kWidestStrip,
+                                          scan_strip);
+                   });
+    });
+  }
+
+ private:
+  int64_t axis_ = 0;
+  bool exclusive_ = false;
+  bool reverse_ = false;
+};
+
+}  // namespace
+
+void add_cumulative_operators(Registry& registry) {
+  registry.add("CumSum", since(11), {kFloats | kWideIntegers, kIndices}, make<Cumulative<Sum>>);
+  registry.add("CumProd", since(26), {kFloats | kWideIntegers, kIndices}, make<Cumulative<Product>>);
+  registry.add("LogCumSumExp", since(29), {kFloats}, make<Cumulative<LogSumExp>>);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,135 @@
+#include <algorithm>
+#include <bit>
+#include <span>
+#include <type_traits>
+
+#include "base/scratch.h"
+#include "cpu/reduce/lines.h"
+#include "provider/registry.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+/// Orders elements of every type alike: the better comes first, and among equals the earlier.
+struct Candidate {
+  uint64_t rank;
+  int64_t position;
+
+  bool operator<(const Candidate& other) const {
+    return rank != other.rank ? rank < other.rank : position < other.position;
+  }
+};
+
+/// Grows with `x`. The zeros are equal, and NaN is above infinity.
+template <class T>
+uint64_t order_of(T x) {
+  constexpr uint64_t kSign = uint64_t{1} << 63U;
+  if constexpr (std::is_floating_point_v<T>) {
+    if (x != x) return ~uint64_t{0};
+    const auto bits = std::bit_cast<uint64_t>(static_cast<double>(x) + 0.0);
+    return (bits & kSign) != 0 ? ~bits : bits | kSign;
+  } else {
+    return std::is_signed_v<T> ? static_cast<uint64_t>(x) ^ kSign : static_cast<uint64_t>(x);
+  }
+}
+
+/// Moves the best `k` to the front, the worst of them last.
+void keep_best(std::span<Candidate> candidates, int64_t k) {
+  std::nth_element(candidates.begin(), candidates.begin() + k - 1, candidates.end());
+}
+
+/// Leaves the best `k` elements of a line at the front of `room`, in order. Whenever `room` fills up it is cut down to
+/// `k`, and from then on only what beats the worst of those is let in: a vector scan that stops ever more rarely.
+template <class T>
+void select_best(const T* line, int64_t length, int64_t k, bool largest, std::span<Candidate> room) {
+  const uint64_t flip = largest ? ~uint64_t{0} : 0;
+  int64_t next = 0;
+  for (Candidate& candidate : room) {
+    candidate = {order_of(line[next]) ^ flip, next};
+    ++next;
+  }
+  keep_best(room, k);
+  while (next < length) {
+    const T bar = line[room[k - 1].position];
+    int64_t count = k;
+    for (; count < std::ssize(room); ++next) {
+      // Negated, so that a NaN on either side is let in for its rank to decide.
+      next = largest ? find_first(line, next, length, [bar](T x) { return !(x <= bar); })
+                     : find_first(line, next, length, [bar](T x) { return !(x >= bar); });
+      if (next == length) break;
+      room[count++] = {order_of(line[next]) ^ flip, next};
+    }
+    keep_best(room.first(count), k);
+  }
+  std::sort(room.begin(), room.begin() + k);
+}
+
+class TopK final : public Kernel {
+ public:
+  explicit TopK(NodeInfo& node)
+      : Kernel({.computes_in_float32 = true}),
+        axis_(node.integer("axis", -1)),
+        k_(node.has_input(1) ? 0 : node.integer("k")),
+        largest_(node.flag("largest", true)) {
+    node.ignore("sorted");
+  }
+
+  void infer(Inference& op) const override {
+    const Fact& x = op.input(0);
+    const int axis = normalize_axis(axis_, x.rank());
+    const Dim k = op.has_input(1) ? op.integer(1) : k_;
+    if (known_less(k, 0) || known_less(x.dims[axis], k)) {
+      invalid_argument("k is {}, but axis {} of '{}' has {} elements. Ask for 0 to {}, or feed a longer input.", k,
+                       axis, op.input_name(0), x.dims[axis], x.dims[axis]);
+    }
+    Dims dims = x.dims;
+    dims[axis] = k;
+    op.set_output(0, x.type, dims);
+    op.set_output(1, ElementType::Int64, dims);
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& x = op.input(0);
+    const Lines lines(x.shape(), normalize_axis(axis_, x.rank()));
+    const int64_t k = op.has_input(1) ? op.input(1).integer_at(0) : k_;
+    dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
+      T* values = op.has_output(0) ? op.output(0).mutable_data<T>() : nullptr;
+      int64_t* positions = op.has_output(1) ? op.output(1).mutable_data<int64_t>() : nullptr;
+      parallel_for(op.threads(), lines.count(), (2 * lines.length) + (64 * k), [&](int64_t begin, int64_t end) {
+        select_lines(x.data<T>(), lines, begin, end, k, values, positions);
+      });
+    });
+  }
+
+ private:
+  template <class T>
+  void select_lines(const T* x, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
+                    int64_t* positions) const {
+    const Scratch<Candidate> room(std::min(lines.length, (2 * k) + 2));
+    const Scratch<T> gathered(lines.inner == 1 ? 0 : lines.length);
+    for (int64_t index = begin; index < end; ++index) {
+      const T* line = x + lines.start(index);
+      for (int64_t i = 0; i < gathered.size(); ++i) gathered[i] = line[i * lines.inner];
+      if (lines.inner != 1) line = gathered.data();
+      select_best(line, lines.length, k, largest_, room.span());
+      for (int64_t i = 0, at = lines.start(index, k); i < k; ++i, at += lines.inner) {
+        if (values != nullptr) values[at] = line[room[i].position];
+        if (positions != nullptr) positions[at] = room[i].position;
+      }
+    }
+  }
+
+  int64_t axis_;
+  int64_t k_;
+  bool largest_;
+};
+
+}  // namespace
+
+void add_top_k_operators(Registry& registry) {
+  registry.add("TopK", opsets(1, 9), {kFloats}, make<TopK>, 2);
+  registry.add("TopK", since(10), {kNumbers, kInt64}, make<TopK>, 2);
+}
+
+}  // namespace ortolan::impl::cpu
