@@ -20,9 +20,10 @@ import ortolan
 from ortolan.capi import onnxruntime_pybind11_state
 
 MODEL = onnx.parser.parse_model("""
-    <ir_version: 10, opset_import: ["": 21], producer_name: "tests", model_version: 3, metadata_props: ["alphabet": "aż"]>
-    lookup (float[rows, ?, 2] data, int64[count] indices, int64[1] flat) => (float[count, ?, 2] picked, float[size] line)
-        <int64[1] flat = {-1}>
+    <ir_version: 10, opset_import: ["": 21], producer_name: "tests",
+     model_version: 3, metadata_props: ["alphabet": "aż"]>
+    lookup (float[rows, ?, 2] data, int64[count] indices, int64[1] flat)
+        => (float[count, ?, 2] picked, float[size] line) <int64[1] flat = {-1}>
     {
         picked = Gather(data, indices)
         line = Reshape(picked, flat)

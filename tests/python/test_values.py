@@ -43,7 +43,7 @@ class OnlyDLPack:
 @pytest.mark.parametrize("shape", [(), (0, 3), (2, 3), (40, 30)])
 def test_every_element_type_keeps_its_bits(code, shape):
     dtype = helper.tensor_dtype_to_np_dtype(code)
-    value = with_layout(np.asarray(abs(random_array(shape)) + 0.5).astype(dtype), "transposed")
+    value = with_layout(np.asarray(abs(random_array(shape)) % 1 + 0.5).astype(dtype), "transposed")
     result = echo(dtype, value)
     assert (result.dtype, result.shape, result.tobytes()) == (dtype, shape, value.tobytes())
 
