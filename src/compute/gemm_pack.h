@@ -17,6 +17,8 @@ struct StoredMatrix {
   int64_t columns;
   /// Whether it is [columns, depth] and not [depth, columns].
   bool transposed = false;
+  /// How many such matrices follow one another.
+  int64_t count = 1;
 };
 
 /// The result holds no pointers. Elements take 16 bits each if that loses nothing.
@@ -31,6 +33,8 @@ struct Panels {
   ElementType type = ElementType::Float32;
 
   static Panels of(const Buffer& packed) { return {packed.data() + kAlignment, *packed.as<ElementType>()}; }
+  /// One of several matrices that were packed together.
+  static Panels of(const Buffer& packed, const StoredMatrix& matrix, int64_t index);
 };
 
 }  // namespace ortolan::impl::compute

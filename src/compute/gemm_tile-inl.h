@@ -25,6 +25,17 @@ inline constexpr int kTileVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 inline constexpr int kTileRows = kTileSums / kTileVectors;
 inline constexpr int kTileColumns = kTileVectors * kTileLanes;
 
+/// `sum = MulAdd(a, b, sum)`. Left to itself, GCC reorders an unrolled loop's multiply-adds and picks forms of the
+/// instruction that overwrite a factor; with every register taken, that ends in moves and spills.
+template <class Vector>
+HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = MulAdd(a, b, sum);
+#endif
+}
+
 /// `Rows` x `Vectors` sums in registers, with columns across the lanes. Each sum is one chain of multiply-adds in the
 /// order of the calls, so its bits do not depend on the tile's shape. Eight sums or more hide the latency of that
 /// chain. Keep a tile in a local variable, and mark a lambda that it calls `HWY_ATTR`.
@@ -74,7 +85,7 @@ struct Tile {
       for (int64_t row = 0; row < Rows; ++row) {
         const Vector passing = Set(Tag(), a(row));
         ORTOLAN_UNROLL
-        for (int64_t v = 0; v < Vectors; ++v) sums[row][v] = MulAdd(passing, held[v], sums[row][v]);
+        for (int64_t v = 0; v < Vectors; ++v) add_product(sums[row][v], passing, held[v]);
       }
     } else {
       Vector held[Rows];
@@ -84,7 +95,7 @@ struct Tile {
       for (int64_t v = 0; v < Vectors; ++v) {
         const Vector passing = b(v);
         ORTOLAN_UNROLL
-        for (int64_t row = 0; row < Rows; ++row) sums[row][v] = MulAdd(held[row], passing, sums[row][v]);
+        for (int64_t row = 0; row < Rows; ++row) add_product(sums[row][v], held[row], passing);
       }
     }
   }

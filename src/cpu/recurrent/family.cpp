@@ -2,6 +2,6 @@
 
 namespace ortolan::impl::cpu {
 
-void add_recurrent_family_operators([[maybe_unused]] Registry& registry) {}
+void add_recurrent_family_operators(Registry& registry) { ORTOLAN_OPERATORS(recurrent_layer); }
 
 }  // namespace ortolan::impl::cpu

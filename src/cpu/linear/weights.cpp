@@ -1,0 +1,111 @@
+#include "cpu/linear/weights.h"
+
+#include "base/format.h"
+#include "compute/copy.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+class MatrixPacker final : public Packer {
+ public:
+  explicit MatrixPacker(const compute::StoredMatrix& matrix) : matrix_(matrix) {}
+
+  std::string format() const override {
+    return impl::format("gemm panels of {}: {} x {} x {}{}", compute::kPanelColumns, matrix_.count, matrix_.depth,
+                        matrix_.columns, matrix_.transposed ? ", transposed" : "");
+  }
+  Buffer pack(const std::byte* stored) const override { return pack_matrix(matrix_, stored); }
+  bool is_reversible() const override { return true; }
+  void unpack(const Buffer& packed, std::byte* stored) const override { unpack_matrix(matrix_, packed, stored); }
+
+ private:
+  compute::StoredMatrix matrix_;
+};
+
+/// Where a matrix lies in an input that is not packed.
+struct Location {
+  int64_t offset;
+  int64_t depth_stride;
+  int64_t column_stride;
+};
+
+Location locate(const Tensor& input, const compute::StoredMatrix& matrix, int64_t index, int64_t parts) {
+  const int64_t column_stride = input.stride(matrix.transposed ? -2 : -1);
+  return {index / parts * input.stride(0) + index % parts * matrix.columns * column_stride,
+          input.stride(matrix.transposed ? -1 : -2), column_stride};
+}
+
+}  // namespace
+
+compute::StoredMatrix Weights::describe(ElementType type, const Shape& shape, int64_t parts) const {
+  const int64_t height = shape[shape.size() - 2];
+  return {type, transposed_ ? shape.back() : height, (transposed_ ? height : shape.back()) / parts, transposed_,
+          (shape.size() == 3 ? shape[0] : 1) * parts};
+}
+
+void Weights::prepare(Preparation& op, size_t input, int rank, int64_t parts) {
+  const ir::Constant* constant = op.constant(input);
+  if (constant == nullptr || constant->shape().size() != rank || constant->size() == 0) return;
+  if (!(kFloat32 | kHalfFloats).contains(constant->type())) return;
+  const compute::StoredMatrix matrix = describe(constant->type(), constant->shape(), parts);
+  // A shape that the parts do not divide is for the shape rule to report.
+  if (matrix.count * matrix.depth * matrix.columns != constant->size()) return;
+  packed_ = op.pack(input, std::make_shared<MatrixPacker>(matrix));
+}
+
+void Weights::pack(const Tensor& input, int64_t parts) {
+  packed_ = std::make_shared<const Buffer>(pack_matrix(describe(input.type(), input.shape(), parts), input.data()));
+}
+
+compute::Product Weights::product(const Tensor& input, int64_t index, int64_t parts) const {
+  const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
+  if (is_packed()) return {.columns = matrix.columns, .packed_b = compute::Panels::of(*packed_, matrix, index)};
+  const Location at = locate(input, matrix, index, parts);
+  return {.columns = matrix.columns, .b = {input.data<float>() + at.offset, at.depth_stride, at.column_stride}};
+}
+
+template <class T>
+void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_t rows, const T* a, const T* bias, T* c,
+                       const Threads& threads) const {
+  const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
+  if constexpr (std::is_same_v<T, float>) {
+    compute::Product whole = product(input, index, parts);
+    whole.c = c;
+    whole.c_row_stride = matrix.columns;
+    whole.bias = bias;
+    compute::gemm(rows, matrix.depth, {a, matrix.depth}, whole, threads);
+  } else {
+    const Location at = locate(input, matrix, index, parts);
+    compute::matmul(Tensor(input.type(), {rows, matrix.depth}, a),
+                    input.strided({matrix.depth, matrix.columns}, {at.depth_stride, at.column_stride}, at.offset),
+                    Tensor(input.type(), {rows, matrix.columns}, c), threads);
+    for (int64_t row = 0; bias != nullptr && row < rows; ++row, c += matrix.columns) {
+      for (int64_t column = 0; column < matrix.columns; ++column) c[column] += bias[column];
+    }
+  }
+}
+
+template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const float*, const float*, float*,
+                                const Threads&) const;
+template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const double*, const double*, double*,
+                                const Threads&) const;
+
+AsRows::AsRows(const Tensor& tensor, const Shape& shape, const Threads& threads)
+    : rows_(element_count(shape.slice(0, shape.size() - 1))), matrix_{tensor.data<float>(), shape.back()} {
+  const int64_t columns = shape.back();
+  if (rows_ * columns == 0 || (tensor.is_contiguous() && tensor.size() == rows_ * columns)) return;
+  const std::optional<Tensor> view = tensor.broadcast_to(shape).try_reshaped({rows_, columns});
+  if (view && (columns == 1 || view->stride(1) == 0 || view->stride(1) == 1)) {
+    matrix_ = {view->data<float>(), view->stride(0), columns == 1 ? 1 : view->stride(1)};
+    return;
+  }
+  matrix_.data = copy_.emplace(rows_ * columns).data();
+  compute::copy(tensor, Tensor(ElementType::Float32, shape, matrix_.data), threads);
+}
+
+void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads) {
+  const AsRows rows(a, a.shape(), threads);
+  compute::gemm(rows.rows(), a.dim(-1), rows.matrix(), products, threads);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+
+#include "base/scratch.h"
+#include "compute/gemm.h"
+#include "provider/preparation.h"
+
+namespace ortolan::impl::cpu {
+
+/// An input that is the right-hand side of matrix products: a matrix, or a stack of them. It is packed if it is a
+/// constant, and otherwise read where it lies; the products' bits are the same.
+class Weights {
+ public:
+  /// Each matrix is [depth, columns], or [columns, depth] if `transposed`.
+  explicit Weights(bool transposed = false) : transposed_(transposed) {}
+
+  /// Packs the input if it is a constant of this rank, 2 or 3, and of float32 or narrower floats. Each of a transposed
+  /// stack's matrices may be cut into `parts` of equal width, which count as matrices from then on.
+  void prepare(Preparation& op, size_t input, int rank, int64_t parts = 1);
+  /// Likewise for a contiguous float32 stack that is not a constant, but that one call reads many times.
+  void pack(const Tensor& input, int64_t parts);
+
+  bool is_packed() const { return packed_ != nullptr; }
+  bool is_transposed() const { return transposed_; }
+
+  /// A product with one matrix, which still lacks its output. Unless it is packed, `input` is float32.
+  compute::Product product(const Tensor& input, int64_t index = 0, int64_t parts = 1) const;
+
+  /// `c = a * matrix + bias`, where `a` and `c` are contiguous, `bias` may be null, and `T` is float or double.
+  template <class T>
+  void multiply(const Tensor& input, int64_t index, int64_t parts, int64_t rows, const T* a, const T* bias, T* c,
+                const Threads& threads) const;
+
+ private:
+  compute::StoredMatrix describe(ElementType type, const Shape& shape, int64_t parts) const;
+
+  bool transposed_;
+  std::shared_ptr<const Buffer> packed_;
+};
+
+/// A float32 tensor, broadcast to a shape, as a matrix with one row for each position of the leading axes and a column
+/// stride of 0 or 1. It is a copy in scratch memory only where strides cannot express that.
+class AsRows {
+ public:
+  AsRows(const Tensor& tensor, const Shape& shape, const Threads& threads);
+
+  int64_t rows() const { return rows_; }
+  compute::MatrixView matrix() const { return matrix_; }
+  compute::Operand operand() const { return {matrix_.data, matrix_.row_stride, matrix_.column_stride}; }
+
+ private:
+  int64_t rows_;
+  compute::MatrixView matrix_;
+  std::optional<Scratch<float>> copy_;
+};
+
+/// `compute::gemm` for a float32 tensor [..., depth] with any strides.
+void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads);
+
+}  // namespace ortolan::impl::cpu

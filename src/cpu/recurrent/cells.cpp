@@ -1,0 +1,140 @@
+#include "cpu/recurrent/cells.h"
+
+#include <algorithm>
+
+namespace ortolan::impl::cpu {
+namespace {
+
+template <class T>
+void add(const T* from, int64_t count, T* to) {
+  for (int64_t i = 0; i < count; ++i) to[i] += from[i];
+}
+
+template <class T>
+void add_products(const T* a, const T* b, int64_t count, T* to) {
+  for (int64_t i = 0; i < count; ++i) to[i] += a[i] * b[i];
+}
+
+template <class T>
+void multiply(const T* a, const T* b, int64_t count, T* to) {
+  for (int64_t i = 0; i < count; ++i) to[i] = a[i] * b[i];
+}
+
+/// Applies the cell's activation number `which` of `per_direction` to the clipped `x`.
+template <class T>
+void activate(const Cell<T>& cell, int64_t which, int64_t per_direction, T* x, int64_t count) {
+  if (const std::optional<T> limit = cell.options.clip) {
+    for (int64_t i = 0; i < count; ++i) x[i] = std::clamp(x[i], -*limit, *limit);
+  }
+  cell.options.activations[cell.direction * per_direction + which].apply(x, count);
+}
+
+/// Multiplies `state` by one part of the recurrent weights, and adds that part's bias.
+template <class T>
+void recur(const Cell<T>& cell, int64_t part, const T* state, T* to) {
+  const int64_t parts = cell.options.parts();
+  const T* bias = cell.recurrence_bias != nullptr ? cell.recurrence_bias + part * cell.size : nullptr;
+  cell.weights.multiply(cell.recurrence, cell.direction * parts + part, parts, cell.rows, state, bias, to,
+                        cell.threads);
+}
+
+template <class T>
+void step_rnn(const Cell<T>& cell, std::span<const T* const> inputs) {
+  recur(cell, 0, cell.hidden, cell.work);
+  for (int64_t row = 0; row < cell.rows; ++row) {
+    if (inputs[row] == nullptr) continue;
+    T* hidden = cell.hidden + row * cell.size;
+    std::copy_n(cell.work + row * cell.size, cell.size, hidden);
+    add(inputs[row], cell.size, hidden);
+    activate(cell, 0, 1, hidden, cell.size);
+  }
+}
+
+template <class T>
+void step_gru(const Cell<T>& cell, std::span<const T* const> inputs) {
+  const int64_t size = cell.size;
+  const int64_t area = cell.rows * size;
+  T* const update = cell.work;
+  T* const reset = update + area;
+  T* const candidate = reset + area;
+  recur(cell, 0, cell.hidden, update);
+  recur(cell, 1, cell.hidden, reset);
+  for (int64_t row = 0; row < cell.rows; ++row) {
+    if (inputs[row] == nullptr) continue;
+    add(inputs[row], size, update + row * size);
+    add(inputs[row] + size, size, reset + row * size);
+  }
+  activate(cell, 0, 2, update, 2 * area);
+  if (cell.options.linear_before_reset) {
+    recur(cell, 2, cell.hidden, candidate);
+    multiply(reset, candidate, area, candidate);
+  } else {
+    multiply(reset, cell.hidden, area, reset);
+    recur(cell, 2, reset, candidate);
+  }
+  for (int64_t row = 0; row < cell.rows; ++row) {
+    if (inputs[row] == nullptr) continue;
+    add(inputs[row] + 2 * size, size, candidate + row * size);
+    activate(cell, 1, 2, candidate + row * size, size);
+    for (int64_t i = row * size; i < (row + 1) * size; ++i) {
+      cell.hidden[i] = (1 - update[i]) * candidate[i] + update[i] * cell.hidden[i];
+    }
+  }
+}
+
+/// `gates` holds the sums for the input, output, forget and cell gates of one row.
+template <class T>
+void update_lstm_row(const Cell<T>& cell, T* gates, T* memory, T* hidden) {
+  const int64_t size = cell.size;
+  T* const input = gates;
+  T* const output = input + size;
+  T* const forget = output + size;
+  T* const candidate = forget + size;
+  if (cell.peepholes == nullptr) {
+    activate(cell, 0, 3, gates, 3 * size);
+  } else {
+    add_products(cell.peepholes, memory, size, input);
+    add_products(cell.peepholes + 2 * size, memory, size, forget);
+    activate(cell, 0, 3, input, size);
+    activate(cell, 0, 3, forget, size);
+  }
+  for (int64_t i = 0; cell.options.input_forget && i < size; ++i) forget[i] = 1 - input[i];
+  activate(cell, 1, 3, candidate, size);
+  multiply(forget, memory, size, memory);
+  add_products(input, candidate, size, memory);
+  if (cell.peepholes != nullptr) {
+    add_products(cell.peepholes + size, memory, size, output);
+    activate(cell, 0, 3, output, size);
+  }
+  // The clip bounds the gates' sums, not the memory.
+  std::copy_n(memory, size, hidden);
+  cell.options.activations[cell.direction * 3 + 2].apply(hidden, size);
+  multiply(output, hidden, size, hidden);
+}
+
+template <class T>
+void step_lstm(const Cell<T>& cell, std::span<const T* const> inputs) {
+  recur(cell, 0, cell.hidden, cell.work);
+  for (int64_t row = 0; row < cell.rows; ++row) {
+    if (inputs[row] == nullptr) continue;
+    T* gates = cell.work + row * 4 * cell.size;
+    add(inputs[row], 4 * cell.size, gates);
+    update_lstm_row(cell, gates, cell.memory + row * cell.size, cell.hidden + row * cell.size);
+  }
+}
+
+}  // namespace
+
+template <class T>
+void Cell<T>::step(std::span<const T* const> inputs) const {
+  switch (options.kind) {
+    case CellKind::Rnn: return step_rnn(*this, inputs);
+    case CellKind::Gru: return step_gru(*this, inputs);
+    case CellKind::Lstm: return step_lstm(*this, inputs);
+  }
+}
+
+template struct Cell<float>;
+template struct Cell<double>;
+
+}  // namespace ortolan::impl::cpu

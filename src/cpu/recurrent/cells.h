@@ -1,0 +1,47 @@
+#pragma once
+
+#include "cpu/linear/weights.h"
+#include "cpu/recurrent/activation.h"
+
+namespace ortolan::impl::cpu {
+
+enum class CellKind : uint8_t { Rnn, Gru, Lstm };
+
+/// What the attributes say of one step.
+struct CellOptions {
+  CellKind kind;
+  /// Of each direction in turn.
+  std::vector<Activation> activations;
+  std::optional<float> clip;
+  bool linear_before_reset = false;
+  bool input_forget = false;
+
+  int64_t gates() const { return kind == CellKind::Lstm ? 4 : kind == CellKind::Gru ? 3 : 1; }
+  /// Into how many matrices the recurrent weights of a direction are cut: a GRU's gates do not all read the same state.
+  int64_t parts() const { return kind == CellKind::Gru ? 3 : 1; }
+};
+
+/// One direction of a layer, for some rows of the batch.
+template <class T>
+struct Cell {
+  const CellOptions& options;
+  const Weights& weights;
+  const Tensor& recurrence;
+  const Threads& threads;
+  int64_t direction;
+  int64_t rows;
+  int64_t size;
+  // This direction's, or null.
+  const T* recurrence_bias;
+  const T* peepholes;
+  // The state, [rows, size] each. Only an LSTM has a memory.
+  T* hidden;
+  T* memory;
+  /// Room for [rows, gates, size].
+  T* work;
+
+  /// Advances the rows that have an input, which is the product of X and W with its bias, [gates, size].
+  void step(std::span<const T* const> inputs) const;
+};
+
+}  // namespace ortolan::impl::cpu
