@@ -149,7 +149,7 @@ class GraphBuilder {
 
   /// Returns a port for each of the graph's inputs.
   std::vector<ir::Port> fill(const GraphProto& proto, Frame& frame, const Place& around) {
-    Scope scope(frame, around.scope);
+    Scope scope(frame, around.scope, proto.inputs.size() + proto.initializers.size() + proto.nodes.size());
     std::vector<ir::Port> inputs = define_inputs(proto, scope);
     add_nodes(proto.nodes, {&scope, around.call}, {});
     Values outputs;
@@ -165,23 +165,27 @@ class GraphBuilder {
  private:
   std::vector<ir::Port> define_inputs(const GraphProto& proto, Scope& scope) {
     count_inlined(proto.inputs.size() + proto.initializers.size() + proto.outputs.size());
-    ByName<ir::ConstantPtr> constants;
+    ByName<ir::ConstantPtr> defaults;
+    for (const ValueInfoProto& input : proto.inputs) defaults.try_emplace(input.name);
     for (const auto& [name, constant] : proto.initializers) {
-      if (!constants.try_emplace(name, constant).second) {
-        invalid_graph("the initializer '{}' is defined twice. Give each its own name.", name);
+      const auto input = defaults.find(name);
+      if (input != defaults.end() && !input->second) {
+        input->second = constant;
+      } else {
+        define_constant(name, constant, scope);
       }
     }
     std::vector<ir::Port> ports;
     for (const auto& [name, type] : proto.inputs) {
+      const ir::ConstantPtr& initializer = defaults[name];
       // Before IR version 4, every initializer had to be listed as an input.
-      if (model_->ir_version < 4 && constants.contains(name)) continue;
-      const auto initializer = constants.extract(name);
-      ports.push_back({std::string(name), type, initializer ? initializer.mapped() : nullptr});
+      if (initializer && model_->ir_version < 4) {
+        define_constant(name, initializer, scope);
+        continue;
+      }
+      ports.push_back({std::string(name), type, initializer});
       ir::Value* input = scope.graph().add_input(std::string(name));
       if (!name.empty()) scope.define(name, {input, &scope.frame()});
-    }
-    for (const auto& [name, constant] : proto.initializers) {
-      if (constants.contains(name)) define_constant(name, constant, scope);
     }
     return ports;
   }
@@ -245,7 +249,7 @@ class GraphBuilder {
     check_call(node, function, place.call);
     ++open_calls_;
     count_inlined(function.inputs.size() + function.outputs.size() + function.defaults.size());
-    Scope scope(place.scope->frame(), nullptr);
+    Scope scope(place.scope->frame(), nullptr, function.inputs.size() + function.nodes.size());
     for (size_t i = 0; i < function.inputs.size(); ++i) {
       scope.define(function.inputs[i], input_of(node, i, *place.scope));
     }

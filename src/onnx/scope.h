@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory_resource>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -56,7 +57,8 @@ class Frame {
 class Scope {
  public:
   /// The names of `outer` are visible too, unless this scope defines them itself.
-  Scope(Frame& frame, const Scope* outer) : frame_(&frame), outer_(outer) {}
+  Scope(Frame& frame, const Scope* outer, size_t expected_names)
+      : frame_(&frame), outer_(outer), names_(2 * expected_names, &memory_) {}
 
   Frame& frame() const { return *frame_; }
   ir::Graph& graph() const { return frame_->graph(); }
@@ -69,7 +71,9 @@ class Scope {
  private:
   Frame* frame_;
   const Scope* outer_;
-  std::unordered_map<std::string_view, Binding> names_;
+  /// Keeps the entries in the order of the graph, which is about the order in which they are looked up.
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::string_view, Binding> names_;
 };
 
 }  // namespace ortolan::impl::onnx

@@ -109,6 +109,12 @@ def test_broken_graphs(nodes, message):
         open_session(parse(f"g (bool x) => (y) {{ {nodes} }}"))
 
 
+@pytest.mark.parametrize("inputs", ["", "float w"])
+def test_an_initializer_is_defined_once(inputs):
+    with pytest.raises(ortolan.InvalidGraph, match="'w' is defined twice"):
+        open_session(parse(f"g ({inputs}) => (w) <float w = {{1}}, float w = {{2}}> {{}}"))
+
+
 def test_standard_operators_need_an_opset():
     model = parse("g (float x) => (y) { y = Neg(x) }")
     del model.opset_import[0]
