@@ -1,26 +1,32 @@
 #include "compute/copy.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "compute/copy_strided.h"
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::compute {
 namespace {
 
-constexpr int kFrom = 0;
-constexpr int kTo = 1;
+constexpr int64_t kCacheLine = 64;
 
-template <class T>
-void copy_run(const T* from, int64_t from_stride, T* to, int64_t to_stride, int64_t count) {
-  if (to_stride == 1 && from_stride == 1) {
-    std::copy_n(from, count, to);
-  } else if (to_stride == 1 && from_stride == 0) {
-    std::fill_n(to, count, *from);
-  } else {
-    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = from[i * from_stride];
-  }
+void copy_bytes(const std::byte* from, std::byte* to, int64_t bytes, const Threads& threads) {
+  parallel_for(threads, ceil_div(bytes, kCacheLine), kCacheLine / sizeof(double), [&](int64_t begin, int64_t end) {
+    const int64_t start = begin * kCacheLine;
+    std::memcpy(to + start, from + start, std::min(end * kCacheLine, bytes) - start);
+  });
+}
+
+void copy_strings(const Tensor& from, const Tensor& to) {
+  const StridedLoop loop(to.shape(), {&from, &to});
+  loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      to.mutable_data<std::string>()[at[1] + i * loop.stride(1)] = from.data<std::string>()[at[0] + i * loop.stride(0)];
+    }
+  });
 }
 
 Value map_items(const Value& value, FunctionRef<Value(const Value&)> change) {
@@ -48,15 +54,12 @@ bool is_unshared(const Value& value) {
 }  // namespace
 
 void copy(const Tensor& from, const Tensor& to, const Threads& threads) {
-  const StridedLoop loop(to.shape(), {&from, &to});
-  dispatch_by_size(to.type(), [&]<class T>() {
-    parallel_for(threads, loop.size(), 1, [&](int64_t begin, int64_t end) {
-      loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
-        copy_run(from.data<T>() + at[kFrom], loop.stride(kFrom), to.mutable_data<T>() + at[kTo], loop.stride(kTo),
-                 count);
-      });
-    });
-  });
+  if (to.size() == 0) return;
+  if (to.type() == ElementType::String) return copy_strings(from, to);
+  if (from.is_contiguous() && to.is_contiguous() && from.size() == to.size()) {
+    return copy_bytes(from.data(), to.mutable_data(), to.byte_size(), threads);
+  }
+  copy_strided(from, to, threads);
 }
 
 void fill_zero(const Tensor& to, const Threads& threads) {
