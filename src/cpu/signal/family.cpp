@@ -2,6 +2,9 @@
 
 namespace ortolan::impl::cpu {
 
-void add_signal_family_operators([[maybe_unused]] Registry& registry) {}
+void add_signal_family_operators(Registry& registry) {
+  ORTOLAN_OPERATORS(fourier);
+  ORTOLAN_OPERATORS(filter_design);
+}
 
 }  // namespace ortolan::impl::cpu

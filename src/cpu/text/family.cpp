@@ -2,6 +2,11 @@
 
 namespace ortolan::impl::cpu {
 
-void add_text_family_operators([[maybe_unused]] Registry& registry) {}
+void add_text_family_operators(Registry& registry) {
+  ORTOLAN_OPERATORS(string_normalizer);
+  ORTOLAN_OPERATORS(strings);
+  ORTOLAN_OPERATORS(tf_idf);
+  ORTOLAN_OPERATORS(tokenizer);
+}
 
 }  // namespace ortolan::impl::cpu

@@ -1,0 +1,124 @@
+#include "cpu/text/pieces.h"
+#include "cpu/text/regex.h"
+#include "cpu/text/utf8.h"
+#include "provider/registry.h"
+#include "tensor/strided_loop.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+constexpr int64_t kStringCost = 128;
+
+class StringConcat final : public Kernel {
+ public:
+  StringConcat() : Kernel({.strided = {0, 1}}) {}
+
+  void infer(Inference& op) const override {
+    op.set_output(0, ElementType::String, broadcast(op.input(0).dims, op.input(1).dims));
+  }
+
+  void execute(Execution& op) const override {
+    const StridedLoop loop(op.output().shape(), {&op.input(0), &op.input(1)});
+    parallel_for(op.threads(), loop.size(), kStringCost, [&](int64_t begin, int64_t end) {
+      std::string* next = op.output().mutable_data<std::string>() + begin;
+      loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+        for (int64_t i = 0; i < count; ++i, ++next) {
+          const std::string& head = op.input(0).data<std::string>()[at[0] + i * loop.stride(0)];
+          const std::string& tail = op.input(1).data<std::string>()[at[1] + i * loop.stride(1)];
+          next->reserve(head.size() + tail.size());
+          next->assign(head).append(tail);
+        }
+      });
+    });
+  }
+};
+
+/// What Python's `str.isspace` accepts.
+bool is_space(char32_t c) {
+  if (c < 0x80) return c == ' ' || (c >= '\t' && c <= '\r') || (c >= 0x1c && c <= 0x1f);
+  return c == 0x85 || c == 0xa0 || c == 0x1680 || (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 ||
+         c == 0x202f || c == 0x205f || c == 0x3000;
+}
+
+/// The bytes in the leading characters that are, or are not, spaces.
+size_t run_length(std::string_view text, bool of_spaces) {
+  size_t length = 0;
+  while (length < text.size() && is_space(decode(text.substr(length))) == of_spaces) {
+    length += character_size(text[length]);
+  }
+  return length;
+}
+
+class StringSplit final : public Kernel {
+ public:
+  explicit StringSplit(NodeInfo& node)
+      : delimiter_(node.text("delimiter", "")), most_splits_(node.integer("maxsplit", -1)) {
+    if (find_invalid_utf8(delimiter_)) invalid_graph("attribute 'delimiter' is not UTF-8. Encode it as UTF-8.");
+  }
+
+  void infer(Inference& op) const override {
+    expect_utf8(op, 0);
+    op.set_output(0, ElementType::String, op.input(0).dims + Dims{Dim::unknown()});
+    op.set_output(1, ElementType::Int64, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const auto cut = [&](std::string_view text, Pieces& pieces) {
+      delimiter_.empty() ? cut_at_spaces(text, pieces) : cut_at_delimiter(text, pieces);
+    };
+    write_pieces(op, cut, "", op.has_output(1) ? op.output(1).mutable_data<int64_t>() : nullptr);
+  }
+
+ private:
+  void cut_at_spaces(std::string_view text, Pieces& pieces) const {
+    while (text.remove_prefix(run_length(text, true)), !text.empty()) {
+      pieces.push_back(std::ssize(pieces) == most_splits_ ? text : text.substr(0, run_length(text, false)));
+      text.remove_prefix(pieces.back().size());
+    }
+  }
+
+  void cut_at_delimiter(std::string_view text, Pieces& pieces) const {
+    while (std::ssize(pieces) != most_splits_) {
+      const size_t at = text.find(delimiter_);
+      if (at == std::string_view::npos) break;
+      pieces.push_back(text.substr(0, at));
+      text.remove_prefix(at + delimiter_.size());
+    }
+    pieces.push_back(text);
+  }
+
+  std::string delimiter_;
+  /// Negative for no limit.
+  int64_t most_splits_;
+};
+
+class RegexFullMatch final : public Kernel {
+ public:
+  explicit RegexFullMatch(NodeInfo& node) : regex_(node.text("pattern", ""), "pattern") {}
+
+  void infer(Inference& op) const override {
+    expect_utf8(op, 0);
+    op.set_output(0, ElementType::Bool, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const auto* texts = op.input(0).data<std::string>();
+    auto* matches = op.output().mutable_data<bool>();
+    parallel_for(op.threads(), op.input(0).size(), kStringCost, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) matches[i] = regex_.matches_all_of(texts[i]);
+    });
+  }
+
+ private:
+  Regex regex_;
+};
+
+}  // namespace
+
+void add_strings_operators(Registry& registry) {
+  registry.add("StringConcat", since(20), {kString, kString}, make<StringConcat>);
+  registry.add("StringSplit", since(20), {kString}, make<StringSplit>, 2);
+  registry.add("RegexFullMatch", since(20), {kString}, make<RegexFullMatch>);
+}
+
+}  // namespace ortolan::impl::cpu
