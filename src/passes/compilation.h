@@ -17,8 +17,8 @@ class Compilation {
   Compilation(const ExecutionProvider& provider, const Threads& threads, SymbolTable& symbols)
       : provider_(&provider), threads_(&threads), symbols_(&symbols) {}
 
-  /// Whether the rows that a mask marks as padding may be zeros in the graph's outputs.
-  bool skip_padding = false;
+  /// The graph, if any, in whose outputs the rows that a mask marks as padding may be zeros.
+  const ir::Graph* skips_padding_in = nullptr;
   /// If set, hears why a rewrite that nearly applied was turned down.
   std::vector<std::string>* refusals = nullptr;
 

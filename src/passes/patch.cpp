@@ -18,7 +18,7 @@ bool is_open(Dim dim) { return !dim.follows_from_inputs(); }
 
 /// Records in `heir` that it now does the work of the model's nodes behind `removed`.
 void inherit(ir::Node& heir, ir::Node& removed) {
-  if (removed.origins.empty() && !removed.name.empty()) removed.origins.push_back(removed.name);
+  if (!removed.name.empty()) removed.origins.push_back(removed.name);
   // The longer list is moved, not copied, so that fusing a long chain link by link stays linear.
   if (heir.origins.size() < removed.origins.size()) heir.origins.swap(removed.origins);
   for (std::string& name : removed.origins) heir.origins.push_back(std::move(name));
@@ -35,12 +35,13 @@ bool can_spell(const Dims& dims) {
 }
 
 std::vector<ir::Node*> remove_if_unused(ir::Graph& graph, ir::Node& node) {
+  const auto is_used = [](const ir::Value* value) { return value != nullptr && value->is_used(); };
+  if (std::ranges::any_of(node.outputs(), is_used)) return {};
   std::vector<ir::Node*> removed;
   std::vector<ir::Node*> suspects{&node};
   while (!suspects.empty()) {
     ir::Node* suspect = suspects.back();
     suspects.pop_back();
-    const auto is_used = [](const ir::Value* value) { return value != nullptr && value->is_used(); };
     if (suspect->is_removed() || std::ranges::any_of(suspect->outputs(), is_used)) continue;
     for (const auto* values : {&suspect->inputs(), &suspect->captures()}) {
       for (const ir::Value* value : *values) {
@@ -63,12 +64,11 @@ ir::Node& Patch::add_node(ir::Operator op, std::vector<ir::Value*> inputs, size_
   return node;
 }
 
-ir::Value* Patch::add_like(const ir::Node& original, std::vector<ir::Value*> inputs) {
-  ir::Node& node = add_node(original.op, std::move(inputs), 1);
+ir::Node& Patch::add_in_place_of(ir::Node& original, ir::Operator op, std::vector<ir::Value*> inputs) {
+  ir::Node& node = add_node(std::move(op), std::move(inputs), original.outputs().size());
   node.name = original.name;
-  node.origins = original.origins;
-  node.output()->name = original.output()->name;
-  return node.output();
+  successors_.emplace(&original, &node);
+  return node;
 }
 
 ir::Value* Patch::constant(Tensor tensor) const {
@@ -113,12 +113,12 @@ bool Patch::refuse(std::string_view what, std::string_view why) const {
 }
 
 bool Patch::apply() {
-  if (spoilt_) return false;
+  if (spoilt_ || replacements_.empty()) return false;
   for (const auto& [old_value, new_value] : replacements_) {
     if (new_value->name.empty()) new_value->name = old_value->name;
     // The readers of the old value go on using its symbols.
     if (new_value->producer() != nullptr && !new_value->is_used() && old_value->fact.is_tensor() &&
-        (!new_value->fact.known || std::ranges::any_of(new_value->fact.dims, is_open))) {
+        new_value->fact.is_tensor() && std::ranges::any_of(new_value->fact.dims, is_open)) {
       new_value->fact = old_value->fact;
     }
     graph_->replace_uses(*old_value, *new_value);
@@ -129,19 +129,24 @@ bool Patch::apply() {
   for (const auto& [old_value, new_value] : replacements_) {
     if (old_value->producer() == nullptr) continue;
     for (ir::Node* removed : remove_if_unused(*graph_, *old_value->producer())) {
-      if (heir != added_.rend()) inherit(**heir, *removed);
+      if (const auto successor = successors_.find(removed); successor != successors_.end()) {
+        inherit(*successor->second, *removed);
+      } else if (heir != added_.rend()) {
+        inherit(**heir, *removed);
+      }
     }
   }
-  discard();
   if (needs_sorting_) graph_->sort();
+  discard();
   return true;
 }
 
 void Patch::discard() {
   for (auto node = added_.rbegin(); node != added_.rend(); ++node) remove_if_unused(*graph_, **node);
   added_.clear();
+  successors_.clear();
   replacements_.clear();
-  spoilt_ = false;
+  spoilt_ = needs_sorting_ = false;
 }
 
 }  // namespace ortolan::impl::passes

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -28,8 +29,12 @@ class Patch {
   ir::Value* add(ir::Operator op, std::vector<ir::Value*> inputs) {
     return add_node(std::move(op), std::move(inputs), 1).output();
   }
-  /// A node that does to other inputs what `original` does, under its name.
-  ir::Value* add_like(const ir::Node& original, std::vector<ir::Value*> inputs);
+  /// A node that takes over the name of `original`, and the model's nodes behind it.
+  ir::Node& add_in_place_of(ir::Node& original, ir::Operator op, std::vector<ir::Value*> inputs);
+  /// A node that does to other inputs what `original` does.
+  ir::Value* add_like(ir::Node& original, std::vector<ir::Value*> inputs) {
+    return add_in_place_of(original, original.op, std::move(inputs)).output();
+  }
 
   /// `tensor` is contiguous and owns its elements.
   ir::Value* constant(Tensor tensor) const;
@@ -61,6 +66,7 @@ class Patch {
   Compilation* compilation_;
   std::vector<ir::Node*> added_;
   std::vector<std::pair<ir::Value*, ir::Value*>> replacements_;
+  std::map<const ir::Node*, ir::Node*> successors_;
   bool spoilt_ = false;
   bool needs_sorting_ = false;
 };

@@ -4,7 +4,7 @@
 #include "passes/rewrite.h"
 
 /// One line of a list of rules: declares and calls `add_<name>_rules(rules)`, which a source file defines.
-#define ORTOLAN_RULES(name)        \
+#define ORTOLAN_RULES(rules, name) \
   void add_##name##_rules(Rules&); \
   add_##name##_rules(rules)
 
@@ -12,15 +12,48 @@ namespace ortolan::impl::passes {
 
 Rules folding_rules() {
   Rules rules;
-  ORTOLAN_RULES(fold);
+  ORTOLAN_RULES(rules, fold);
   return rules;
 }
 
 /// Rules that bring the many spellings of one computation to one form.
 Rules canonical_rules() {
   Rules rules = folding_rules();
-  ORTOLAN_RULES(shape);
+  ORTOLAN_RULES(rules, shape);
+  ORTOLAN_RULES(rules, no_op);
+  ORTOLAN_RULES(rules, view);
+  ORTOLAN_RULES(rules, broadcast);
+  ORTOLAN_RULES(rules, batch_axes);
   return rules;
+}
+
+/// Rules that recognise what exporters spell out. Their results are simplified in the same sweep.
+Rules recognition_rules() {
+  Rules rules = canonical_rules();
+  ORTOLAN_RULES(rules, activation);
+  ORTOLAN_RULES(rules, normalization);
+  ORTOLAN_RULES(rules, linear);
+  ORTOLAN_RULES(rules, attention);
+  ORTOLAN_RULES(rules, attention_operand);
+  return rules;
+}
+
+/// The sweeps that leave out rows which no output needs.
+std::vector<Rules> row_sweeps() {
+  std::vector<Rules> sweeps(2);
+  ORTOLAN_RULES(sweeps[0], selected_rows);
+  ORTOLAN_RULES(sweeps[1], padded_rows);
+  return sweeps;
+}
+
+/// The last sweeps, which merge steps into nodes that no other rule can see through.
+std::vector<Rules> merging_sweeps() {
+  std::vector<Rules> sweeps(3);
+  ORTOLAN_RULES(sweeps[0], chain);
+  ORTOLAN_RULES(sweeps[1], epilogue);
+  ORTOLAN_RULES(sweeps[2], residual_norm);
+  ORTOLAN_RULES(sweeps[2], merged_linear);
+  return sweeps;
 }
 
 namespace {
@@ -46,6 +79,12 @@ void fold_constants(ir::Graph& graph, Compilation& compilation) {
 void optimize(ir::Graph& graph, Compilation& compilation) {
   remove_unused(graph);
   simplify(graph, canonical_rules(), compilation);
+  simplify(graph, recognition_rules(), compilation);
+  for (const Rules& rules : row_sweeps()) {
+    if (rewrite(graph, rules, compilation)) simplify(graph, canonical_rules(), compilation);
+  }
+  for (const Rules& rules : merging_sweeps()) rewrite(graph, rules, compilation);
+  remove_unused(graph);
 }
 
 }  // namespace ortolan::impl::passes

@@ -41,6 +41,7 @@ bool rewrite(ir::Graph& graph, const Rules& rules, Compilation& compilation, Swe
     while (!passed.empty() && passed.back()->is_removed()) passed.pop_back();
     ir::Node* node = passed.empty() ? graph.first_node() : passed.back()->next();
     if (node == nullptr) return changed;
+    if (!remove_if_unused(graph, *node).empty()) continue;
     pass_constants_into_bodies(*node);
     if (sweep == Sweep::Simplifying) infer(*node, compilation);
     if (try_rules(graph, *node, rules, compilation) || (sweep == Sweep::Simplifying && twins.merge(*node))) {

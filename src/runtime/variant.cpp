@@ -29,10 +29,11 @@ std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose,
   for (size_t i = 0; i < facts.size(); ++i) {
     ir::Value& input = *graph->inputs()[i];
     input.fact = facts[i];
-    if (!purpose.takes_input[i]) graph->replace_uses(input, *graph->add_constant(input.name, model.inputs[i].default_value));
+    if (!purpose.takes_input[i])
+      graph->replace_uses(input, *graph->add_constant(input.name, model.inputs[i].default_value));
   }
 
-  compilation.skip_padding = source.options.skip_padding;
+  if (source.options.skip_padding) compilation.skips_padding_in = graph.get();
   if (source.options.optimize) {
     passes::optimize(*graph, compilation);
   } else {
@@ -93,7 +94,8 @@ bool Variant::suits(std::span<const Value* const> feeds, std::span<const int> wa
 std::unique_ptr<Variant::Workspace> Variant::borrow_workspace() const {
   for (std::atomic<Workspace*>& idle : idle_) {
     if (idle.load(std::memory_order_relaxed) == nullptr) continue;
-    if (Workspace* workspace = idle.exchange(nullptr, std::memory_order_acquire)) return std::unique_ptr<Workspace>(workspace);
+    if (Workspace* workspace = idle.exchange(nullptr, std::memory_order_acquire))
+      return std::unique_ptr<Workspace>(workspace);
   }
   return std::make_unique<Workspace>(plan_, *source_->threads);
 }

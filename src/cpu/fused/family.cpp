@@ -4,6 +4,7 @@ namespace ortolan::impl::cpu {
 
 void add_fused_family_operators(Registry& registry) {
   ORTOLAN_OPERATORS(dimensions);
+  ORTOLAN_OPERATORS(packed_rows);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -1,0 +1,28 @@
+#include "passes/fusion/attention_node.h"
+
+namespace ortolan::impl::passes {
+
+AttentionNode::AttentionNode(const ir::Node& node)
+    : query(node.input(0)),
+      key(node.input(1)),
+      value(node.input(2)),
+      mask(node.input(3)),
+      query_live(node.input(4)),
+      key_live(node.input(5)),
+      heads(*node.attribute<int64_t>("heads")),
+      kv_heads(*node.attribute<int64_t>("kv_heads")),
+      scale(*node.attribute<float>("scale")),
+      softcap(node.attribute("softcap", 0.0F)),
+      causal(node.attribute<int64_t>("causal", 0) != 0),
+      zero_masked_rows(node.attribute<int64_t>("zero_masked_rows", 0) != 0) {}
+
+ir::Value* AttentionNode::add_to(Patch& patch, ir::Node* original) const {
+  ir::Operator op = fused("Attention", {{"heads", heads}, {"kv_heads", kv_heads}, {"scale", scale}});
+  if (softcap != 0) op.attributes.emplace_back("softcap", softcap);
+  if (causal) op.attributes.emplace_back("causal", int64_t{1});
+  if (zero_masked_rows) op.attributes.emplace_back("zero_masked_rows", int64_t{1});
+  const std::vector<ir::Value*> inputs{query, key, value, mask, query_live, key_live};
+  return original != nullptr ? patch.add_in_place_of(*original, op, inputs).output() : patch.add(op, inputs);
+}
+
+}  // namespace ortolan::impl::passes

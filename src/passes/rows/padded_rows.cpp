@@ -1,0 +1,191 @@
+// Rows that attention's masks hide, and that reach no output, need not exist. This rule finds the nodes of which only
+// the other, "live" rows are needed, and runs them on those alone: [batch, length, n] becomes [1, live rows, n].
+// Which rows are live is decided in each call, from the masks' values.
+
+#include <algorithm>
+
+#include "passes/fusion/attention_node.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+#include "passes/rows/region.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+/// The rows of the keys of an Attention node that could do without those that its mask hides.
+std::optional<Rows> maskable_keys(const ir::Node& node) {
+  if (!node.is("Attention", kFusedDomain) || !node.output()->fact.is_tensor()) return std::nullopt;
+  const AttentionNode attention(node);
+  const std::optional<Rows> rows = Rows::of(attention.key);
+  if (!rows || !rows->fit(attention.value) || !follow_from_inputs({rows->batch, rows->length})) return std::nullopt;
+  // Causality may hide from a query all the keys that the mask leaves it, and it then attends to masked ones.
+  if (attention.mask == nullptr || attention.mask->constant() || attention.causal || attention.key_live != nullptr)
+    return std::nullopt;
+  return rows;
+}
+
+/// For the Mul of a masked sum, the input that weights whole rows.
+ir::Value* row_weights(const ir::Node& node, const Rows& rows) {
+  const ir::Node* user = node.is("Mul") ? sole_user(node.output()) : nullptr;
+  if (user == nullptr || !user->is("ReduceSum") || !rows.fit(node.input(0)) || !rows.fit(node.input(1))) return nullptr;
+  const bool first = node.input(0)->fact.dim(-1).is(1);
+  return first != node.input(1)->fact.dim(-1).is(1) ? node.input(first ? 0 : 1) : nullptr;
+}
+
+class Packing {
+ public:
+  Packing(Patch& patch, const Rows& rows, bool skips_in_outputs) : patch_(&patch), rows_(rows), region_(rows) {
+    for (ir::Node* node : patch.graph().nodes()) {
+      if (const std::optional<Rows> keys = maskable_keys(*node); keys && rows.fit(node->input(1))) {
+        attentions_.insert(node);
+        region_.admit_read(node->input(1));
+        region_.admit_read(node->input(2));
+      } else if (selects_rows(*node) && rows.fit(node->input(0))) {
+        admit_partial_read(*node, node->input(0));
+      } else if (const ir::Value* weights = row_weights(*node, rows)) {
+        admit_partial_read(*node, node->input(weights == node->input(0) ? 1 : 0));
+      }
+    }
+    for (ir::Value* output : patch.graph().outputs()) {
+      if (skips_in_outputs && rows.fit(output)) region_.admit_output(output);
+    }
+    std::erase_if(partial_reads_, [&](const PartialRead& read) { return !region_.contains(read.value->producer()); });
+  }
+
+  bool build() {
+    if (!region_.has_matrix_product()) return false;
+    const std::vector<ir::Node*> nodes = patch_->graph().nodes();
+    if (!is_packable(nodes)) return patch_->refuse("Skipping padding", "a mask or a query does not suit packed rows");
+    live_ = add_live_rows(nodes);
+    ir::Value* flat = patch_->reshape(live_, {rows_.batch * rows_.length});
+    positions_ = patch_->add({"Squeeze"}, {patch_->add({"NonZero"}, {flat}), patch_->integers({0})});
+    for (ir::Node* node : nodes) {
+      if (attentions_.contains(node) || (region_.contains(node) && node->op.type == "Attention")) {
+        rebuild_attention(*node);
+      } else if (region_.contains(node)) {
+        rebuild(*node);
+      }
+    }
+    for (const PartialRead& read : partial_reads_) unpack(read.value);
+    for (ir::Value* output : patch_->graph().outputs()) {
+      if (region_.contains(output->producer())) unpack(output);
+    }
+    patch_->needs_sorting();
+    return true;
+  }
+
+ private:
+  /// A node outside the region that needs only some rows of a value: they are made live.
+  struct PartialRead {
+    ir::Node* reader;
+    ir::Value* value;
+  };
+
+  void admit_partial_read(ir::Node& reader, ir::Value* value) {
+    partial_reads_.push_back({&reader, value});
+    region_.admit_read(value);
+  }
+
+  /// The live rows must be known before anything is packed, and packed queries need their heads side by side.
+  bool is_packable(const std::vector<ir::Node*>& nodes) const {
+    std::unordered_set<const ir::Node*> affected;
+    const auto is_affected = [&](const ir::Value* value) {
+      return value != nullptr && affected.contains(value->producer());
+    };
+    for (const ir::Node* node : nodes) {
+      if (attentions_.contains(node) && is_affected(AttentionNode(*node).mask)) return false;
+      if (region_.contains(node) && node->op.type == "Attention" && !rows_.fit(node->input(0))) return false;
+      if (attentions_.contains(node) || region_.contains(node) || std::ranges::any_of(node->inputs(), is_affected) ||
+          std::ranges::any_of(node->captures(), is_affected)) {
+        affected.insert(node);
+      }
+    }
+    return std::ranges::none_of(partial_reads_,
+                                [&](const PartialRead& read) { return is_affected(row_weights(*read.reader, rows_)); });
+  }
+
+  /// Bool, and broadcasts to [batch, length].
+  ir::Value* add_rows_read_by(const ir::Node& reader) {
+    if (ir::Value* weights = row_weights(reader, rows_)) {
+      ir::Value* counts = patch_->add({"Cast", {{"to", static_cast<int64_t>(ElementType::Bool)}}}, {weights});
+      return patch_->reshape(counts, {rows_.batch, rows_.length});
+    }
+    ir::Value* positions = add_selected_positions(*patch_, reader);
+    ir::Value* none =
+        patch_->add({"Expand"}, {patch_->constant(Tensor::scalar(false)), patch_->integers({rows_.length})});
+    ir::Value* marks =
+        patch_->add({"Expand"}, {patch_->constant(Tensor::scalar(true)), patch_->add({"Shape"}, {positions})});
+    return patch_->add({"ScatterElements"}, {none, positions, marks});
+  }
+
+  ir::Value* add_live_rows(const std::vector<ir::Node*>& nodes) {
+    ir::Value* live = nullptr;
+    const auto include = [&](ir::Value* more) { live = live != nullptr ? patch_->add({"Or"}, {live, more}) : more; };
+    ir::Value* shape = patch_->integers({rows_.batch, rows_.length});
+    std::unordered_set<const ir::Value*> masks;
+    for (const ir::Node* node : nodes) {
+      if (!attentions_.contains(node)) continue;
+      ir::Value* mask = AttentionNode(*node).mask;
+      if (masks.insert(mask).second) include(patch_->add(fused("VisibleKeys"), {mask, shape}));
+    }
+    for (const PartialRead& read : partial_reads_) include(add_rows_read_by(*read.reader));
+    return live;
+  }
+
+  ir::Value* packed(ir::Value* value) {
+    ir::Value*& result = packed_[value];
+    if (result == nullptr) result = patch_->add(fused("PackRows"), {value, positions_});
+    return result;
+  }
+
+  void unpack(ir::Value* value) {
+    if (unpacked_.insert(value).second)
+      patch_->replace(value, patch_->add(fused("UnpackRows"), {packed(value), live_}));
+  }
+
+  void rebuild(ir::Node& node) {
+    std::vector<ir::Value*> inputs = node.inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (region_.is_row_input(node, i)) inputs[i] = packed(inputs[i]);
+    }
+    const ir::Node& smaller = patch_->add_in_place_of(node, node.op, inputs);
+    for (size_t i = 0; i < node.outputs().size(); ++i) packed_[node.output(i)] = smaller.output(i);
+  }
+
+  void rebuild_attention(ir::Node& node) {
+    AttentionNode attention(node);
+    if (attentions_.contains(&node)) {
+      attention.key = packed(attention.key);
+      attention.value = packed(attention.value);
+      attention.key_live = live_;
+    }
+    if (!region_.contains(&node)) {
+      patch_->replace(node.output(), attention.add_to(*patch_, &node));
+      return;
+    }
+    attention.query = packed(attention.query);
+    attention.query_live = live_;
+    packed_[node.output()] = attention.add_to(*patch_, &node);
+  }
+
+  Patch* patch_;
+  Rows rows_;
+  Region region_;
+  std::unordered_set<const ir::Node*> attentions_;
+  std::vector<PartialRead> partial_reads_;
+  ir::Value* live_ = nullptr;
+  ir::Value* positions_ = nullptr;
+  std::unordered_map<const ir::Value*, ir::Value*> packed_;
+  std::unordered_set<const ir::Value*> unpacked_;
+};
+
+bool pack_live_rows(Patch& patch, ir::Node& node) {
+  const std::optional<Rows> rows = maskable_keys(node);
+  return rows && Packing(patch, *rows, patch.compilation().skips_padding_in == &patch.graph()).build();
+}
+
+}  // namespace
+
+void add_padded_rows_rules(Rules& rules) { rules.push_back({"Attention", pack_live_rows}); }
+
+}  // namespace ortolan::impl::passes

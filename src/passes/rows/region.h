@@ -1,0 +1,58 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "passes/patch.h"
+
+namespace ortolan::impl::passes {
+
+/// The two leading axes of a transformer's activations, [batch, length, features].
+struct Rows {
+  Dim batch;
+  Dim length;
+
+  /// For a value of rank 3.
+  static std::optional<Rows> of(const ir::Value* value);
+  bool fit(const ir::Value* value) const;
+};
+
+/// The nodes of which only some rows are needed. It grows backwards: a node joins when each of its rows comes from
+/// the same row of its inputs, and when every use of its outputs is known to need only those rows.
+class Region {
+ public:
+  explicit Region(const Rows& rows) : rows_(rows) {}
+
+  /// Declares that one read of `value` by a node needs only the chosen rows.
+  void admit_read(ir::Value* value);
+  /// Declares the same of `value` as an output of the graph.
+  void admit_output(ir::Value* value);
+
+  /// Each before those that read it.
+  std::vector<ir::Node*> nodes() const { return {joined_.rbegin(), joined_.rend()}; }
+  bool contains(const ir::Node* node) const { return members_.contains(node); }
+  bool has_matrix_product() const;
+
+  /// Whether this input of a member has rows that match the member's.
+  bool is_row_input(const ir::Node& node, size_t index) const;
+
+ private:
+  bool works_by_rows(const ir::Node& node) const;
+  bool is_admitted(const ir::Value* value);
+  void grow(ir::Node* candidate);
+
+  Rows rows_;
+  std::unordered_map<const ir::Value*, size_t> admitted_reads_;
+  std::unordered_set<const ir::Value*> admitted_outputs_;
+  std::unordered_set<const ir::Node*> members_;
+  std::vector<ir::Node*> joined_;
+};
+
+/// Whether the node is a Gather or a Slice along axis 1 of a rank-3 value, with constant positions.
+bool selects_rows(const ir::Node& node);
+
+/// For such a node, the vector of the positions that it takes.
+ir::Value* add_selected_positions(Patch& patch, const ir::Node& node);
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,79 @@
+// A classifier reads one row of its last layer. This rule selects the rows first, and computes only those.
+
+#include "passes/fusion/attention_node.h"
+#include "passes/rewrite.h"
+#include "passes/rows/region.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+/// Builds the region's values for the selected rows alone.
+class Selection {
+ public:
+  Selection(Patch& patch, const Region& region, ir::Value* positions)
+      : patch_(&patch), region_(&region), positions_(positions) {
+    for (ir::Node* node : region.nodes()) node->op.type == "Attention" ? rebuild_attention(*node) : rebuild(*node);
+  }
+
+  /// Rows lie along the last axis but one, in activations, in queries with their heads apart and in masks alike.
+  ir::Value* of(ir::Value* value) {
+    ir::Value*& selected = selected_[value];
+    if (selected == nullptr) selected = patch_->add({"Gather", {{"axis", int64_t{-2}}}}, {value, positions_});
+    return selected;
+  }
+
+ private:
+  void rebuild(ir::Node& node) {
+    std::vector<ir::Value*> inputs = node.inputs();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (region_->is_row_input(node, i)) inputs[i] = of(inputs[i]);
+    }
+    const ir::Node& smaller = patch_->add_in_place_of(node, node.op, inputs);
+    for (size_t i = 0; i < node.outputs().size(); ++i) selected_[node.output(i)] = smaller.output(i);
+  }
+
+  void rebuild_attention(ir::Node& node) {
+    AttentionNode attention(node);
+    attention.query = of(attention.query);
+    if (ir::Value*& mask = attention.mask; mask != nullptr && mask->fact.rank() >= 2 && !mask->fact.dim(-2).is(1)) {
+      // Unless its size is known, the axis may yet be one that broadcasts.
+      const Dim queries = node.output()->fact.dim(1);
+      if (!known_equal(mask->fact.dim(-2), queries))
+        mask = patch_->add({"Expand"}, {mask, patch_->integers({queries, 1})});
+      mask = of(mask);
+    }
+    selected_[node.output()] = attention.add_to(*patch_, &node);
+  }
+
+  Patch* patch_;
+  const Region* region_;
+  ir::Value* positions_;
+  std::unordered_map<const ir::Value*, ir::Value*> selected_;
+};
+
+bool select_early(Patch& patch, ir::Node& node) {
+  if (!selects_rows(node)) return false;
+  const Rows rows = *Rows::of(node.input(0));
+  Region region(rows);
+  region.admit_read(node.input(0));
+  if (!region.has_matrix_product()) return false;
+
+  ir::Value* positions = add_selected_positions(patch, node);
+  constexpr int64_t kFewRows = 64;
+  const Dim count = positions->fact.size();
+  const bool saves_much =
+      rows.length.is_constant() ? known_at_most(2 * count, rows.length) : known_at_most(count, kFewRows);
+  if (!positions->fact.known || !saves_much) return false;
+  ir::Value* selected = Selection(patch, region, positions).of(node.input(0));
+  if (node.output()->fact.rank() == 2) selected = patch.add({"Squeeze"}, {selected, patch.integers({1})});
+  return patch.replace(selected);
+}
+
+}  // namespace
+
+void add_selected_rows_rules(Rules& rules) {
+  rules.push_back({"Gather", select_early});
+  rules.push_back({"Slice", select_early});
+}
+
+}  // namespace ortolan::impl::passes
