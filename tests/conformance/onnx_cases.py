@@ -7,6 +7,7 @@ import warnings
 from pathlib import Path
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx import numpy_helper
@@ -61,7 +62,7 @@ def _generate():
 
 def _cache():
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ortolan"
-    folder = root / f"onnx-{onnx.__version__}-numpy-{np.__version__}-cases"
+    folder = root / f"onnx-cases-{onnx.__version__}-{np.__version__}-{ml_dtypes.__version__}"
     if not folder.exists():
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=root) as temporary:

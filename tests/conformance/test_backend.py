@@ -4,10 +4,10 @@ import sys
 import numpy as np
 import pytest
 from onnx import helper
-from support.models import assert_close, make_model
 
 import ortolan
 from ortolan import backend
+from support.models import assert_close, make_model
 
 X = np.float32([[1, 2, 3]])
 MODEL = make_model([helper.make_node("Transpose", ["x"], ["y"])], {"x": X}, ["y"])

@@ -45,6 +45,40 @@ def test_case(name):
             onnx_cases.assert_matches(model.run(inputs), expected, case.rtol, case.atol)
 
 
+def with_dynamic_inputs(model, constants):
+    """The model with `constants` in place of those inputs, no declared sizes, and the shape of each output as well."""
+    graph = model.graph
+    graph.initializer.extend(numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items())
+    for port in [port for port in graph.input if port.name in constants]:
+        graph.input.remove(port)
+    for port in [*graph.input, *graph.output]:
+        for dim in port.type.tensor_type.shape.dim:
+            dim.Clear()
+    for name in [port.name for port in graph.output if port.type.HasField("tensor_type")]:
+        graph.node.append(onnx.helper.make_node("Shape", [name], [f"{name}.shape"]))
+        graph.output.add(name=f"{name}.shape")
+    if all(opset.domain for opset in model.opset_import):
+        model.opset_import.add(version=onnx.defs.onnx_opset_version())
+    return model
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in EXPECTED_FAILURES])
+def test_case_on_symbols(name):
+    """The cases have fixed shapes and no weights. Like this, they also check the symbolic shape rules and packing."""
+    case = onnx_cases.load(name)
+    inputs, expected = case.data_sets[0]
+    graph = onnx.load_from_string(case.model).graph
+    fed = graph.input[: len(inputs)]
+    feeds = {port.name: value for port, value in zip(fed, inputs, strict=True)}
+    later = {port.name: feeds[port.name] for port in fed[1:] if port.type.HasField("tensor_type")}
+    ports = zip(graph.output, expected, strict=True)
+    shapes = [np.int64(np.shape(value)) for port, value in ports if port.type.HasField("tensor_type")]
+    for constants in [{}, later] if later else [{}]:
+        model = ortolan.backend.prepare(with_dynamic_inputs(onnx.load_from_string(case.model), constants))
+        results = model.run({name: value for name, value in feeds.items() if name not in constants})
+        onnx_cases.assert_matches(results, [*expected, *shapes], case.rtol, case.atol)
+
+
 def test_every_listed_failure_is_a_case_with_a_reason():
     assert set(EXPECTED_FAILURES) <= set(NAMES)
     assert all(EXPECTED_FAILURES.values())

@@ -7,10 +7,10 @@ import struct
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support.models import assert_close
-from support.protos import field, field_head, model_of, parse
 
 import ortolan
+from support.models import assert_close
+from support.protos import field, field_head, model_of, parse
 
 WEIGHTS = np.arange(1000, dtype=np.float32)
 SMALL = parse("""
@@ -179,6 +179,6 @@ def test_a_damaged_byte_gives_a_model_or_an_error():
                 damaged = whole[:offset] + bytes([whole[offset] ^ flip]) + whole[offset + 1 :]
                 ortolan.InferenceSession(damaged, options)
             except ortolan.Error as error:
-                assert not isinstance(error, ortolan.Fail)  # noqa: PT017
+                assert not isinstance(error, ortolan.Fail)
                 refused += 1
     assert refused > len(whole)

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support.models import assert_close, open_session
-from support.protos import field, model_of, parse, run_both_ways
 
 import ortolan
+from support.models import assert_close, open_session
+from support.protos import field, model_of, parse, run_both_ways
 
 X = np.float32([1, 2])
 

@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support.models import assert_close, run_ortolan
-from support.protos import field, model_of, varint
 
 import ortolan
+from support.models import assert_close, run_ortolan
+from support.protos import field, model_of, varint
 
 NUMERIC_TYPES = [name for name in TensorProto.DataType.keys() if name not in ("UNDEFINED", "STRING")]  # noqa: SIM118
 

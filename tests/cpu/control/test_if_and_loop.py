@@ -2,10 +2,10 @@ import threading
 
 import numpy as np
 import pytest
-from support.models import assert_close, open_session
-from support.protos import parse, run_both_ways
 
 import ortolan
+from support.models import assert_close, open_session
+from support.protos import parse, run_both_ways
 
 X = np.float32([1, 2, 3])
 YES, NO = np.array(True), np.array(False)

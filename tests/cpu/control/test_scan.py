@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ortolan
 from support.arrays import layouts, random_array, with_layout
 from support.models import assert_close
 from support.protos import parse, run_both_ways
-
-import ortolan
 
 RUNNING_SUM = "body = b (float[2, 3] s, float[2, 3] v) => (float[2, 3] t, float[2, 3] t) { t = Add(s, v) }"
 axes = st.integers(-3, 2)
@@ -32,7 +32,8 @@ def test_axes_and_directions(length, in_axis, in_backward, out_axis, out_backwar
 def test_two_scan_inputs_and_no_state():
     model = parse("""
         g (float[N] x) => (y) {
-            y = Scan(x, x) <num_scan_inputs = 2, scan_input_directions = [0, 1], body = b (p, q) => (d) { d = Sub(p, q) }>
+            y = Scan(x, x) <num_scan_inputs = 2, scan_input_directions = [0, 1],
+                            body = b (p, q) => (d) { d = Sub(p, q) }>
         }""")
     x = random_array(7)
     assert_close(run_both_ways(model, x=x), [x - x[::-1]])

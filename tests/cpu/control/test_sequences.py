@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
+import ortolan
 from support.arrays import layouts, random_array, shapes, with_layout
 from support.models import Op, assert_close, open_session
 from support.protos import parse, run_both_ways
-
-import ortolan
 
 A, B, C, NEW = (random_array((size, 2), seed=size) for size in (1, 0, 3, 4))
 ITEMS = [A, B, C]
@@ -71,7 +71,9 @@ def test_splitting_and_joining(shape, dtype, layout, data):
 MAP = parse("""
     g (seq(float[]) s, seq(float[]) t, float k) => (products, sizes) {
         products, sizes = SequenceMap(s, t, k) <
-            body = b (float[] p, float[] q, float r) => (float[] m, int64 n) { a = Add(p, q)  m = Mul(a, r)  n = Size(p) }>
+            body = b (float[] p, float[] q, float r) => (float[] m, int64 n) {
+                a = Add(p, q)  m = Mul(a, r)  n = Size(p)
+            }>
     }""")
 
 
