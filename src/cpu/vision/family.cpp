@@ -2,6 +2,8 @@
 
 namespace ortolan::impl::cpu {
 
-void add_vision_family_operators([[maybe_unused]] Registry& registry) {}
+void add_vision_family_operators(Registry& registry) {
+  ORTOLAN_OPERATORS(conv);
+}
 
 }  // namespace ortolan::impl::cpu

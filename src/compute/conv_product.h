@@ -1,0 +1,47 @@
+#pragma once
+
+#include <span>
+
+#include "base/checked.h"
+
+namespace ortolan::impl::compute {
+
+/// Memory that will be read soon.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t count = 0;
+};
+
+/// A matrix product whose left side is never laid out: each of its rows is a few segments that lie anywhere, such as
+/// the pixels under a window. Each result is one chain of multiply-adds, to which the bias is added last.
+struct GatheredProduct {
+  int64_t rows;
+  int64_t columns;
+  /// For each segment, the row of the panels that its first element meets.
+  std::span<const int64_t> segment_starts;
+  int64_t segment_length;
+  /// [segments, rows]. Each segment begins `source_offset` floats past its pointer.
+  const float* const* sources;
+  int64_t source_offset = 0;
+  /// The right side, in panels of `kPanelColumns` that are `panel_size` floats apart.
+  const float* panels;
+  int64_t panel_size;
+  /// One for each column, or null.
+  const float* bias = nullptr;
+  float* result;
+  int64_t result_stride;
+  /// Whether the sums go on from what `result` holds.
+  bool accumulates = false;
+  /// Whether the panels are far from the core, so that each should be fetched while the one before it is in use.
+  bool cold_panels = false;
+  /// Fetched during the product, if the panels are not.
+  Upcoming upcoming;
+};
+
+/// On the calling thread.
+void multiply(const GatheredProduct& product);
+
+/// The columns that `multiply` takes at once, in whole panels.
+int64_t strip_columns();
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,154 @@
+// Conv and ConvTranspose, and their fused forms on images with the channels last:
+//
+//     ChannelsLastConv(x, weight, bias?, operands...) = program(Conv(x, weight, bias), operands...)
+//
+// and ChannelsLastConvTranspose likewise. The weight and the attributes stay as ONNX has them.
+
+#include "compute/conv.h"
+
+#include <array>
+
+#include "base/scratch.h"
+#include "compute/copy.h"
+#include "cpu/support/layout.h"
+#include "cpu/support/program_attributes.h"
+#include "cpu/support/window_attributes.h"
+#include "cpu/vision/filter_weights.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+constexpr size_t kFirstOperand = 3;
+
+enum class Direction : uint8_t { Forward, Transposed };
+
+class Conv final : public Kernel {
+ public:
+  Conv(NodeInfo& node, Direction direction, Layout layout)
+      : Kernel({.strided = {0, 3, 4, 5, 6, 7, 8, 9}, .computes_in_float32 = true}),
+        attributes_(node),
+        transposed_(direction == Direction::Transposed),
+        layout_(layout) {
+    if (layout == Layout::ChannelsLast) program_ = read_program(node);
+    if (transposed_) {
+      output_padding_ = read_sizes(node, "output_padding", 0);
+      output_shape_ = read_sizes(node, "output_shape", 0);
+    }
+  }
+
+  void infer(Inference& op) const override {
+    expect_image(op, 0);
+    const Dims input = from_layout(layout_, op.input(0).dims);
+    const Dims& weight = op.input(1).dims;
+    const Dims output = transposed_ ? transposed_dims(input, weight) : attributes_.output_dims(input, weight);
+    if (op.has_input(2)) op.expect_dims(2, {output[1]});
+    const Dims result = to_layout(layout_, output);
+    for (size_t i = kFirstOperand; i < op.input_count(); ++i) {
+      if (may_broadcast_to(op.input(i).dims, result)) continue;
+      invalid_argument("'{}' has shape {}, which does not broadcast to the convolution's {}. Check the inputs' shapes.",
+                       op.input_name(i), op.input(i).dims, result);
+    }
+    op.set_output(0, op.input(0).type, result);
+  }
+
+  void prepare(Preparation& op) override { weights_.prepare(op, attributes_.groups, transposed_); }
+
+  void execute(Execution& op) const override {
+    if (op.output().type() == ElementType::Float64) return execute_float64(op);
+    const Tensor input = channels_last_view(op.input(0), layout_);
+    const Tensor output = channels_last_view(op.output(), layout_);
+    const Scratch<float> input_room(input.is_contiguous() ? 0 : input.size());
+    const Scratch<float> output_room(output.is_contiguous() ? 0 : output.size());
+    const Tensor from(input.type(), input.shape(), input.is_contiguous() ? input.data<float>() : input_room.data());
+    const Tensor to(input.type(), output.shape(), output.is_contiguous() ? output.data<float>() : output_room.data());
+    if (!input.is_contiguous()) compute::copy(input, from, op.threads());
+    convolve(op, from, to);
+    if (!output.is_contiguous()) compute::copy(channels_first_view(to), op.output(), op.threads());
+  }
+
+  int64_t multiply_adds(const Execution& op) const override {
+    return (transposed_ ? op.input(0) : op.output()).size() * element_count(op.input(1).shape().slice(1));
+  }
+
+ private:
+  static Tensor channels_first_view(const Tensor& image) {
+    return image.strided(channels_first(image.shape()), channels_first(image.strides()));
+  }
+
+  /// Some exporters put the batch and the channels in front.
+  Shape wanted_sizes(int spatial_rank) const {
+    return output_shape_.size() == spatial_rank + 2 ? output_shape_.slice(2) : output_shape_;
+  }
+
+  Dims transposed_dims(const Dims& input, const Dims& weight) const {
+    if (weight.size() != input.size() || !unify(input[1], weight[0])) {
+      invalid_argument(
+          "the input {} does not suit the weight {}. Give them as [batch, channels, spatial...] and [channels, filters "
+          "/ group, kernel...].",
+          input, weight);
+    }
+    if (weight[0].is_constant() && weight[0].value() % attributes_.groups != 0) {
+      invalid_argument("the weight {} has {} channels, which do not divide into {} groups. Check attribute 'group'.",
+                       weight, weight[0], attributes_.groups);
+    }
+    return Dims{input[0], weight[1] * attributes_.groups} +
+           attributes_.window.transposed_sizes(input.slice(2), weight.slice(2), output_padding_,
+                                               wanted_sizes(input.size() - 2));
+  }
+
+  compute::Filter filter(const Execution& op) const { return {op.input(1).shape(), attributes_.groups, transposed_}; }
+
+  compute::Window window(const Execution& op) const {
+    const Shape sizes = from_layout(layout_, op.input(0).shape()).slice(2);
+    const Shape kernel = op.input(1).shape().slice(2);
+    if (!transposed_) return attributes_.window.resolve(sizes, kernel);
+    return attributes_.window.resolve_transposed(sizes, kernel, output_padding_, wanted_sizes(sizes.size()));
+  }
+
+  void convolve(const Execution& op, const Tensor& input, const Tensor& output) const {
+    std::array<const Tensor*, compute::Program::kMaxOperands> operands{};
+    size_t count = 0;
+    for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands[count++] = &op.input(i);
+    const compute::Filter shape = filter(op);
+    weights_.use(op, shape, [&](const float* weights) {
+      compute::convolve({.filter = shape,
+                         .window = window(op),
+                         .input = input,
+                         .output = output,
+                         .weights = weights,
+                         .bias = op.has_input(2) ? op.input(2).data<float>() : nullptr,
+                         .program = &program_,
+                         .operands = std::span(operands.data(), count)},
+                        op.threads());
+    });
+  }
+
+  void execute_float64(const Execution& op) const {
+    const Tensor input = op.input(0).is_contiguous() ? op.input(0) : compute::clone(op.input(0), op.threads());
+    compute::convolve_float64(filter(op), window(op), input, op.input(1).data<double>(),
+                              op.has_input(2) ? op.input(2).data<double>() : nullptr, op.output(), op.threads());
+  }
+
+  ConvolutionAttributes attributes_;
+  bool transposed_;
+  Layout layout_;
+  Shape output_padding_, output_shape_;
+  compute::Program program_;
+  FilterWeights weights_;
+};
+
+}  // namespace
+
+void add_conv_operators(Registry& registry) {
+  using enum Direction;
+  using enum Layout;
+  const std::initializer_list<Parameter> standard{kFloats, like(0), optional(like(0))};
+  const std::initializer_list<Parameter> fused{kFloat32, like(0), optional(like(0)), repeated(like(0))};
+  registry.add("Conv", since(1), standard, make<Conv, Forward, ChannelsFirst>);
+  registry.add("ConvTranspose", since(1), standard, make<Conv, Transposed, ChannelsFirst>);
+  registry.add(kFusedDomain, "ChannelsLastConv", since(1), fused, make<Conv, Forward, ChannelsLast>);
+  registry.add(kFusedDomain, "ChannelsLastConvTranspose", since(1), fused, make<Conv, Transposed, ChannelsLast>);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,68 @@
+#include "cpu/vision/filter_weights.h"
+
+#include <algorithm>
+
+#include "base/scratch.h"
+#include "compute/convert.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+constexpr size_t kWeight = 1;
+
+class FilterPacker final : public Packer {
+ public:
+  FilterPacker(const ir::Constant& weight, int64_t groups, bool transposed)
+      : type_(weight.type()), size_(weight.size()), filter_(weight.shape(), groups, transposed) {}
+
+  std::string format() const override {
+    return impl::format("{}filter in {} groups", filter_.transposed ? "transposed " : "", filter_.groups);
+  }
+
+  Buffer pack(const std::byte* stored) const override {
+    Tensor wide;
+    if (type_ != ElementType::Float32) {
+      const Tensor aligned = Tensor::allocate(type_, {size_});
+      std::copy_n(stored, aligned.byte_size(), aligned.mutable_data());
+      wide = compute::converted(aligned, ElementType::Float32, single_thread());
+      stored = wide.data();
+    }
+    Buffer packed(filter_.packed_size() * sizeof(float));
+    compute::pack_filter(filter_, stored, packed.as<float>(), single_thread());
+    return packed;
+  }
+
+  bool is_reversible() const override { return true; }
+
+  void unpack(const Buffer& packed, std::byte* stored) const override {
+    const Tensor wide = Tensor::allocate(ElementType::Float32, {size_});
+    compute::unpack_filter(filter_, packed.as<float>(), wide.mutable_data());
+    const Tensor original = compute::converted(wide, type_, single_thread());
+    std::copy_n(original.data(), original.byte_size(), stored);
+  }
+
+ private:
+  ElementType type_;
+  int64_t size_;
+  compute::Filter filter_;
+};
+
+}  // namespace
+
+void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed) {
+  const ir::Constant* weight = op.constant(kWeight);
+  if (weight == nullptr || !(kFloat32 | kHalfFloats).contains(weight->type())) return;
+  // The shape rule, which refuses these, may not have run yet.
+  if (weight->size() == 0 || weight->shape().size() < 3 || weight->shape()[0] % groups != 0) return;
+  packed_ = op.pack(kWeight, std::make_shared<FilterPacker>(*weight, groups, transposed));
+}
+
+void FilterWeights::use(const Execution& op, const compute::Filter& filter,
+                        FunctionRef<void(const float*)> body) const {
+  if (packed_) return body(packed_->as<float>());
+  const Scratch<float> packed(filter.packed_size());
+  compute::pack_filter(filter, op.input(kWeight).data(), packed.data(), op.threads());
+  body(packed.data());
+}
+
+}  // namespace ortolan::impl::cpu
