@@ -40,7 +40,10 @@ constexpr Matrix input_matrix(int points) {
   return matrix;
 }
 
-/// Row `i` evaluates a polynomial of `terms` terms at point `i`; if `scaled`, divided by row `i` of the above there.
+template <int Points>
+constexpr Matrix kInputMatrix = input_matrix(Points);
+
+/// Row `i` evaluates a polynomial of `terms` terms at point `i`; if `scaled`, divided by the input's polynomial there.
 constexpr Matrix evaluation_matrix(int points, int terms, bool scaled) {
   Matrix matrix{};
   for (int i = 0; i + 1 < points; ++i) {
@@ -55,6 +58,8 @@ constexpr Matrix evaluation_matrix(int points, int terms, bool scaled) {
 /// A sum of multiples. Its factors are known once the loops around it are unrolled, so 0 and 1 then cost nothing.
 class Sum {
  public:
+  HWY_INLINE Sum() : total_(hn::Zero(Floats())) {}
+
   HWY_INLINE void add(float factor, Vector term) {
     if (factor == 0) return;
     if (factor == 1) {
@@ -70,7 +75,7 @@ class Sum {
   HWY_INLINE Vector total() const { return total_; }
 
  private:
-  Vector total_ = hn::Zero(Floats());
+  Vector total_;
   bool empty_ = true;
 };
 
@@ -122,9 +127,8 @@ HWY_INLINE void for_each_vector(const Sweep& sweep, const Apply& apply) {
 
 template <int Points>
 HWY_FLATTEN void transform_input(const Sweep& sweep) {
-  static constexpr Matrix kMatrix = input_matrix(Points);
   for_each_vector<Points>(
-      sweep, [](const Vector* terms, const auto& put) HWY_ATTR { evaluate<Points, Points>(kMatrix, terms, put); });
+      sweep, [](const Vector* terms, const auto& put) HWY_ATTR { evaluate<Points, Points>(kInputMatrix<Points>, terms, put); });
 }
 
 template <int Points, int Outputs>

@@ -1,0 +1,172 @@
+// MaxPool, AveragePool and LpPool; and ChannelsLastMaxPool and ChannelsLastAveragePool, which take the same attributes
+// and an image with its channels last.
+
+#include "compute/pool.h"
+
+#include <cmath>
+#include <limits>
+
+#include "base/scratch.h"
+#include "cpu/support/layout.h"
+#include "cpu/support/window_attributes.h"
+#include "provider/registry.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+constexpr TypeSet kBytes = TypeSet(ElementType::Int8) | ElementType::UInt8;
+
+class Pool : public Kernel {
+ public:
+  Pool(NodeInfo& node, Layout layout) : Kernel({.computes_in_float32 = true}), attributes_(node), layout_(layout) {
+    if (attributes_.kernel_shape().empty()) {
+      invalid_graph("attribute 'kernel_shape' is missing. Give the window's size along each spatial axis.");
+    }
+  }
+
+  void infer(Inference& op) const override {
+    expect_image(op, 0);
+    const Dims input = from_layout(layout_, op.input(0).dims);
+    const Dims sizes = attributes_.output_sizes(input.slice(2), Dims(attributes_.kernel_shape()));
+    const Dims output = to_layout(layout_, input.slice(0, 2) + sizes);
+    op.set_output(0, op.input(0).type, output);
+    op.set_output(1, ElementType::Int64, output);
+  }
+
+ protected:
+  compute::Window window(const Execution& op) const {
+    return attributes_.resolve(from_layout(layout_, op.input(0).shape()).slice(2), attributes_.kernel_shape());
+  }
+
+  /// The image as [samples, spatial..., channels].
+  Tensor samples(const Tensor& image) const {
+    if (layout_ == Layout::ChannelsLast) return image;
+    return {image.type(), Shape{image.dim(0) * image.dim(1)} + image.shape().slice(2) + Shape{1}, image.data()};
+  }
+
+ private:
+  WindowAttributes attributes_;
+  Layout layout_;
+};
+
+/// The offset in `input` of the first greatest element of a window, or of its first NaN; -1 if it has only padding.
+template <class T>
+int64_t find_greatest(const T* input, std::span<const compute::WindowRow> rows, const compute::WindowAxis& along,
+                      int64_t at) {
+  const compute::Interval taps = along.taps_inside(at);
+  int64_t best = -1;
+  for (const compute::WindowRow& row : rows) {
+    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const int64_t offset = row.offset + along.position(at, tap);
+      if (std::isnan(input[offset])) return offset;
+      best = best < 0 || input[offset] > input[best] ? offset : best;
+    }
+  }
+  return best;
+}
+
+/// Renumbers an element so that, within its plane, the first spatial axis varies fastest.
+int64_t in_column_major(int64_t offset, const compute::Window& window) {
+  int64_t renumbered = 0;
+  for (int axis = window.size() - 1; axis >= 0; offset /= window[axis--].input) {
+    renumbered = renumbered * window[axis].input + offset % window[axis].input;
+  }
+  return offset * volume(window, &compute::WindowAxis::input) + renumbered;
+}
+
+class MaxPool final : public Pool {
+ public:
+  MaxPool(NodeInfo& node, Layout layout) : Pool(node, layout), column_major_(node.flag("storage_order")) {}
+
+  void execute(Execution& op) const override {
+    const compute::Window slide = window(op);
+    const Tensor input = samples(op.input(0));
+    if (op.has_output(0)) compute::max_pool(slide, input, samples(op.output()), op.threads());
+    if (!op.has_output(1)) return;
+    const compute::WindowAxis& along = slide.back();
+    const int64_t cost = 16 * checked_multiply(along.output, max_rows(slide));
+    parallel_for(op.threads(), op.output(1).size() / along.output, cost, [&](int64_t begin, int64_t end) {
+      const Scratch<compute::WindowRow> rows(max_rows(slide));
+      auto* next = op.output(1).mutable_data<int64_t>() + begin * along.output;
+      for (int64_t row = begin; row < end; ++row) {
+        const auto found = rows.span().first(find_rows(slide, input.strides(), row, rows.data()));
+        dispatch<kNativeFloats | kBytes>(input.type(), [&]<class T>() {
+          for (int64_t at = 0; at < along.output; ++at) {
+            const int64_t offset = find_greatest(input.data<T>(), found, along, at);
+            *next++ = column_major_ && offset >= 0 ? in_column_major(offset, slide) : offset;
+          }
+        });
+      }
+    });
+  }
+
+ private:
+  bool column_major_;
+};
+
+class AveragePool final : public Pool {
+ public:
+  AveragePool(NodeInfo& node, Layout layout)
+      : Pool(node, layout),
+        divisor_(node.flag("count_include_pad") ? compute::Divisor::TapsInPaddedInput : compute::Divisor::TapsInInput) {}
+
+  void execute(Execution& op) const override {
+    compute::sum_pool(window(op), divisor_, samples(op.input(0)), samples(op.output()), op.threads());
+  }
+
+ private:
+  compute::Divisor divisor_;
+};
+
+double read_norm(NodeInfo& node) {
+  const double p = node.opset() < 2 ? node.number("p", 2) : static_cast<double>(node.integer("p", 2));
+  if (!(p > 0)) invalid_graph("attribute 'p' is {}, which is not a norm. Give a positive number.", p);
+  return p;
+}
+
+template <class T>
+T power_of_size(T x, T exponent) {
+  if (exponent == 1) return std::abs(x);
+  if (exponent == 2) return x * x;
+  return exponent == T{0.5} ? std::sqrt(x) : std::pow(std::abs(x), exponent);
+}
+
+template <class T>
+void raise(const T* from, double exponent, std::span<T> to, const Threads& threads) {
+  parallel_for(threads, std::ssize(to), 8, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) to[i] = power_of_size(from[i], static_cast<T>(exponent));
+  });
+}
+
+class LpPool final : public Pool {
+ public:
+  explicit LpPool(NodeInfo& node) : Pool(node, Layout::ChannelsFirst), p_(read_norm(node)) {}
+
+  void execute(Execution& op) const override {
+    const Tensor input = samples(op.input(0));
+    dispatch<kNativeFloats>(input.type(), [&]<class T>() {
+      const Scratch<T> powers(input.size());
+      raise(input.data<T>(), p_, powers.span(), op.threads());
+      compute::sum_pool(window(op), compute::Divisor::One, Tensor(input.type(), input.shape(), powers.data()),
+                        samples(op.output()), op.threads());
+      raise(op.output().data<T>(), 1 / p_, op.output().mutable_span<T>(), op.threads());
+    });
+  }
+
+ private:
+  double p_;
+};
+
+}  // namespace
+
+void add_pool_operators(Registry& registry) {
+  using enum Layout;
+  registry.add("MaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsFirst>, 2);
+  registry.add("AveragePool", since(1), {kFloats}, make<AveragePool, ChannelsFirst>);
+  registry.add("LpPool", since(1), {kFloats}, make<LpPool>);
+  registry.add(kFusedDomain, "ChannelsLastMaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsLast>);
+  registry.add(kFusedDomain, "ChannelsLastAveragePool", since(1), {kFloats}, make<AveragePool, ChannelsLast>);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,146 @@
+// MaxUnpool and Col2Im: operators that put windows back into an image.
+
+#include <algorithm>
+
+#include "base/scratch.h"
+#include "compute/copy.h"
+#include "cpu/support/window_attributes.h"
+#include "cpu/vision/real_parts.h"
+#include "provider/registry.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+/// The `count` sizes that an input lists.
+Dims listed_sizes(const Inference& op, size_t index, int64_t count) {
+  op.expect_dims(index, {count});
+  const std::optional<Integers> sizes = op.integers(index);
+  if (!sizes) return Dims::filled(count, Dim::unknown());
+  const Dims dims = sizes->dims();
+  if (std::ranges::any_of(dims, [](Dim size) { return known_less(size, 0); })) {
+    invalid_argument("input '{}' is {}. Give sizes that are not negative.", op.input_name(index), dims);
+  }
+  return dims;
+}
+
+class MaxUnpool final : public Kernel {
+ public:
+  explicit MaxUnpool(NodeInfo& node) : attributes_(node) {}
+
+  void infer(Inference& op) const override {
+    expect_image(op, 0);
+    const Dims& input = op.input(0).dims;
+    op.expect_dims(1, input);
+    const Dims sizes = attributes_.transposed_sizes(input.slice(2), Dims(attributes_.kernel_shape()));
+    const Dims output = op.has_input(2) ? listed_sizes(op, 2, input.size()) : input.slice(0, 2) + sizes;
+    if (const Tensor* indices = op.contents(1); indices != nullptr && product(output).is_constant()) {
+      check_indices(indices->is_contiguous() ? *indices : compute::clone(*indices, single_thread()), output, op);
+    }
+    op.set_output(0, op.input(0).type, output);
+  }
+
+  void execute(Execution& op) const override {
+    compute::fill_zero(op.output(), op.threads());
+    dispatch_by_size(op.output().type(), [&]<class T>() {
+      const T* next = op.input(0).data<T>();
+      for (const int64_t index : op.input(1).span<int64_t>()) op.output().mutable_data<T>()[index] = *next++;
+    });
+  }
+
+ private:
+  static void check_indices(const Tensor& indices, const Dims& output, const Inference& op) {
+    const int64_t limit = product(output).value();
+    const std::span<const int64_t> all = indices.span<int64_t>();
+    const auto wrong = std::ranges::find_if(all, [=](int64_t index) { return index < 0 || index >= limit; });
+    if (wrong == all.end()) return;
+    invalid_argument(
+        "index {} at {}{} is outside the output {}. Valid indices are 0..{}; give the shape of MaxPool's input as "
+        "'output_shape'.",
+        *wrong, op.input_name(1), unravel(wrong - all.begin(), indices.shape()), output, limit - 1);
+  }
+
+  WindowAttributes attributes_;
+};
+
+/// Adds [taps, windows] to one plane of the image.
+template <class T>
+void add_windows(const compute::Window& window, const Strides& strides, const T* columns, T* plane) {
+  const compute::WindowAxis& along = window.back();
+  const int64_t windows = volume(window, &compute::WindowAxis::output);
+  const Scratch<compute::WindowRow> rows(max_rows(window));
+  for (int64_t first = 0; first < windows; first += along.output) {
+    for (const auto& row : rows.span().first(find_rows(window, strides, first / along.output, rows.data()))) {
+      for (int64_t tap = 0; tap < along.kernel; ++tap) {
+        const T* from = columns + (row.tap * along.kernel + tap) * windows + first;
+        const compute::Interval inside = along.outputs_inside(tap);
+        for (int64_t at = inside.begin; at < inside.end; ++at) plane[row.offset + along.position(at, tap)] += from[at];
+      }
+    }
+  }
+}
+
+class Col2Im final : public Kernel {
+ public:
+  explicit Col2Im(NodeInfo& node) : Kernel({.computes_in_float32 = true}), attributes_(node) {}
+
+  void infer(Inference& op) const override {
+    op.expect_rank(0, 3, "[batch, channels * block size, blocks]");
+    op.expect_rank(1, 1, "a list of the image's spatial sizes");
+    const Fact& columns = op.input(0);
+    const Dim rank = op.input(1).dim(0);
+    if (!rank.is_constant()) return;
+    if (rank.is(0)) invalid_argument("input '{}' is empty. Give the image's spatial sizes.", op.input_name(1));
+    const Dims image = listed_sizes(op, 1, rank.value());
+    const Dims block = listed_sizes(op, 2, rank.value());
+    const Dim blocks = product(attributes_.output_sizes(image, block));
+    const Dim channels = floor_div(columns.dim(1), product(block));
+    if (known_different(channels * product(block), columns.dim(1)) || known_different(blocks, columns.dim(2))) {
+      invalid_argument(
+          "input '{}' has shape {}, but an image of {} holds {} blocks of {}. Give it as [batch, channels * {}, {}].",
+          op.input_name(0), columns.dims, image, blocks, block, product(block), blocks);
+    }
+    op.set_output(0, columns.type, Dims{columns.dim(0), channels} + image);
+  }
+
+  void execute(Execution& op) const override {
+    const compute::Window window = attributes_.resolve(op.output().shape().slice(2), Shape(op.input(2).span<int64_t>()));
+    for_each_real_part(op.input(0), op.output(), op.threads(), [&](const Tensor& columns, const Tensor& image) {
+      compute::fill_zero(image, op.threads());
+      const int64_t planes = image.dim(0) * image.dim(1);
+      const Strides strides = image.strides().slice(1);
+      const auto add_planes = [&]<class T>() {
+        parallel_for(op.threads(), planes, 2 * columns.size() / planes, [&](int64_t begin, int64_t end) {
+          for (int64_t plane = begin; plane < end; ++plane) {
+            add_windows(window, strides, columns.data<T>() + plane * (columns.size() / planes),
+                        image.mutable_data<T>() + plane * (image.size() / planes));
+          }
+        });
+      };
+      dispatch<kUnsignedIntegers | kNativeFloats | kBool | kString>(wrapping(image.type()), add_planes);
+    });
+  }
+
+ private:
+  /// Signed integers add as the unsigned ones of their size do.
+  static ElementType wrapping(ElementType type) {
+    switch (type) {
+      case ElementType::Int8: return ElementType::UInt8;
+      case ElementType::Int16: return ElementType::UInt16;
+      case ElementType::Int32: return ElementType::UInt32;
+      case ElementType::Int64: return ElementType::UInt64;
+      default: return type;
+    }
+  }
+
+  WindowAttributes attributes_;
+};
+
+}  // namespace
+
+void add_unpool_operators(Registry& registry) {
+  registry.add("MaxUnpool", since(9), {kFloats, kInt64, optional(kInt64)}, make<MaxUnpool>);
+  registry.add("Col2Im", since(18), {kImageTypes, kInt64, kInt64}, make<Col2Im>);
+}
+
+}  // namespace ortolan::impl::cpu
