@@ -1,12 +1,13 @@
-// MaxPool, AveragePool and LpPool; and ChannelsLastMaxPool and ChannelsLastAveragePool, which take the same attributes
-// and an image with its channels last.
+// MaxPool, AveragePool, LpPool and their global forms; and ChannelsLastMaxPool and ChannelsLastAveragePool, which take
+// the same attributes and an image with its channels last.
 
 #include "compute/pool.h"
 
 #include <cmath>
-#include <limits>
 
 #include "base/scratch.h"
+#include "compute/convert.h"
+#include "compute/reduce.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"
 #include "provider/registry.h"
@@ -109,7 +110,8 @@ class AveragePool final : public Pool {
  public:
   AveragePool(NodeInfo& node, Layout layout)
       : Pool(node, layout),
-        divisor_(node.flag("count_include_pad") ? compute::Divisor::TapsInPaddedInput : compute::Divisor::TapsInInput) {}
+        divisor_(node.flag("count_include_pad") ? compute::Divisor::TapsInPaddedInput : compute::Divisor::TapsInInput) {
+  }
 
   void execute(Execution& op) const override {
     compute::sum_pool(window(op), divisor_, samples(op.input(0)), samples(op.output()), op.threads());
@@ -133,7 +135,7 @@ T power_of_size(T x, T exponent) {
 }
 
 template <class T>
-void raise(const T* from, double exponent, std::span<T> to, const Threads& threads) {
+void raise_all(const T* from, double exponent, std::span<T> to, const Threads& threads) {
   parallel_for(threads, std::ssize(to), 8, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) to[i] = power_of_size(from[i], static_cast<T>(exponent));
   });
@@ -147,10 +149,66 @@ class LpPool final : public Pool {
     const Tensor input = samples(op.input(0));
     dispatch<kNativeFloats>(input.type(), [&]<class T>() {
       const Scratch<T> powers(input.size());
-      raise(input.data<T>(), p_, powers.span(), op.threads());
+      raise_all(input.data<T>(), p_, powers.span(), op.threads());
       compute::sum_pool(window(op), compute::Divisor::One, Tensor(input.type(), input.shape(), powers.data()),
                         samples(op.output()), op.threads());
-      raise(op.output().data<T>(), 1 / p_, op.output().mutable_span<T>(), op.threads());
+      raise_all(op.output().data<T>(), 1 / p_, op.output().mutable_span<T>(), op.threads());
+    });
+  }
+
+ private:
+  double p_;
+};
+
+class GlobalPool : public Kernel {
+ public:
+  GlobalPool() : Kernel({.computes_in_float32 = true}) {}
+
+  void infer(Inference& op) const override {
+    const Fact& input = op.input(0);
+    if (input.rank() < 2) expect_image(op, 0);
+    op.set_output(0, input.type, input.dims.slice(0, 2) + Dims::filled(input.rank() - 2, 1));
+  }
+
+ protected:
+  /// Gives each plane of `input` the result that `finish` makes of its sum.
+  static void sum_planes(const Execution& op, compute::Fold fold, const Tensor& input,
+                         FunctionRef<double(double)> finish) {
+    const Scratch<double> sums(op.output().size());
+    const Tensor results(ElementType::Float64, op.output().shape(), sums.data());
+    compute::reduce(fold, input, results, op.threads());
+    for (double& sum : sums) sum = finish(sum);
+    compute::convert(results, op.output(), op.threads());
+  }
+};
+
+class GlobalMaxPool final : public GlobalPool {
+ public:
+  void execute(Execution& op) const override {
+    compute::reduce(compute::Fold::Max, op.input(0), op.output(), op.threads());
+  }
+};
+
+class GlobalAveragePool final : public GlobalPool {
+ public:
+  void execute(Execution& op) const override {
+    const auto count = static_cast<double>(element_count(op.input(0).shape().slice(2)));
+    sum_planes(op, compute::Fold::Sum, op.input(0), [=](double sum) { return sum / count; });
+  }
+};
+
+class GlobalLpPool final : public GlobalPool {
+ public:
+  explicit GlobalLpPool(NodeInfo& node) : p_(read_norm(node)) {}
+
+  void execute(Execution& op) const override {
+    const Tensor& input = op.input(0);
+    const auto root = [&](double sum) { return power_of_size(sum, 1 / p_); };
+    if (p_ == 2) return sum_planes(op, compute::Fold::SquareSum, input, root);
+    dispatch<kNativeFloats>(input.type(), [&]<class T>() {
+      const Scratch<T> powers(input.size());
+      raise_all(input.data<T>(), p_, powers.span(), op.threads());
+      sum_planes(op, compute::Fold::Sum, Tensor(input.type(), input.shape(), powers.data()), root);
     });
   }
 
@@ -165,6 +223,9 @@ void add_pool_operators(Registry& registry) {
   registry.add("MaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsFirst>, 2);
   registry.add("AveragePool", since(1), {kFloats}, make<AveragePool, ChannelsFirst>);
   registry.add("LpPool", since(1), {kFloats}, make<LpPool>);
+  registry.add("GlobalMaxPool", since(1), {kFloats}, make<GlobalMaxPool>);
+  registry.add("GlobalAveragePool", since(1), {kFloats}, make<GlobalAveragePool>);
+  registry.add("GlobalLpPool", since(1), {kFloats}, make<GlobalLpPool>);
   registry.add(kFusedDomain, "ChannelsLastMaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsLast>);
   registry.add(kFusedDomain, "ChannelsLastAveragePool", since(1), {kFloats}, make<AveragePool, ChannelsLast>);
 }
