@@ -12,6 +12,7 @@
 #include <limits>
 
 #include "compute/attention_mask.h"
+#include "compute/gemm_tile-inl.h"
 #include "compute/vector_loop-inl.h"
 #include "compute/vector_math-inl.h"
 
@@ -37,6 +38,28 @@ HWY_INLINE void cap_scores(float* scores, int64_t count, float softcap) {
   const Floats inverse = hn::Set(kTag, 1 / softcap);
   for_each_vector(kTag, 0, count,
                   [=](auto at) HWY_ATTR { at.store(hn::Mul(cap, tanh(hn::Mul(at.load(scores), inverse))), scores); });
+}
+
+/// The sum of `count` rows that lie `stride` apart, each times its weight.
+inline void weigh_rows(const float* weights, const float* rows, int64_t count, int64_t stride, int64_t columns,
+                       float* sums) {
+  int64_t column = 0;
+  const auto sweep = [&]<int Vectors>() HWY_ATTR {
+    for (; column + (Vectors * kLanes) <= columns; column += Vectors * kLanes) {
+      Tile<1, Vectors> tile;
+      tile.clear();
+      tile.accumulate(weights, 0, 1, rows + column, stride, count);
+      tile.store(sums + column, 0);
+    }
+  };
+  sweep.template operator()<8>();
+  sweep.template operator()<4>();
+  sweep.template operator()<2>();
+  for_each_vector(kTag, column, columns, [=](auto at) HWY_ATTR {
+    Floats sum = hn::Zero(kTag);
+    for (int64_t i = 0; i < count; ++i) sum = hn::MulAdd(hn::Set(kTag, weights[i]), at.load(rows + (i * stride)), sum);
+    at.store(sum, sums);
+  });
 }
 
 /// Asks for `count` floats ahead of their use.

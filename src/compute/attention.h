@@ -43,6 +43,7 @@ struct Attention {
   /// If not 0, cap(x) = softcap * tanh(x / softcap).
   float softcap = 0;
   /// Null, or broadcasts to [batch, heads, queries, keys]: float32, or bool for 0 and -infinity. See `kMaskedGap`.
+  /// It need not cover keys that the window hides from every query.
   const Tensor* mask = nullptr;
   AttentionWindow window;
   /// Null, or for each head the score of one more key, whose value is zero.

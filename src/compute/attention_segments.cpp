@@ -92,27 +92,6 @@ void exponentiate(Weights& weights, float* share) {
   });
 }
 
-/// The sum of `count` rows that lie `stride` apart, each times its weight.
-void weigh(const float* weights, const float* rows, int64_t count, int64_t stride, int64_t columns, float* sums) {
-  int64_t column = 0;
-  const auto sweep = [&]<int Vectors>() HWY_ATTR {
-    for (; column + (Vectors * kLanes) <= columns; column += Vectors * kLanes) {
-      Tile<1, Vectors> tile;
-      tile.clear();
-      tile.accumulate(weights, 0, 1, rows + column, stride, count);
-      tile.store(sums + column, 0);
-    }
-  };
-  sweep.template operator()<8>();
-  sweep.template operator()<4>();
-  sweep.template operator()<2>();
-  for_each_vector(kTag, column, columns, [=](auto at) HWY_ATTR {
-    Floats sum = hn::Zero(kTag);
-    for (int64_t i = 0; i < count; ++i) sum = hn::MulAdd(hn::Set(kTag, weights[i]), at.load(rows + (i * stride)), sum);
-    at.store(sum, sums);
-  });
-}
-
 }  // namespace
 
 void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
@@ -137,8 +116,8 @@ void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segm
   for (int64_t row = 0; row < rows.size(); ++row) {
     float* const share = shares + (row * share_size(layout));
     const int64_t count = share[kTotal] == 0 ? 0 : rows[row].count;
-    weigh(rows[row].of_key, layout.v(head, count > 0 ? rows[row].first : 0), count, attention.v.stride(2),
-          layout.value_depth(), share + kSums);
+    weigh_rows(rows[row].of_key, layout.v(head, count > 0 ? rows[row].first : 0), count, attention.v.stride(2),
+               layout.value_depth(), share + kSums);
   }
 }
 
@@ -161,7 +140,7 @@ void merge_shares(const AttentionLayout& layout, const Query& query, const float
     return;
   }
   for (float& weight : weights) weight /= total;
-  weigh(weights.data(), shares + kSums, count, stride, layout.value_depth(), output);
+  weigh_rows(weights.data(), shares + kSums, count, stride, layout.value_depth(), output);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE

@@ -22,26 +22,43 @@ constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 /// Columns that go down the axis together: whole cache lines, yet few enough to stay in the cache between passes.
 constexpr int64_t kStrip = 64;
 
-void softmax_row(const float* x, int64_t size, SoftmaxForm form, float* y) {
-  const auto peak = hn::Set(kTag, largest_of(kTag, x, size, kMinusInfinity));
+// Each largest element adds exactly 1 to the total. Those are counted apart from the rest, because the logarithm of a
+// probability near 1 depends on digits of the rest that adding 1 would round away.
+
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+
+HWY_INLINE Floats one_at_peak(Floats shifted) {
+  return hn::IfThenElseZero(hn::Eq(shifted, hn::Zero(kTag)), hn::Set(kTag, 1));
+}
+
+void softmax_row(const float* x, int64_t size, float* y) {
+  const Floats peak = hn::Set(kTag, largest_of(kTag, x, size, kMinusInfinity));
   const float total = sum_over(kTag, size, [=](auto at) HWY_ATTR {
-    const auto power = exp_nonpositive(hn::Sub(at.load(x), peak));
-    if (form == SoftmaxForm::Probabilities) at.store(power, y);
+    const Floats power = exp_nonpositive(hn::Sub(at.load(x), peak));
+    at.store(power, y);
     return power;
   });
-  if (form == SoftmaxForm::Probabilities) {
-    const auto share = hn::Set(kTag, 1 / total);
-    for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Mul(at.load(y), share), y); });
-  } else {
-    const auto shift = hn::Set(kTag, std::log(total));
-    for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Sub(hn::Sub(at.load(x), peak), shift), y); });
-  }
+  const Floats share = hn::Set(kTag, 1 / total);
+  for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Mul(at.load(y), share), y); });
+}
+
+void log_softmax_row(const float* x, int64_t size, float* y) {
+  const Floats peak = hn::Set(kTag, largest_of(kTag, x, size, kMinusInfinity));
+  const auto shifted = [=](auto at) HWY_ATTR { return hn::Sub(at.load(x), peak); };
+  const float peaks = sum_over(kTag, size, [=](auto at) HWY_ATTR { return one_at_peak(shifted(at)); });
+  const float rest = sum_over(
+      kTag, size, [=](auto at) HWY_ATTR { return hn::Sub(exp_nonpositive(shifted(at)), one_at_peak(shifted(at))); });
+  const Floats shift = log1p(hn::Set(kTag, peaks - 1 + rest));
+  for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Sub(shifted(at), shift), y); });
 }
 
 void softmax_strip(const float* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, float* y) {
-  HWY_ALIGN float peaks[kStrip];
-  HWY_ALIGN float totals[kStrip] = {};
-  std::fill_n(peaks, kStrip, kMinusInfinity);
+  HWY_ALIGN float largest[kStrip];
+  HWY_ALIGN float peaks[kStrip] = {};
+  HWY_ALIGN float rest[kStrip] = {};
+  HWY_ALIGN float correction[kStrip];
+  std::fill_n(largest, kStrip, kMinusInfinity);
+  // `at` is a place in a row, and `own` the same place in the arrays above.
   const auto sweep = [=](const auto& body) HWY_ATTR {
     for (int64_t row = 0; row < size * stride; row += stride) {
       for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
@@ -49,21 +66,24 @@ void softmax_strip(const float* x, int64_t size, int64_t stride, int64_t columns
       });
     }
   };
+  const bool is_logarithm = form == SoftmaxForm::Logarithms;
   sweep([&](auto at, const float* from, float*, auto own)
-            HWY_ATTR { own.store(at_least(own.load(peaks), at.load(from)), peaks); });
+            HWY_ATTR { own.store(at_least(own.load(largest), at.load(from)), largest); });
   sweep([&](auto at, const float* from, float* to, auto own) HWY_ATTR {
-    const auto shifted = hn::Sub(at.load(from), own.load(peaks));
-    const auto power = exp_nonpositive(shifted);
-    at.store(form == SoftmaxForm::Probabilities ? power : shifted, to);
-    own.store(hn::Add(own.load(totals), power), totals);
+    const Floats shifted = hn::Sub(at.load(from), own.load(largest));
+    const Floats power = exp_nonpositive(shifted);
+    at.store(is_logarithm ? shifted : power, to);
+    own.store(hn::Add(own.load(peaks), one_at_peak(shifted)), peaks);
+    own.store(hn::Add(own.load(rest), hn::Sub(power, one_at_peak(shifted))), rest);
   });
-  for_each_vector(kTag, 0, round_up(columns, kLanesOf<hn::ScalableTag<float>>), [&](auto at) HWY_ATTR {
-    const auto total = at.load(totals);
-    at.store(form == SoftmaxForm::Probabilities ? hn::Div(hn::Set(kTag, 1), total) : log(total), totals);
+  for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
+    const Floats one = hn::Set(kTag, 1);
+    const Floats excess = hn::Add(hn::Sub(at.load(peaks), one), at.load(rest));
+    hn::Store(is_logarithm ? log1p(excess) : hn::Div(one, hn::Add(one, excess)), kTag, correction + at.offset);
   });
   sweep([&](auto at, const float*, float* to, auto own) HWY_ATTR {
-    const auto v = at.load(to);
-    at.store(form == SoftmaxForm::Probabilities ? hn::Mul(v, own.load(totals)) : hn::Sub(v, own.load(totals)), to);
+    const Floats by = own.load(correction);
+    at.store(is_logarithm ? hn::Sub(at.load(to), by) : hn::Mul(at.load(to), by), to);
   });
 }
 
@@ -71,7 +91,7 @@ void softmax_strip(const float* x, int64_t size, int64_t stride, int64_t columns
 
 /// Down each of `columns` neighbouring columns of `size` elements that lie `stride` apart.
 void softmax_columns(const float* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, float* y) {
-  if (stride == 1) return softmax_row(x, size, form, y);
+  if (stride == 1) return form == SoftmaxForm::Logarithms ? log_softmax_row(x, size, y) : softmax_row(x, size, y);
   for (int64_t first = 0; first < columns; first += kStrip) {
     softmax_strip(x + first, size, stride, std::min(kStrip, columns - first), form, y + first);
   }
@@ -87,17 +107,18 @@ namespace {
 void softmax_columns(const double* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, double* y) {
   const int64_t end = size * stride;
   for (int64_t column = 0; column < columns; ++column) {
-    double peak = x[column];
-    for (int64_t i = column; i < end; i += stride) peak = std::max(peak, x[i]);
-    double total = 0;
+    int64_t top = column;
+    for (int64_t i = column; i < end; i += stride) top = x[i] > x[top] ? i : top;
+    const double peak = x[top];
+    double excess = 0;
     for (int64_t i = column; i < end; i += stride) {
       const double power = std::exp(x[i] - peak);
-      y[i] = form == SoftmaxForm::Probabilities ? power : x[i] - peak;
-      total += power;
+      y[i] = form == SoftmaxForm::Logarithms ? x[i] - peak : power;
+      excess += i == top ? power - 1 : power;
     }
-    const double shift = std::log(total);
+    const double shift = std::log1p(excess);
     for (int64_t i = column; i < end; i += stride)
-      y[i] = form == SoftmaxForm::Probabilities ? y[i] / total : y[i] - shift;
+      y[i] = form == SoftmaxForm::Logarithms ? y[i] - shift : y[i] / (1 + excess);
   }
 }
 

@@ -21,7 +21,10 @@ size_t NodeInfo::input_count() const { return node_->inputs().size(); }
 size_t NodeInfo::output_count() const { return node_->outputs().size(); }
 bool NodeInfo::has_input(size_t index) const { return node_->input(index) != nullptr; }
 bool NodeInfo::has_output(size_t index) const { return node_->output(index) != nullptr; }
-bool NodeInfo::has(std::string_view name) const { return find_attribute(node_->op.attributes, name) != nullptr; }
+bool NodeInfo::has(std::string_view name) const {
+  return find_attribute(node_->op.attributes, name) != nullptr ||
+         std::ranges::find(node_->bodies, name, &ir::Body::name) != node_->bodies.end();
+}
 
 void NodeInfo::ignore(std::string_view name) {
   for (size_t i = 0; i < read_.size(); ++i) {

@@ -1,0 +1,141 @@
+#include <algorithm>
+
+#include "base/scratch.h"
+#include "compute/attention_linear.h"
+#include "compute/float_mode.h"
+#include "cpu/nn/heads.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+enum Input : uint8_t { Q, K, V, PastState, Decay, Rate };
+enum Output : uint8_t { Y, PresentState, States };
+enum class Rule : uint8_t { Linear, Gated, Delta, GatedDelta };
+
+void check_rule(NodeInfo& node) {
+  const Rule rule = node.choice("update_rule", {"linear", "gated", "delta", "gated_delta"}, Rule::GatedDelta);
+  const auto check = [&](Input input, const char* name, bool is_needed) {
+    if (node.has_input(input) == is_needed) return;
+    invalid_graph("its update_rule '{}' {} the input '{}'. {} it, or change the rule.",
+                  node.text("update_rule", "gated_delta"), is_needed ? "needs" : "has no use for", name,
+                  is_needed ? "Give" : "Remove");
+  };
+  check(Decay, "decay", rule == Rule::Gated || rule == Rule::GatedDelta);
+  check(Rate, "beta", rule == Rule::Delta || rule == Rule::GatedDelta);
+}
+
+/// Throws unless the input is absent, or [batch, length, one of the two widths].
+void check_per_token(const Inference& op, Input input, const HeadDims& q, Dim width, Dim other_width) {
+  if (!op.has_input(input)) return;
+  op.expect_rank(input, 3, "[batch, sequence, heads]");
+  const Dim found = op.input(input).dim(2);
+  op.expect_dims(input, {q.batch, q.length, known_different(found, other_width) ? width : found});
+}
+
+class LinearAttention final : public Kernel {
+ public:
+  explicit LinearAttention(NodeInfo& node)
+      : Kernel({.computes_in_float32 = true}),
+        query_heads_(required_head_count(node, "q_num_heads")),
+        key_heads_(required_head_count(node, "kv_num_heads")),
+        state_heads_(optional_head_count(node, "v_num_heads")),
+        scale_(node.number("scale", 0)) {
+    node.ignore("chunk_size");
+    check_rule(node);
+    if (state_heads_ != 0 && query_heads_ != key_heads_) {
+      invalid_graph("it sets 'v_num_heads' with {} heads of queries and {} of keys. Make those two equal.",
+                    query_heads_, key_heads_);
+    }
+    if (state_heads_ == 0) state_heads_ = key_heads_;
+    check_head_groups(query_heads_, key_heads_);
+    check_head_groups(state_heads_, key_heads_);
+  }
+
+  void infer(Inference& op) const override {
+    for (const Input input : {Q, K, V}) op.expect_rank(input, 3, "[batch, sequence, heads * size]");
+    const HeadDims q = head_dims(op, Q, query_heads_);
+    const Dim value_size = head_dims(op, V, state_heads_).size;
+    op.expect_dims(K, {q.batch, q.length, q.size * key_heads_});
+    op.expect_dims(V, {q.batch, q.length, op.input(V).dim(2)});
+    check_per_token(op, Decay, q, state_heads_, q.size * state_heads_);
+    check_per_token(op, Rate, q, state_heads_, 1);
+    const Dims state{q.batch, state_heads_, q.size, value_size};
+    if (op.has_input(PastState)) op.expect_dims(PastState, state);
+
+    const ElementType state_type = op.input(op.has_input(PastState) ? PastState : Q).type;
+    op.set_output(Y, op.input(Q).type, {q.batch, q.length, value_size * std::max(query_heads_, state_heads_)});
+    op.set_output(PresentState, state_type, state);
+    op.set_output(States, state_type, Dims{q.batch, q.length} + state.slice(1));
+  }
+
+  void execute(Execution& op) const override {
+    const int64_t cost = checked_multiply(state_size(op), op.input(Q).dim(1) + 1);
+    parallel_for(op.threads(), op.input(Q).dim(0) * state_heads_, cost, [&](int64_t begin, int64_t end) {
+      const compute::FlushDenormals flush;
+      for (int64_t index = begin; index < end; ++index) run_head(op, index / state_heads_, index % state_heads_);
+    });
+  }
+
+ private:
+  int64_t key_size(const Execution& op) const { return op.input(Q).dim(2) / query_heads_; }
+  int64_t value_size(const Execution& op) const { return op.input(V).dim(2) / state_heads_; }
+  int64_t state_size(const Execution& op) const { return checked_multiply(key_size(op), value_size(op)); }
+
+  void run_head(const Execution& op, int64_t b, int64_t head) const {
+    const int64_t size = state_size(op);
+    const int64_t start = ((b * state_heads_) + head) * size;
+    const Scratch<float> own(op.has_output(PresentState) ? 0 : size);
+    float* const state =
+        op.has_output(PresentState) ? op.output(PresentState).mutable_data<float>() + start : own.data();
+    if (!op.has_input(PastState)) {
+      std::fill_n(state, size, 0.0F);
+    } else if (const float* past = op.input(PastState).data<float>() + start; past != state) {
+      std::copy_n(past, size, state);
+    }
+    const int64_t length = op.input(Q).dim(1);
+    for (int64_t token = b * length; token < (b + 1) * length; ++token) {
+      compute::advance(step(op, token, head), state);
+      if (!op.has_output(States)) continue;
+      std::copy_n(state, size, op.output(States).mutable_data<float>() + (((token * state_heads_) + head) * size));
+    }
+  }
+
+  compute::LinearAttentionStep step(const Execution& op, int64_t token, int64_t head) const {
+    const auto row = [&](const Tensor& tensor) { return tensor.mutable_data<float>() + (token * tensor.dim(2)); };
+    const int64_t keys = key_size(op);
+    const int64_t values = value_size(op);
+    const int64_t key_head = head / (state_heads_ / key_heads_);
+    const int64_t readers = query_heads_ / key_heads_;
+    compute::LinearAttentionStep step{.key_size = keys,
+                                      .value_size = values,
+                                      .key = row(op.input(K)) + (key_head * keys),
+                                      .value = row(op.input(V)) + (head * values),
+                                      .queries = row(op.input(Q)) + (key_head * readers * keys),
+                                      .readers = op.has_output(Y) ? readers : 0,
+                                      .scale = scale_ != 0 ? scale_ : static_cast<float>(default_scale(keys))};
+    if (op.has_output(Y)) step.outputs = row(op.output(Y)) + (head * readers * values);
+    if (op.has_input(Decay)) {
+      step.decay_stride = op.input(Decay).dim(2) == state_heads_ ? 0 : 1;
+      step.decay = row(op.input(Decay)) + (step.decay_stride == 0 ? head : head * keys);
+    }
+    if (op.has_input(Rate)) step.rate = row(op.input(Rate))[op.input(Rate).dim(2) == 1 ? 0 : head];
+    return step;
+  }
+
+  int64_t query_heads_;
+  int64_t key_heads_;
+  int64_t state_heads_;
+  float scale_;
+};
+
+}  // namespace
+
+void add_linear_attention_operators(Registry& registry) {
+  constexpr TypeSet kTypes = kFloat32 | kHalfFloats;
+  registry.add("LinearAttention", since(27),
+               {kTypes, like(Q), like(Q), optional(kTypes), optional(like(Q)), optional(like(Q))},
+               make<LinearAttention>, 3);
+}
+
+}  // namespace ortolan::impl::cpu

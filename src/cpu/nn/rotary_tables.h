@@ -1,0 +1,23 @@
+#pragma once
+
+#include "compute/rotary.h"
+#include "provider/kernel.h"
+
+// The tables of a rotary embedding are two inputs: the cosines, and after them the sines.
+
+namespace ortolan::impl::cpu {
+
+/// Throws unless the tables have one shape, of this rank, and can turn the first `turned` elements of a head.
+void check_rotary_tables(const Inference& op, size_t cos, int rank, Dim turned, Dim head_size);
+
+/// Throws unless the tables have the rows `first` to `first + count - 1`. Input `source` asks for them.
+void check_rotary_rows(const Inference& op, size_t cos, size_t source, int64_t first, Dim count);
+
+/// Checks every element of input `positions`, if they are known.
+void check_rotary_positions(const Inference& op, size_t cos, size_t positions);
+
+/// The tables are contiguous.
+compute::Rotation rotation_of(const Execution& op, size_t cos, std::span<const int64_t> rows, int64_t turned,
+                              bool interleaved);
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "parallel/threads.h"
+#include "tensor/tensor.h"
+
+// Attention with the whole matrix of scores in memory: for operators that show it, and for float64.
+// Tensors are [batch, heads, sequence, size], of one type, float32 or float64, with any strides.
+
+namespace ortolan::impl::cpu {
+
+/// A new [batch, heads, queries, keys].
+Tensor scaled_scores(const Tensor& q, const Tensor& k, double scale, const Threads& threads);
+
+/// Writes `weights` times `v` to `output`, which may be strided and of another type.
+void weigh_values(const Tensor& weights, const Tensor& v, const Tensor& output, const Threads& threads);
+
+}  // namespace ortolan::impl::cpu
