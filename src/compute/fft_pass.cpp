@@ -1,7 +1,6 @@
 #include "compute/fft_pass.h"
 
 #include "compute/simd.h"
-#undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/fft_pass.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>

@@ -29,18 +29,47 @@ struct Test {
   std::array<Reference, 2> children{};
 };
 
+/// For each split, how many splits lead to it, counted once for each of their branches.
+std::vector<int64_t> count_parents(const std::vector<Split>& splits) {
+  std::vector<int64_t> parents(splits.size());
+  for (const Split& split : splits) {
+    for (const Reference child : {split.if_true, split.if_false}) {
+      if (child >= 0) ++parents[child];
+    }
+  }
+  return parents;
+}
+
+/// Removes splits without parents until none is left. One that stays is on or below a cycle.
+void check_for_cycles(const std::vector<Split>& splits) {
+  std::vector<int64_t> parents = count_parents(splits);
+  std::vector<Reference> orphans;
+  for (Reference split = 0; split < std::ssize(splits); ++split) {
+    if (parents[split] == 0) orphans.push_back(split);
+  }
+  for (size_t i = 0; i < orphans.size(); ++i) {
+    for (const Reference child : {splits[orphans[i]].if_true, splits[orphans[i]].if_false}) {
+      if (child >= 0 && --parents[child] == 0) orphans.push_back(child);
+    }
+  }
+  if (orphans.size() == splits.size()) return;
+  const auto first = std::ranges::find_if(parents, [](int64_t count) { return count > 0; }) - parents.begin();
+  invalid_graph(
+      "a tree has a cycle, at or above branch node number {} (on feature {}): a node leads back to itself. Export the "
+      "model again.",
+      first, splits[first].feature);
+}
+
 /// Turns split i into test i, and a test for membership into a binary search with further tests.
 class Lowering {
  public:
   Lowering(const ForestDescription& forest, ForestLayout& layout)
-      : forest_(&forest), layout_(&layout), tests_(forest.splits.size()), parents_(forest.splits.size()) {}
+      : forest_(&forest), layout_(&layout), tests_(forest.splits.size()), parents_(count_parents(forest.splits)) {}
 
   std::vector<Test> run() && {
     const std::vector<Split>& splits = forest_->splits;
-    for (const Reference root : forest_->roots) count_parent(root);
-    for (const Split& split : splits) {
-      count_parent(split.if_true);
-      count_parent(split.if_false);
+    for (const Reference root : forest_->roots) {
+      if (root >= 0) ++parents_[root];
     }
     std::vector<bool> absorbed(splits.size());
     for (const Split& split : splits) {
@@ -55,10 +84,6 @@ class Lowering {
   }
 
  private:
-  void count_parent(Reference child) {
-    if (child >= 0) ++parents_[child];
-  }
-
   /// Converters spell a set of categories as a chain of tests for equality that share their true branch.
   bool continues_chain(const Split& split) const {
     if (split.comparison != Comparison::Equal || split.if_false < 0 || parents_[split.if_false] != 1) return false;
@@ -190,7 +215,7 @@ class Placement {
   explicit Placement(std::vector<Test> tests) : tests_(std::move(tests)), visits_(tests_.size()) {}
 
   /// Returns the position of the root.
-  int32_t add_tree(Reference root, int64_t tree) {
+  int32_t add_tree(Reference root) {
     const auto position = static_cast<int32_t>(occupants_.size());
     occupants_.push_back(root);
     if (is_new(root)) enter(root);
@@ -198,9 +223,6 @@ class Placement {
       const auto [low, high] = tests_[path_.back()].children;
       if (is_new(low) || is_new(high)) {
         enter(is_new(low) ? low : high);
-      } else if (depth(low) == kOnPath || depth(high) == kOnPath) {
-        invalid_graph("the tree at position {} has a cycle: a branch leads back to a node above it. Export it again.",
-                      tree);
       } else {
         visits_[path_.back()].depth = 1 + std::max(depth(low), depth(high));
         path_.pop_back();
@@ -226,18 +248,16 @@ class Placement {
   }
 
  private:
-  static constexpr int32_t kUnseen = -2;
-  static constexpr int32_t kOnPath = -1;
-
   struct Visit {
-    int32_t depth = kUnseen;
+    int32_t depth = 0;
+    /// 0, which is a root's position, until the test is placed.
     int32_t children = 0;
   };
 
-  bool is_new(Reference node) const { return depth(node) == kUnseen; }
+  bool is_new(Reference node) const { return node >= 0 && visits_[node].children == 0; }
 
   void enter(Reference test) {
-    visits_[test] = {kOnPath, static_cast<int32_t>(occupants_.size())};
+    visits_[test].children = static_cast<int32_t>(occupants_.size());
     for (const Reference child : tests_[test].children) occupants_.push_back(child);
     path_.push_back(test);
   }
@@ -290,6 +310,7 @@ ForestLayout lay_out(const ForestDescription& description) {
   layout.tree_count = std::ssize(description.roots);
   layout.target_count = description.target_count;
   check_size(layout.target_count, "targets");
+  check_for_cycles(description.splits);
   sort_votes(description, layout);
   std::vector<Test> tests = Lowering(description, layout).run();
   check_size(std::ssize(tests) + description.leaf_count + layout.tree_count, "nodes");
@@ -301,7 +322,8 @@ ForestLayout lay_out(const ForestDescription& description) {
     ForestLayout::Group& group = layout.groups.emplace_back();
     for (int32_t& position : group.roots) {
       const Reference root = tree < layout.tree_count ? description.roots[tree] : ~description.leaf_count;
-      position = placement.add_tree(root, tree++);
+      position = placement.add_tree(root);
+      ++tree;
       group.depth = std::max(group.depth, placement.depth(root));
     }
     layout.row_cost += kStepCost * ForestLayout::kLanes * (group.depth + 1);

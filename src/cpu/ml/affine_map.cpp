@@ -1,25 +1,40 @@
 #include "cpu/ml/affine_map.h"
 
+#include <algorithm>
+
+#include "base/scratch.h"
 #include "compute/gemm.h"
+#include "compute/weighted_sum.h"
 
 namespace ortolan::impl::cpu {
 
 AffineMap::AffineMap(std::span<const float> weights, std::span<const float> bias)
-    : inputs_(std::ssize(weights) / std::ssize(bias)),
-      weights_(
-          compute::pack_matrix({ElementType::Float32, inputs_, std::ssize(bias), true}, std::as_bytes(weights).data())),
-      bias_(bias.begin(), bias.end()) {}
+    : inputs_(std::ssize(weights) / std::ssize(bias)), bias_(bias.begin(), bias.end()) {
+  if (outputs() == 1) {
+    single_weights_.assign(weights.begin(), weights.end());
+  } else {
+    const compute::StoredMatrix matrix{
+        .type = ElementType::Float32, .depth = inputs_, .columns = outputs(), .transposed = true};
+    packed_weights_ = compute::pack_matrix(matrix, std::as_bytes(weights).data());
+  }
+}
 
 int64_t AffineMap::row_cost() const { return inputs_ * ceil_div(outputs(), compute::kPanelColumns) + 4 * outputs(); }
 
-void AffineMap::apply(const float* rows, int64_t count, int64_t row_stride, float* results,
-                      const Threads& threads) const {
+void AffineMap::apply(const float* rows, int64_t count, float* results, const Threads& threads) const {
+  if (outputs() == 1) {
+    const Scratch<double> sums(count);
+    std::ranges::fill(sums, bias_[0]);
+    compute::add_weighted_sums(rows, inputs_, single_weights_, sums.span());
+    std::ranges::transform(sums, results, [](double sum) { return static_cast<float>(sum); });
+    return;
+  }
   const compute::Product product{.columns = outputs(),
-                                 .packed_b = compute::Panels::of(weights_),
+                                 .packed_b = compute::Panels::of(packed_weights_),
                                  .c = results,
                                  .c_row_stride = outputs(),
                                  .bias = bias_.data()};
-  compute::gemm(count, inputs_, {rows, row_stride}, product, threads);
+  compute::gemm(count, inputs_, {rows, inputs_}, product, threads);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -20,12 +20,14 @@ class AffineMap {
   /// The work in one row, for `parallel_for`.
   int64_t row_cost() const;
 
-  /// `results` is a contiguous [count, outputs].
-  void apply(const float* rows, int64_t count, int64_t row_stride, float* results, const Threads& threads) const;
+  /// From contiguous [count, inputs] to contiguous [count, outputs].
+  void apply(const float* rows, int64_t count, float* results, const Threads& threads) const;
 
  private:
   int64_t inputs_ = 0;
-  Buffer weights_;
+  // Several outputs take the GEMM, and a single one a plain dot product.
+  Buffer packed_weights_;
+  std::vector<float> single_weights_;
   std::vector<float> bias_;
 };
 

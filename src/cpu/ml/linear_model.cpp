@@ -25,8 +25,7 @@ class LinearRegressor final : public Predictor {
 
  private:
   void predict(const Block& block) const override {
-    map_.apply(block.rows.data<float>(), block.rows.dim(0), map_.inputs(), block.scores.mutable_data<float>(),
-               *block.threads);
+    map_.apply(block.rows.data<float>(), block.rows.dim(0), block.scores.mutable_data<float>(), *block.threads);
   }
 
   AffineMap map_;
@@ -55,8 +54,7 @@ class LinearClassifier final : public Predictor {
   }
 
   void predict(const Block& block) const override {
-    map_.apply(block.rows.data<float>(), block.rows.dim(0), map_.inputs(), block.scores.mutable_data<float>(),
-               *block.threads);
+    map_.apply(block.rows.data<float>(), block.rows.dim(0), block.scores.mutable_data<float>(), *block.threads);
     choose_highest(block);
   }
 

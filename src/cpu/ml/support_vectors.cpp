@@ -64,7 +64,7 @@ void SupportVectors::prepare_radial(std::span<const float> vectors) {
 
 void SupportVectors::compare(const float* features, int64_t rows, float* similarities, const Threads& threads) const {
   if (function_ != Function::Radial) {
-    products_.apply(features, rows, feature_count_, similarities, threads);
+    products_.apply(features, rows, similarities, threads);
   } else if (!centre_.empty()) {
     radial_exponents_by_products(features, rows, similarities, threads);
   } else {
@@ -91,7 +91,7 @@ void SupportVectors::radial_exponents_by_products(const float* features, int64_t
     }
     *next++ = static_cast<float>(square);
   }
-  products_.apply(centred.data(), rows, products_.inputs(), exponents, threads);
+  products_.apply(centred.data(), rows, exponents, threads);
 }
 
 void SupportVectors::radial_exponents_by_differences(const float* row, float* exponents) const {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/scratch.h"
+#include "compute/weighted_sum.h"
 #include "cpu/ml/attributes.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/support_vectors.h"
@@ -44,8 +45,8 @@ class SVMRegressor final : public Predictor {
     const int64_t rows = block.rows.dim(0);
     const Scratch<float> similarities(vectors_ ? rows * vectors_->count() : 0);
     if (vectors_) vectors_->compare(block.rows.data<float>(), rows, similarities.data(), *block.threads);
-    decision_.apply(vectors_ ? similarities.data() : block.rows.data<float>(), rows, decision_.inputs(),
-                    block.scores.mutable_data<float>(), *block.threads);
+    decision_.apply(vectors_ ? similarities.data() : block.rows.data<float>(), rows, block.scores.mutable_data<float>(),
+                    *block.threads);
     if (!gives_sign_) return;
     for (float& score : block.scores.mutable_span<float>()) score = score > 0 ? 1 : -1;
   }
@@ -106,8 +107,8 @@ class SVMClassifier final : public Predictor {
     vectors_ = read_support_vectors(node, count_vectors(node));
     if (!vectors_) {
       for (const char* name : {"prob_a", "prob_b"}) node.ignore(name);
-      const AffineMap& map = maps_.emplace_back(read_coefficients(node, classes_));
-      declare({map.inputs(), classes_, map.row_cost(), transform, labels});
+      linear_ = read_coefficients(node, classes_);
+      declare({linear_.inputs(), classes_, linear_.row_cost(), transform, labels});
       return;
     }
     if (classes_ == 1) invalid_graph("it has support vectors but only one class label. Give at least two.");
@@ -132,21 +133,14 @@ class SVMClassifier final : public Predictor {
     return total;
   }
 
-  /// The coefficients are [classes - 1, vectors]: each vector has one for each class other than its own.
   void read_class_coefficients(NodeInfo& node, int64_t total) {
     const std::span<const int64_t> counts = node.integers("vectors_per_class");
     const std::span<const float> coefficients = node.numbers("coefficients");
     expect_length("vectors_per_class", counts.size(), classes_, "class");
     expect_length("coefficients", coefficients.size(), (classes_ - 1) * total, "support vector and other class");
-    int64_t first = 0;
-    for (const int64_t count : counts) {
-      std::vector<float> weights;
-      for (int64_t rival = 0; rival < classes_ - 1; ++rival) {
-        std::ranges::copy(coefficients.subspan(rival * total + first, count), std::back_inserter(weights));
-      }
-      maps_.emplace_back(weights, std::vector<float>(classes_ - 1));
-      first += count;
-    }
+    coefficients_.assign(coefficients.begin(), coefficients.end());
+    class_starts_.resize(counts.size() + 1);
+    std::partial_sum(counts.begin(), counts.end(), class_starts_.begin() + 1);
   }
 
   std::vector<float> read_for_each_pair(NodeInfo& node, std::string_view name) const {
@@ -159,37 +153,49 @@ class SVMClassifier final : public Predictor {
     const int64_t rows = block.rows.dim(0);
     auto* scores = block.scores.mutable_data<float>();
     if (!vectors_) {
-      maps_[0].apply(block.rows.data<float>(), rows, maps_[0].inputs(), scores, *block.threads);
+      linear_.apply(block.rows.data<float>(), rows, scores, *block.threads);
       choose_highest(block);
       return;
     }
     const Scratch<float> similarities(rows * vectors_->count());
     vectors_->compare(block.rows.data<float>(), rows, similarities.data(), *block.threads);
 
-    // [classes, rows, rivals]: what the vectors of each class add to its decisions.
-    const int64_t class_stride = rows * (classes_ - 1);
-    const Scratch<float> shares(classes_ * class_stride);
-    const float* of_class = similarities.data();
-    for (int64_t i = 0; i < classes_; of_class += maps_[i++].inputs()) {
-      maps_[i].apply(of_class, rows, vectors_->count(), &shares[i * class_stride], *block.threads);
-    }
+    const Scratch<double> table(std::ssize(rho_) * rows);
+    decide(similarities.data(), rows, table.data());
 
     const Scratch<float> decisions(std::ssize(rho_));
     for (int64_t row = 0; row < rows; ++row) {
-      block.classes[row] = decide(&shares[row * (classes_ - 1)], class_stride, decisions.data());
+      for (int64_t pair = 0; pair < decisions.size(); ++pair)
+        decisions[pair] = static_cast<float>(table[pair * rows + row]);
+      block.classes[row] = winner(decisions.data());
       write_scores(decisions.span(), scores + row * block.scores.dim(1));
     }
   }
 
-  /// Fills in one row's decisions, and returns the winner.
-  int64_t decide(const float* shares, int64_t class_stride, float* decisions) const {
-    const Scratch<int64_t> votes(classes_);
-    std::ranges::fill(votes, 0);
+  /// Fills in `decisions`, which is [pairs, rows].
+  void decide(const float* similarities, int64_t rows, double* decisions) const {
+    const auto add_share = [&](int64_t own, int64_t rival, std::span<double> sums) {
+      const int64_t first = class_starts_[own];
+      const int64_t row = rival < own ? rival : rival - 1;
+      const auto weights =
+          std::span(coefficients_).subspan(row * vectors_->count() + first, class_starts_[own + 1] - first);
+      compute::add_weighted_sums(similarities + first, vectors_->count(), weights, sums);
+    };
     for (int64_t i = 0, pair = 0; i < classes_; ++i) {
       for (int64_t j = i + 1; j < classes_; ++j, ++pair) {
-        decisions[pair] = shares[i * class_stride + j - 1] + shares[j * class_stride + i] + rho_[pair];
-        ++votes[decisions[pair] > 0 ? i : j];
+        const std::span sums(decisions + pair * rows, rows);
+        std::ranges::fill(sums, rho_[pair]);
+        add_share(i, j, sums);
+        add_share(j, i, sums);
       }
+    }
+  }
+
+  int64_t winner(const float* decisions) const {
+    const Scratch<int64_t> votes(classes_);
+    std::ranges::fill(votes, 0);
+    for (int64_t i = 0; i < classes_; ++i) {
+      for (int64_t j = i + 1; j < classes_; ++j) ++votes[*decisions++ > 0 ? i : j];
     }
     return std::ranges::max_element(votes) - votes.begin();
   }
@@ -215,8 +221,12 @@ class SVMClassifier final : public Predictor {
 
   int64_t classes_;
   std::optional<SupportVectors> vectors_;
-  /// One for each class's vectors; or, without vectors, one from features to scores.
-  std::vector<AffineMap> maps_;
+  /// Without vectors, the whole model.
+  AffineMap linear_;
+  /// Where the vectors of each class begin, and where the last end.
+  std::vector<int64_t> class_starts_;
+  /// [classes - 1, vectors]: each vector has one for each class other than its own.
+  std::vector<float> coefficients_;
   std::vector<float> rho_;
   // Platt's sigmoid for each pair, if the model is calibrated.
   std::vector<float> slopes_;

@@ -62,7 +62,7 @@ def predict(trees, rows, targets, aggregate):
 
 def by_ids(trees, prefix="target", random=None):
     """The attributes of the older operators. With `random`, ids have gaps and nodes come in any order."""
-    nodes, votes, ids = [], [], iter(range(10**6) if random is None else random.permutation(10**5).tolist())
+    nodes, votes, ids = [], [], iter(range(10**6) if random is None else random.permutation(20000).tolist())
 
     def add(tree, node):
         own = next(ids)
