@@ -7,74 +7,19 @@
 #include "base/error.h"
 #include "onnx/constant_node.h"
 #include "onnx/load_limits.h"
-#include "onnx/scope.h"
+#include "onnx/place.h"
 
 namespace ortolan::impl::onnx {
 namespace {
 
 using Values = std::vector<ir::Value*>;
-template <class T>
-using ByName = std::unordered_map<std::string_view, T>;
-
-struct Call;
-
-/// Where in the model's text a node stands.
-struct Place {
-  Scope* scope;
-  /// Null outside a function.
-  const Call* call;
-};
-
-/// An attribute with the place where it was written, which is where a graph looks up its names.
-struct Argument {
-  const AttributeProto* attribute;
-  Place place;
-};
-
-/// A function that is being inlined.
-struct Call {
-  const FunctionProto* function;
-  const Call* caller;
-  /// Starts the names of the function's nodes.
-  std::string path;
-  ByName<Argument> arguments;
-};
 
 std::string label(const NodeProto& node) {
   if (node.name.empty() && !node.outputs.empty()) return format("{} for '{}'", node.type, node.outputs[0]);
   return format("{} '{}'", node.type, node.name);
 }
 
-std::string name_at(const Place& place, const NodeProto& node) {
-  if (place.call == nullptr) return std::string(node.name);
-  return format("{}/{}", place.call->path, node.name.empty() ? node.type : node.name);
-}
-
 bool is_constant(const NodeProto& node) { return node.type == "Constant" && node.domain == kOnnxDomain; }
-
-/// Nothing for a reference to an attribute that the call does not have.
-std::optional<Argument> resolve(const AttributeProto& attribute, const Place& place) {
-  if (attribute.reference.empty()) return Argument{&attribute, place};
-  if (place.call == nullptr) {
-    invalid_graph("attribute '{}' refers to '{}' outside a function. Give it a value.", attribute.name,
-                  attribute.reference);
-  }
-  const auto found = place.call->arguments.find(attribute.reference);
-  return found != place.call->arguments.end() ? std::optional(found->second) : std::nullopt;
-}
-
-/// All of a node's attributes but its graphs.
-ir::Attributes attributes_of(const NodeProto& node, const Place& place) {
-  ir::Attributes attributes;
-  for (const AttributeProto& attribute : node.attributes) {
-    const std::optional<Argument> argument = resolve(attribute, place);
-    if (!argument || !argument->attribute->value) continue;
-    const ir::Attribute& given = *argument->attribute->value;
-    attributes.push_back(given.name() == attribute.name ? given
-                                                        : ir::Attribute(std::string(attribute.name), given.value()));
-  }
-  return attributes;
-}
 
 Binding input_of(const NodeProto& node, size_t index, const Scope& scope) {
   if (index >= node.inputs.size() || node.inputs[index].empty()) return {};
@@ -196,9 +141,7 @@ class GraphBuilder {
            "subgraphs and function calls are nested more than {} deep, which is Ortolan's limit. Flatten them.",
            kMaxNesting);
     }
-    for (const NodeProto& node : nodes) {
-      count_inlined(1 + node.inputs.size() + node.outputs.size() + node.attributes.size());
-    }
+    for (size_t i = 0; open_calls_ > 0 && i < nodes.size(); ++i) count_inlined(parts_of(nodes[i], place));
     define_outputs(nodes, place, given_outputs);
     for (const NodeProto& node : nodes) {
       if (is_constant(node)) continue;

@@ -28,6 +28,8 @@ struct AttributeProto {
   std::unique_ptr<GraphProto> graph;
   /// Inside a function: the attribute of the call that this one stands for.
   std::string_view reference;
+  /// The size of a string or a list, which a copy of the node may not be able to share.
+  size_t plain_bytes = 0;
 };
 
 struct NodeProto {

@@ -116,6 +116,7 @@ def chain(depth, calls):
         (["F (x) => (y) { z = Neg(x) }"], "defines the output 'y'"),
         (chain(100, "y = @(x)"), "nested more than 64 deep"),
         (chain(40, "t = @(x)  y = @(t)"), "expand to more than 1000000"),
+        (chain(12, f"t = @(x)  y = @(t)  {'n' * 10**5} = Neg(x)"), "expand to more than 1000000"),
     ],
 )
 def test_broken_functions(functions, message):
