@@ -17,6 +17,7 @@ namespace {
 
 constexpr TypeSet kCarriers = kNativeFloats | kIndices | ElementType::UInt64;
 constexpr TypeSet kSmallFloats = kNarrowFloats | ElementType::Float8E8M0;
+constexpr TypeSet kSignedBits = TypeSet(ElementType::Int4) | ElementType::Int2;
 constexpr TypeSet kSmallIntegers = (kIntegers | kBool) - kCarriers - ElementType::UInt32;
 
 /// The elements that are carried at a time, few enough to stay in the first cache.
@@ -51,7 +52,7 @@ void widen(ElementType type, const void* from, int32_t* to, int64_t count) {
   const auto* bytes = static_cast<const uint8_t*>(from);
   if (type == ElementType::Bool) return map(bytes, to, count, [](uint8_t code) { return std::min<uint8_t>(code, 1); });
   if (kSubByteIntegers.contains(type)) {
-    const bool is_signed = type == ElementType::Int4 || type == ElementType::Int2;
+    const bool is_signed = kSignedBits.contains(type);
     const int bits = element_bits(type);
     return map(bytes, to, count, [=](uint8_t code) { return decode_integer(code, bits, is_signed); });
   }
@@ -84,6 +85,19 @@ float round_to_odd(T number) {
   }
 }
 
+template <class T>
+void round_all_to_odd(const T* from, float* to, int64_t count) {
+  if constexpr (std::is_signed_v<T> && std::is_integral_v<T>) {
+    // Most integers are float32 numbers as they stand.
+    constexpr std::make_unsigned_t<T> kExact = 1 << 24;
+    std::make_unsigned_t<T> spread = 0;
+    for (int64_t i = 0; i < count; ++i) spread |= from[i] + kExact;
+    if (spread < 2 * kExact)
+      return map(from, to, count, [](T n) { return static_cast<float>(static_cast<int32_t>(n)); });
+  }
+  map(from, to, count, [](T number) { return round_to_odd(number); });
+}
+
 void narrow_floats(const float* from, ElementType type, void* to, int64_t count, const ConvertOptions& options) {
   if (type == ElementType::Float16) return narrow_to_float16(from, static_cast<uint16_t*>(to), count);
   if (type == ElementType::BFloat16) return narrow_to_bfloat16(from, static_cast<uint16_t*>(to), count);
@@ -112,6 +126,15 @@ void narrow_natively(const From* from, To* to, int64_t count) {
   }
 }
 
+template <class Carrier>
+void narrow_to_bits(const Carrier* from, ElementType type, uint8_t* to, int64_t count) {
+  map(from, to, count, [bits = element_bits(type), is_signed = kSignedBits.contains(type)](Carrier number) {
+    const auto integer = convert_number<int64_t>(number);
+    const auto code = static_cast<uint8_t>(integer & ((1 << bits) - 1));
+    return std::is_integral_v<Carrier> || decode_integer(code, bits, is_signed) == integer ? code : uint8_t{0};
+  });
+}
+
 /// Writes at most a block of a carrier's elements as those of any numeric type.
 template <class Carrier>
 void narrow(const Carrier* from, ElementType type, void* to, int64_t count, const ConvertOptions& options) {
@@ -120,26 +143,24 @@ void narrow(const Carrier* from, ElementType type, void* to, int64_t count, cons
       narrow_floats(from, type, to, count, options);
     } else {
       Block<float> floats;
-      map(from, floats.data(), count, [](Carrier number) { return round_to_odd(number); });
+      round_all_to_odd(from, floats.data(), count);
       narrow_floats(floats.data(), type, to, count, options);
     }
   } else if (kSubByteIntegers.contains(type)) {
-    map(from, static_cast<uint8_t*>(to), count, [mask = (1 << element_bits(type)) - 1](Carrier number) {
-      return static_cast<uint8_t>(convert_number<int64_t>(number) & mask);
-    });
+    narrow_to_bits(from, type, static_cast<uint8_t*>(to), count);
   } else {
     dispatch<kNativeNumbers | kBool>(type, [&]<class T>() { narrow_natively(from, static_cast<T*>(to), count); });
   }
 }
 
 void convert_range(const Tensor& from, const Tensor& to, int64_t begin, int64_t end, const ConvertOptions& options) {
-  const ElementType carrier = carrier_of(from.type());
   const int64_t from_size = element_size(from.type());
   const int64_t to_size = element_size(to.type());
-  if (carrier == to.type()) {
-    return widen_to_carrier(from.type(), from.data() + begin * from_size, to.mutable_data() + begin * to_size,
-                            end - begin);
-  }
+  const std::byte* source = from.data() + begin * from_size;
+  std::byte* target = to.mutable_data() + begin * to_size;
+  if (try_common_conversion(from.type(), source, to.type(), target, end - begin)) return;
+  const ElementType carrier = carrier_of(from.type());
+  if (carrier == to.type()) return widen_to_carrier(from.type(), source, target, end - begin);
   dispatch<kCarriers>(carrier, [&]<class Carrier>() {
     Block<Carrier> widened;
     for (int64_t i = begin; i < end; i += kBlock) {

@@ -16,7 +16,8 @@ struct ConvertOptions {
 /// strided.
 ///
 /// - To a float: rounds once, to nearest even.
-/// - Float to integer: truncates and saturates, and NaN gives 0. To 2 or 4 bits it wraps, as ONNX's own cases demand.
+/// - Float to integer: truncates and saturates, and NaN gives 0. The 2- and 4-bit integers give 0 for any
+///   number out of range, as ONNX's own cases do.
 /// - Integer to integer: wraps. To bool: x != 0.
 /// - Text is independent of the locale. Text that is no number throws, before anything is written.
 void convert(const Tensor& from, const Tensor& to, const ConvertOptions& options, const Threads& threads);

@@ -30,6 +30,7 @@ HWY_INLINE void map(const From* from, To* to, int64_t count, Arguments... argume
   const hn::Rebind<From, decltype(kFloat)> in;
   const hn::Rebind<To, decltype(kFloat)> out;
   int64_t i = 0;
+#pragma GCC unroll 2
   for (; i + kLanes <= count; i += kLanes) hn::StoreU(Change(hn::LoadU(in, from + i), arguments...), out, to + i);
   if (i == count) return;
   From rest[kLanes] = {};
@@ -96,6 +97,26 @@ HWY_INLINE Integers truncate(Floats numbers, int32_t low, int32_t high) {
   return hn::Min(hn::Max(saturated, splat(low)), splat(high));
 }
 
+HWY_INLINE hn::Vec<hn::Rebind<uint8_t, decltype(kFloat)>> truncate_to_byte(Floats numbers) {
+  return hn::DemoteTo(hn::Rebind<uint8_t, decltype(kFloat)>(), truncate(numbers, 0, UINT8_MAX));
+}
+
+/// For the conversions that C++ defines as Cast does. The compiler vectorises them for this target.
+template <class From, class To>
+void convert_plainly(const From* __restrict from, To* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
+}
+
+void bool_to_float(const uint8_t* __restrict from, float* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = std::min<uint8_t>(from[i], 1);
+}
+
+void float_to_byte(const float* from, uint8_t* to, int64_t count) { map<truncate_to_byte>(from, to, count); }
+
+constexpr int pair_of(ElementType from, ElementType to) {
+  return static_cast<int>(from) * kElementTypeCount + static_cast<int>(to);
+}
+
 }  // namespace
 
 void widen_float16(const uint16_t* from, float* to, int64_t count) { map<from_float16>(from, to, count); }
@@ -105,6 +126,29 @@ void narrow_to_bfloat16(const float* from, uint16_t* to, int64_t count) { map<to
 
 void truncate_to_int32(const float* from, int32_t* to, int64_t count, int32_t low, int32_t high) {
   map<truncate>(from, to, count, low, high);
+}
+
+bool try_common_conversion(ElementType from_type, const void* from, ElementType to_type, void* to, int64_t count) {
+  const auto run = [=]<class From, class To>(void (*routine)(const From*, To*, int64_t)) {
+    routine(static_cast<const From*>(from), static_cast<To*>(to), count);
+    return true;
+  };
+  using enum ElementType;
+  switch (pair_of(from_type, to_type)) {
+    case pair_of(Bool, Float32): return run(bool_to_float);
+    case pair_of(UInt8, Float32): return run(convert_plainly<uint8_t, float>);
+    case pair_of(Int8, Float32): return run(convert_plainly<int8_t, float>);
+    case pair_of(Int32, Float32): return run(convert_plainly<int32_t, float>);
+    case pair_of(Float64, Float32): return run(convert_plainly<double, float>);
+    case pair_of(Float32, Float64): return run(convert_plainly<float, double>);
+    case pair_of(Float32, Float16): return run(narrow_to_float16);
+    case pair_of(Float32, BFloat16): return run(narrow_to_bfloat16);
+    case pair_of(Float32, UInt8): return run(float_to_byte);
+    case pair_of(Float32, Bool): return run(convert_plainly<float, bool>);
+    case pair_of(Int64, Int32): return run(convert_plainly<int64_t, int32_t>);
+    case pair_of(Int32, Int64): return run(convert_plainly<int32_t, int64_t>);
+    default: return false;
+  }
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -123,6 +167,9 @@ void narrow_to_bfloat16(const float* from, uint16_t* to, int64_t count) {
 }
 void truncate_to_int32(const float* from, int32_t* to, int64_t count, int32_t low, int32_t high) {
   ORTOLAN_SIMD(truncate_to_int32)(from, to, count, low, high);
+}
+bool try_common_conversion(ElementType from_type, const void* from, ElementType to_type, void* to, int64_t count) {
+  return ORTOLAN_SIMD(try_common_conversion)(from_type, from, to_type, to, count);
 }
 
 }  // namespace ortolan::impl::compute

@@ -51,15 +51,33 @@ AxisVector<Axis> merged_axes(const Tensor& from, const Tensor& to, int64_t eleme
   return axes;
 }
 
-/// Elements are moved with `memcpy`, since a short run that counts as one element is not aligned like one.
+// Elements are moved with `memcpy`, since a short run that counts as one element is not aligned like one.
+
+template <class T>
+void fill_run(const std::byte* from, std::byte* to, int64_t count) {
+  T item;
+  std::memcpy(&item, from, sizeof(T));
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(T), &item, sizeof(T));
+}
+
+/// With a constant step, as between the channels of an image, the compiler uses vector shuffles.
+template <class T, int64_t Step>
+void pick_run(const std::byte* __restrict from, std::byte* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) std::memcpy(to + i * sizeof(T), from + i * Step * sizeof(T), sizeof(T));
+}
+
 template <class T>
 void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns) {
   constexpr int64_t kSize = sizeof(T);
+  const bool is_dense = columns.to == kSize;
   for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
-    if (columns.from == 0 && columns.to == kSize) {
-      T item;
-      std::memcpy(&item, from, kSize);
-      for (int64_t i = 0; i < columns.size; ++i) std::memcpy(to + i * kSize, &item, kSize);
+    if (is_dense && columns.from == 0) {
+      fill_run<T>(from, to, columns.size);
+    } else if (kSize <= 4 && is_dense && columns.from == 2 * kSize) {
+      pick_run<T, 2>(from, to, columns.size);
+    } else if (kSize <= 4 && is_dense && columns.from == 3 * kSize) {
+      pick_run<T, 3>(from, to, columns.size);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < columns.size; ++i) std::memcpy(to + i * columns.to, from + i * columns.from, kSize);
@@ -67,13 +85,19 @@ void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns
   }
 }
 
-void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns, int64_t element) {
-  if (columns.from == element && columns.to == element) {
-    for (int64_t row = 0; row < rows.size; ++row) {
-      std::memcpy(to + row * rows.to, from + row * rows.from, columns.size * element);
-    }
+void copy_runs(const std::byte* from, std::byte* to, Axis rows, int64_t run_bytes) {
+  if (rows.from != 0 || rows.to != run_bytes) {
+    for (int64_t row = 0; row < rows.size; ++row) std::memcpy(to + row * rows.to, from + row * rows.from, run_bytes);
     return;
   }
+  // One run, repeated end to end: each pass doubles what is there.
+  const int64_t total = rows.size * run_bytes;
+  std::memcpy(to, from, run_bytes);
+  for (int64_t done = run_bytes; done < total; done *= 2) std::memcpy(to + done, to, std::min(done, total - done));
+}
+
+void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns, int64_t element) {
+  if (columns.from == element && columns.to == element) return copy_runs(from, to, rows, columns.size * element);
   if (rows.from == element && columns.to == element &&
       try_transpose(from, columns.from, to, rows.to, columns.size, rows.size, element)) {
     return;

@@ -64,7 +64,12 @@ TEST(Convert, NarrowsAsTheFormatDescribes) {
 TEST(Convert, TruncatesAndSaturates) {
   const std::vector<float> numbers = awkward_floats();
   const Guarded<int32_t> integers(std::ssize(numbers));
+  const Guarded<uint8_t> bytes(std::ssize(numbers));
   testing::for_each_target([&] {
+    ASSERT_TRUE(try_common_conversion(ElementType::Float32, numbers.data(), ElementType::UInt8, bytes.data(),
+                                      std::ssize(numbers)));
+    for (int64_t i = 0; i < std::ssize(numbers); ++i)
+      ASSERT_EQ(bytes[i], convert_number<uint8_t>(numbers[i])) << numbers[i];
     truncate_to_int32(numbers.data(), integers.data(), std::ssize(numbers), INT32_MIN, INT32_MAX);
     for (int64_t i = 0; i < std::ssize(numbers); ++i)
       ASSERT_EQ(integers[i], convert_number<int32_t>(numbers[i])) << numbers[i];

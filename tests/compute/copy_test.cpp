@@ -74,6 +74,9 @@ TEST(Copy, ReversesStepsAndBroadcasts) {
   expect_copies({5, 37}, [](const Tensor& x) { return x.sliced(1, 0, 13, 3); });
   expect_copies({19, 1}, [](const Tensor& x) { return x.broadcast_to({2, 19, 35}); });
   expect_copies({19, 1}, [](const Tensor& x) { return x.broadcast_to({19, 2}); });
+  expect_copies({2, 1, 3}, [](const Tensor& x) { return x.broadcast_to({2, 37, 3}); });
+  expect_copies({127}, [](const Tensor& x) { return x.sliced(0, 0, 64, 2); });
+  expect_copies({190}, [](const Tensor& x) { return x.sliced(0, 0, 64, 3); });
 }
 
 }  // namespace

@@ -1,9 +1,10 @@
 #include <algorithm>
+#include <array>
 #include <cmath>
-#include <numbers>
 
 #include "base/scratch.h"
 #include "compute/convert.h"
+#include "compute/gaussian.h"
 #include "cpu/generate/random_source.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -77,26 +78,33 @@ class RandomNormal final : public NoiseKernel {
   explicit RandomNormal(NodeInfo& node)
       : NoiseKernel(node), mean_(node.number("mean", 0)), scale_(node.number("scale", 1)) {}
 
-  /// Box and Muller's transform, which gives two numbers at a time.
   void execute(Execution& op) const override {
     const RandomNumbers random = next_call();
-    const int64_t size = op.output().size();
     dispatch<kNativeFloats>(op.output().type(), [&]<class T>() {
-      parallel_for(op.threads(), ceil_div(size, 2), 64, [&](int64_t begin, int64_t end) {
-        T* to = op.output().mutable_data<T>();
-        for (int64_t i = 2 * begin; i < 2 * end; i += 2) {
-          const T radius = scale_ * std::sqrt(-2 * std::log(static_cast<T>(1 - random.uniform<double>(i))));
-          const T angle = 2 * std::numbers::pi_v<T> * random.uniform<T>(i + 1);
-          const T cosine = std::cos(angle);
-          const T sine = std::sin(angle);
-          to[i] = mean_ + radius * cosine;
-          if (i + 1 < size) to[i + 1] = mean_ + radius * sine;
-        }
+      const std::span<T> output = op.output().mutable_span<T>();
+      parallel_for(op.threads(), ceil_div(std::ssize(output), kBlock), 16 * kBlock, [&](int64_t begin, int64_t end) {
+        for (int64_t block = begin; block < end; ++block) fill_block(random, block * kBlock, output);
       });
     });
   }
 
  private:
+  static constexpr int64_t kBlock = 512;
+
+  template <class T>
+  void fill_block(RandomNumbers random, int64_t start, std::span<T> output) const {
+    const int64_t count = std::min(kBlock, std::ssize(output) - start);
+    const int64_t pairs = ceil_div(count, 2);
+    std::array<T, kBlock> numbers;
+    for (int64_t i = 0; i < pairs; ++i) {
+      // Drawn in float64, which comes nearer to 0 and so reaches further into the tails.
+      numbers[i] = static_cast<T>(1 - random.uniform<double>(start + 2 * i));
+      numbers[pairs + i] = random.uniform<T>(start + 2 * i + 1);
+    }
+    compute::make_gaussian(numbers.data(), numbers.data() + pairs, pairs);
+    for (int64_t i = 0; i < count; ++i) output[start + i] = mean_ + scale_ * numbers[i];
+  }
+
   float mean_;
   float scale_;
 };

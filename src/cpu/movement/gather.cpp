@@ -63,6 +63,11 @@ class GatherElements final : public Kernel {
         const T* from = origins.data<T>() + at[0];
         const Index* index = indices.data<Index>() + at[1];
         T* to = op.output().mutable_data<T>() + at[2];
+        if (origin_step == 0 && index_step == 1 && stride == 1) {
+#pragma GCC unroll 4
+          for (int64_t i = 0; i < count; ++i) to[i] = from[resolve_index(index[i], size)];
+          return;
+        }
         for (int64_t i = 0; i < count; ++i) {
           to[i] = from[i * origin_step + resolve_index(index[i * index_step], size) * stride];
         }

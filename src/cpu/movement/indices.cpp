@@ -1,24 +1,31 @@
 #include "cpu/movement/indices.h"
 
+#include <utility>
+
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-/// Whether an index is outside -size..size-1, without a branch.
-bool is_outside(int64_t index, int64_t size) { return (index < 0 ? ~index : index) >= size; }
+/// A quick test that never misses an index outside -size..size-1: one of these two sums then has its sign bit set.
+template <class Index>
+uint64_t range_signs(const Index* indices, int64_t stride, int64_t count, uint64_t size) {
+  const auto signs_of = [size](int64_t index) { return (size + index) | (size - 1 - index); };
+  uint64_t signs = 0;
+  if (stride == 1) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) signs |= signs_of(indices[i]);
+  } else {
+    for (int64_t i = 0; i < count; ++i) signs |= signs_of(indices[i * stride]);
+  }
+  return signs;
+}
 
-bool any_outside(const Tensor& indices, int64_t size) {
-  // The sign bit is set by any index that is outside. Unlike a comparison, this vectorises on every target.
-  int64_t signs = 0;
-  const auto scan = [&]<class Index>(const Index* run, int64_t stride, int64_t count) {
-    int64_t run_signs = 0;
-    for (int64_t i = 0; i < count; ++i) {
-      const int64_t index = run[i * stride];
-      run_signs |= (size - 1) - (index ^ (index >> 63));
-    }
-    signs |= run_signs;
+bool may_be_outside(const Tensor& indices, int64_t size) {
+  uint64_t signs = 0;
+  const auto scan = [&](const auto* run, int64_t stride, int64_t count) {
+    signs |= range_signs(run, stride, count, size);
   };
   dispatch<kIndices>(indices.type(), [&]<class Index>() {
     if (indices.is_contiguous()) return scan(indices.data<Index>(), 1, indices.size());
@@ -27,16 +34,16 @@ bool any_outside(const Tensor& indices, int64_t size) {
       scan(indices.data<Index>() + at[0], loop.stride(0), count);
     });
   });
-  return signs < 0;
+  return signs >> 63 != 0;
 }
 
-/// Reports the first index that is outside its axis.
-[[noreturn]] void fail_outside(const Inference& op, const Tensor& indices, int first_axis, int axis_count) {
+/// Throws for the first index that is outside its axis.
+void check_each(const Inference& op, const Tensor& indices, int first_axis, int axis_count) {
   for (int64_t i = 0; i < indices.size(); ++i) {
     const int64_t axis = first_axis + i % axis_count;
     const Dim dim = op.input(0).dims[axis];
     const int64_t index = indices.integer_at(i);
-    if (!dim.is_constant() || !is_outside(index, dim.value())) continue;
+    if (!dim.is_constant() || (index >= -dim.value() && index < dim.value())) continue;
     const int64_t size = dim.value();
     const std::string advice =
         size == 0 ? "An empty axis has no valid index; check the shapes of the model's inputs."
@@ -47,7 +54,6 @@ bool any_outside(const Tensor& indices, int64_t size) {
     invalid_argument("index {} at {}{} is outside axis {} of '{}' (size {}). {}", index, op.input_name(1),
                      unravel(i, indices.shape()), axis, op.input_name(0), size, advice);
   }
-  internal_error("an index changed while it was checked");
 }
 
 }  // namespace
@@ -57,9 +63,9 @@ void check_indices(const Inference& op, int first_axis, int axis_count) {
   for (int i = 0; indices != nullptr && i < axis_count; ++i) {
     const Dim size = op.input(0).dims[first_axis + i];
     if (!size.is_constant()) continue;
-    const bool outside = axis_count == 1 ? any_outside(*indices, size.value())
-                                         : any_outside(indices->selected(indices->rank() - 1, i), size.value());
-    if (outside) fail_outside(op, *indices, first_axis, axis_count);
+    const bool suspect = axis_count == 1 ? may_be_outside(*indices, size.value())
+                                         : may_be_outside(indices->selected(indices->rank() - 1, i), size.value());
+    if (suspect) return check_each(op, *indices, first_axis, axis_count);
   }
 }
 

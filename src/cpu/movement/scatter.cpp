@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <complex>
+#include <numeric>
 
 #include "base/scratch.h"
 #include "compute/copy.h"
@@ -12,7 +13,7 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-enum class Reduction : uint8_t { None, Add, Multiply, Max, Min };
+enum class Reduction : uint8_t { None, Add, Multiply, Max, Min, Mean };
 
 constexpr TypeSet kOrdered = kNumbers | kBool | kString;
 
@@ -64,11 +65,40 @@ bool is_nan(const T& item) {
   return false;
 }
 
+/// Writes the numbers of the updates by rising offset, and in their own order where offsets are equal.
+void order_by_offset(std::span<const int64_t> offsets, std::span<int64_t> order) {
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(offsets[i], i); });
+}
+
+/// The mean of each element and all its updates. That of integers is exact, and rounded down.
+template <class T>
+void apply_mean(const Updates& updates) {
+  using Sum =
+      std::conditional_t<std::is_integral_v<T>, __int128_t, std::conditional_t<sizeof(T) == 4, double, long double>>;
+  const Scratch<int64_t> order(std::ssize(updates.offsets));
+  const int64_t row = updates.rows.size() / order.size();
+  order_by_offset(updates.offsets, order.span());
+  for (int64_t first = 0, last = 0; first < order.size(); first = last) {
+    const int64_t offset = updates.offsets[order[first]];
+    while (last < order.size() && updates.offsets[order[last]] == offset) ++last;
+    const auto count = static_cast<Sum>(last - first + 1);
+    T* to = updates.output.mutable_data<T>() + offset;
+    for (int64_t column = 0; column < row; ++column) {
+      auto sum = static_cast<Sum>(+to[column]);
+      for (int64_t i = first; i < last; ++i) sum += updates.rows.data<T>()[order[i] * row + column];
+      if (std::is_integral_v<T> && sum < 0) sum -= count - 1;
+      to[column] = static_cast<T>(sum / count);
+    }
+  }
+}
+
 void scatter(const Updates& updates, Reduction reduction) {
   const ElementType type = updates.output.type();
   if (reduction == Reduction::None) {
     return dispatch_by_size(type, [&]<class T>() { apply<T>(updates, [](const T&, const T& b) { return b; }); });
   }
+  if (reduction == Reduction::Mean) return dispatch<kNativeNumbers>(type, [&]<class T>() { apply_mean<T>(updates); });
   if (type == ElementType::Complex64) return apply_arithmetic<std::complex<float>>(updates, reduction);
   if (type == ElementType::Complex128) return apply_arithmetic<std::complex<double>>(updates, reduction);
   dispatch<kOrdered - kHalfFloats>(type, [&]<class T>() {
@@ -88,13 +118,14 @@ Tensor start_from_data(const Execution& op, const Tensor& updates) {
 class ScatterKernel : public Kernel {
  protected:
   explicit ScatterKernel(NodeInfo& node)
-      : ScatterKernel(node.choice("reduction", {"none", "add", "mul", "max", "min"}, Reduction::None)) {}
+      : ScatterKernel(node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}, Reduction::None)) {}
 
   void describe_output(Inference& op) const {
     const ElementType type = op.input(0).type;
     TypeSet allowed = kOrdered;
     if (reduction_ == Reduction::Add) allowed = kOrdered | kComplex;
     if (reduction_ == Reduction::Multiply) allowed = (kOrdered | kComplex) - kString;
+    if (reduction_ == Reduction::Mean) allowed = kNumbers;
     if (reduction_ != Reduction::None && !allowed.contains(type)) {
       invalid_graph("its reduction is not defined for elements of type {}. Cast them to one of: {}.", type, allowed);
     }

@@ -131,6 +131,10 @@ def test_powers_of_two(mode):
     assert np.isnan(unsaturated.astype("f4")).all()
 
 
+def test_a_float_outside_a_tiny_integer_type_gives_zero():
+    assert cast(np.float32([7.9, -8.9, 8, -9, np.inf, np.nan]), ml.int4).tolist() == [7, -8, 0, 0, 0, 0]
+
+
 def test_high_bits_of_a_tiny_element_are_ignored_and_written_as_zero():
     assert cast(np.uint8([0xF7, 0x0F]).view(ml.int4), np.int32).tolist() == [7, -1]
     assert cast(np.int32([-1, -8]), ml.int4).view(np.uint8).tolist() == [0x0F, 0x08]

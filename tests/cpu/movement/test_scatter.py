@@ -56,6 +56,8 @@ def test_repeated_indices_add_in_order_on_any_threads(row):
     "reduction, x, updates, expected",
     [
         ("max", np.float32([1, np.nan]), [np.nan, 2], [np.nan, np.nan]),
+        ("mean", np.int64([2**63 - 1, -1]), [2**63 - 3, -2], [2**63 - 2, -2]),
+        ("mean", np.float32([3e38, 1]), [3e38, 2], [3e38, 1.5]),
         ("add", np.float16([1, 2]), [0.5, 1], [1.5, 3]),
         ("mul", np.complex64([1j, 2]), [1j, 1j], [-1, 2j]),
         ("none", np.array(["a", "b"], object), ["c", "d"], ["c", "d"]),
@@ -64,6 +66,13 @@ def test_repeated_indices_add_in_order_on_any_threads(row):
 def test_special_elements(reduction, x, updates, expected):
     got = Op("ScatterElements", reduction=reduction)(x, np.arange(2), np.array(updates, x.dtype))
     assert_close(got, np.array(expected, x.dtype))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_mean_counts_the_data_and_every_update(dtype):
+    op = Op("ScatterND", reduction="mean")
+    inputs = random_array((4, 3), dtype), np.array([[2], [0], [-2], [2]]), random_array((4, 3), dtype, 1)
+    assert_close(op(*inputs), op.reference(*inputs))
 
 
 def test_updates_that_are_the_data_itself():
