@@ -18,16 +18,16 @@ constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kLeastChunkCost = 1 << 17;
 // Reading a weight from memory takes as long as multiplying it by this many rows.
 constexpr int64_t kRowsPerRead = 4;
-constexpr int64_t kChunksPerThread = 32;
-constexpr int64_t kPatchesPerThread = 8;
+constexpr int64_t kChunksPerThread = 128;
+constexpr int64_t kPatchesPerThread = 16;
 constexpr int64_t kPatchRows = 288;
 constexpr int64_t kPatchColumns = 128;
-constexpr int64_t kLeastPatchColumns = 32;
-constexpr int64_t kBlockDepth = 768;
+constexpr int64_t kLeastPatchColumns = 16;
+constexpr int64_t kBlockDepth = 1024;
 constexpr int64_t kBlockColumns = 64;
 constexpr int64_t kFewRows = 48;
 constexpr int64_t kMostWideningStrips = 3;
-constexpr int64_t kFetchDistance = 1024;
+constexpr int64_t kFetchDistance = 2048;
 
 struct Range {
   int64_t first;

@@ -40,10 +40,20 @@ template <int PanelCount>
 HWY_INLINE void fetch(const std::byte* ahead, int64_t panel_stride, int64_t bytes) {
   ORTOLAN_UNROLL
   for (int64_t panel = 0; panel < PanelCount; ++panel) __builtin_prefetch(ahead + panel * panel_stride, 0, 2);
-  if (bytes <= kLine) return;
+  if (HWY_LIKELY(bytes <= kLine)) return;
   ORTOLAN_UNROLL
   for (int64_t i = PanelCount; i < PanelCount * kUnroll; ++i) {
     __builtin_prefetch(ahead + i % PanelCount * panel_stride + i / PanelCount * kLine, 0, 2);
+  }
+}
+
+/// For what a tile touches at its end, when there is no arithmetic left to hide a miss behind.
+template <int Rows, int PanelCount>
+HWY_INLINE void fetch_rows(const float* row, int64_t row_stride) {
+  ORTOLAN_UNROLL
+  for (int64_t i = 0; i < Rows; ++i, row += row_stride) {
+    ORTOLAN_UNROLL
+    for (int64_t panel = 0; panel < PanelCount; ++panel) __builtin_prefetch(row + panel * kPanelColumns);
   }
 }
 
@@ -56,6 +66,10 @@ HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t 
   const float* a = strip.a;
   const std::byte* b = block.b.data + panel * panel_stride;
   const std::byte* ahead = strip.ahead + panel * block.lookahead.panel_stride;
+
+  fetch_rows<Rows, PanelCount>(strip.c + first, block.c_row_stride);
+  if (strip.addend != nullptr) fetch_rows<Rows, PanelCount>(strip.addend + first, block.addend_row_stride);
+  if (block.bias != nullptr) fetch_rows<1, PanelCount>(block.bias + first, 0);
 
   Tile<Rows, PanelCount * kPanelVectors> tile;
   if (block.accumulates) {

@@ -61,16 +61,13 @@ struct Tile {
   }
   /// With a `row_stride` of 0, this and `add` take a bias.
   HWY_INLINE void load(const float* from, int64_t row_stride) {
-    for_each([=](Vector& sum, int64_t row, int64_t column)
-                 HWY_ATTR { sum = LoadU(Tag(), from + row * row_stride + column); });
+    walk(from, row_stride, [](Vector& sum, const float* at) HWY_ATTR { sum = LoadU(Tag(), at); });
   }
   HWY_INLINE void add(const float* from, int64_t row_stride) {
-    for_each([=](Vector& sum, int64_t row, int64_t column)
-                 HWY_ATTR { sum = Add(sum, LoadU(Tag(), from + row * row_stride + column)); });
+    walk(from, row_stride, [](Vector& sum, const float* at) HWY_ATTR { sum = Add(sum, LoadU(Tag(), at)); });
   }
   HWY_INLINE void store(float* to, int64_t row_stride) {
-    for_each([=](Vector& sum, int64_t row, int64_t column)
-                 HWY_ATTR { StoreU(sum, Tag(), to + row * row_stride + column); });
+    walk(to, row_stride, [](Vector& sum, float* at) HWY_ATTR { StoreU(sum, Tag(), at); });
   }
 
   /// One step along the depth: adds the float `a(row)` times the vector `b(v)` to each sum.
@@ -107,6 +104,17 @@ struct Tile {
     for (int64_t k = 0; k < depth; ++k, a += a_depth_stride, b += b_depth_stride) {
       multiply_add([=](int64_t row) HWY_ATTR { return a[row * a_row_stride]; },
                    [=](int64_t v) HWY_ATTR { return LoadU(Tag(), b + v * kTileLanes); });
+    }
+  }
+
+ private:
+  /// Stepping one pointer from row to row takes half the instructions of computing each address.
+  template <class Float, class Visit>
+  HWY_INLINE void walk(Float* at, int64_t row_stride, const Visit& visit) {
+    ORTOLAN_UNROLL
+    for (int64_t row = 0; row < Rows; ++row, at += row_stride) {
+      ORTOLAN_UNROLL
+      for (int64_t v = 0; v < Vectors; ++v) visit(sums[row][v], at + v * kTileLanes);
     }
   }
 };
