@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/lasting_memory.h"
 #include "base/mapped_file.h"
 
 namespace ortolan::impl::ir {
@@ -149,6 +150,7 @@ std::shared_ptr<const Buffer> Constant::pack(const std::shared_ptr<const Packer>
   }
   Buffer room;
   const auto* stored = reinterpret_cast<const std::byte*>(forms_->stored(*this, room).data());
+  const LastingAllocations lasting;
   auto bytes = std::make_shared<const Buffer>(packer->pack(stored));
   forms_->let_go_of_pages();
   forms_->packed.push_back({std::move(format), packer, bytes});
