@@ -35,6 +35,10 @@ enum class Opcode : uint8_t {
   Log1p,
   Sin,
   Cos,
+  Asin,
+  Acos,
+  Atan,
+  Atanh,
   Tanh,
   Erf,
   Relu,
@@ -53,7 +57,7 @@ enum class Opcode : uint8_t {
   Celu,
   Selu,  ///< `beta` is ONNX's gamma.
   HardSigmoid,
-  Clip,  ///< To alpha..beta.
+  Clip,      ///< To alpha..beta.
   PowAlpha,  ///< To the power alpha, with the same bits as `Pow`.
 };
 
@@ -98,6 +102,7 @@ void run(const Program& program, std::span<const Operand> operands, int64_t rows
 void run(const Program& program, std::span<const Tensor* const> operands, const Tensor& result, const Threads& threads);
 
 /// The same for a program of one instruction, which needs no heap.
-void run(const Instruction& instruction, std::span<const Tensor* const> operands, const Tensor& result, const Threads& threads);
+void run(const Instruction& instruction, std::span<const Tensor* const> operands, const Tensor& result,
+         const Threads& threads);
 
 }  // namespace ortolan::impl::compute

@@ -1,73 +1,26 @@
-#include "compute/program_step.h"
+// The polynomials are long chains of dependent instructions. This has GCC interleave those of neighbouring vectors,
+// which the CPU's own window is too short to do.
+#ifndef __clang__
+#pragma GCC optimize("schedule-insns", "sched-pressure")
+#endif
 
-#include <cmath>
-#include <limits>
+#include "compute/program_step.h"
 
 #include "compute/simd.h"
 #define HWY_TARGET_INCLUDE "compute/program_step.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/vector_math-inl.h"
+#include "compute/program_math-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
-using D = hn::ScalableTag<float>;
-using V = hn::Vec<D>;
+using namespace instructions;
+
+using D = hn::DFromV<V>;
 constexpr int64_t kLanes = kLanesOf<D>;
-constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-// Each function takes its operands, or its operand and the instruction's alpha and beta.
-
-V identity(V x) { return x; }
-V add(V a, V b) { return hn::Add(a, b); }
-V subtract(V a, V b) { return hn::Sub(a, b); }
-V multiply(V a, V b) { return hn::Mul(a, b); }
-V divide(V a, V b) { return hn::Div(a, b); }
-V negate(V x) { return hn::Neg(x); }
-V absolute(V x) { return hn::Abs(x); }
-V square_root(V x) { return hn::Sqrt(x); }
-V reciprocal(V x) { return hn::Div(splat<V>(1), x); }
-V round_down(V x) { return hn::Floor(x); }
-V round_up(V x) { return hn::Ceil(x); }
-V round_to_even(V x) { return hn::Round(x); }
-V relu(V x) { return at_least(x, splat<V>(0)); }
-V softsign(V x) { return hn::Div(x, hn::Add(hn::Abs(x), splat<V>(1))); }
-V where_negative(V x, V result) { return hn::IfThenElse(hn::Lt(x, splat<V>(0)), result, x); }
-V leaky_relu(V x, V slope) { return where_negative(x, hn::Mul(x, slope)); }
-V thresholded_relu(V x, V alpha) { return hn::IfThenElseZero(hn::Gt(x, alpha), x); }
-V clip(V x, V low, V high) { return at_most(at_least(x, low), high); }
-V hard_sigmoid(V x, V alpha, V beta) { return clip(hn::Add(hn::Mul(x, alpha), beta), splat<V>(0), splat<V>(1)); }
-V hard_swish(V x) { return hn::Mul(x, hard_sigmoid(x, splat<V>(1.0F / 6), splat<V>(0.5F))); }
-HWY_INLINE V scaled_swish(V x, V alpha) { return hn::Mul(x, sigmoid(hn::Mul(x, alpha))); }
-HWY_INLINE V celu(V x, V alpha) { return where_negative(x, hn::Mul(alpha, expm1(hn::Div(x, alpha)))); }
-HWY_INLINE V selu(V x, V alpha, V gamma) {
-  return hn::Mul(gamma, where_negative(x, hn::Mul(alpha, math_detail::bounded_expm1(at_least(x, splat<V>(-20))))));
-}
-V sign(V x) {
-  const V zero = splat<V>(0);
-  return hn::IfThenElse(hn::Gt(hn::Abs(x), zero), hn::CopySign(splat<V>(1), x), hn::Add(x, zero));
-}
-
-V square(V x) { return hn::Mul(x, x); }
-V cube(V x) { return hn::Mul(square(x), x); }
-V fourth_power(V x) { return square(square(x)); }
-/// Unlike the square root, it is positive at -0 and at -infinity.
-V half_power(V x) { return hn::Abs(hn::IfThenElse(hn::Eq(x, splat<V>(-kInfinity)), x, hn::Sqrt(x))); }
-V inverse_half_power(V x) { return reciprocal(half_power(x)); }
-
-/// Gives the bits of the functions above for their exponents.
-float power_of_lane(float x, float y) {
-  if (y == 2) return x * x;
-  if (y == 3) return x * x * x;
-  if (y == 4) return (x * x) * (x * x);
-  if (y == -1) return 1 / x;
-  if (std::abs(y) != 0.5F) return std::pow(x, y);
-  const float root = std::abs(x == -kInfinity ? x : std::sqrt(x));
-  return y > 0 ? root : 1 / root;
-}
 
 /// A row of an operand.
 struct Adjacent {
@@ -88,11 +41,15 @@ struct Repeated {
 template <auto kFunction, class... Rows>
 HWY_INLINE void map_row(float* to, int64_t count, Rows... rows) {
   int64_t i = 0;
-  for (; i + (2 * kLanes) <= count; i += 2 * kLanes) {
+  for (; i + (4 * kLanes) <= count; i += 4 * kLanes) {
     const V first = kFunction(rows.whole(i)...);
     const V second = kFunction(rows.whole(i + kLanes)...);
+    const V third = kFunction(rows.whole(i + (2 * kLanes))...);
+    const V fourth = kFunction(rows.whole(i + (3 * kLanes))...);
     hn::StoreU(first, D(), to + i);
     hn::StoreU(second, D(), to + i + kLanes);
+    hn::StoreU(third, D(), to + i + (2 * kLanes));
+    hn::StoreU(fourth, D(), to + i + (3 * kLanes));
   }
   for (; i < count; i += kLanes) {
     const int64_t rest = count - i;
@@ -141,12 +98,7 @@ void power(const Operand& x, const Operand& y, const Destination& to) {
     if (*y.data == 0.5F) return unary<half_power>(x, to);
     if (*y.data == -0.5F) return unary<inverse_half_power>(x, to);
   }
-  for (int64_t i = 0; i < to.rows; ++i) {
-    for (int64_t j = 0; j < to.columns; ++j) {
-      to.data[(i * to.row_stride) + j] = power_of_lane(x.data[(i * x.row_stride) + (j * x.column_stride)],
-                                                       y.data[(i * y.row_stride) + (j * y.column_stride)]);
-    }
-  }
+  binary<any_power>(x, y, to);
 }
 
 }  // namespace
@@ -183,6 +135,10 @@ void run_rows(const Instruction& instruction, const Operand& a, const Operand& b
     case Opcode::Log1p: return unary<log1p<V>>(a, to);
     case Opcode::Sin: return unary<sin<V>>(a, to);
     case Opcode::Cos: return unary<cos<V>>(a, to);
+    case Opcode::Asin: return unary<arcsine>(a, to);
+    case Opcode::Acos: return unary<arccosine>(a, to);
+    case Opcode::Atan: return unary<arctangent>(a, to);
+    case Opcode::Atanh: return unary<inverse_tanh>(a, to);
     case Opcode::Tanh: return unary<tanh<V>>(a, to);
     case Opcode::Erf: return unary<erf<V>>(a, to);
     case Opcode::Relu: return unary<relu>(a, to);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <type_traits>
 
@@ -36,8 +37,8 @@ constexpr T neutral() {
 template <Fold kFold, class T>
 Accumulator<kFold, T> fold_in(Accumulator<kFold, T> total, T element) {
   const auto x = static_cast<Accumulator<kFold, T>>(element);
-  if constexpr (kFold == Fold::Min) return x < total || x != x ? x : total;
-  if constexpr (kFold == Fold::Max) return x > total || x != x ? x : total;
+  if constexpr (kFold == Fold::Min) return x != x ? x : std::min(total, x);
+  if constexpr (kFold == Fold::Max) return x != x ? x : std::max(total, x);
   if constexpr (kFold == Fold::Product) return total * x;
   if constexpr (kFold == Fold::SquareSum) return total + (x * x);
   if constexpr (kFold == Fold::AbsSum && std::is_floating_point_v<T>) return total + __builtin_fabs(x);

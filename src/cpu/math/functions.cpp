@@ -82,15 +82,15 @@ void add_function_operators(Registry& registry) {
   add("Sin", 7, function<Opcode::Sin>([](double x) { return std::sin(x); }));
   add("Cos", 7, function<Opcode::Cos>([](double x) { return std::cos(x); }));
   add("Tan", 7, make_tan);
-  add("Asin", 7, library_function([](auto x) { return std::asin(x); }));
-  add("Acos", 7, library_function([](auto x) { return std::acos(x); }));
-  add("Atan", 7, library_function([](auto x) { return std::atan(x); }));
+  add("Asin", 7, function<Opcode::Asin>([](double x) { return std::asin(x); }));
+  add("Acos", 7, function<Opcode::Acos>([](double x) { return std::acos(x); }));
+  add("Atan", 7, function<Opcode::Atan>([](double x) { return std::atan(x); }));
   add("Sinh", 9, library_function([](auto x) { return std::sinh(x); }));
   add("Cosh", 9, library_function([](auto x) { return std::cosh(x); }));
   add("Tanh", 1, function<Opcode::Tanh>([](double x) { return std::tanh(x); }));
   add("Asinh", 9, library_function([](auto x) { return std::asinh(x); }));
   add("Acosh", 9, library_function([](auto x) { return std::acosh(x); }));
-  add("Atanh", 9, library_function([](auto x) { return std::atanh(x); }));
+  add("Atanh", 9, function<Opcode::Atanh>([](double x) { return std::atanh(x); }));
 
   const KernelFactory erf = function<Opcode::Erf>([](double x) { return std::erf(x); });
   registry.add("Erf", opsets(9, 12), {kNumbers}, erf);

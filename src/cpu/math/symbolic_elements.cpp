@@ -20,13 +20,21 @@ Dim element_at(const Fact& input, const Shape& position) {
   return (*elements)[index];
 }
 
-/// Tensors wrap around where a `Dim` does not, so an element that overflows is left for the run to compute.
-Dim unless_overflowing(ElementType type, FunctionRef<Dim()> compute) {
-  using Int32 = std::numeric_limits<int32_t>;
+using Int32 = std::numeric_limits<int32_t>;
+
+bool is_huge(Dim x) { return x.is_constant() && (x.value() < Int32::min() || x.value() > Int32::max()); }
+
+/// Tensors wrap around where a `Dim` fails, so an element that overflows, or well might, is left to the operator.
+Dim unless_overflowing(ElementType type, std::span<const Dim> arguments, FunctionRef<Dim(std::span<const Dim>)> rule) {
   try {
-    const Dim result = compute();
-    const bool fits = type != ElementType::Int32 ||
-                      (assume_at_most(Int32::min(), result) && assume_at_most(result, Int32::max()));
+    const Dim result = rule(arguments);
+    if (result.is_constant()) return type == ElementType::Int32 && is_huge(result) ? Dim::unknown() : result;
+    if (std::ranges::any_of(arguments, [&](Dim x) { return x.expression() == result.expression(); })) {
+      return result;
+    }
+    const bool fits = type == ElementType::Int32
+                          ? assume_at_most(Int32::min(), result) && assume_at_most(result, Int32::max())
+                          : std::ranges::none_of(arguments, is_huge);
     return fits ? result : Dim::unknown();
   } catch (const Error&) {
     return Dim::unknown();
@@ -53,7 +61,7 @@ void carry_elements(Inference& op, ElementType type, const Dims& dims, FunctionR
   std::vector<Dim> arguments(op.input_count());
   for (int64_t index = 0; index < element_count(*shape); ++index) {
     for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = element_at(op.input(i), unravel(index, *shape));
-    elements.push_back(unless_overflowing(type, [&] { return rule(arguments); }));
+    elements.push_back(unless_overflowing(type, arguments, rule));
   }
   if (std::ranges::any_of(elements, &Dim::is_known)) op.set_elements(0, elements);
 }

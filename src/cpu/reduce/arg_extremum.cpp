@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "base/scratch.h"
 #include "compute/copy.h"
 #include "compute/reduce.h"
@@ -20,6 +22,12 @@ bool is_match(T element, T extremum) {
 
 template <class T>
 int64_t locate_in_row(const T* row, int64_t length, T extremum, Tie tie) {
+  // In a short row, the branch that ends a search costs more than reading on.
+  if (length <= 16) {
+    uint32_t matches = 0;
+    for (int64_t i = 0; i < length; ++i) matches |= uint32_t{is_match(row[i], extremum)} << i;
+    return tie == Tie::First ? std::countr_zero(matches) : 31 - std::countl_zero(matches);
+  }
   if (tie == Tie::First) return find_first(row, 0, length, [=](T element) { return is_match(element, extremum); });
   int64_t position = length - 1;
   while (!is_match(row[position], extremum)) --position;

@@ -39,26 +39,50 @@ void keep_best(std::span<Candidate> candidates, int64_t k) {
   std::nth_element(candidates.begin(), candidates.begin() + k - 1, candidates.end());
 }
 
-/// Leaves the best `k` elements of a line at the front of `room`, in order. Whenever `room` fills up it is cut down to
-/// `k`, and from then on only what beats the worst of those is let in: a vector scan that stops ever more rarely.
 template <class T>
-void select_best(const T* line, int64_t length, int64_t k, bool largest, std::span<Candidate> room) {
-  const uint64_t flip = largest ? ~uint64_t{0} : 0;
-  int64_t next = 0;
-  for (Candidate& candidate : room) {
-    candidate = {order_of(line[next]) ^ flip, next};
-    ++next;
+struct Line {
+  const T* elements;
+  int64_t length;
+  bool largest;
+
+  Candidate operator[](int64_t position) const {
+    return {largest ? ~order_of(elements[position]) : order_of(elements[position]), position};
   }
+
+  /// The first position from `begin` on whose element may beat `bar`, or `length`: a vector scan.
+  int64_t next_challenger(int64_t begin, Candidate bar) const {
+    const T value = elements[bar.position];
+    // Negated, so that a NaN on either side is let in for its rank to decide.
+    return largest ? find_first(elements, begin, length, [value](T x) { return !(x <= value); })
+                   : find_first(elements, begin, length, [value](T x) { return !(x >= value); });
+  }
+};
+
+/// Up to this many are kept in order all along.
+constexpr int64_t kFew = 16;
+
+/// Leaves the best `k` elements at `best`, in order, and overwrites one more.
+template <class T>
+void select_few(const Line<T>& line, int64_t k, Candidate* best) {
+  const auto insert = [best](Candidate candidate, int64_t place) {
+    for (; place > 0 && candidate.rank < best[place - 1].rank; --place) best[place] = best[place - 1];
+    best[place] = candidate;
+  };
+  for (int64_t i = 0; i < k; ++i) insert(line[i], i);
+  for (int64_t i = k; (i = line.next_challenger(i, best[k - 1])) < line.length; ++i) insert(line[i], k);
+}
+
+/// Leaves the best `k` elements at the front of `room`, in order. Whenever `room` fills up it is cut down to `k`, and
+/// from then on only what beats the worst of those is let in.
+template <class T>
+void select_many(const Line<T>& line, int64_t k, std::span<Candidate> room) {
+  int64_t next = 0;
+  for (Candidate& candidate : room) candidate = line[next++];
   keep_best(room, k);
-  while (next < length) {
-    const T bar = line[room[k - 1].position];
+  while (next < line.length) {
     int64_t count = k;
-    for (; count < std::ssize(room); ++next) {
-      // Negated, so that a NaN on either side is let in for its rank to decide.
-      next = largest ? find_first(line, next, length, [bar](T x) { return !(x <= bar); })
-                     : find_first(line, next, length, [bar](T x) { return !(x >= bar); });
-      if (next == length) break;
-      room[count++] = {order_of(line[next]) ^ flip, next};
+    while (count < std::ssize(room) && (next = line.next_challenger(next, room[k - 1])) < line.length) {
+      room[count++] = line[next++];
     }
     keep_best(room.first(count), k);
   }
@@ -106,13 +130,17 @@ class TopK final : public Kernel {
   template <class T>
   void select_lines(const T* x, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
                     int64_t* positions) const {
-    const Scratch<Candidate> room(std::min(lines.length, (2 * k) + 2));
+    const Scratch<Candidate> room(k <= kFew ? k + 1 : std::min(lines.length, 2 * k));
     const Scratch<T> gathered(lines.inner == 1 ? 0 : lines.length);
     for (int64_t index = begin; index < end; ++index) {
       const T* line = x + lines.start(index);
       for (int64_t i = 0; i < gathered.size(); ++i) gathered[i] = line[i * lines.inner];
       if (lines.inner != 1) line = gathered.data();
-      select_best(line, lines.length, k, largest_, room.span());
+      if (k <= kFew) {
+        select_few<T>({line, lines.length, largest_}, k, room.data());
+      } else {
+        select_many<T>({line, lines.length, largest_}, k, room.span());
+      }
       for (int64_t i = 0, at = lines.start(index, k); i < k; ++i, at += lines.inner) {
         if (values != nullptr) values[at] = line[room[i].position];
         if (positions != nullptr) positions[at] = room[i].position;
