@@ -1,9 +1,11 @@
 """A fast ONNX inference runtime for CPUs, with ONNX Runtime's Python interface.
 
-import ortolan as ort
+For example:
 
-session = ort.InferenceSession("model.onnx")
-outputs = session.run(None, {"input_ids": ids, "attention_mask": mask})
+    import ortolan as ort
+
+    session = ort.InferenceSession("model.onnx")
+    outputs = session.run(None, {"input_ids": ids, "attention_mask": mask})
 """
 
 # NumPy comes first, so that an environment's own C++ library is loaded before the system's can be.

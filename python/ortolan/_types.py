@@ -33,5 +33,5 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
 
 def kind_of(dtype: np.dtype[Any]) -> str | None:
-    """ "bool", "int", "float" or "complex", for the narrow types too; None for anything but a number."""
+    """One of "bool", "int", "float" or "complex", for the narrow types too; None for anything but a number."""
     return next((kind for kind in ("bool", "int", "float", "complex") if kind in dtype.name), None)
