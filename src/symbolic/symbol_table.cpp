@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -220,6 +221,11 @@ bool SymbolTable::add_guard(Guard guard) {
 bool SymbolTable::assume_not_negative(Dim dim) { return add_guard({dim, false}); }
 
 bool SymbolTable::assume_zero(Dim dim) {
+  int64_t common_factor = 0;
+  for (const auto& [monomial, coefficient] : dim.is_known() ? polynomial_of(dim) : Polynomial()) {
+    common_factor = std::gcd(common_factor, coefficient == INT64_MIN ? 1 : coefficient);
+  }
+  if (common_factor > 1) dim = floor_div(dim, common_factor);
   if (!add_guard({dim, true})) return false;
   if (!dim.is_constant()) eliminate_a_symbol(dim);
   return true;

@@ -100,8 +100,9 @@ class Packing {
         affected.insert(node);
       }
     }
-    return std::ranges::none_of(partial_reads_,
-                                [&](const PartialRead& read) { return is_affected(row_weights(*read.reader, rows_)); });
+    return std::ranges::none_of(partial_reads_, [&](const PartialRead& read) {
+      return is_affected(read.reader->input(read.reader->input(0) == read.value ? 1 : 0));
+    });
   }
 
   /// Bool, and broadcasts to [batch, length].

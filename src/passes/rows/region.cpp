@@ -87,8 +87,7 @@ bool selects_rows(const ir::Node& node) {
   const std::optional<Rows> rows = Rows::of(node.input(0));
   if (!rows || !rows->length.follows_from_inputs()) return false;
   if (node.is("Gather")) {
-    return is_axis_1(node.attribute<int64_t>("axis", 0)) && node.input(1)->fact.rank() <= 1 &&
-           node.input(1)->constant();
+    return is_axis_1(node.attribute<int64_t>("axis", 0)) && node.input(1)->fact.rank() <= 1;
   }
   const std::optional<Shape> axes = integers_of(node.input(3));
   return axes && axes->size() == 1 && is_axis_1((*axes)[0]) && node.input(1)->constant() && node.input(2)->constant() &&
@@ -96,7 +95,7 @@ bool selects_rows(const ir::Node& node) {
 }
 
 ir::Value* add_selected_positions(Patch& patch, const ir::Node& node) {
-  if (node.is("Gather")) return patch.reshape(node.input(1), {node.input(1)->fact.size()});
+  if (node.is("Gather")) return node.input(1)->fact.rank() == 1 ? node.input(1) : patch.reshape(node.input(1), {1});
   const auto scalar = [&](Dim value) { return patch.integers(ElementType::Int64, {}, {value}); };
   ir::Value* all = patch.add({"Range"}, {scalar(0), scalar(node.input(0)->fact.dim(1)), scalar(1)});
   return patch.add({"Slice"}, {all, node.input(1), node.input(2), nullptr, node.input(4)});

@@ -49,7 +49,7 @@ class Region {
   std::vector<ir::Node*> joined_;
 };
 
-/// Whether the node is a Gather or a Slice along axis 1 of a rank-3 value, with constant positions.
+/// Whether the node is a Gather, or a Slice with constant bounds, along axis 1 of a rank-3 value.
 bool selects_rows(const ir::Node& node);
 
 /// For such a node, the vector of the positions that it takes.

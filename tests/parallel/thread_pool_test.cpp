@@ -1,0 +1,56 @@
+#include "parallel/thread_pool.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <thread>
+#include <vector>
+
+#include "base/error.h"
+
+namespace ortolan::impl {
+namespace {
+
+bool runs_each_chunk_once(const Threads& threads, int64_t count) {
+  std::vector<int> runs(count);
+  threads.run(count, [&](int64_t chunk) { ++runs[chunk]; });
+  return std::ranges::count(runs, 1) == count;
+}
+
+TEST(ThreadPool, ServesManyCallersAtOnce) {
+  std::vector<std::jthread> callers;
+  for (int width = 1; width <= 12; ++width) {
+    callers.emplace_back([width] {
+      for (int64_t count = 0; count < 200; ++count) EXPECT_TRUE(runs_each_chunk_once(PoolThreads(width), count));
+    });
+  }
+}
+
+TEST(ThreadPool, RunsNestedJobsInline) {
+  const PoolThreads threads(3);
+  threads.run(6, [&](int64_t) {
+    const std::thread::id outer = std::this_thread::get_id();
+    threads.run(4, [&](int64_t) { EXPECT_EQ(std::this_thread::get_id(), outer); });
+  });
+}
+
+TEST(ThreadPool, PassesOnAnErrorAndWorksAfterwards) {
+  const PoolThreads threads(4);
+  const auto fail_at_end = [](int64_t chunk) {
+    if (chunk == 63) invalid_argument("chunk {}", chunk);
+  };
+  EXPECT_THROW(threads.run(64, fail_at_end), Error);
+  EXPECT_TRUE(runs_each_chunk_once(threads, 64));
+}
+
+TEST(ParallelFor, CoversTheRangeAndKeepsSmallWorkWhole) {
+  std::vector<int> visits(100'003);
+  parallel_for(PoolThreads(3), std::ssize(visits), 1, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) ++visits[i];
+  });
+  EXPECT_EQ(std::ranges::count(visits, 1), std::ssize(visits));
+  parallel_for(PoolThreads(3), 100, 1, [](int64_t begin, int64_t end) { EXPECT_EQ(end - begin, 100); });
+}
+
+}  // namespace
+}  // namespace ortolan::impl

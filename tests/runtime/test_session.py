@@ -1,0 +1,99 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import ortolan
+from support.arrays import random_array
+from support.graphs import Graph, Plan
+from support.models import assert_close, open_session
+from support.transformers import encoder_layer
+
+
+def test_one_name_may_have_two_sizes():
+    g = Graph()
+    model = g.model(g.input((3, 4)) + g.input((3, 4)))
+    for declared in model.graph.input:
+        declared.type.tensor_type.shape.dim[0].dim_param = "batch"
+    session = open_session(model)
+    for rows in ((3, 3), (1, 3), (3, 1), (0, 1)):
+        a, b = (random_array((n, 4), seed=n) for n in rows)
+        assert_close(session.run(None, {"x0": a, "x1": b})[0], a + b)
+    with pytest.raises(ortolan.InvalidArgument, match=r"\[2, 4\] and \[3, 4\] do not broadcast"):
+        session.run(None, {"x0": random_array((2, 4)), "x1": random_array((3, 4))})
+
+
+def test_any_number_of_output_sets_and_overrides_share_the_packed_weights():
+    g = Graph()
+    x, weight, bias = g.input((3, 40), dynamic=(0,)), g.weight(40, 40), g.input((40,), dynamic=())
+    outputs = [(x + k) @ weight + bias for k in range(4)]
+    g.constants[bias.name] = np.ones(40, "f4")
+    session = open_session(g.model(*outputs))
+    for chosen in range(1, 16):
+        picks = [k for k in range(4) if chosen >> k & 1]
+        feeds = g.feeds if chosen % 3 == 0 else {"x0": g.feeds["x0"]}
+        expected = [(g.feeds["x0"] + k) @ weight + feeds.get(bias.name, 1) for k in picks]
+        assert_close(session.run([outputs[k].name for k in picks], feeds), expected, atol=1e-5)
+
+
+def test_a_later_plan_restores_a_weight_that_is_held_only_packed(tmp_path):
+    g = Graph()
+    weight = g.weight(40, 30)
+    x = g.input((3, 40), dynamic=(0,))
+    table = g.input(weight, dynamic=())
+    g.constants[table.name] = weight
+    path = tmp_path / "model.onnx"
+    path.write_bytes(g.model(x @ table).SerializeToString())
+    session = ortolan.InferenceSession(path)
+    path.write_bytes(b"")
+    # So many kinds of call that the last plan, which takes every input at run time, has to serve.
+    for scale in range(12):
+        feeds = {"x0": g.feeds["x0"], table.name: weight * scale if scale % 2 else None}
+        assert_close(session.run(None, feeds)[0], g.feeds["x0"] @ (weight * (scale if scale % 2 else 1)), atol=1e-4)
+
+
+def test_outputs_share_memory_with_nothing():
+    g = Graph()
+    x = g.input((2, 3))
+    y = g.Relu(x)
+    session = open_session(g.model(x, x.reshape(-1), y, y.reshape(-1), g.Identity(y), g.Neg(g.weight(3))))
+    arrays = [g.feeds["x0"], *session.run(None, g.feeds), *session.run(None, g.feeds)]
+    assert not any(np.shares_memory(a, b) for k, a in enumerate(arrays) for b in arrays[:k])
+
+
+def test_buffers_are_reused_and_overwritten_but_not_under_a_view():
+    g = Graph()
+    x = g.input((4, 4), dynamic=())
+    for _ in range(20):
+        x = g.CumSum(g.Relu(x), np.int64(0)) / 4
+    plan = g.check(x)
+    assert "in place" in plan.text
+    assert "buffer 2" not in plan.text
+
+    total = g.CumSum(x, np.int64(1))
+    g.check(g.Softmax(g.Neg(total) + total.transpose(1, 0)))
+    assert "in place" not in Plan(open_session(g.model(g.Softmax(total + total.transpose(1, 0))))).of("Add")[0]
+
+
+def test_overlapping_calls_give_the_bits_of_one_thread_alone():
+    g = Graph()
+    model = g.model(encoder_layer(g, g.input((1, 1, 128)), None, heads=4, size=32))
+    feeds = [{"x0": random_array((1 + k % 3, 1 + 7 * k, 128), seed=k)} for k in range(24)]
+    alone, shared = open_session(model), open_session(model, threads=5)
+    with ThreadPoolExecutor(6) as pool:
+        results = list(pool.map(lambda feed: shared.run(None, feed), feeds))
+    assert_close(results, [alone.run(None, feed) for feed in feeds], rtol=0, atol=0)
+
+
+def test_all_unknown_operators_are_listed_at_once():
+    g = Graph()
+    with pytest.raises(ortolan.InvalidGraph, match=r"Frobnicate \(ai.onnx opset 23\), Twiddle"):
+        open_session(g.model(g.Twiddle(g.Frobnicate(g.input((2,))))))
+
+
+def test_a_long_graph_needs_no_deep_recursion():
+    g = Graph()
+    x = g.input((2, 3))
+    for k in range(5000):
+        x = g.Neg(x) if k % 2 else x.transpose(1, 0)
+    g.check(x)
