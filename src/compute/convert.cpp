@@ -33,6 +33,7 @@ ElementType carrier_of(ElementType type) {
 
 template <class From, class To, class Change>
 void map(const From* __restrict from, To* __restrict to, int64_t count, Change change) {
+#pragma GCC unroll 2
   for (int64_t i = 0; i < count; ++i) to[i] = change(from[i]);
 }
 

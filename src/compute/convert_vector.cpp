@@ -19,6 +19,7 @@ constexpr hn::Rebind<uint16_t, decltype(kFloat)> kHalf;
 constexpr int64_t kLanes = hn::MaxLanes(kFloat);
 using Floats = hn::Vec<decltype(kFloat)>;
 using Integers = hn::Vec<decltype(kWide)>;
+using Bytes = hn::Vec<hn::Rebind<uint8_t, decltype(kFloat)>>;
 using Halves = hn::Vec<decltype(kHalf)>;
 
 constexpr int32_t kMagnitude = 0x7fffffff;
@@ -97,8 +98,12 @@ HWY_INLINE Integers truncate(Floats numbers, int32_t low, int32_t high) {
   return hn::Min(hn::Max(saturated, splat(low)), splat(high));
 }
 
-HWY_INLINE hn::Vec<hn::Rebind<uint8_t, decltype(kFloat)>> truncate_to_byte(Floats numbers) {
-  return hn::DemoteTo(hn::Rebind<uint8_t, decltype(kFloat)>(), truncate(numbers, 0, UINT8_MAX));
+HWY_INLINE Bytes truncate_to_byte(Floats numbers) {
+  return hn::U8FromU32(hn::BitCast(hn::RebindToUnsigned<decltype(kFloat)>(), truncate(numbers, 0, UINT8_MAX)));
+}
+
+HWY_INLINE Floats from_bool(Bytes flags) {
+  return hn::ConvertTo(kFloat, hn::Min(hn::PromoteTo(kWide, flags), splat(1)));
 }
 
 /// For the conversions that C++ defines as Cast does. The compiler vectorises them for this target.
@@ -107,11 +112,8 @@ void convert_plainly(const From* __restrict from, To* __restrict to, int64_t cou
   for (int64_t i = 0; i < count; ++i) to[i] = static_cast<To>(from[i]);
 }
 
-void bool_to_float(const uint8_t* __restrict from, float* __restrict to, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) to[i] = std::min<uint8_t>(from[i], 1);
-}
-
-void float_to_byte(const float* from, uint8_t* to, int64_t count) { map<truncate_to_byte>(from, to, count); }
+void bools_to_floats(const uint8_t* from, float* to, int64_t count) { map<from_bool>(from, to, count); }
+void floats_to_bytes(const float* from, uint8_t* to, int64_t count) { map<truncate_to_byte>(from, to, count); }
 
 constexpr int pair_of(ElementType from, ElementType to) {
   return static_cast<int>(from) * kElementTypeCount + static_cast<int>(to);
@@ -135,7 +137,7 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
   };
   using enum ElementType;
   switch (pair_of(from_type, to_type)) {
-    case pair_of(Bool, Float32): return run(bool_to_float);
+    case pair_of(Bool, Float32): return run(bools_to_floats);
     case pair_of(UInt8, Float32): return run(convert_plainly<uint8_t, float>);
     case pair_of(Int8, Float32): return run(convert_plainly<int8_t, float>);
     case pair_of(Int32, Float32): return run(convert_plainly<int32_t, float>);
@@ -143,7 +145,7 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
     case pair_of(Float32, Float64): return run(convert_plainly<float, double>);
     case pair_of(Float32, Float16): return run(narrow_to_float16);
     case pair_of(Float32, BFloat16): return run(narrow_to_bfloat16);
-    case pair_of(Float32, UInt8): return run(float_to_byte);
+    case pair_of(Float32, UInt8): return run(floats_to_bytes);
     case pair_of(Float32, Bool): return run(convert_plainly<float, bool>);
     case pair_of(Int64, Int32): return run(convert_plainly<int64_t, int32_t>);
     case pair_of(Int32, Int64): return run(convert_plainly<int32_t, int64_t>);

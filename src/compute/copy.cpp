@@ -1,9 +1,9 @@
 #include "compute/copy.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 
+#include "compute/copy_runs.h"
 #include "compute/copy_strided.h"
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
@@ -16,7 +16,7 @@ constexpr int64_t kCacheLine = 64;
 void copy_bytes(const std::byte* from, std::byte* to, int64_t bytes, const Threads& threads) {
   parallel_for(threads, ceil_div(bytes, kCacheLine), kCacheLine / sizeof(double), [&](int64_t begin, int64_t end) {
     const int64_t start = begin * kCacheLine;
-    std::memcpy(to + start, from + start, std::min(end * kCacheLine, bytes) - start);
+    copy_runs(from + start, 0, to + start, 0, 1, std::min(end * kCacheLine, bytes) - start);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "compute/copy_runs.h"
 #include "compute/transpose.h"
 #include "tensor/dispatch.h"
 
@@ -85,19 +86,10 @@ void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns
   }
 }
 
-void copy_runs(const std::byte* from, std::byte* to, Axis rows, int64_t run_bytes) {
-  if (rows.from != 0 || rows.to != run_bytes) {
-    for (int64_t row = 0; row < rows.size; ++row) std::memcpy(to + row * rows.to, from + row * rows.from, run_bytes);
-    return;
-  }
-  // One run, repeated end to end: each pass doubles what is there.
-  const int64_t total = rows.size * run_bytes;
-  std::memcpy(to, from, run_bytes);
-  for (int64_t done = run_bytes; done < total; done *= 2) std::memcpy(to + done, to, std::min(done, total - done));
-}
-
 void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns, int64_t element) {
-  if (columns.from == element && columns.to == element) return copy_runs(from, to, rows, columns.size * element);
+  if (columns.from == element && columns.to == element) {
+    return copy_runs(from, rows.from, to, rows.to, rows.size, columns.size * element);
+  }
   if (rows.from == element && columns.to == element &&
       try_transpose(from, columns.from, to, rows.to, columns.size, rows.size, element)) {
     return;

@@ -33,21 +33,20 @@ class Tile final : public Kernel {
     op.set_output(0, data.type, dims);
   }
 
-  /// Each axis of the output is two: the repeats, along which the input stands still, and the input's own.
+  /// The input goes into the output's corner, which is then repeated along one axis after another, innermost first, so
+  /// that most is copied in long runs.
   void execute(Execution& op) const override {
-    const Tensor& data = op.input(0);
-    Shape shape;
-    Strides strides;
-    const auto add_axis = [&](int64_t size, int64_t stride) {
-      if (size == 1) return;
-      shape.push_back(size);
-      strides.push_back(stride);
-    };
-    for (int axis = 0; axis < data.rank(); ++axis) {
-      add_axis(op.input(1).data<int64_t>()[axis], 0);
-      add_axis(data.dim(axis), data.stride(axis));
+    const Tensor& output = op.output();
+    Shape done = op.input(0).shape();
+    compute::copy(op.input(0), output.strided(done, output.strides()), op.threads());
+    for (int axis = output.rank() - 1; axis >= 0; --axis) {
+      if (done[axis] == output.dim(axis)) continue;
+      const int64_t period = done[axis] * output.stride(axis);
+      const Shape shape = Shape{output.dim(axis) / done[axis] - 1} + done;
+      const Tensor repeats = output.strided(shape, Strides{period} + output.strides(), period);
+      compute::copy(output.strided(done, output.strides()), repeats, op.threads());
+      done[axis] = output.dim(axis);
     }
-    compute::copy(data.strided(shape, strides), op.output().reshaped(shape), op.threads());
   }
 };
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/checked.h"
+
+namespace ortolan::impl::compute {
+
+/// Copies `count` runs of `bytes` each, which lie the given numbers of bytes apart. It is `memcpy` without a call for
+/// each run, and without `rep movsb`, which on AMD's processors is several times slower at some alignments.
+void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count,
+               int64_t bytes);
+
+}  // namespace ortolan::impl::compute
