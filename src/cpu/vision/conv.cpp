@@ -144,7 +144,7 @@ void add_conv_operators(Registry& registry) {
   using enum Direction;
   using enum Layout;
   const std::initializer_list<Parameter> standard{kFloats, like(0), optional(like(0))};
-  const std::initializer_list<Parameter> fused{kFloat32, like(0), optional(like(0)), repeated(like(0))};
+  const std::initializer_list<Parameter> fused{kFloat32 | kHalfFloats, like(0), optional(like(0)), repeated(like(0))};
   registry.add("Conv", since(1), standard, make<Conv, Forward, ChannelsFirst>);
   registry.add("ConvTranspose", since(1), standard, make<Conv, Transposed, ChannelsFirst>);
   registry.add(kFusedDomain, "ChannelsLastConv", since(1), fused, make<Conv, Forward, ChannelsLast>);

@@ -7,6 +7,7 @@ void add_vision_family_operators(Registry& registry) {
   ORTOLAN_OPERATORS(conv);
   ORTOLAN_OPERATORS(deform_conv);
   ORTOLAN_OPERATORS(grid_sample);
+  ORTOLAN_OPERATORS(group_moments);
   ORTOLAN_OPERATORS(non_max_suppression);
   ORTOLAN_OPERATORS(pool);
   ORTOLAN_OPERATORS(resize);
