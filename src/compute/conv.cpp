@@ -1,6 +1,7 @@
 #include "compute/conv.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "compute/conv_algorithms.h"
 #include "compute/float_mode.h"
@@ -52,6 +53,26 @@ void Epilogue::finish(const float* sums, int64_t sums_stride, Interval pixels, I
     run(*program_, std::span(operands.data(), count), part.size(), channels.size(), at(first, channels.begin),
         channels_);
   });
+}
+
+std::optional<QuickEpilogue> Epilogue::quick() const {
+  QuickEpilogue quick;
+  if (program_ == nullptr) return quick;
+  std::span<const Instruction> rest = program_->instructions;
+  int latest = 0;
+  if (rest[0].opcode == Opcode::Add && rest[0].a + rest[0].b == 1 && program_->operand_count == 2) {
+    const Tensor& addend = *convolution_->operands[0];
+    const bool fits = addend.is_contiguous() && addend.size() == convolution_->output.size();
+    if (!fits || convolution_->filter.outputs % vector_lanes() != 0) return std::nullopt;
+    quick.addend = addend.data<float>();
+    rest = rest.subspan(1);
+    latest = program_->operand_count;
+  }
+  if (rest.empty()) return quick;
+  if (rest.size() > 1 || rest[0].a != latest) return std::nullopt;
+  if (rest[0].opcode == Opcode::Clip) return QuickEpilogue{quick.addend, true, rest[0].alpha, rest[0].beta};
+  if (rest[0].opcode != Opcode::Relu) return std::nullopt;
+  return QuickEpilogue{quick.addend, true, 0, std::numeric_limits<float>::infinity()};
 }
 
 void Epilogue::finish_deferred(const Threads& threads) const {

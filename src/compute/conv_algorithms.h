@@ -3,8 +3,10 @@
 // What `convolve` chooses from, and the parts that the algorithms share.
 
 #include <array>
+#include <optional>
 
 #include "compute/conv.h"
+#include "compute/conv_product.h"
 
 namespace ortolan::impl::compute {
 
@@ -20,6 +22,9 @@ class Epilogue {
   void finish(Interval pixels, Interval channels) const { finish(at(pixels.begin, channels.begin), channels_, pixels, channels); }
   /// After the last block: runs a program whose operands' strides did not let it run block by block.
   void finish_deferred(const Threads& threads) const;
+
+  /// The whole program, if a product can run it in place of `finish`. The addend is that of the first output.
+  std::optional<QuickEpilogue> quick() const;
 
   float* at(int64_t pixel, int64_t channel) const { return output_ + pixel * channels_ + channel; }
 

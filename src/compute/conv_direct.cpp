@@ -31,6 +31,7 @@ class DirectConvolution {
         filter_(convolution.filter),
         along_(convolution.window.back()),
         epilogue_(epilogue),
+quick_(epilogue.quick()),
         channels_(filter_.all_inputs()),
         pointwise_(is_pointwise(convolution.window)),
         joins_taps_(filter_.groups == 1 && along_.dilation == 1 && along_.kernel > 1 && channels_ < kFewChannels),
@@ -83,6 +84,8 @@ class DirectConvolution {
     const Upcoming next_input = find_sources(pixels, sources.data(), patches.data());
     for (int64_t group = groups.begin; group < groups.end; ++group) {
       const int64_t channel = group * filter_.outputs + columns.begin;
+      QuickEpilogue quick = quick_.value_or(QuickEpilogue());
+      if (quick.addend != nullptr) quick.addend += pixels.begin * filter_.all_outputs() + channel;
       multiply({.rows = pixels.size(),
                 .columns = columns.size(),
                 .segment_starts = starts_.span(),
@@ -96,10 +99,11 @@ class DirectConvolution {
                 .result = epilogue_.at(pixels.begin, channel),
                 .result_stride = filter_.all_outputs(),
                 .cold_panels = has_cold_weights(),
-                .upcoming = filter_.groups == 1 ? next_input : Upcoming()});
-      if (columns.size() < filter_.outputs) epilogue_.finish(pixels, {channel, channel + columns.size()});
+                .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
+.epilogue = quick});
+      if (!quick_ && columns.size() < filter_.outputs) epilogue_.finish(pixels, {channel, channel + columns.size()});
     }
-    if (columns.size() == filter_.outputs) {
+    if (!quick_ && columns.size() == filter_.outputs) {
       epilogue_.finish(pixels, {groups.begin * filter_.outputs, groups.end * filter_.outputs});
     }
   }
@@ -159,6 +163,7 @@ class DirectConvolution {
   const Filter& filter_;
   const WindowAxis& along_;
   const Epilogue& epilogue_;
+  std::optional<QuickEpilogue> quick_;
   int64_t channels_;
   bool pointwise_;
   bool joins_taps_;

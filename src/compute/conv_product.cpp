@@ -16,7 +16,10 @@ HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
+using Vector = hn::Vec<hn::ScalableTag<float>>;
+
 constexpr int kMostVectors = 4;
+constexpr int64_t kUnroll = 4;
 
 constexpr int most_rows(int vectors) { return std::min(vectors == 1 ? 8 : 6, kTileSums / vectors); }
 
@@ -26,11 +29,12 @@ struct Strip {
   /// Padded to whole vectors.
   const float* bias;
   float* result;
+  const float* addend;
   int64_t columns;
   int64_t row;
-  /// An address to fetch from, which moves on by `fetch_step` bytes with each step along the depth.
-  uintptr_t fetch;
-  uintptr_t fetch_step;
+  /// An address to fetch from, which moves on by `fetch_step` bytes twice in `kUnroll` steps along the depth.
+  const std::byte* fetch;
+  int64_t fetch_step;
 };
 
 template <int Rows, int Vectors>
@@ -38,24 +42,34 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
   const int64_t panel_size = product.panel_size;
   const int64_t end = product.source_offset + product.segment_length;
   const float* const* sources = product.sources + strip.row;
-  const uintptr_t fetch_step = strip.fetch_step;
-  uintptr_t fetch = strip.fetch;
+  const int64_t fetch_step = strip.fetch_step;
+  const std::byte* fetch = strip.fetch;
   for (const int64_t start : product.segment_starts) {
     const float* rows[Rows];
     ORTOLAN_UNROLL
     for (int row = 0; row < Rows; ++row) rows[row] = sources[row] + end;
     sources += product.rows;
     const float* weights = strip.panels + start * kPanelColumns;
-    // Counting up to zero spares a register and a comparison.
-    for (int64_t k = -product.segment_length; k != 0; ++k, weights += kPanelColumns, fetch += fetch_step) {
-      __builtin_prefetch(reinterpret_cast<const void*>(fetch), 0, 2);  // NOLINT(performance-no-int-to-ptr)
+    // Counting up to zero spares a register.
+    int64_t k = -product.segment_length;
+    const auto step = [&]() HWY_ATTR {
       tile.multiply_add([&](int64_t row) HWY_ATTR { return rows[row][k]; },
                         [&](int64_t v) HWY_ATTR {
                           const int64_t column = v * kTileLanes;
                           return hn::LoadU(hn::ScalableTag<float>(),
                                            weights + column / kPanelColumns * panel_size + column % kPanelColumns);
                         });
+      ++k;
+      weights += kPanelColumns;
+    };
+    for (; k <= -kUnroll; fetch += 2 * fetch_step) {
+      __builtin_prefetch(fetch, 0, 2);
+      __builtin_prefetch(fetch + fetch_step, 0, 2);
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < kUnroll; ++i) step();
     }
+#pragma GCC unroll 1
+    while (k != 0) step();
   }
   strip.fetch = fetch;
 }
@@ -68,8 +82,18 @@ HWY_NOINLINE void copy_rows(const float* from, int64_t from_stride, float* to, i
   }
 }
 
+/// For what a tile touches at its end, when there is no arithmetic left to hide a miss behind.
+template <int Rows, int64_t Width>
+HWY_INLINE void fetch_rows(const float* row, int64_t stride) {
+  ORTOLAN_UNROLL
+  for (int i = 0; i < Rows; ++i, row += stride) {
+    ORTOLAN_UNROLL
+    for (int64_t column = 0; column < Width; column += kPanelColumns) __builtin_prefetch(row + column);
+  }
+}
+
 template <int Rows, int Vectors>
-HWY_NOINLINE void multiply_tiles(const GatheredProduct& product, Strip& strip, int64_t tiles) {
+HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = int64_t{Vectors} * kTileLanes;
   // A tile that sticks out past the last column passes through here.
   HWY_ALIGN float edge[Rows * kWidth];
@@ -78,6 +102,9 @@ HWY_NOINLINE void multiply_tiles(const GatheredProduct& product, Strip& strip, i
   for (; tiles > 0; --tiles, strip.row += Rows) {
     float* const result = strip.result + strip.row * product.result_stride;
     float* const place = whole ? result : edge;
+    const float* addend = strip.addend != nullptr ? strip.addend + strip.row * product.result_stride : nullptr;
+    fetch_rows<Rows, kWidth>(result, product.result_stride);
+    if (addend != nullptr) fetch_rows<Rows, kWidth>(addend, product.result_stride);
     Tile<Rows, Vectors> tile;
     if (product.accumulates) {
       if (!whole) copy_rows(result, product.result_stride, edge, kWidth, Rows, strip.columns);
@@ -87,6 +114,12 @@ HWY_NOINLINE void multiply_tiles(const GatheredProduct& product, Strip& strip, i
     }
     accumulate(tile, product, strip);
     if (strip.bias != nullptr) tile.add(strip.bias, 0);
+    if (addend != nullptr) tile.add(addend, product.result_stride);
+    if (product.epilogue.clips) {
+      const Vector low = splat<Vector>(product.epilogue.low);
+      const Vector high = splat<Vector>(product.epilogue.high);
+      tile.for_each([&](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = at_most(at_least(sum, low), high); });
+    }
     tile.store(place, stride);
     if (!whole) copy_rows(edge, kWidth, result, product.result_stride, Rows, strip.columns);
   }
@@ -96,8 +129,8 @@ HWY_NOINLINE void multiply_tiles(const GatheredProduct& product, Strip& strip, i
 template <int Vectors>
 void multiply_strip(const GatheredProduct& product, Strip& strip, Upcoming upcoming) {
   const int64_t tiles = ceil_div(product.rows, most_rows(Vectors));
-  const int64_t steps = tiles * std::ssize(product.segment_starts) * product.segment_length;
-  strip.fetch = reinterpret_cast<uintptr_t>(upcoming.count > 0 ? upcoming.data : strip.panels);
+  const int64_t steps = tiles * std::ssize(product.segment_starts) * (product.segment_length / kUnroll) * 2;
+  strip.fetch = reinterpret_cast<const std::byte*>(upcoming.count > 0 ? upcoming.data : strip.panels);
   strip.fetch_step = std::min<int64_t>(ceil_div(upcoming.count * 4, std::max<int64_t>(steps, 1)), kAlignment);
   const auto run = [&](int64_t rows, int64_t count) HWY_ATTR {
     if (count == 0) return;
@@ -123,6 +156,7 @@ void multiply(const GatheredProduct& product) {
     Strip strip{.panels = product.panels + column / kPanelColumns * product.panel_size,
                 .bias = product.bias != nullptr ? product.bias + column : nullptr,
                 .result = product.result + column,
+.addend = product.epilogue.addend != nullptr ? product.epilogue.addend + column : nullptr,
                 .columns = std::min(vectors * kTileLanes, product.columns - column)};
     HWY_ALIGN float padded_bias[kMostVectors * kTileLanes];
     if (strip.bias != nullptr && strip.columns % kTileLanes != 0) {
@@ -140,6 +174,8 @@ void multiply(const GatheredProduct& product) {
   }
 }
 
+int64_t vector_lanes() { return kTileLanes; }
+
 int64_t strip_columns() { return kTileColumns; }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -149,6 +185,8 @@ HWY_AFTER_NAMESPACE();
 namespace ortolan::impl::compute {
 
 void multiply(const GatheredProduct& product) { ORTOLAN_SIMD(multiply)(product); }
+
+int64_t vector_lanes() { return ORTOLAN_SIMD(vector_lanes)(); }
 
 int64_t strip_columns() { return ORTOLAN_SIMD(strip_columns)(); }
 

@@ -12,6 +12,16 @@ struct Upcoming {
   int64_t count = 0;
 };
 
+/// The commonest epilogues, which cost next to nothing while the sums are still in registers.
+struct QuickEpilogue {
+  /// Laid out as the result is, or null. Only for a product whose columns fill whole vectors.
+  const float* addend = nullptr;
+  /// Whether the result is then clipped to low..high.
+  bool clips = false;
+  float low = 0;
+  float high = 0;
+};
+
 /// A matrix product whose left side is never laid out: each of its rows is a few segments that lie anywhere, such as
 /// the pixels under a window. Each result is one chain of multiply-adds, to which the bias is added last.
 struct GatheredProduct {
@@ -36,10 +46,14 @@ struct GatheredProduct {
   bool cold_panels = false;
   /// Fetched during the product, if the panels are not.
   Upcoming upcoming;
+  QuickEpilogue epilogue;
 };
 
 /// On the calling thread.
 void multiply(const GatheredProduct& product);
+
+/// The floats in a vector.
+int64_t vector_lanes();
 
 /// The columns that `multiply` takes at once, in whole panels.
 int64_t strip_columns();

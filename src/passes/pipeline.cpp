@@ -33,9 +33,18 @@ Rules recognition_rules() {
   ORTOLAN_RULES(rules, activation);
   ORTOLAN_RULES(rules, normalization);
   ORTOLAN_RULES(rules, linear);
+  ORTOLAN_RULES(rules, convolution);
   ORTOLAN_RULES(rules, attention);
   ORTOLAN_RULES(rules, attention_operand);
   return rules;
+}
+
+/// The sweep that puts the channels of convolutions last, and the one that carries that layout on between them.
+std::vector<Rules> layout_sweeps() {
+  std::vector<Rules> sweeps(2);
+  ORTOLAN_RULES(sweeps[0], channels_last);
+  ORTOLAN_RULES(sweeps[1], layout);
+  return sweeps;
 }
 
 /// The sweeps that leave out rows which no output needs.
@@ -80,6 +89,10 @@ void optimize(ir::Graph& graph, Compilation& compilation) {
   remove_unused(graph);
   simplify(graph, canonical_rules(), compilation);
   simplify(graph, recognition_rules(), compilation);
+  if (const std::vector<Rules> sweeps = layout_sweeps(); rewrite(graph, sweeps[0], compilation)) {
+    rewrite(graph, sweeps[1], compilation);
+    simplify(graph, recognition_rules(), compilation);
+  }
   for (const Rules& rules : row_sweeps()) {
     if (rewrite(graph, rules, compilation)) simplify(graph, canonical_rules(), compilation);
   }

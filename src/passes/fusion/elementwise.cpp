@@ -22,6 +22,8 @@ struct EpilogueHost {
 
 constexpr std::array kEpilogueHosts{
     EpilogueHost{"Linear", 3},
+    EpilogueHost{"ChannelsLastConv", 3},
+    EpilogueHost{"ChannelsLastConvTranspose", 3},
 };
 
 struct Chain {

@@ -31,8 +31,9 @@ ir::Value* to_channels_last(Patch& patch, ir::Value* value, int rank) {
   if (value->fact.rank() < rank) {
     value = patch.add({"Unsqueeze"}, {value, patch.integers(Dims(first_axes(rank - value->fact.rank())))});
   }
-  ir::Value* image = image_behind(value);
-  return image != nullptr ? image : patch.transpose(value, cpu::channels_last(first_axes(rank)));
+  if (ir::Value* image = image_behind(value)) return image;
+  // With three axes, this Transpose looks like the one that sinks. An Identity hides it until the sweep is over.
+  return patch.add({"Identity"}, {patch.transpose(value, cpu::channels_last(first_axes(rank)))});
 }
 
 ir::Value* to_channels_first(Patch& patch, ir::Value* image, int rank) {
@@ -168,8 +169,9 @@ bool sink_through_global_pool(Patch& patch, ir::Node& node) {
 
 bool sink_through_pool(Patch& patch, ir::Node& node) {
   Values inputs = inputs_on_image(node);
-  return !inputs.empty() &&
-         replace_on_images(patch, node, fused("ChannelsLast" + node.op.type, node.op.attributes), std::move(inputs));
+  if (inputs.empty()) return false;
+  ir::Value* pooled = patch.add(fused("ChannelsLast" + node.op.type, node.op.attributes), std::move(inputs));
+  return patch.replace(to_channels_first(patch, pooled, node.output()->fact.rank()));
 }
 
 /// Whether a convolution reads the value within a few steps.
