@@ -1,0 +1,174 @@
+"""What folds into convolutions, and the channels-last layout between them."""
+
+import numpy as np
+import pytest
+
+from support.arrays import random_array
+from support.graphs import Graph
+
+CONV = "ChannelsLastConv"
+
+
+def image(g, channels=16, sizes=(6, 10)):
+    return g.input((2, channels, *sizes), dynamic=(0, 2, 3))
+
+
+def other_size(channels=16, sizes=(12, 4)):
+    return [{"x0": random_array((1, channels, *sizes))}]
+
+
+def conv(g, x, inputs=16, outputs=16, kernel=(3, 3), **attributes):
+    attributes.setdefault("pads", [size // 2 for size in kernel] * 2)
+    return g.Conv(x, g.weight(outputs, inputs, *kernel) / 3, g.weight(outputs), **attributes)
+
+
+def batch_norm(g, x, channels=16, mean=None):
+    mean = g.weight(channels) + 1 if mean is None else mean
+    return g.BatchNormalization(x, g.weight(channels), g.weight(channels) - 1, mean, np.abs(g.weight(channels)) + 1)
+
+
+def test_normalisation_scale_bias_and_padding_fold_away():
+    g = Graph()
+    y = batch_norm(g, conv(g, g.Pad(image(g), [0, 0, 1, 2, 0, 0, 0, 3])))
+    plan = g.check(g.weight(1, 16, 1, 1) * y - 2 + g.weight(16, 1, 1), also=other_size())
+    assert plan.work == [CONV, "Transpose"]
+    assert "pads=[2, 3, 1, 4]" in plan.text
+    assert "(x0" not in plan.of(CONV)[0]
+
+
+def test_a_scale_folds_into_each_group_of_a_transposed_convolution():
+    g = Graph()
+    plan = g.check(batch_norm(g, g.ConvTranspose(image(g), g.weight(16, 3, 2, 2), group=2, strides=[2, 2]), 6))
+    assert plan.work == ["ChannelsLastConvTranspose", "Transpose"]
+    assert "(x0" not in plan.text.replace("# x0", "")
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda g, y: y * g.weight(16),  # Along the width, which is as long as there are channels.
+        lambda g, y: y + g.weight(16, 1),
+        lambda g, y: y * np.float32(np.inf),
+        lambda g, y: g.weight(16, 1, 1) - y,
+    ],
+)
+def test_what_is_not_a_scale_or_bias_is_an_epilogue(finish):
+    g = Graph()
+    plan = g.check(finish(g, conv(g, g.input((1, 16, 16, 16), dynamic=()))))
+    assert plan.work == [CONV, "Transpose"]
+    assert "x1" in plan.of(CONV)[0]
+
+
+def test_nothing_folds_into_a_result_that_is_needed_as_it_is():
+    g = Graph()
+    y = conv(g, image(g))
+    assert "Elementwise" in g.check(y, batch_norm(g, y)).work
+
+
+def test_statistics_that_are_fed_stay_a_normalisation():
+    g = Graph()
+    assert "BatchNormalization" in g.check(batch_norm(g, conv(g, image(g)), mean=g.input((16,), dynamic=()))).work
+
+
+@pytest.mark.parametrize(
+    ("pad", "channels"),
+    [
+        (lambda g, x: g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"), 16),
+        (lambda g, x: g.Pad(x, [0, 0, 1, 1, 0, 0, 1, 1], 0.5), 16),
+        (lambda g, x: g.Pad(x, [0, 0, -1, 1, 0, 0, 1, 1]), 16),
+        (lambda g, x: g.Pad(x, [1, 1], None, [1]), 18),
+    ],
+)
+def test_other_padding_stays_but_takes_the_layout(pad, channels):
+    g = Graph()
+    assert g.check(conv(g, pad(g, conv(g, image(g))), channels)).work == [CONV, "Pad", CONV, "Transpose"]
+
+
+@pytest.mark.parametrize(
+    "activate",
+    [
+        lambda g, y: g.Relu(y),
+        lambda g, y: g.Clip(y, 0, 0.5),
+        lambda g, y: g.LeakyRelu(y),
+        lambda g, y: g.HardSwish(y),
+        lambda g, y: y * g.Sigmoid(y),
+        lambda g, y: g.Gelu(y),
+        lambda g, y: g.PRelu(y, g.weight(y.channels, 1, 1)),
+    ],
+)
+@pytest.mark.parametrize(("channels", "kernel", "group"), [(32, 1, 1), (19, 1, 1), (32, 3, 1), (19, 3, 19), (32, 3, 2)])
+def test_residual_and_activation_are_an_epilogue(activate, channels, kernel, group):
+    g = Graph()
+    x = conv(g, image(g, sizes=(16, 20)), outputs=channels)
+    y = conv(g, x, channels // group, channels, (kernel, kernel), group=group) + x
+    y.channels = channels
+    assert g.check(activate(g, y), also=other_size()).work == [CONV, CONV, "Transpose"]
+
+
+def test_operands_of_each_sample_and_in_the_other_layout():
+    g = Graph()
+    y = conv(g, image(g)) * g.input((2, 16, 1, 1), dynamic=(0,))
+    assert g.check(conv(g, y) + image(g)).work == [CONV, CONV, "Transpose"]
+
+
+def squeeze_and_excite(g, x, pooled):
+    return x * g.HardSigmoid(conv(g, pooled, kernel=(1, 1)))
+
+
+def group_norm(g, x):
+    ones, zeros = np.ones(4, "f4"), np.zeros(4, "f4")
+    return g.Reshape(g.InstanceNormalization(x.reshape(0, 4, -1), ones, zeros), g.Shape(x)) * g.weight(16, 1, 1)
+
+
+def norm_over_channels(g, x):
+    centred = x - g.ReduceMean(x, [1])
+    return centred / g.Sqrt(g.ReduceMean(g.Pow(centred, 2), [1]) + 1e-5)
+
+
+BETWEEN = {
+    "max pool": lambda g, x: g.MaxPool(x, kernel_shape=[3, 2], strides=[2, 2], pads=[1, 0, 1, 0], ceil_mode=1),
+    "average pool": lambda g, x: g.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4),
+    "nearest": lambda g, x: g.Resize(x, None, np.array([1, 1, 2, 3], "f4")),
+    "linear": lambda g, x: g.Resize(x, None, None, [7, 5], axes=[3, 2], mode="linear"),
+    "halves": lambda g, x: g.Concat(*reversed(g.Split(x, outputs=2, num_outputs=2, axis=1)), axis=-3),
+    "slices": lambda g, x: g.Concat(g.Slice(x, [0, 8], [9, 16]), g.Slice(x, [7], [-99], [1], [-1]), axis=1),
+    "global pool": lambda g, x: squeeze_and_excite(g, x, g.GlobalAveragePool(x)),
+    "mean": lambda g, x: squeeze_and_excite(g, x, g.ReduceMean(x, [2, -1])),
+    "softmax": lambda g, x: g.Softmax(x, axis=1),
+    "instance norm": lambda g, x: g.InstanceNormalization(x + 30, g.weight(16), g.weight(16)),
+    "group norm": lambda g, x: g.GroupNormalization(x, g.weight(16), g.weight(16), num_groups=4),
+    "exported group norm": group_norm,
+    "layer norm": norm_over_channels,
+    "batch norm": lambda g, x: batch_norm(g, g.Relu(x)),
+}
+
+
+@pytest.mark.parametrize("between", BETWEEN)
+def test_the_layout_holds_between_convolutions(between):
+    g = Graph()
+    plan = g.check(conv(g, BETWEEN[between](g, conv(g, image(g)))), also=other_size())
+    assert plan.steps.count("Transpose") == 2, plan.text
+
+
+def test_sequences_and_their_masks():
+    g = Graph()
+    x, mask = g.input((2, 16, 9), dynamic=(0, 2)), g.input((2, 1, 9), dynamic=(0, 2))
+    y = g.LayerNormalization((conv(g, x, kernel=(3,)) * mask + x).transpose(0, 2, 1), g.weight(16))
+    plan = g.check(conv(g, y.transpose(0, 2, 1) * mask, kernel=(5,)))
+    assert plan.steps.count("Transpose") == 2, plan.text
+
+
+@pytest.mark.parametrize(
+    ("finish", "step"),
+    [
+        (lambda g, x: g.MaxPool(x, outputs=2, kernel_shape=[2, 2])[1], "MaxPool"),
+        (lambda g, x: g.Resize(x, None, np.array([1, 1, 4, 4], "f4")), "Resize"),
+        (lambda g, x: g.ReduceSum(x, [2], keepdims=0), "ReduceSum"),
+        (lambda g, x: g.Softmax(x), "Softmax"),
+        (lambda g, x: g.Relu(x.reshape(0, 8, -1)), "Relu"),
+    ],
+)
+def test_the_layout_ends_before_what_needs_the_standard_one(finish, step):
+    g = Graph()
+    steps = g.check(finish(g, conv(g, image(g)))).steps
+    assert "Transpose" in steps[steps.index(CONV) : steps.index(step)]
