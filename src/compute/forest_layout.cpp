@@ -294,12 +294,14 @@ class Placement {
   std::vector<Reference> path_;
 };
 
-/// Positions, columns and leaves are numbered in 32 bits.
-void check_size(int64_t count, const char* what) {
-  constexpr int64_t kMost = int64_t{1} << 29;
-  if (count <= kMost) return;
+// Positions, columns and leaves are numbered in 32 bits.
+constexpr int64_t kMostNodes = int64_t{1} << 29;
+constexpr int64_t kMostTargets = int64_t{1} << 24;
+
+void check_size(int64_t count, int64_t most, const char* what) {
+  if (count <= most) return;
   fail(ErrorCode::NotImplemented, "the ensemble has {} {}, but at most {} are supported. Split it into several.", count,
-       what, kMost);
+       what, most);
 }
 
 }  // namespace
@@ -309,11 +311,11 @@ ForestLayout lay_out(const ForestDescription& description) {
   layout.aggregate = description.aggregate;
   layout.tree_count = std::ssize(description.roots);
   layout.target_count = description.target_count;
-  check_size(layout.target_count, "targets");
+  check_size(layout.target_count, kMostTargets, "targets");
   check_for_cycles(description.splits);
   sort_votes(description, layout);
   std::vector<Test> tests = Lowering(description, layout).run();
-  check_size(std::ssize(tests) + description.leaf_count + layout.tree_count, "nodes");
+  check_size(std::ssize(tests) + description.leaf_count + layout.tree_count, kMostNodes, "nodes");
 
   constexpr int64_t kStepCost = 4;
   layout.row_cost = layout.column_count() + layout.target_count;

@@ -3,8 +3,8 @@
 
 #include "compute/convert.h"
 #include "compute/copy.h"
-#include "cpu/ml/attributes.h"
 #include "cpu/ml/predictor.h"
+#include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

@@ -4,9 +4,9 @@
 
 #include "base/scratch.h"
 #include "compute/copy.h"
-#include "cpu/ml/attributes.h"
-#include "cpu/ml/key_index.h"
 #include "cpu/ml/predictor.h"
+#include "cpu/support/attribute_checks.h"
+#include "cpu/support/key_index.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

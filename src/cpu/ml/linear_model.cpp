@@ -1,8 +1,8 @@
 #include <vector>
 
 #include "cpu/ml/affine_map.h"
-#include "cpu/ml/attributes.h"
 #include "cpu/ml/predictor.h"
+#include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

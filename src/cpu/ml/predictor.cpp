@@ -4,7 +4,7 @@
 
 #include "base/scratch.h"
 #include "compute/convert.h"
-#include "cpu/ml/attributes.h"
+#include "cpu/support/attribute_checks.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

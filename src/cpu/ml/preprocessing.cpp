@@ -2,8 +2,8 @@
 #include <cmath>
 #include <vector>
 
-#include "cpu/ml/attributes.h"
 #include "cpu/ml/predictor.h"
+#include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "cpu/ml/attributes.h"
+#include "cpu/support/attribute_checks.h"
 
 namespace ortolan::impl::cpu {
 

@@ -6,9 +6,9 @@
 
 #include "base/scratch.h"
 #include "compute/weighted_sum.h"
-#include "cpu/ml/attributes.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/support_vectors.h"
+#include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -2,9 +2,9 @@
 
 #include "base/scratch.h"
 #include "compute/forest.h"
-#include "cpu/ml/attributes.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/tree_attributes.h"
+#include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

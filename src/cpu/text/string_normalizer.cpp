@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "cpu/ml/key_index.h"
+#include "cpu/support/key_index.h"
 #include "cpu/text/letter_case.h"
 #include "cpu/text/utf8.h"
 #include "provider/registry.h"

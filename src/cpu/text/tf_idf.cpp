@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/scratch.h"
-#include "cpu/ml/attributes.h"
-#include "cpu/ml/key_index.h"
+#include "cpu/support/attribute_checks.h"
+#include "cpu/support/key_index.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

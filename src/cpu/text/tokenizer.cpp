@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/ml/attributes.h"
+#include "cpu/support/attribute_checks.h"
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"

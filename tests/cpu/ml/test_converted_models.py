@@ -11,8 +11,9 @@ from sklearn import ensemble, linear_model, preprocessing, svm, tree
 from sklearn.base import is_classifier
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from support.models import open_session, run_onnxruntime
 from threadpoolctl import threadpool_limits
+
+from support.models import open_session, run_onnxruntime
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((500, 6)).astype("f4")

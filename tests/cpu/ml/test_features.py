@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
-from support.arrays import layouts, random_array, seeds, sizes, with_layout
-from support.models import Op, assert_close, make_model, run_ortolan
 
 import ortolan
+from support.arrays import layouts, random_array, seeds, sizes, with_layout
+from support.models import Op, assert_close, make_model, run_ortolan
 
 NAN = float("nan")
 dtypes = st.sampled_from(["f4", "f8", "i4", "i8"])

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import numpy_helper
-from support.arrays import seeds
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import seeds
+from support.models import Op, assert_close
 
 MODES = {
     "LEQ": operator.le,

@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto
-from support.arrays import layouts, random_array, seeds, shapes, with_layout
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import layouts, random_array, seeds, shapes, with_layout
+from support.models import Op, assert_close
 
 TOLERANCES = {"f8": 1e-11, "f4": 1e-6, "f2": 2e-3}
 dtypes = st.sampled_from(list(TOLERANCES))

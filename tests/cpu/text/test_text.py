@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import StringTensorType
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
-from support.arrays import layouts, random_array, seeds, with_layout
-from support.models import Op, assert_close, make_model, run_ortolan
 
 import ortolan
+from support.arrays import layouts, random_array, seeds, with_layout
+from support.models import Op, assert_close, make_model, run_ortolan
 
 texts = st.lists(st.text("ab ,\té\u2003𝄞", max_size=12), min_size=1, max_size=4).map(lambda items: strings(*items))
 

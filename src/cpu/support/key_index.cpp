@@ -1,4 +1,4 @@
-#include "cpu/ml/key_index.h"
+#include "cpu/support/key_index.h"
 
 #include <bit>
 #include <cmath>

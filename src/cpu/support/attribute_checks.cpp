@@ -1,4 +1,4 @@
-#include "cpu/ml/attributes.h"
+#include "cpu/support/attribute_checks.h"
 
 #include <utility>
 
