@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <type_traits>
 
@@ -37,11 +38,11 @@ constexpr T neutral() {
 template <Fold kFold, class T>
 Accumulator<kFold, T> fold_in(Accumulator<kFold, T> total, T element) {
   const auto x = static_cast<Accumulator<kFold, T>>(element);
-  if constexpr (kFold == Fold::Min) return x != x ? x : std::min(total, x);
-  if constexpr (kFold == Fold::Max) return x != x ? x : std::max(total, x);
+  if constexpr (kFold == Fold::Min) return std::isnan(x) ? x : std::min(total, x);
+  if constexpr (kFold == Fold::Max) return std::isnan(x) ? x : std::max(total, x);
   if constexpr (kFold == Fold::Product) return total * x;
   if constexpr (kFold == Fold::SquareSum) return total + (x * x);
-  if constexpr (kFold == Fold::AbsSum && std::is_floating_point_v<T>) return total + __builtin_fabs(x);
+  if constexpr (kFold == Fold::AbsSum && std::is_floating_point_v<T>) return total + std::abs(x);
   if constexpr (kFold == Fold::AbsSum && std::is_signed_v<T>) return element < 0 ? total - x : total + x;
   return total + x;
 }

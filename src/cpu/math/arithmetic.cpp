@@ -1,3 +1,4 @@
+#include <cmath>
 
 #include "compute/copy.h"
 #include "cpu/math/elementwise.h"
@@ -31,13 +32,13 @@ Formula multiply() {
 
 Formula minimum() {
   return {.program = program_of(Opcode::Min),
-          .loops = binary_loops<kOrdered>([](auto a, auto b) { return b < a || b != b ? b : a; }),
+          .loops = binary_loops<kOrdered>([](auto a, auto b) { return b < a || std::isnan(b) ? b : a; }),
           .symbolic = [](Dim a, Dim b) { return min(a, b); }};
 }
 
 Formula maximum() {
   return {.program = program_of(Opcode::Max),
-          .loops = binary_loops<kOrdered>([](auto a, auto b) { return b > a || b != b ? b : a; }),
+          .loops = binary_loops<kOrdered>([](auto a, auto b) { return b > a || std::isnan(b) ? b : a; }),
           .symbolic = [](Dim a, Dim b) { return max(a, b); }};
 }
 
@@ -106,7 +107,8 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("Mean", since(1), {kFloats, repeated(like(0))}, make<Mean>);
   registry.add("Min", since(1), {kNumbers, repeated(like(0))}, make<Variadic, minimum>);
   registry.add("Max", since(1), {kNumbers, repeated(like(0))}, make<Variadic, maximum>);
-  registry.add("PRelu", since(7), {kFloats | kIndices | ElementType::UInt32 | ElementType::UInt64, like(0)}, make<PRelu>);
+  registry.add("PRelu", since(7), {kFloats | kIndices | ElementType::UInt32 | ElementType::UInt64, like(0)},
+               make<PRelu>);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -56,7 +56,7 @@ std::unique_ptr<Kernel> make_abs(NodeInfo& node) {
 }
 
 std::unique_ptr<Kernel> make_sign(NodeInfo& node) {
-  const auto sign = []<class T>(T x) { return x != x ? x : static_cast<T>(int{x > 0} - int{is_negative(x)}); };
+  const auto sign = []<class T>(T x) { return std::isnan(x) ? x : static_cast<T>(int{x > 0} - int{is_negative(x)}); };
   return elementwise(node, {.program = program_of(Opcode::Sign), .loops = unary_loops<kIntegers | kFloat64>(sign)});
 }
 

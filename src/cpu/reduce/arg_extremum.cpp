@@ -1,4 +1,5 @@
 #include <bit>
+#include <cmath>
 
 #include "base/scratch.h"
 #include "compute/copy.h"
@@ -17,7 +18,7 @@ enum class Tie : uint8_t { First, Last };
 /// If a line holds NaN then that is its extremum, as in NumPy.
 template <class T>
 bool is_match(T element, T extremum) {
-  return (int{element == extremum} | int{element != element}) != 0;
+  return (int{element == extremum} | int{std::isnan(element)}) != 0;
 }
 
 template <class T>

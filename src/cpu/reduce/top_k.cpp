@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <span>
 #include <type_traits>
 
@@ -26,7 +27,7 @@ template <class T>
 uint64_t order_of(T x) {
   constexpr uint64_t kSign = uint64_t{1} << 63U;
   if constexpr (std::is_floating_point_v<T>) {
-    if (x != x) return ~uint64_t{0};
+    if (std::isnan(x)) return ~uint64_t{0};
     const auto bits = std::bit_cast<uint64_t>(static_cast<double>(x) + 0.0);
     return (bits & kSign) != 0 ? ~bits : bits | kSign;
   } else {

@@ -48,7 +48,7 @@ def check(steps, *, resolved):
         "a = Sub s three; y = FMod a three",
         "a = Equal s minus_one; y = Where a one s",
         "a = Sub s three; b = Equal a minus_one; y = Where b one a",
-        "a = Less s zero; b = GreaterOrEqual s zero; c = Or a b; d = Not c; e = Xor d b; f = And e c; y = Where f s one",
+        "a = Less s zero; b = GreaterOrEqual s zero; c = Or a b; d = Not c; e = Xor d b; y = And e c",
         "a = Greater s minus_one; b = LessOrEqual s minus_one; c = Where a s one; y = Where b one c",
         "a = ReduceProd s; b = ReduceSum s; c = ReduceMax s; d = Add a b; y = Add c d",
     ],

@@ -21,7 +21,25 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
-AS_IN_NUMPY = "Abs Sign Sqrt Reciprocal Floor Ceil Round Exp Expm1 Log Log1p Sin Cos Tan Sinh Cosh Tanh".split()
+AS_IN_NUMPY = [
+    "Abs",
+    "Sign",
+    "Sqrt",
+    "Reciprocal",
+    "Floor",
+    "Ceil",
+    "Round",
+    "Exp",
+    "Expm1",
+    "Log",
+    "Log1p",
+    "Sin",
+    "Cos",
+    "Tan",
+    "Sinh",
+    "Cosh",
+    "Tanh",
+]
 FUNCTIONS = [
     *[(name, {}, getattr(np, name.lower())) for name in AS_IN_NUMPY],
     *[(f"A{name}", {}, getattr(np, f"arc{name}")) for name in ["sin", "cos", "tan", "sinh", "cosh", "tanh"]],
@@ -82,7 +100,8 @@ def test_not():
 
 
 @pytest.mark.parametrize(
-    "name", "float64 float32 float16 bfloat16 float8_e4m3fn float8_e4m3fnuz float8_e5m2 float8_e5m2fnuz".split()
+    "name",
+    ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"],
 )
 def test_finds_nan_and_infinity(name):
     dtype = np.dtype(getattr(ml_dtypes, name, name))
