@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "compute/copy.h"
+#include "runtime/destinations.h"
 
 namespace ortolan::impl::runtime {
 namespace {
@@ -33,6 +34,8 @@ Frame::Frame(const Plan& plan, const Threads& threads, int depth)
     for (const Slot slot : step.outputs) {
       wiring.outputs.push_back(slot.kind == Slot::Kind::Absent ? nullptr : &registers_[slot.index]);
     }
+    if (std::ranges::count(step.placements, Placement::kFresh, &Placement::buffer) > 0)
+      wiring.fresh_memory.resize(step.outputs.size());
     wiring.bodies.resize(step.bodies.size());
   }
 }
@@ -47,7 +50,7 @@ void Frame::set_argument(size_t index, const Value& value) {
   if (slot.kind == Slot::Kind::Register) registers_[slot.index] = value;
 }
 
-void Frame::run(const Call& call, std::span<Value> outputs) {
+void Frame::run(Call& call, std::span<Value> outputs) {
   call_ = &call;
   try {
     run_steps();
@@ -79,31 +82,52 @@ void Frame::run_steps() {
 
 void Frame::run_and_profile(const Step& step, const Wiring& wiring) {
   multiply_adds_ = 0;
-  const int64_t start = now_ns();
+  const int64_t start = now_ns() - call_->profiling_ns;
   step.operation->run(wiring.inputs, wiring.outputs, *this);
-  const int64_t duration = now_ns() - start;
+  const int64_t end = now_ns() - call_->profiling_ns;
 
   int64_t bytes = 0;
   std::string shapes = describe(wiring.inputs, bytes) + " -> ";
   shapes += describe(wiring.outputs, bytes);
-  const auto is_view = [&](const Value* output) { return output == nullptr || output->tensor().data() == wiring.inputs[0]->tensor().data(); };
+  const auto is_view = [&](const Value* output) {
+    return output == nullptr || output->tensor().data() == wiring.inputs[0]->tensor().data();
+  };
   if (step.operation->traits().views && std::ranges::any_of(wiring.outputs, is_view)) bytes = 0;
   call_->options.profile->push_back(
-      {step.type, step.name, step.origins, std::move(shapes), start, duration, multiply_adds_, bytes, depth_});
+      {step.type, step.name, step.origins, std::move(shapes), start, end - start, multiply_adds_, bytes, depth_});
+  call_->profiling_ns = now_ns() - end;
+}
+
+/// The caller's memory for a fresh value, if writing there now changes nothing that is still to be read.
+const Tensor* Frame::usable_destination(const Placement& placement, ElementType type, const Shape& shape) const {
+  if (depth_ > 0 || call_->destinations.empty() || placement.output < 0) return nullptr;
+  const Value* destination = call_->destinations[placement.output];
+  if (destination == nullptr) return nullptr;
+  const Tensor& tensor = destination->tensor();
+  if (tensor.type() != type || !tensor.is_contiguous() || tensor.size() != element_count(shape)) return nullptr;
+  const Tensor* updated = placement.updates ? &wiring_[step_].inputs[*placement.updates]->tensor() : nullptr;
+  const bool updates =
+      updated != nullptr && updated->data() == tensor.data() && updated->is_contiguous() && updated->shape() == shape;
+  const auto is_in_the_way = [&](const Value* other) { return other != nullptr && overlap(*other, *destination); };
+  const bool is_alone = std::ranges::count_if(call_->feeds, is_in_the_way) == (updates ? 1 : 0) &&
+                        std::ranges::count_if(call_->destinations, is_in_the_way) == 1;
+  return is_alone ? &tensor : nullptr;
 }
 
 Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
+  if (type == ElementType::String) return Tensor::allocate(type, shape);
   const Placement& placement = plan_->steps[step_].placements[output];
-  if (placement.buffer == Placement::kFresh || type == ElementType::String) return Tensor::allocate(type, shape);
+  if (placement.buffer == Placement::kFresh) {
+    if (const Tensor* destination = usable_destination(placement, type, shape))
+      return {type, shape, destination->data()};
+    return wiring_[step_].fresh_memory[output].allocate(type, shape);
+  }
   Memory& memory = memory_[placement.buffer];
   const auto bytes = static_cast<size_t>(checked_multiply(element_count(shape), element_size(type)));
   memory.largest_request = std::max(memory.largest_request, bytes);
   if (memory.buffer.size() < bytes || memory.buffer.data() == nullptr) {
-    check_allocation(bytes);
-    // Room to spare costs no memory until it is touched, and serves the slightly longer inputs that tend to follow.
-    constexpr size_t kMaxSpare = size_t{16} << 20;
     memory.buffer = Buffer();
-    memory.buffer = Buffer(bytes + std::min(bytes / 2, kMaxSpare));
+    memory.buffer = Buffer(with_room_to_grow(bytes));
   }
   return {type, shape, memory.buffer.data()};
 }
@@ -142,7 +166,8 @@ void Frame::trim() {
   for (Memory& memory : memory_) {
     if (memory.buffer.size() > 3 * std::exchange(memory.largest_request, 0) + kNotWorthIt) memory.buffer = Buffer();
   }
-  for (const Wiring& wiring : wiring_) {
+  for (Wiring& wiring : wiring_) {
+    for (OutputMemory& memory : wiring.fresh_memory) memory.trim();
     for (const auto& body : wiring.bodies) {
       if (body) body->trim();
     }

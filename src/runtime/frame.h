@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "runtime/output_memory.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"
 
@@ -14,6 +15,11 @@ namespace ortolan::impl::runtime {
 struct Call {
   std::span<const int64_t> symbols;
   RunOptions options;
+  std::span<const Value* const> feeds;
+  /// Empty, or for each of the main plan's outputs the caller's memory or null.
+  std::span<const Value* const> destinations;
+  /// What the profiler has spent on its own notes, which its clock leaves out.
+  int64_t profiling_ns = 0;
 };
 
 /// The registers and buffers on which one call at a time runs a plan. It is kept for later calls, which then allocate
@@ -25,7 +31,7 @@ class Frame final : private Host {
   /// Sets one of the plan's arguments, which is borrowed until `run` ends.
   void set_argument(size_t index, const Value& value);
   /// The outputs may be strided, and may share memory with arguments, constants and each other.
-  void run(const Call& call, std::span<Value> outputs);
+  void run(Call& call, std::span<Value> outputs);
 
   /// Gives back the memory of buffers that have been far too large since the last time.
   void trim();
@@ -40,6 +46,7 @@ class Frame final : private Host {
   struct Wiring {
     std::vector<const Value*> inputs;
     std::vector<Value*> outputs;
+    std::vector<OutputMemory> fresh_memory;
     std::vector<std::unique_ptr<Frame>> bodies;
   };
 
@@ -52,6 +59,7 @@ class Frame final : private Host {
   void count_multiply_adds(int64_t count) override { multiply_adds_ += count; }
 
   const Value* find(Slot slot) const;
+  const Tensor* usable_destination(const Placement& placement, ElementType type, const Shape& shape) const;
   void run_steps();
   void run_and_profile(const Step& step, const Wiring& wiring);
   void clear_registers();
@@ -61,7 +69,7 @@ class Frame final : private Host {
   std::vector<Value> registers_;
   std::vector<Memory> memory_;
   std::vector<Wiring> wiring_;
-  const Call* call_ = nullptr;
+  Call* call_ = nullptr;
   size_t step_ = 0;
   int64_t multiply_adds_ = 0;
 };

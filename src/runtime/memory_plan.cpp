@@ -1,7 +1,6 @@
 #include "runtime/memory_plan.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 namespace ortolan::impl::runtime {
 namespace {
@@ -17,6 +16,17 @@ double typical_size(const Fact& fact) {
 
 bool keeps_order(const ir::Node& node) {
   return node.is("Reshape") || node.is("Squeeze") || node.is("Unsqueeze") || node.is("Flatten") || node.is("Identity");
+}
+
+std::optional<size_t> input_to_update(const ir::Node& node, const ir::Value& output) {
+  std::optional<size_t> index;
+  if (node.is("GroupQueryAttention", kMicrosoftDomain) && &output != node.output())
+    index = &output == node.output(1) ? 3 : 4;
+  if (node.is("TensorScatter")) index = 0;
+  const ir::Value* input = index ? node.input(*index) : nullptr;
+  return input != nullptr && input->users().size() == 1 && input->producer() == nullptr && !input->is_graph_output()
+             ? index
+             : std::nullopt;
 }
 
 /// Buffers that are free for the next value.
@@ -46,7 +56,7 @@ class FreeBuffers {
 class Planner {
  public:
   Planner(const ir::Graph& graph, passes::Compilation& compilation) : compilation_(&compilation) {
-    for (const ir::Value* output : graph.outputs()) mark_escaping(output);
+    for (int i = 0; i < std::ssize(graph.outputs()); ++i) mark_escaping(graph.outputs()[i], i);
     for (const ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) place_outputs(*node);
     plan.buffer_count = static_cast<int>(sizes_.size());
   }
@@ -65,8 +75,9 @@ class Planner {
   const Traits& traits(const ir::Node& node) const { return compilation_->operation(node).traits(); }
 
   /// An output is computed straight into the memory that the caller gets, also through a change of shape.
-  void mark_escaping(const ir::Value* value) {
-    while (escaping_.insert(value).second && value->producer() != nullptr && keeps_order(*value->producer())) {
+  void mark_escaping(const ir::Value* value, int output) {
+    while (escaping_.try_emplace(value, output).second && value->producer() != nullptr &&
+           keeps_order(*value->producer())) {
       value = value->producer()->input(0);
     }
   }
@@ -112,7 +123,11 @@ class Planner {
       life.viewed = node.input(0);
       ++lives_[life.viewed].viewers;
     }
-    if (escaping_.contains(&value)) return;
+    if (const auto escaping = escaping_.find(&value); escaping != escaping_.end()) {
+      placement.output = escaping->second;
+      placement.updates = input_to_update(node, value);
+      return;
+    }
 
     life.holds_buffer = true;
     if (const ir::Value* overwritten = &value == node.output() ? input_to_overwrite(node) : nullptr) {
@@ -126,7 +141,9 @@ class Planner {
     sizes_[placement.buffer] = std::max(sizes_[placement.buffer], size);
   }
 
-  bool is_dead(const ir::Value* value) { return lives_[value].reads == value->users().size() && !value->is_graph_output(); }
+  bool is_dead(const ir::Value* value) {
+    return lives_[value].reads == value->users().size() && !value->is_graph_output();
+  }
 
   void bury_if_dead(const ir::Value* value, const ir::Node& last_reader) {
     if (!is_dead(value)) return;
@@ -156,7 +173,7 @@ class Planner {
   }
 
   passes::Compilation* compilation_;
-  std::unordered_set<const ir::Value*> escaping_;
+  std::unordered_map<const ir::Value*, int> escaping_;
   std::unordered_map<const ir::Value*, Life> lives_;
   std::vector<double> sizes_;
   FreeBuffers free_;

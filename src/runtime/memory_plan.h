@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -19,6 +20,10 @@ struct Placement {
   Views views = Views::Never;
   /// The buffer is that of an input which dies here.
   bool in_place = false;
+  /// For a fresh value, the position among the graph's outputs of the one whose elements it holds.
+  int output = -1;
+  /// For such a value, an input that nothing else reads and that the kernel can update where it lies.
+  std::optional<size_t> updates;
 };
 
 /// Which values share memory. It is decided once, from lifetimes, and holds for every shape.

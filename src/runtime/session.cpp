@@ -58,7 +58,8 @@ void complete(ir::DeclaredType& type, const Fact& fact) {
     ir::DeclaredDim& declared = type.dims->emplace_back();
     if (dim.is_constant()) {
       declared.size = dim.value();
-    } else if (const std::string name = to_string(dim); dim.follows_from_inputs() && name.find('[') == std::string::npos) {
+    } else if (const std::string name = to_string(dim);
+               dim.follows_from_inputs() && name.find('[') == std::string::npos) {
       declared.name = name;
     }
   }
@@ -77,7 +78,8 @@ class Session::State {
     if (options.optimize) fold_constants();
     const Variant& first = add_variant(usual_purpose());
     detach_constants(source_.model);
-    for (size_t i = 0; i < source_.model.outputs.size(); ++i) complete(source_.model.outputs[i].type, first.output_facts()[i]);
+    for (size_t i = 0; i < source_.model.outputs.size(); ++i)
+      complete(source_.model.outputs[i].type, first.output_facts()[i]);
   }
 
   const ir::Model& model() const { return source_.model; }
@@ -91,7 +93,7 @@ class Session::State {
     for (size_t i = 0; i < feeds.size(); ++i) check_feed(model().inputs[i], feeds[i], next_symbol);
     const Variant* variant = find_variant(feeds, wanted, symbols.span());
     if (variant == nullptr) variant = &compile_for(feeds, wanted, symbols.span());
-    variant->run(feeds, wanted, results, {symbols.span(), options});
+    variant->run(feeds, wanted, results, symbols.span(), options);
   }
 
  private:
@@ -105,7 +107,8 @@ class Session::State {
   }
 
   Purpose usual_purpose() const {
-    Purpose purpose{.computes_output = std::vector(model().outputs.size(), true), .may_assume = source_.options.optimize};
+    Purpose purpose{.computes_output = std::vector(model().outputs.size(), true),
+                    .may_assume = source_.options.optimize};
     for (const ir::Port& input : model().inputs) purpose.takes_input.push_back(!input.default_value);
     return purpose;
   }

@@ -27,6 +27,9 @@ struct RunOptions {
   const std::atomic<bool>* cancelled = nullptr;
   /// Receives an event for each step.
   Profile* profile = nullptr;
+  /// If not empty, has an entry for each wanted output: null, or a tensor of the caller's to write it to, which is then
+  /// also the result. It may be the memory of a feed, as for a cache that grows in place.
+  std::span<const Value* const> destinations;
 };
 
 /// A loaded model. Any number of threads may run it at once.

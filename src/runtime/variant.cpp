@@ -6,6 +6,7 @@
 #include "compute/copy.h"
 #include "passes/infer.h"
 #include "passes/pipeline.h"
+#include "runtime/destinations.h"
 #include "runtime/explain.h"
 #include "runtime/feeds.h"
 
@@ -114,7 +115,7 @@ void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
 }
 
 void Variant::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
-                  const Call& call) const {
+                  std::span<const int64_t> symbols, const RunOptions& options) const {
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
   std::unique_ptr<Workspace> workspace = borrow_workspace();
   for (size_t i = 0; i < feeds.size(); ++i) {
@@ -124,10 +125,26 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
       workspace->frame.set_argument(i, feeds[i] != nullptr ? *feeds[i] : defaults_[i]);
     }
   }
+  const Scratch<const Value*> destinations(options.destinations.empty() ? 0 : std::ssize(plan_.outputs));
+  std::ranges::fill(destinations, nullptr);
+  for (size_t i = 0; i < options.destinations.size(); ++i)
+    destinations[output_positions_[wanted[i]]] = options.destinations[i];
+  Call call{symbols, options, feeds, destinations.span()};
   workspace->frame.run(call, workspace->outputs);
+
   for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];
   for (Value& output : workspace->outputs) output.reset();
-  for (Value& result : results) result = compute::unshared(std::move(result), *source_->threads);
+  // First all results come away from the feeds, which a destination may overwrite.
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value* destination = options.destinations.empty() ? nullptr : options.destinations[i];
+    const bool is_there = destination != nullptr && results[i].tensor().data() == destination->tensor().data() &&
+                          results[i].tensor().is_contiguous() && destination->tensor().is_contiguous();
+    if (!is_there) results[i] = compute::unshared(std::move(results[i]), *source_->threads);
+  }
+  for (size_t i = 0; i < options.destinations.size(); ++i) {
+    if (options.destinations[i] == nullptr) continue;
+    deliver(results[i], options.destinations[i]->tensor(), source_->model.outputs[wanted[i]], *source_->threads);
+  }
   return_workspace(std::move(workspace));
 }
 

@@ -46,7 +46,7 @@ class Variant {
   bool suits(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<const int64_t> symbols) const;
 
   void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
-           const Call& call) const;
+           std::span<const int64_t> symbols, const RunOptions& options) const;
 
  private:
   struct Workspace;
