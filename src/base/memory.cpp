@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdlib>
 #include <memory>
 #include <mutex>
@@ -20,7 +22,11 @@ constexpr size_t kHugePage = size_t{2} << 20;
 bool is_mapped(size_t size) { return size >= kHugePage; }
 
 // Mapped buffers start on a huge page: one fault and one TLB entry then serve 2 MB.
-size_t alignment_for(size_t size) { return is_mapped(size) ? kHugePage : kAlignment; }
+std::byte* aligned_start(void* block, size_t capacity) {
+  const size_t alignment = is_mapped(capacity) ? kHugePage : kAlignment;
+  size_t room = capacity + alignment;
+  return static_cast<std::byte*>(std::align(alignment, capacity, block, room));
+}
 
 [[noreturn]] void fail_allocation(size_t bytes) {
   fail(ErrorCode::OutOfMemory,
@@ -34,6 +40,21 @@ void* map_pages(size_t size) {
   return pages == MAP_FAILED ? nullptr : pages;
 }
 
+void* allocate_block(size_t capacity) {
+  if (!is_mapped(capacity)) return std::malloc(capacity + kAlignment);
+  void* const block = map_pages(capacity + kHugePage);
+  if (block != nullptr) madvise(aligned_start(block, capacity), capacity, MADV_HUGEPAGE);
+  return block;
+}
+
+void free_block(void* block, size_t capacity) {
+  if (is_mapped(capacity)) {
+    munmap(block, capacity + kHugePage);
+  } else {
+    std::free(block);
+  }
+}
+
 constexpr size_t kLeastLastingSize = size_t{64} << 10;
 thread_local bool allocations_last = false;
 
@@ -41,10 +62,11 @@ thread_local bool allocations_last = false;
 /// to keep track of but the rest.
 class Shelf {
  public:
-  /// Null if the system refuses.
+  /// Null if the system refuses, or if another thread is here.
   std::byte* take(size_t size) {
     const auto pages = static_cast<size_t>(round_up(static_cast<int64_t>(size), sysconf(_SC_PAGESIZE)));
-    const std::scoped_lock lock(mutex_);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return nullptr;
     if (pages > rest_ && !renew(std::max(pages, kLeastMapping))) return nullptr;
     rest_ -= pages;
     return std::exchange(next_, next_ + pages);
@@ -71,7 +93,75 @@ class Shelf {
   size_t rest_ = 0;
 };
 
+/// Keeps a few freed blocks for the next request of their size. A call's outputs are freed and allocated again in the
+/// next, and faulting their pages in anew takes several times as long as filling them.
+class Spares {
+ public:
+  /// Sizes are rounded up by an eighth at most, so that a tensor that grows a little in each call finds its block
+  /// again.
+  static size_t capacity_for(size_t size) {
+    if (!keeps(size)) return size;
+    const size_t unit = std::bit_floor(size) / 8;
+    return (size + unit - 1) / unit * unit;
+  }
+
+  /// Without a block of this capacity, it frees as many bytes of others: spares then never raise the peak of memory.
+  void* take(size_t capacity) {
+    if (capacity < kLeastSize) return nullptr;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return nullptr;
+    for (size_t i = count_; i-- > 0;) {
+      if (spares_[i].capacity == capacity) return remove(i).block;
+    }
+    shrink_to(bytes_ - std::min(bytes_, capacity));
+    return nullptr;
+  }
+
+  void give(void* block, size_t capacity) {
+    if (!keeps(capacity)) return free_block(block, capacity);
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return free_block(block, capacity);
+    shrink_to(kMostBytes - capacity);
+    spares_[count_++] = {block, capacity};
+    bytes_ += capacity;
+  }
+
+ private:
+  static constexpr size_t kLeastSize = size_t{64} << 10;
+  static constexpr size_t kMostSize = size_t{32} << 20;
+  static constexpr size_t kMostBytes = size_t{64} << 20;
+
+  struct Spare {
+    void* block;
+    size_t capacity;
+  };
+
+  static bool keeps(size_t size) { return size >= kLeastSize && size <= kMostSize; }
+
+  Spare remove(size_t index) {
+    const Spare spare = spares_[index];
+    std::copy(spares_.data() + index + 1, spares_.data() + count_, spares_.data() + index);
+    --count_;
+    bytes_ -= spare.capacity;
+    return spare;
+  }
+
+  void shrink_to(size_t bytes) {
+    while (bytes_ > bytes) {
+      const Spare oldest = remove(0);
+      free_block(oldest.block, oldest.capacity);
+    }
+  }
+
+  std::mutex mutex_;
+  std::array<Spare, kMostBytes / kLeastSize> spares_{};
+  size_t count_ = 0;
+  size_t bytes_ = 0;
+};
+
+// Nobody waits for either's lock: a forked child might wait forever.
 Shelf shelf;
+Spares spares;
 
 }  // namespace
 
@@ -87,21 +177,18 @@ Buffer::Buffer(size_t size) : size_(size) {
   check_allocation(size);
   if (size >= kLeastLastingSize && allocations_last) data_ = shelf.take(size);
   if (data_ != nullptr) return;
-  size_t room = size + alignment_for(size);
-  block_ = is_mapped(size) ? map_pages(room) : std::malloc(room);
+  const size_t capacity = Spares::capacity_for(size);
+  block_ = spares.take(capacity);
+  if (block_ == nullptr) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
-  void* start = block_;
-  data_ = static_cast<std::byte*>(std::align(alignment_for(size), size, start, room));
-  if (is_mapped(size)) madvise(data_, size, MADV_HUGEPAGE);
+  data_ = aligned_start(block_, capacity);
 }
 
 Buffer::~Buffer() {
-  if (block_ == nullptr) {
-    if (data_ != nullptr) munmap(data_, size_);
-  } else if (is_mapped(size_)) {
-    munmap(block_, size_ + kHugePage);
-  } else {
-    std::free(block_);
+  if (block_ != nullptr) {
+    spares.give(block_, Spares::capacity_for(size_));
+  } else if (data_ != nullptr) {
+    munmap(data_, size_);
   }
 }
 

@@ -18,16 +18,26 @@ constexpr int64_t kFloatBytes = sizeof(float);
 constexpr int64_t kLeastChunkCost = 1 << 17;
 // Reading a weight from memory takes as long as multiplying it by this many rows.
 constexpr int64_t kRowsPerRead = 4;
-constexpr int64_t kChunksPerThread = 128;
-constexpr int64_t kPatchesPerThread = 16;
-constexpr int64_t kPatchRows = 288;
+// Cores differ in speed from moment to moment, and the job ends with the slower one's last patch.
+constexpr int64_t kPatchesPerThread = 24;
+constexpr int64_t kMostChunksPerThread = 128;
+// These rows of `a` stay in the L2 cache from one patch to the next.
+constexpr int64_t kPatchRows = 96;
+// Where `b` is packed or widened on the way, more rows share that work.
+constexpr int64_t kTallPatchRows = 288;
 constexpr int64_t kPatchColumns = 128;
-constexpr int64_t kLeastPatchColumns = 16;
+// Deep blocks save loading and storing the sums; two of this size fit a 512 KB L2 cache.
 constexpr int64_t kBlockDepth = 1024;
 constexpr int64_t kBlockColumns = 64;
+// Up to this many rows wait mostly on memory, and take narrow blocks, since nothing has fetched the first.
 constexpr int64_t kFewRows = 48;
+// Up to this many tiles each widen 16-bit weights for themselves.
 constexpr int64_t kMostWideningStrips = 3;
-constexpr int64_t kFetchDistance = 2048;
+// A single strip reads `b` where it lies: packed, a few streams at a time, or else this many long rows at a time.
+constexpr int64_t kStripColumns = 1024;
+constexpr int64_t kUnpackedStripDepth = 16;
+// In bytes, shared by the streams of a tile: enough to hide the latency of memory.
+constexpr int64_t kFetchDistance = 3072;
 
 struct Range {
   int64_t first;
@@ -42,6 +52,9 @@ int64_t even_part(int64_t size, int64_t most, int64_t unit) {
 }
 
 bool is_packed(const Product& product) { return product.packed_b.data != nullptr; }
+
+/// Whether many rows can read `b` as it is.
+bool is_ready(const Product& product) { return is_packed(product) && product.packed_b.type == ElementType::Float32; }
 
 /// Whether the tile can run the program itself, as an addition.
 bool only_adds(const Product& product) {
@@ -77,7 +90,7 @@ class Multiplication {
     int64_t columns = 0;
     for (const Product& product : products) columns += product.columns;
     const double cost = static_cast<double>(rows + kRowsPerRead) * static_cast<double>(columns * (depth + 1));
-    const auto most_chunks = static_cast<double>(width == 1 ? 1 : kChunksPerThread * width);
+    const auto most_chunks = static_cast<double>(width == 1 ? 1 : kMostChunksPerThread * width);
     chunks_ = static_cast<int64_t>(std::clamp(cost / kLeastChunkCost, 1.0, most_chunks));
     choose_patches(columns, std::min<int64_t>(chunks_, kPatchesPerThread * width));
     choose_blocks();
@@ -100,11 +113,11 @@ class Multiplication {
   bool has_one_strip() const { return rows_ <= tile_.rows; }
 
   void choose_patches(int64_t columns, int64_t wanted) {
-    patch_rows_ = even_part(rows_, kPatchRows, tile_.rows);
+    patch_rows_ = even_part(rows_, is_ready(products_.front()) ? kPatchRows : kTallPatchRows, tile_.rows);
     const int64_t across = ceil_div(wanted, ceil_div(rows_, patch_rows_));
     const int64_t unit = has_one_strip() ? 4 * kPanelColumns : tile_.columns;
-    const int64_t widest = has_one_strip() ? 1024 : kPatchColumns;
-    patch_columns_ = std::clamp(columns / across / unit * unit, std::max<int64_t>(unit, kLeastPatchColumns), widest);
+    const int64_t widest = has_one_strip() ? kStripColumns : kPatchColumns;
+    patch_columns_ = std::clamp(columns / across / unit * unit, unit, widest);
     // A narrow output has to be shared out by its rows.
     const int64_t down = wanted / ceil_div(std::max<int64_t>(columns, 1), patch_columns_);
     if (down > 1)
@@ -119,7 +132,7 @@ class Multiplication {
       return;
     }
     if (has_one_strip() && product.b.column_stride == 1) {
-      block_depth_ = 16;
+      block_depth_ = kUnpackedStripDepth;
       block_columns_ = patch_columns_;
     } else {
       block_depth_ = even_part(depth_, kBlockDepth, 4);
@@ -205,8 +218,11 @@ class Multiplication {
 
   Lookahead lookahead(const PanelView& b, const Place& here, const Place& next) const {
     if (!is_packed(*next.product)) return {b.data, 0, 0};
-    // A single strip reads each weight once, so it looks just far enough ahead to hide the latency of memory.
-    if (has_one_strip()) return {b.data + kFetchDistance, b.panel_stride, here.depth.size * b.depth_stride};
+    // A single strip reads each weight once, so it looks only a little ahead in the panels that it is reading.
+    if (has_one_strip()) {
+      const int64_t streams = rows_ == 1 ? 4 : tile_.rows / rows_;
+      return {b.data + kFetchDistance / streams, b.panel_stride, here.depth.size * b.depth_stride};
+    }
     const PanelView upcoming = packed_view(next, depth_);
     return {upcoming.data, upcoming.panel_stride, next.depth.size * upcoming.depth_stride};
   }

@@ -35,16 +35,21 @@ struct Strip {
   int64_t ahead_step;
 };
 
+template <int PanelCount>
+HWY_INLINE void fetch_line(const std::byte* line, int64_t panel_stride) {
+  ORTOLAN_UNROLL
+  for (int64_t panel = 0; panel < PanelCount; ++panel) __builtin_prefetch(line + panel * panel_stride, 0, 2);
+}
+
 /// Fetching a line or so in each turn of the inner loop spreads the traffic from memory evenly over the arithmetic.
 template <int PanelCount>
 HWY_INLINE void fetch(const std::byte* ahead, int64_t panel_stride, int64_t bytes) {
-  ORTOLAN_UNROLL
-  for (int64_t panel = 0; panel < PanelCount; ++panel) __builtin_prefetch(ahead + panel * panel_stride, 0, 2);
+  fetch_line<PanelCount>(ahead, panel_stride);
   if (HWY_LIKELY(bytes <= kLine)) return;
-  ORTOLAN_UNROLL
-  for (int64_t i = PanelCount; i < PanelCount * kUnroll; ++i) {
-    __builtin_prefetch(ahead + i % PanelCount * panel_stride + i / PanelCount * kLine, 0, 2);
-  }
+  fetch_line<PanelCount>(ahead + kLine, panel_stride);
+  if (bytes <= 2 * kLine) return;
+  fetch_line<PanelCount>(ahead + 2 * kLine, panel_stride);
+  fetch_line<PanelCount>(ahead + 3 * kLine, panel_stride);
 }
 
 /// For what a tile touches at its end, when there is no arithmetic left to hide a miss behind.

@@ -32,7 +32,7 @@ constexpr std::array<Kind, 11> kKinds{{
     {"HardSigmoid", Opcode::HardSigmoid, 0.2F, 0.5F,
      [](double x, double a, double b) { return std::clamp(a * x + b, 0.0, 1.0); }},
     {"Elu", Opcode::Elu, 1, {}, [](double x, double a, double) { return x < 0 ? a * std::expm1(x) : x; }},
-    {"Softsign", {}, {}, {}, [](double x, double, double) { return x / (1 + std::abs(x)); }},
+    {"Softsign", Opcode::Softsign, {}, {}, [](double x, double, double) { return x / (1 + std::abs(x)); }},
     {"Softplus", Opcode::Softplus, {}, {},
      [](double x, double, double) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }},
 }};
