@@ -20,6 +20,8 @@ constexpr int64_t kLeastChunkCost = 1 << 17;
 constexpr int64_t kRowsPerRead = 4;
 // Cores differ in speed from moment to moment, and the job ends with the slower one's last patch.
 constexpr int64_t kPatchesPerThread = 24;
+// An unpacked `b` reads faster in wide pieces.
+constexpr int64_t kUnpackedPatchesPerThread = 4;
 constexpr int64_t kMostChunksPerThread = 128;
 // These rows of `a` stay in the L2 cache from one patch to the next.
 constexpr int64_t kPatchRows = 96;
@@ -92,7 +94,9 @@ class Multiplication {
     const double cost = static_cast<double>(rows + kRowsPerRead) * static_cast<double>(columns * (depth + 1));
     const auto most_chunks = static_cast<double>(width == 1 ? 1 : kMostChunksPerThread * width);
     chunks_ = static_cast<int64_t>(std::clamp(cost / kLeastChunkCost, 1.0, most_chunks));
-    choose_patches(columns, std::min<int64_t>(chunks_, kPatchesPerThread * width));
+    choose_patches(
+        columns,
+        std::min(chunks_, (is_packed(products.front()) ? kPatchesPerThread : kUnpackedPatchesPerThread) * width));
     choose_blocks();
     for (const Product& product : products) patches_across_ += ceil_div(product.columns, patch_columns_);
     patches_ = patches_across_ * ceil_div(rows, patch_rows_);
@@ -134,9 +138,12 @@ class Multiplication {
     if (has_one_strip() && product.b.column_stride == 1) {
       block_depth_ = kUnpackedStripDepth;
       block_columns_ = patch_columns_;
+    } else if (!is_packed(product) && product.b.column_stride == 1) {
+      block_depth_ = even_part(depth_, kBlockDepth * kBlockColumns / 2 / patch_columns_, 4);
+      block_columns_ = patch_columns_;
     } else {
       block_depth_ = even_part(depth_, kBlockDepth, 4);
-      block_columns_ = std::min(patch_columns_, rows_ <= kFewRows ? tile_.columns : kBlockColumns);
+      block_columns_ = std::min(patch_columns_, rows_ > 1 && rows_ <= kFewRows ? tile_.columns : kBlockColumns);
     }
     room_size_ = block_depth_ * block_columns_;
   }

@@ -1,8 +1,6 @@
 #include <algorithm>
-#include <array>
 #include <utility>
 
-#include "base/scratch.h"
 #include "compute/float_mode.h"
 #include "compute/gemm.h"
 #include "compute/gemm_block.h"
@@ -62,73 +60,11 @@ void multiply_tiny_floats(const Matrices& m, int64_t count, int64_t a_step, int6
   }
 }
 
-// The other types take a small tile of the compiler's own vectors, and a panel of `b` that fits the L1 cache.
-constexpr int64_t kPlainRows = 2;
-constexpr int64_t kPlainBytes = 64;
-constexpr int64_t kPlainDepth = 256;
-constexpr int64_t kPlainPatchRows = 128;
-
-template <class T>
-using PlainLine = std::array<T, kPlainBytes / sizeof(T)>;
-
-template <class T>
-void accumulate_lines(const T* a0, const T* a1, int64_t a_stride, std::span<const PlainLine<T>> panel,
-                      std::array<PlainLine<T>, kPlainRows>& lines) {
-  auto sums = lines;
-  for (const PlainLine<T>& line : panel) {
-#pragma GCC unroll 16
-    for (size_t j = 0; j < line.size(); ++j) {
-      sums[0][j] += *a0 * line[j];
-      sums[1][j] += *a1 * line[j];
-    }
-    a0 += a_stride;
-    a1 += a_stride;
-  }
-  lines = sums;
-}
-
-template <class T>
-void multiply_plain_patch(const Matrices& m, int64_t first_row, int64_t first_column) {
-  const int64_t rows = std::min(kPlainPatchRows, m.c.dim(-2) - first_row);
-  const int64_t columns = std::min<int64_t>(PlainLine<T>().size(), m.c.dim(-1) - first_column);
-  const Scratch<PlainLine<T>> panel(kPlainDepth);
-  const Scratch<std::array<PlainLine<T>, kPlainRows>> sums(ceil_div(rows, kPlainRows));
-  std::ranges::fill(sums, std::array<PlainLine<T>, kPlainRows>{});
-  for (int64_t first = 0; first < m.a.dim(-1); first += kPlainDepth) {
-    const int64_t depth = std::min(kPlainDepth, m.a.dim(-1) - first);
-    const T* b = m.b.data<T>() + m.b_offset + first * m.b.stride(-2) + first_column * m.b.stride(-1);
-    for (int64_t k = 0; k < depth; ++k, b += m.b.stride(-2)) {
-      panel[k] = {};
-      for (int64_t j = 0; j < columns; ++j) panel[k][j] = b[j * m.b.stride(-1)];
-    }
-    const T* a = m.a.data<T>() + m.a_offset + first_row * m.a.stride(-2) + first * m.a.stride(-1);
-    for (int64_t row = 0; row < rows; row += kPlainRows) {
-      accumulate_lines<T>(a + row * m.a.stride(-2), a + std::min(row + 1, rows - 1) * m.a.stride(-2), m.a.stride(-1),
-                          panel.span().first(depth), sums[row / kPlainRows]);
-    }
-  }
-  T* c = m.c.mutable_data<T>() + m.c_offset + first_row * m.c.dim(-1) + first_column;
-  for (int64_t row = 0; row < rows; ++row) {
-    std::copy_n(sums[row / kPlainRows][row % kPlainRows].data(), columns, c + row * m.c.dim(-1));
-  }
-}
-
-template <class T>
-void multiply_plain(const Matrices& m, const Threads& threads) {
-  constexpr int64_t kColumns = PlainLine<T>().size();
-  const int64_t across = ceil_div(m.c.dim(-1), kColumns);
-  const int64_t cost = std::min(kPlainPatchRows, m.c.dim(-2)) * kColumns * m.a.dim(-1);
-  parallel_for(threads, across * ceil_div(m.c.dim(-2), kPlainPatchRows), cost, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i)
-      multiply_plain_patch<T>(m, i / across * kPlainPatchRows, i % across * kColumns);
-  });
-}
-
-/// Signed integers wrap to the same bits as unsigned ones.
-auto routine_for(ElementType type) {
-  if (type == ElementType::Float32) return &multiply_floats;
-  if (type == ElementType::Float64) return &multiply_plain<double>;
-  return element_size(type) == sizeof(uint32_t) ? &multiply_plain<uint32_t> : &multiply_plain<uint64_t>;
+void multiply_others(const Matrices& m, const Threads& threads) {
+  const auto matrix = [](const Tensor& tensor, int64_t offset) {
+    return tensor.strided({tensor.dim(-2), tensor.dim(-1)}, {tensor.stride(-2), tensor.stride(-1)}, offset);
+  };
+  multiply_generic(matrix(m.a, m.a_offset), matrix(m.b, m.b_offset), matrix(m.c, m.c_offset), threads);
 }
 
 Tensor leading_axes(const Tensor& tensor) {
@@ -139,7 +75,7 @@ Tensor leading_axes(const Tensor& tensor) {
 
 void matmul(const Tensor& a, const Tensor& b, const Tensor& c, const Threads& threads) {
   if (c.size() == 0) return;
-  const auto multiply = routine_for(c.type());
+  const auto multiply = c.type() == ElementType::Float32 ? &multiply_floats : &multiply_others;
   const int64_t area = c.dim(-2) * c.dim(-1);
   const int64_t count = c.size() / area;
   if (count == 1) return multiply({a, b, c, 0, 0, 0}, threads);

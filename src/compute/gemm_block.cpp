@@ -9,6 +9,7 @@
 
 #include "compute/gemm_tile-inl.h"
 #include "compute/gemm_widen-inl.h"
+#include "compute/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -62,7 +63,7 @@ HWY_INLINE void fetch_rows(const float* row, int64_t row_stride) {
   }
 }
 
-template <class T, int Rows, int PanelCount>
+template <class T, int Rows, int PanelCount, int Vectors = PanelCount * kPanelVectors>
 HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t panel) {
   const int64_t first = panel * kPanelColumns;
   const int64_t a_row_stride = block.a_row_stride;
@@ -76,7 +77,7 @@ HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t 
   if (strip.addend != nullptr) fetch_rows<Rows, PanelCount>(strip.addend + first, block.addend_row_stride);
   if (block.bias != nullptr) fetch_rows<1, PanelCount>(block.bias + first, 0);
 
-  Tile<Rows, PanelCount * kPanelVectors> tile;
+  Tile<Rows, Vectors> tile;
   if (block.accumulates) {
     tile.load(strip.c + first, block.c_row_stride);
   } else {
@@ -108,12 +109,15 @@ using TileFunction = void (*)(const Block&, const Strip&, int64_t);
 
 /// The panel in which the columns end goes through a buffer.
 void multiply_last_panel(TileFunction multiply, const Block& block, const Strip& strip, int64_t rows) {
+  const hn::ScalableTag<float> d;
   const int64_t panel = block.columns / kPanelColumns;
   const int64_t first = panel * kPanelColumns;
-  const int64_t columns = block.columns - first;
-  float sums[kTileRows][kPanelColumns] = {};
+  HWY_ALIGN float sums[kTileRows][kPanelColumns];
   for (int64_t row = 0; block.accumulates && row < rows; ++row) {
-    std::copy_n(strip.c + row * block.c_row_stride + first, columns, sums[row]);
+    for (int64_t i = 0; i < kPanelColumns; i += kTileLanes) {
+      const int64_t count = std::clamp<int64_t>(block.columns - first - i, 0, kTileLanes);
+      Store(load_first(d, strip.c + row * block.c_row_stride + first + i, count), d, &sums[row][i]);
+    }
   }
   Block buffered = block;
   buffered.b.data += panel * block.b.panel_stride;
@@ -121,12 +125,14 @@ void multiply_last_panel(TileFunction multiply, const Block& block, const Strip&
   buffered.bias = nullptr;
   multiply(buffered, {strip.a, sums[0], nullptr, strip.ahead + panel * block.lookahead.panel_stride, strip.ahead_step},
            0);
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = first; column < block.columns; ++column) {
-      float sum = sums[row][column - first];
-      if (block.bias != nullptr) sum += block.bias[column];
-      if (strip.addend != nullptr) sum += strip.addend[row * block.addend_row_stride + column];
-      strip.c[row * block.c_row_stride + column] = sum;
+  for (int64_t column = first; column < block.columns; column += kTileLanes) {
+    const int64_t count = std::min<int64_t>(block.columns - column, kTileLanes);
+    for (int64_t row = 0; row < rows; ++row) {
+      auto sum = Load(d, &sums[row][column - first]);
+      if (block.bias != nullptr) sum = Add(sum, load_first(d, block.bias + column, count));
+      if (strip.addend != nullptr)
+        sum = Add(sum, load_first(d, strip.addend + row * block.addend_row_stride + column, count));
+      store_first(sum, d, strip.c + row * block.c_row_stride + column, count);
     }
   }
 }
@@ -139,7 +145,10 @@ HWY_INLINE void multiply_strip(const Block& block, const Strip& strip, int64_t p
   if constexpr (PanelCount > 1) {
     multiply_strip<T, Rows, PanelCount / 2>(block, strip, panel);
   } else if (panel * kPanelColumns < block.columns) {
-    multiply_last_panel(&multiply_tile<T, Rows, 1>, block, strip, Rows);
+    // A tile of one vector is worth its code for float32 alone.
+    constexpr int kThin = std::is_same_v<T, float> ? 1 : kPanelVectors;
+    const bool is_thin = block.columns % kPanelColumns <= kTileLanes;
+    multiply_last_panel(is_thin ? &multiply_tile<T, Rows, 1, kThin> : &multiply_tile<T, Rows, 1>, block, strip, Rows);
   }
 }
 
@@ -163,7 +172,7 @@ void multiply_strips(const Block& block) {
 
 template <int Rows>
 void multiply_few_rows(int64_t depth, MatrixView a, MatrixView b, float* c, int64_t c_stride) {
-  const hwy::HWY_NAMESPACE::CappedTag<float, 1> one;
+  const hn::CappedTag<float, 1> one;
   decltype(Zero(one)) sums[Rows];
   ORTOLAN_UNROLL
   for (int64_t row = 0; row < Rows; ++row) sums[row] = Zero(one);

@@ -2,7 +2,7 @@
 
 #include "compute/gemm.h"
 
-// The vector routines that gemm.cpp schedules.
+// The vector routines behind gemm.h.
 namespace ortolan::impl::compute {
 
 /// Some rows of some panels. A row-major matrix fits too, with its panels side by side.
@@ -52,6 +52,9 @@ void multiply_block(const Block& block);
 
 /// Sets `c[i * c_stride]` to the product of row i of `a` and row i of `b`, with the bits that a tile would give.
 void multiply_rows(int64_t rows, int64_t depth, const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride);
+
+/// `matmul` for a single pair of float64 or integer matrices.
+void multiply_generic(const Tensor& a, const Tensor& b, const Tensor& c, const Threads& threads);
 
 /// Packs a [depth, columns] matrix, which may be unaligned, as float32 panels that are `panel_stride` floats apart.
 void pack_panels(const MatrixView& from, int64_t depth, int64_t columns, float* to, int64_t panel_stride);

@@ -12,12 +12,11 @@
 #include <hwy/highway.h>
 
 #include "compute/gemm_widen-inl.h"
+#include "compute/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 using FloatTag = hn::ScalableTag<float>;
 using WordTag = hn::ScalableTag<uint32_t>;
@@ -40,32 +39,61 @@ void gather_panel(const T* from, int64_t row_stride, int64_t column_stride, int6
   }
 }
 
-void copy_panel(const float* from, int64_t row_stride, int64_t depth, float* to) {
-  for (int64_t k = 0; k < depth; ++k, from += row_stride, to += kPanelColumns) {
+/// A few rows at a time cross all panels, so that the source is read as a few streams.
+void copy_panels(const MatrixView& from, int64_t depth, int64_t columns, float* to, int64_t panel_stride) {
+  constexpr int64_t kRows = 8;
+  const FloatTag d;
+  for (int64_t top = 0; top < depth; top += kRows) {
+    const int64_t rows = std::min(kRows, depth - top);
+    for (int64_t first = 0; first < columns; first += kPanelColumns) {
+      const float* source = from.data + top * from.row_stride + first;
+      float* target = to + first / kPanelColumns * panel_stride + top * kPanelColumns;
+      const int64_t rest = columns - first;
+      for (int64_t k = 0; k < rows; ++k, source += from.row_stride, target += kPanelColumns) {
+        // The hardware does not follow strides of a page or so.
+        __builtin_prefetch(source + 2 * kRows * from.row_stride, 0, 2);
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < kPanelColumns; i += kStep) StoreU(LoadU(FloatTag(), from + i), FloatTag(), to + i);
+        for (int64_t i = 0; i < kPanelColumns; i += kStep) {
+          StoreU(rest >= kPanelColumns ? LoadU(d, source + i)
+                                       : load_first(d, source + i, std::clamp<int64_t>(rest - i, 0, kStep)),
+                 d, target + i);
+        }
+      }
+    }
   }
 }
 
-/// `depth` is a multiple of 4.
+/// Four floats from each of every fourth column, side by side.
+template <class D>
+HWY_INLINE hn::Vec<D> load_fours(D d, const float* from, int64_t column_stride) {
+  if constexpr (kLanesOf<D> == 4) {
+    return LoadU(d, from);
+  } else {
+    const hn::Half<D> half;
+    return Combine(d, load_fours(half, from + kLanesOf<D> / 2 * column_stride, column_stride),
+                   load_fours(half, from, column_stride));
+  }
+}
+
+/// Transposes 4 x 4 squares, one in each 128 bits of a vector. `depth` is a multiple of 4.
 void transpose_panel(const float* from, int64_t column_stride, int64_t depth, float* to) {
-  const hn::Full128<float> four;
-  for (int64_t column = 0; column < kPanelColumns; column += 4) {
+  const FloatTag d;
+  for (int64_t column = 0; column < kPanelColumns; column += kStep) {
     const float* source = from + column * column_stride;
     for (int64_t k = 0; k < depth; k += 4) {
-      const auto c0 = LoadU(four, source + k);
-      const auto c1 = LoadU(four, source + k + column_stride);
-      const auto c2 = LoadU(four, source + k + 2 * column_stride);
-      const auto c3 = LoadU(four, source + k + 3 * column_stride);
-      const auto even_low = InterleaveLower(four, c0, c2);
-      const auto odd_low = InterleaveLower(four, c1, c3);
-      const auto even_high = InterleaveUpper(four, c0, c2);
-      const auto odd_high = InterleaveUpper(four, c1, c3);
+      const auto c0 = load_fours(d, source + k, column_stride);
+      const auto c1 = load_fours(d, source + k + column_stride, column_stride);
+      const auto c2 = load_fours(d, source + k + 2 * column_stride, column_stride);
+      const auto c3 = load_fours(d, source + k + 3 * column_stride, column_stride);
+      const auto even_low = InterleaveLower(d, c0, c2);
+      const auto odd_low = InterleaveLower(d, c1, c3);
+      const auto even_high = InterleaveUpper(d, c0, c2);
+      const auto odd_high = InterleaveUpper(d, c1, c3);
       float* target = to + k * kPanelColumns + column;
-      StoreU(InterleaveLower(four, even_low, odd_low), four, target);
-      StoreU(InterleaveUpper(four, even_low, odd_low), four, target + kPanelColumns);
-      StoreU(InterleaveLower(four, even_high, odd_high), four, target + 2 * kPanelColumns);
-      StoreU(InterleaveUpper(four, even_high, odd_high), four, target + 3 * kPanelColumns);
+      StoreU(InterleaveLower(d, even_low, odd_low), d, target);
+      StoreU(InterleaveUpper(d, even_low, odd_low), d, target + kPanelColumns);
+      StoreU(InterleaveLower(d, even_high, odd_high), d, target + 2 * kPanelColumns);
+      StoreU(InterleaveUpper(d, even_high, odd_high), d, target + 3 * kPanelColumns);
     }
   }
 }
@@ -98,17 +126,12 @@ bool narrow(const float* from, int64_t count, ElementType type, uint16_t* to) {
 }
 
 void pack_panels(const MatrixView& from, int64_t depth, int64_t columns, float* to, int64_t panel_stride) {
+  if (from.column_stride == 1) return copy_panels(from, depth, columns, to, panel_stride);
   for (int64_t first = 0; first < columns; first += kPanelColumns, to += panel_stride) {
     const float* source = from.data + first * from.column_stride;
     const int64_t width = std::min(kPanelColumns, columns - first);
-    int64_t done = 0;
-    if (width == kPanelColumns && from.column_stride == 1) {
-      done = depth;
-      copy_panel(source, from.row_stride, done, to);
-    } else if (width == kPanelColumns && from.row_stride == 1) {
-      done = depth - depth % 4;
-      transpose_panel(source, from.column_stride, done, to);
-    }
+    const int64_t done = width == kPanelColumns && from.row_stride == 1 ? depth - depth % 4 : 0;
+    if (done > 0) transpose_panel(source, from.column_stride, done, to);
     gather_panel(source, from.row_stride, from.column_stride, done, depth, width, to);
   }
 }

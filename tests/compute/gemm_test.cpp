@@ -121,6 +121,30 @@ TEST(Gemm, BatchesGiveTheSameBits) {
   });
 }
 
+template <class T>
+void check_generic(int64_t rows, int64_t depth, int64_t columns) {
+  const Guarded<T> a(rows * depth, 1, -99, 99);
+  const Guarded<T> b(depth * columns, 2, -99, 99);
+  const Guarded<T> c(rows * columns);
+  matmul(Tensor(kElementType<T>, {rows, depth}, a.data()), Tensor(kElementType<T>, {depth, columns}, b.data()),
+         Tensor(kElementType<T>, {rows, columns}, c.data()), PoolThreads(2));
+  for (int64_t i = 0; i < rows * columns; ++i) {
+    T sum = 0;
+    for (int64_t k = 0; k < depth; ++k) sum += a[i / columns * depth + k] * b[k * columns + i % columns];
+    ASSERT_EQ(c[i], sum) << i;
+  }
+}
+
+TEST(Gemm, OtherTypesSumInOrder) {
+  for_each_target([] {
+    for (const auto [rows, depth, columns] : {Size{1, 130, 261}, Size{131, 3, 37}, Size{5, 259, 9}, Size{2, 0, 3}}) {
+      check_generic<double>(rows, depth, columns);
+      check_generic<int32_t>(rows, depth, columns);
+      check_generic<int64_t>(rows, depth, columns);
+    }
+  });
+}
+
 void expect_round_trip(const StoredMatrix& matrix, std::span<const std::byte> bytes) {
   // The stored bytes need not be aligned.
   const Guarded<std::byte> stored(std::ssize(bytes) + 1);
