@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/convert_number.h"
 #include "compute/simd.h"
 #define HWY_TARGET_INCLUDE "compute/convert_vector.cpp"
 #include <hwy/foreach_target.h>
@@ -115,6 +116,19 @@ void convert_plainly(const From* __restrict from, To* __restrict to, int64_t cou
 void bools_to_floats(const uint8_t* from, float* to, int64_t count) { map<from_bool>(from, to, count); }
 void floats_to_bytes(const float* from, uint8_t* to, int64_t count) { map<truncate_to_byte>(from, to, count); }
 
+void floats_to_int64s(const float* from, int64_t* to, int64_t count) {
+  int64_t i = 0;
+  // Few targets convert to 64 bits in vectors, but nearly all numbers fit 32.
+  for (; i + kLanes <= count; i += kLanes) {
+    const Floats numbers = hn::LoadU(kFloat, from + i);
+    if (!hn::AllTrue(kFloat, hn::Abs(numbers) < hn::Set(kFloat, 0x1p31F))) break;
+    int32_t narrow[kLanes];
+    hn::StoreU(hn::ConvertTo(kWide, numbers), kWide, narrow);
+    std::copy_n(narrow, kLanes, to + i);
+  }
+  for (; i < count; ++i) to[i] = convert_number<int64_t>(from[i]);
+}
+
 constexpr int pair_of(ElementType from, ElementType to) {
   return static_cast<int>(from) * kElementTypeCount + static_cast<int>(to);
 }
@@ -146,6 +160,7 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
     case pair_of(Float32, Float16): return run(narrow_to_float16);
     case pair_of(Float32, BFloat16): return run(narrow_to_bfloat16);
     case pair_of(Float32, UInt8): return run(floats_to_bytes);
+    case pair_of(Float32, Int64): return run(floats_to_int64s);
     case pair_of(Float32, Bool): return run(convert_plainly<float, bool>);
     case pair_of(Int64, Int32): return run(convert_plainly<int64_t, int32_t>);
     case pair_of(Int32, Int64): return run(convert_plainly<int32_t, int64_t>);

@@ -11,6 +11,13 @@ namespace {
 
 int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
+/// Room to spare costs no memory until it is touched, and serves the slightly longer inputs that tend to follow.
+size_t with_room_to_grow(size_t bytes) {
+  constexpr size_t kMostRoom = size_t{16} << 20;
+  check_allocation(bytes);
+  return bytes + std::min(bytes / 4, kMostRoom);
+}
+
 /// Lists the shapes of `values`, and adds their size to `bytes`.
 template <class Values>
 std::string describe(const Values& values, int64_t& bytes) {
@@ -34,8 +41,6 @@ Frame::Frame(const Plan& plan, const Threads& threads, int depth)
     for (const Slot slot : step.outputs) {
       wiring.outputs.push_back(slot.kind == Slot::Kind::Absent ? nullptr : &registers_[slot.index]);
     }
-    if (std::ranges::count(step.placements, Placement::kFresh, &Placement::buffer) > 0)
-      wiring.fresh_memory.resize(step.outputs.size());
     wiring.bodies.resize(step.bodies.size());
   }
 }
@@ -120,7 +125,7 @@ Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
   if (placement.buffer == Placement::kFresh) {
     if (const Tensor* destination = usable_destination(placement, type, shape))
       return {type, shape, destination->data()};
-    return wiring_[step_].fresh_memory[output].allocate(type, shape);
+    return Tensor::allocate(type, shape);
   }
   Memory& memory = memory_[placement.buffer];
   const auto bytes = static_cast<size_t>(checked_multiply(element_count(shape), element_size(type)));
@@ -166,8 +171,7 @@ void Frame::trim() {
   for (Memory& memory : memory_) {
     if (memory.buffer.size() > 3 * std::exchange(memory.largest_request, 0) + kNotWorthIt) memory.buffer = Buffer();
   }
-  for (Wiring& wiring : wiring_) {
-    for (OutputMemory& memory : wiring.fresh_memory) memory.trim();
+  for (const Wiring& wiring : wiring_) {
     for (const auto& body : wiring.bodies) {
       if (body) body->trim();
     }

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "runtime/output_memory.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"
 
@@ -46,7 +45,6 @@ class Frame final : private Host {
   struct Wiring {
     std::vector<const Value*> inputs;
     std::vector<Value*> outputs;
-    std::vector<OutputMemory> fresh_memory;
     std::vector<std::unique_ptr<Frame>> bodies;
   };
 

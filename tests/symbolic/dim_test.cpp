@@ -27,7 +27,7 @@ TEST_F(DimTest, SpellingsOfOneSizeAreEqual) {
 }
 
 TEST_F(DimTest, WhatIsNotKnownIsNeitherEqualNorDifferent) {
-  for (const Dim other : {past, Dim(0), Dim::unknown(), floor_div(seq, 2) * 2}) {
+  for (const Dim other : {past, Dim(), Dim::unknown(), floor_div(seq, 2) * 2}) {
     EXPECT_FALSE(known_equal(seq, other) || known_different(seq, other)) << to_string(other);
   }
   EXPECT_FALSE(known_equal(Dim::unknown(), Dim::unknown()));

@@ -1,5 +1,7 @@
 // A spelled-out normalisation is recognised in three steps: its core, then its scale, then its bias.
 
+#include <algorithm>
+
 #include "passes/pattern.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -76,6 +78,13 @@ bool absorb_parameter(Patch& patch, ir::Node& node) {
   return patch.replace(patch.add(old.op, inputs));
 }
 
+bool is_read_before(const ir::Node& producer, const ir::Node& limit) {
+  for (const ir::Node* node = producer.next(); node != &limit; node = node->next()) {
+    if (std::ranges::count(producer.output()->users(), node) > 0) return true;
+  }
+  return false;
+}
+
 bool fuse_residual_norm(Patch& patch, ir::Node& node) {
   ir::Node* add = node.op.domain == kOnnxDomain ? made_by(node.input(0), "Add") : nullptr;
   if (add == nullptr || !only_first_output_is_used(node) || !is_float32(node.output()) || !is_float32(add->output()))
@@ -94,7 +103,7 @@ bool fuse_residual_norm(Patch& patch, ir::Node& node) {
       {add->input(0), add->input(1), node.input(1), node.input(2)}, keeps_sum ? 2 : 1);
   if (keeps_sum) {
     patch.replace(add->output(), merged.output(1));
-    patch.needs_sorting();
+    if (is_read_before(*add, node)) patch.needs_sorting();
   }
   return patch.replace(merged.output());
 }
