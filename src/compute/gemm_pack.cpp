@@ -98,12 +98,14 @@ void transpose_panel(const float* from, int64_t column_stride, int64_t depth, fl
   }
 }
 
-HWY_INLINE auto narrowed(hn::Vec<FloatTag> x, hwy::float16_t /*type*/) {
-  return BitCast(HalfWordTag(), DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x));
-}
-
 HWY_INLINE auto narrowed(hn::Vec<FloatTag> x, hwy::bfloat16_t /*type*/) {
   return DemoteTo(HalfWordTag(), BitCast(hn::ScalableTag<int32_t>(), hn::ShiftRight<16>(BitCast(WordTag(), x))));
+}
+
+HWY_INLINE auto narrowed(hn::Vec<FloatTag> x, hwy::float16_t /*type*/) {
+  const auto bits = BitCast(HalfWordTag(), DemoteTo(hn::Rebind<hwy::float16_t, FloatTag>(), x));
+  // Without F16C, Highway drops the sign of a zero.
+  return Or(bits, And(narrowed(x, hwy::bfloat16_t()), Set(HalfWordTag(), 0x8000)));
 }
 
 template <class T>
