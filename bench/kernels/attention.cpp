@@ -52,6 +52,7 @@ void on_one_and_two_threads(benchmark::internal::Benchmark* run) {
 
 BENCHMARK_CAPTURE(attention, speech_1500, {1, 6, 6, 1500, 1500, 64})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, text_128, {1, 12, 12, 128, 128, 64})->Apply(on_one_and_two_threads);
+BENCHMARK_CAPTURE(attention, text_512, {1, 16, 16, 512, 512, 64})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, image_197, {1, 12, 12, 197, 197, 64})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, small_heads_12, {1, 12, 12, 12, 12, 32})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, small_heads_8x128, {8, 12, 12, 128, 128, 32})->Apply(on_one_and_two_threads);

@@ -40,25 +40,29 @@ HWY_INLINE void cap_scores(float* scores, int64_t count, float softcap) {
                   [=](auto at) HWY_ATTR { at.store(hn::Mul(cap, tanh(hn::Mul(at.load(scores), inverse))), scores); });
 }
 
-/// The sum of `count` rows that lie `stride` apart, each times its weight.
-inline void weigh_rows(const float* weights, const float* rows, int64_t count, int64_t stride, int64_t columns,
-                       float* sums) {
+/// `Sums` sums of `count` rows that lie `stride` apart, each row times its weight.
+template <int Sums = 1>
+HWY_NOINLINE void weigh_rows(const float* weights, const float* rows, int64_t count, int64_t stride, int64_t columns,
+                             float* sums, int64_t weights_stride = 0, int64_t sums_stride = 0) {
   int64_t column = 0;
   const auto sweep = [&]<int Vectors>() HWY_ATTR {
     for (; column + (Vectors * kLanes) <= columns; column += Vectors * kLanes) {
-      Tile<1, Vectors> tile;
+      Tile<Sums, Vectors> tile;
       tile.clear();
-      tile.accumulate(weights, 0, 1, rows + column, stride, count);
-      tile.store(sums + column, 0);
+      tile.accumulate(weights, weights_stride, 1, rows + column, stride, count);
+      tile.store(sums + column, sums_stride);
     }
   };
-  sweep.template operator()<8>();
+  if constexpr (Sums == 1) sweep.template operator()<8>();
   sweep.template operator()<4>();
-  sweep.template operator()<2>();
   for_each_vector(kTag, column, columns, [=](auto at) HWY_ATTR {
-    Floats sum = hn::Zero(kTag);
-    for (int64_t i = 0; i < count; ++i) sum = hn::MulAdd(hn::Set(kTag, weights[i]), at.load(rows + (i * stride)), sum);
-    at.store(sum, sums);
+    Tile<Sums, 1> tile;
+    tile.clear();
+    for (int64_t i = 0; i < count; ++i) {
+      tile.multiply_add([=](int64_t sum) HWY_ATTR { return weights[(sum * weights_stride) + i]; },
+                        [=](int64_t) HWY_ATTR { return at.load(rows + (i * stride)); });
+    }
+    tile.for_each([=](Floats& total, int64_t sum, int64_t) HWY_ATTR { at.store(total, sums + (sum * sums_stride)); });
   });
 }
 

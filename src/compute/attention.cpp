@@ -13,9 +13,10 @@ namespace {
 constexpr int64_t kMostBlocks = 16;
 constexpr int64_t kAmortisingBlocks = 4;
 
-/// The cost, as `parallel_for` counts it, of some rows against some keys.
+/// The cost, as `parallel_for` counts it, of some rows against some keys. Reading the keys costs about as much as four
+/// more rows, and moving the rows in and out as sixteen more keys.
 int64_t cost_of(const AttentionLayout& layout, int64_t rows, int64_t keys) {
-  return rows * (keys + 8) * (layout.depth() + layout.value_depth() + 16) / 4;
+  return (rows + 4) * (keys + 16) * (layout.depth() + layout.value_depth() + 16) / 4;
 }
 
 /// Tasks differ in size where sequences are ragged or causal, so a large one is a chunk by itself.
@@ -43,14 +44,17 @@ void attend_many(const AttentionLayout& layout, const Threads& threads) {
   const int64_t most_rows = layout.queries().longest() * layout.group();
   const int64_t parts = parts_for(ceil_div(most_rows, block_rows), layout.key_head_count(), threads.width());
   const int64_t cost = cost_of(layout, most_rows / parts, layout.keys().longest());
-  run_tasks(threads, layout.key_head_count() * parts, cost, [&](int64_t task) {
-    const KeyHead head = layout.key_head(task / parts);
+  const int64_t count = layout.key_head_count() * parts;
+  const auto task = [&](int64_t index) -> TileTask {
+    if (index == count) return {};
+    const KeyHead head = layout.key_head(index / parts);
     const int64_t rows = layout.row_count(head);
-    const auto start = [&](int64_t part) { return ceil_div(rows, block_rows) * part / parts * block_rows; };
-    const int64_t first = start(task % parts);
-    const int64_t end = std::min(rows, start((task % parts) + 1));
-    if (first < end) attend_in_tiles(layout, head, first, end);
-  });
+    const auto start = [&](int64_t part) {
+      return std::min(rows, ceil_div(rows, block_rows) * part / parts * block_rows);
+    };
+    return {head, start(index % parts), start((index % parts) + 1)};
+  };
+  run_tasks(threads, count, cost, [&](int64_t index) { attend_in_tiles(layout, task(index), task(index + 1)); });
 }
 
 void attend_few(const AttentionLayout& layout, const Threads& threads) {
@@ -58,8 +62,7 @@ void attend_few(const AttentionLayout& layout, const Threads& threads) {
   const int64_t segments = ceil_div(layout.keys().longest(), kSegmentKeys);
   const int64_t stride = most_rows * share_size(layout);
   const Scratch<float> shares(element_count({layout.key_head_count(), segments, stride}));
-  // Reading the keys and values from memory costs about as much as three rows.
-  const int64_t cost = cost_of(layout, most_rows + 3, std::min(kSegmentKeys, layout.keys().longest()));
+  const int64_t cost = cost_of(layout, most_rows, std::min(kSegmentKeys, layout.keys().longest()));
   run_tasks(threads, layout.key_head_count() * segments, cost, [&](int64_t task) {
     attend_to_segment(layout, layout.key_head(task / segments), task % segments, &shares[task * stride]);
   });

@@ -18,8 +18,15 @@ KeyRange unmasked_range(const float* bias, int64_t first, int64_t count);
 /// The rows in a block: three vectors.
 int64_t attention_block_rows();
 
-/// Fills the output for some rows. `first_row` is the first of a block.
-void attend_in_tiles(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t end_row);
+/// Some rows of one head of keys, perhaps none. The first is the first of a block.
+struct TileTask {
+  KeyHead head;
+  int64_t first_row;
+  int64_t end_row;
+};
+
+/// Fills the output for `task`, and meanwhile fetches the inputs of the one that this thread is likely to run next.
+void attend_in_tiles(const AttentionLayout& layout, const TileTask& task, const TileTask& next);
 
 // Few queries, as in decoding: keys and values are read in place, and threads divide them by segments.
 

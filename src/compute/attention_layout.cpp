@@ -66,18 +66,19 @@ AttentionLayout::AttentionLayout(const Attention& attention, const Threads& thre
       mask_strides_(broadcast_strides(attention.mask)),
       range_heads_(mask_strides_[1] != 0 ? attention.q.dim(1) : 1),
       range_slots_(mask_strides_[2] != 0 || varies_by_query(attention.window) ? queries_.longest() : 1),
-      ranges_(attention.mask != nullptr ? element_count({queries_.batch(), range_heads_, range_slots_}) : 0) {
-  scan_mask(threads);
+      ranges_(element_count({queries_.batch(), range_heads_, range_slots_})) {
+  find_ranges(threads);
 }
 
-void AttentionLayout::scan_mask(const Threads& threads) {
-  parallel_for(threads, ranges_.size(), keys_.longest() + 64, [&](int64_t begin, int64_t end) {
-    const Scratch<float> staging(keys_.longest());
+void AttentionLayout::find_ranges(const Threads& threads) {
+  const int64_t scanned = attention_->mask != nullptr ? keys_.longest() : 0;
+  parallel_for(threads, ranges_.size(), scanned + 32, [&](int64_t begin, int64_t end) {
+    const Scratch<float> staging(scanned);
     for (int64_t i = begin; i < end; ++i) {
       const Query at{i / range_slots_ / range_heads_, i / range_slots_ % range_heads_, i % range_slots_};
       if (at.slot >= queries_.count(at.batch)) continue;
       const KeyRange seen = visible(at);
-      const int64_t count = seen.end - seen.first;
+      const int64_t count = std::min(scanned, seen.end - seen.first);
       ranges_[i] = count > 0 ? unmasked_range(bias(at, seen.first, count, staging.data()), seen.first, count) : seen;
     }
   });
@@ -88,10 +89,14 @@ KeyRange AttentionLayout::visible(const Query& at) const {
   return {keys_.slots_before(at.batch, first), keys_.slots_before(at.batch, end)};
 }
 
-KeyRange AttentionLayout::range(const Query& at) const {
-  if (attention_->mask == nullptr) return visible(at);
-  const int64_t head = range_heads_ > 1 ? at.head : 0;
-  return ranges_[(((at.batch * range_heads_) + head) * range_slots_) + (range_slots_ > 1 ? at.slot : 0)];
+void AttentionLayout::list_rows(const Tensor& rows, KeyHead of, int64_t first_row, int64_t count, float** list) const {
+  const int64_t group = group_;
+  const int64_t step = rows.stride(2);
+  for (int64_t i = 0; i < std::min(group, count); ++i) {
+    const Query at = query(of, first_row + i);
+    float* row = queries_.row(rows, at.batch, at.head, at.slot);
+    for (int64_t j = i; j < count; j += group, row += step) list[j] = row;
+  }
 }
 
 const float* AttentionLayout::bias(const Query& at, int64_t first, int64_t count, float* staging) const {

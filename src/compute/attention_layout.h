@@ -86,7 +86,15 @@ class AttentionLayout {
   const float* k(KeyHead of, int64_t slot) const { return keys_.row(attention_->k, of.batch, of.head, slot); }
   const float* v(KeyHead of, int64_t slot) const { return keys_.row(attention_->v, of.batch, of.head, slot); }
 
-  KeyRange range(const Query& at) const;
+  /// Lists where `count` rows of `q` or of `output` lie, from `first_row` on.
+  void list_rows(const Tensor& rows, KeyHead of, int64_t first_row, int64_t count, float** list) const;
+
+  /// Whether all the queries of a sequence see the same keys.
+  bool has_one_range() const { return range_heads_ == 1 && range_slots_ == 1; }
+  const KeyRange& range(const Query& at) const {
+    const int64_t head = range_heads_ > 1 ? at.head : 0;
+    return ranges_[(((at.batch * range_heads_) + head) * range_slots_) + (range_slots_ > 1 ? at.slot : 0)];
+  }
   /// The mask for `count` slots from `first`, at least one: in place, or else in `staging`.
   const float* bias(const Query& at, int64_t first, int64_t count, float* staging) const;
   /// The output of a query that gives weight to no key.
@@ -94,7 +102,7 @@ class AttentionLayout {
 
  private:
   KeyRange visible(const Query& at) const;
-  void scan_mask(const Threads& threads);
+  void find_ranges(const Threads& threads);
 
   const Attention* attention_;
   int64_t group_;

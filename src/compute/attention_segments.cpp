@@ -1,5 +1,5 @@
 // Attention for too few queries to fill the lanes. The lanes run along a head instead, and a segment of keys and values
-// comes from memory once, for the first row, and from the L1 cache for the others.
+// comes from memory once, for the first rows, and from the L1 cache for the others.
 
 #include <algorithm>
 
@@ -22,12 +22,9 @@ constexpr int64_t kPeak = 0;
 constexpr int64_t kTotal = 1;
 constexpr int64_t kSums = 2;
 
-/// One row's weights for the keys that it sees in a segment.
-struct Weights {
-  HWY_ALIGN float of_key[kSegmentKeys + kLanes];
-  int64_t first;
-  int64_t count;
-};
+/// The rows that go through a segment together. Against four keys, or four vectors of a value, they fill the registers.
+constexpr int kMostRows = 3;
+constexpr int64_t kKeysAhead = 16;
 
 template <class D>
 HWY_INLINE hn::Vec<hn::Full128<float>> add_blocks(D /*d*/, hn::Vec<D> v) {
@@ -43,31 +40,45 @@ HWY_INLINE Floats add_interleaved(Floats a, Floats b) {
   return hn::Add(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
 }
 
-/// Four keys at a time, so it writes up to three scores more than `count`. Meanwhile it asks for the values, if given.
-void score(const AttentionLayout& layout, const float* q, const float* k, const float* v, int64_t count,
-           float* scores) {
+/// Four keys at a time, so it writes up to three scores more than `count`. Given the values, it fetches them and
+/// the keys ahead of their use.
+template <int Rows>
+HWY_NOINLINE void score(const AttentionLayout& layout, const float* const* q, const float* k, const float* v,
+                        int64_t count, float* scores) {
   const int64_t depth = layout.depth();
   const int64_t value_depth = layout.value_depth();
   const int64_t k_stride = layout.attention().k.stride(2);
   const int64_t v_stride = layout.attention().v.stride(2);
   const hn::Full128<float> four;
-  const auto scale = hn::Set(four, layout.attention().scale);
   for (int64_t key = 0; key < count; key += 4) {
-    const float* rows[4];
+    const float* keys[4];
     ORTOLAN_UNROLL
     for (int64_t i = 0; i < 4; ++i) {
-      rows[i] = k + (std::min(key + i, count - 1) * k_stride);
-      if (v != nullptr) prefetch_floats(v + (std::min(key + i, count - 1) * v_stride), value_depth);
+      keys[i] = k + (std::min(key + i, count - 1) * k_stride);
+      if (v == nullptr) continue;
+      prefetch_floats(k + ((key + i + kKeysAhead) * k_stride), depth);
+      prefetch_floats(v + ((key + i) * v_stride), value_depth);
     }
-    Tile<4, 1> dots;
+    Tile<Rows, 4> dots;
     dots.clear();
     for_each_vector(kTag, 0, depth, [&](auto at) HWY_ATTR {
-      const Floats query = at.load(q);
-      dots.for_each([&](Floats& dot, int64_t i, int64_t) HWY_ATTR { dot = hn::MulAdd(query, at.load(rows[i]), dot); });
+      Floats queries[Rows];
+      ORTOLAN_UNROLL
+      for (int64_t row = 0; row < Rows; ++row) queries[row] = at.load(q[row]);
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < 4; ++i) {
+        const Floats passing = at.load(keys[i]);
+        ORTOLAN_UNROLL
+        for (int64_t row = 0; row < Rows; ++row) add_product(dots.sums[row][i], queries[row], passing);
+      }
     });
-    const Floats sums = add_interleaved(add_interleaved(dots.sums[0][0], dots.sums[2][0]),
-                                        add_interleaved(dots.sums[1][0], dots.sums[3][0]));
-    hn::Store(hn::Mul(add_blocks(kTag, sums), scale), four, scores + key);
+    ORTOLAN_UNROLL
+    for (int64_t row = 0; row < Rows; ++row) {
+      const Floats sums = add_interleaved(add_interleaved(dots.sums[row][0], dots.sums[row][2]),
+                                          add_interleaved(dots.sums[row][1], dots.sums[row][3]));
+      hn::Store(hn::Mul(add_blocks(kTag, sums), hn::Set(four, layout.attention().scale)), four,
+                scores + (row * kSegmentKeys) + key);
+    }
   }
 }
 
@@ -79,45 +90,64 @@ void add_bias(const float* bias, float mask_peak, int64_t count, float* scores) 
   });
 }
 
-void exponentiate(Weights& weights, float* share) {
-  float* const scores = weights.of_key;
-  hn::StoreU(hn::Set(kTag, kMinusInfinity), kTag, scores + weights.count);
-  const int64_t count = round_up(weights.count, kLanes);
-  const float peak = largest_of(kTag, scores, count, kLowestScore);
+/// Turns a query's scores for `count` slots from `first` into weights, and notes their peak and total in its share.
+void exponentiate(const AttentionLayout& layout, const Query& query, int64_t first, int64_t count, float* scores,
+                  float* share) {
+  const KeyRange& range = layout.range(query);
+  if (layout.attention().softcap != 0) cap_scores(scores, count, layout.attention().softcap);
+  float staging[kSegmentKeys];
+  if (range.biased && count > 0) add_bias(layout.bias(query, first, count, staging), range.mask_peak, count, scores);
+  const int64_t padded = round_up(count, kLanes);
+  std::fill(scores, scores + std::clamp<int64_t>(range.first - first, 0, count), kMinusInfinity);
+  std::fill(scores + std::clamp<int64_t>(range.end - first, 0, count), scores + padded, kMinusInfinity);
+
+  const float peak = largest_of(kTag, scores, padded, kLowestScore);
+  Floats total = hn::Zero(kTag);
+  for (int64_t i = 0; i < padded; i += kLanes) {
+    const Floats weight = exp_nonpositive(hn::Sub(hn::Load(kTag, scores + i), hn::Set(kTag, peak)));
+    hn::Store(weight, kTag, scores + i);
+    total = hn::Add(total, weight);
+  }
   share[kPeak] = peak;
-  share[kTotal] = sum_over(kTag, count, [=](auto at) HWY_ATTR {
-    const Floats weight = exp_nonpositive(hn::Sub(at.load(scores), hn::Set(kTag, peak)));
-    at.store(weight, scores);
-    return weight;
-  });
+  share[kTotal] = sum_of_lanes(total);
+}
+
+template <int Rows>
+void attend_with_rows(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t segment, float* shares) {
+  const float* q[Rows];
+  int64_t first = (segment + 1) * kSegmentKeys;
+  int64_t end = segment * kSegmentKeys;
+  for (int64_t row = 0; row < Rows; ++row) {
+    const Query query = layout.query(head, first_row + row);
+    q[row] = layout.q(query);
+    first = std::min(first, layout.range(query).first);
+    end = std::max(end, layout.range(query).end);
+  }
+  first = std::max(first, segment * kSegmentKeys);
+  const int64_t count = std::max<int64_t>(std::min(end, (segment + 1) * kSegmentKeys) - first, 0);
+  const float* const k = count > 0 ? layout.k(head, first) : nullptr;
+  const float* const v = count > 0 ? layout.v(head, first) : nullptr;
+
+  HWY_ALIGN float scores[Rows * kSegmentKeys];
+  score<Rows>(layout, q, k, first_row == 0 ? v : nullptr, count, scores);
+  for (int64_t row = 0; row < Rows; ++row) {
+    exponentiate(layout, layout.query(head, first_row + row), first, count, scores + (row * kSegmentKeys),
+                 shares + (row * share_size(layout)));
+  }
+  weigh_rows<Rows>(scores, v, count, layout.attention().v.stride(2), layout.value_depth(), shares + kSums, kSegmentKeys,
+                   share_size(layout));
 }
 
 }  // namespace
 
 void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
-  const Attention& attention = layout.attention();
-  const Scratch<Weights> rows(layout.row_count(head));
-  for (int64_t row = 0; row < rows.size(); ++row) {
-    const Query query = layout.query(head, row);
-    const KeyRange range = layout.range(query);
-    const int64_t first = std::max(range.first, segment * kSegmentKeys);
-    const int64_t count = std::max<int64_t>(std::min(range.end, (segment + 1) * kSegmentKeys) - first, 0);
-    float* const scores = rows[row].of_key;
-    rows[row].first = first;
-    rows[row].count = count;
-    if (count > 0) {
-      score(layout, layout.q(query), layout.k(head, first), row == 0 ? layout.v(head, first) : nullptr, count, scores);
-      if (attention.softcap != 0) cap_scores(scores, count, attention.softcap);
-      float staging[kSegmentKeys];
-      if (range.biased) add_bias(layout.bias(query, first, count, staging), range.mask_peak, count, scores);
-    }
-    exponentiate(rows[row], shares + (row * share_size(layout)));
-  }
-  for (int64_t row = 0; row < rows.size(); ++row) {
-    float* const share = shares + (row * share_size(layout));
-    const int64_t count = share[kTotal] == 0 ? 0 : rows[row].count;
-    weigh_rows(rows[row].of_key, layout.v(head, count > 0 ? rows[row].first : 0), count, attention.v.stride(2),
-               layout.value_depth(), share + kSums);
+  const int64_t rows = layout.row_count(head);
+  for (int64_t row = 0; row < rows;) {
+    // Four rows go as two and two.
+    with_constant<kMostRows>(rows - row == 4 ? 2 : rows - row, [&]<int Rows>() HWY_ATTR {
+      attend_with_rows<Rows>(layout, head, row, segment, shares + (row * share_size(layout)));
+      row += Rows;
+    });
   }
 }
 

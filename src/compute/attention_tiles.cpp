@@ -33,9 +33,12 @@ struct Block {
   HWY_ALIGN float peak[kBlockRows];
   HWY_ALIGN float total[kBlockRows];
   HWY_ALIGN float mask_peak[kBlockRows];
-  Query queries[kBlockRows];
+  /// Each query's range of keys, unless all have the same.
   int64_t first[kBlockRows];
   int64_t end[kBlockRows];
+  KeyHead head;
+  int64_t first_row;
+  int64_t last_row;
   /// The lanes in use: whole vectors.
   int64_t width;
   /// [depth, width], scaled.
@@ -43,9 +46,18 @@ struct Block {
   /// [value_depth, width].
   float* sums;
   /// The keys that any of the queries sees, and those that all of them see.
-  int64_t any_first, any_end;
-  int64_t all_first, all_end;
-  bool biased;
+  KeyRange any;
+  KeyRange all;
+
+  Query query(const AttentionLayout& layout, int64_t lane) const {
+    return layout.query(head, std::min(first_row + lane, last_row));
+  }
+
+  void list_rows(const AttentionLayout& layout, const Tensor& rows, float** list) const {
+    const int64_t count = last_row + 1 - first_row;
+    layout.list_rows(rows, head, first_row, count, list);
+    std::fill(list + count, list + width, list[count - 1]);
+  }
 };
 
 /// Neighbouring keys and their values. A value's columns lie in panels.
@@ -58,11 +70,11 @@ struct KeyTile {
   int64_t v_stride;
   int64_t panel_stride;
 
-  KeyTile narrowed(int64_t from, int64_t to) const {
-    const int64_t skipped = std::clamp<int64_t>(from - first, 0, count);
+  KeyTile narrowed(const KeyRange& range) const {
+    const int64_t skipped = std::clamp<int64_t>(range.first - first, 0, count);
     KeyTile part = *this;
     part.first += skipped;
-    part.count = std::min(to, first + count) - part.first;
+    part.count = std::max<int64_t>(std::min(range.end, first + count) - part.first, 0);
     part.k += skipped * k_stride;
     part.v += skipped * v_stride;
     return part;
@@ -70,53 +82,100 @@ struct KeyTile {
   const float* column(int64_t index) const { return v + (index / kPanel * panel_stride) + (index % kPanel); }
 };
 
+/// Rows to bring into the cache, a few at each step of the first product. The rows of one head lie too far apart for
+/// the processor to foresee them, and waiting for them would take a third of the time at small head sizes.
+class Lookahead {
+ public:
+  Lookahead(int64_t capacity, int64_t row_size) : rows_(capacity), row_size_(row_size) {}
+
+  void clear() { next_ = end_ = 0; }
+  void add(const AttentionLayout& layout, const Tensor& rows, const TileTask& task) {
+    layout.list_rows(rows, task.head, task.first_row, task.end_row - task.first_row, const_cast<float**>(&rows_[end_]));
+    end_ += task.end_row - task.first_row;
+  }
+  void add(const KeyTile& tile) {
+    for (int64_t key = 0; key < tile.count; ++key) {
+      rows_[end_++] = tile.k + (key * tile.k_stride);
+      rows_[end_++] = tile.v + (key * tile.v_stride);
+    }
+  }
+  void spread_over(int64_t steps) { rows_per_step_ = ceil_div(end_, std::max<int64_t>(steps, 1)); }
+
+  HWY_INLINE void step() {
+    for (const int64_t stop = std::min(end_, next_ + rows_per_step_); next_ < stop; ++next_)
+      prefetch_floats(rows_[next_], row_size_);
+  }
+
+ private:
+  Scratch<const float*> rows_;
+  int64_t row_size_;
+  int64_t next_ = 0;
+  int64_t end_ = 0;
+  int64_t rows_per_step_ = 0;
+};
+
 void place_block(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t rows, Block& block) {
-  const float* sinks = layout.attention().sinks;
+  block.head = head;
+  block.first_row = first_row;
+  block.last_row = first_row + rows - 1;
   block.width = round_up(rows, kLanes);
-  block.any_first = block.all_end = INT64_MAX;
-  block.any_end = block.all_first = 0;
-  block.biased = false;
+  if (layout.has_one_range()) {
+    block.any = block.all = layout.range(block.query(layout, 0));
+    if (block.any.biased) std::ranges::fill(block.mask_peak, block.any.mask_peak);
+    return;
+  }
+  KeyRange any{.first = INT64_MAX};
+  KeyRange all{.end = INT64_MAX};
   for (int64_t lane = 0; lane < block.width; ++lane) {
-    const Query query = layout.query(head, first_row + std::min(lane, rows - 1));
-    const KeyRange range = layout.range(query);
-    block.queries[lane] = query;
-    block.peak[lane] = sinks != nullptr ? std::max(sinks[query.head], kLowestScore) : kLowestScore;
-    block.total[lane] = sinks != nullptr && sinks[query.head] != kMinusInfinity ? 1 : 0;
+    const KeyRange& range = layout.range(block.query(layout, lane));
     block.mask_peak[lane] = range.mask_peak;
     block.first[lane] = range.first;
     block.end[lane] = range.end;
-    block.biased |= range.biased;
-    block.all_first = std::max(block.all_first, range.first);
-    block.all_end = std::min(block.all_end, range.end);
-    if (range.first == range.end) continue;
-    block.any_first = std::min(block.any_first, range.first);
-    block.any_end = std::max(block.any_end, range.end);
+    all = {std::max(all.first, range.first), std::min(all.end, range.end)};
+    if (range.first < range.end)
+      any = {std::min(any.first, range.first), std::max(any.end, range.end), 0, any.biased || range.biased};
+  }
+  block.any = any;
+  block.all = all;
+}
+
+void start_softmax(const AttentionLayout& layout, Block& block) {
+  for (int64_t lane = 0; lane < kBlockRows; lane += kLanes) {
+    hn::Store(hn::Set(kTag, kLowestScore), kTag, block.peak + lane);
+    hn::Store(hn::Zero(kTag), kTag, block.total + lane);
+  }
+  std::fill_n(block.sums, layout.value_depth() * block.width, 0.0F);
+  const float* sinks = layout.attention().sinks;
+  for (int64_t lane = 0; sinks != nullptr && lane < block.width; ++lane) {
+    const float sink = sinks[block.query(layout, lane).head];
+    if (sink == kMinusInfinity) continue;
+    block.peak[lane] = sink;
+    block.total[lane] = 1;
   }
 }
 
 void load_queries(const AttentionLayout& layout, const Block& block) {
   const Floats scale = hn::Set(kTag, layout.attention().scale);
   const int64_t width = block.width;
+  float* rows[kBlockRows];
+  block.list_rows(layout, layout.attention().q, rows);
   for (int64_t lane = 0; lane < width; lane += kLanes) {
-    const float* rows[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) rows[i] = layout.q(block.queries[lane + i]);
-    read_columns(rows, layout.depth(), [=, to = block.q + lane](int64_t column, Floats v) HWY_ATTR {
+    read_columns(rows + lane, layout.depth(), [=, to = block.q + lane](int64_t column, Floats v) HWY_ATTR {
       hn::Store(hn::Mul(v, scale), kTag, to + (column * width));
     });
   }
-  std::fill_n(block.sums, layout.value_depth() * width, 0.0F);
 }
 
 void store_outputs(const AttentionLayout& layout, const Block& block) {
-  const Floats unattended = hn::Set(kTag, layout.unattended(block.queries[0].batch));
+  const Floats unattended = hn::Set(kTag, layout.unattended(block.head.batch));
   const int64_t width = block.width;
+  float* rows[kBlockRows];
+  block.list_rows(layout, layout.attention().output, rows);
   for (int64_t lane = 0; lane < width; lane += kLanes) {
-    float* rows[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) rows[i] = layout.output(block.queries[lane + i]);
     const Floats total = hn::Load(kTag, block.total + lane);
     const Floats share = hn::Div(hn::Set(kTag, 1), total);
     const auto is_empty = hn::Eq(total, hn::Zero(kTag));
-    write_columns(rows, layout.value_depth(), [=, from = block.sums + lane](int64_t column) HWY_ATTR {
+    write_columns(rows + lane, layout.value_depth(), [=, from = block.sums + lane](int64_t column) HWY_ATTR {
       return hn::IfThenElse(is_empty, unattended, hn::Mul(hn::Load(kTag, from + (column * width)), share));
     });
   }
@@ -130,7 +189,7 @@ bool load_bias(const AttentionLayout& layout, const Block& block, const KeyTile&
   for (int64_t lane = 0; lane < width; lane += kLanes) {
     const float* rows[kLanes];
     for (int64_t i = 0; i < kLanes; ++i)
-      rows[i] = layout.bias(block.queries[lane + i], tile.first, tile.count, staging[i]);
+      rows[i] = layout.bias(block.query(layout, lane + i), tile.first, tile.count, staging[i]);
     const Floats peak = hn::Load(kTag, block.mask_peak + lane);
     read_columns(rows, tile.count, [&](int64_t key, Floats v) HWY_ATTR {
       const auto masked = is_masked(v, peak);
@@ -150,8 +209,8 @@ void add_bias(const float* bias, int64_t count, float* scores) {
 /// Sets to -infinity the scores outside each query's own range.
 void trim_to_ranges(const Block& block, const KeyTile& tile, float* scores) {
   const auto in_tile = [&](int64_t slot) { return std::clamp<int64_t>(slot - tile.first, 0, tile.count); };
-  const int64_t common_first = in_tile(block.all_first);
-  const int64_t common_end = std::max(common_first, in_tile(block.all_end));
+  const int64_t common_first = in_tile(block.all.first);
+  const int64_t common_end = std::max(common_first, in_tile(block.all.end));
   if (common_end - common_first == tile.count) return;
   const hn::RebindToSigned<FloatTag> words;
   const int64_t width = block.width;
@@ -178,9 +237,10 @@ void trim_to_ranges(const Block& block, const KeyTile& tile, float* scores) {
 }
 
 template <int Vectors>
-HWY_NOINLINE void score(const KeyTile& tile, const float* q, int64_t depth, float* scores) {
+HWY_NOINLINE void score(const KeyTile& tile, const float* q, int64_t depth, Lookahead& ahead, float* scores) {
   constexpr int64_t kWidth = Vectors * kLanes;
   const auto rows = [&]<int Rows>(int64_t key) HWY_ATTR {
+    ahead.step();
     Tile<Rows, Vectors> sums;
     sums.clear();
     sums.accumulate(tile.k + (key * tile.k_stride), tile.k_stride, 1, q, kWidth, depth);
@@ -206,10 +266,14 @@ HWY_NOINLINE void exponentiate(Block& block, int64_t keys, float* scores, float*
     peak.for_each([=](Floats& most, int64_t, int64_t lane)
                       HWY_ATTR { most = at_least(most, hn::Load(kTag, row + lane)); });
   }
-  peak.for_each([&](Floats& most, int64_t, int64_t lane) HWY_ATTR {
+  HWY_ALIGN float peaks[kWidth];
+  peak.store(peaks, 0);
+  for (int64_t lane = 0; lane < kWidth; lane += kLanes) {
+    const Floats most = hn::Load(kTag, peaks + lane);
     Floats total = hn::Zero(kTag);
 #pragma GCC unroll 4
-    for (float* at = scores + lane; at < scores + (keys * kWidth); at += kWidth) {
+    for (int64_t key = 0; key < keys; ++key) {
+      float* const at = scores + (key * kWidth) + lane;
       const Floats weight = exp_nonpositive(hn::Sub(hn::Load(kTag, at), most));
       hn::Store(weight, kTag, at);
       total = hn::Add(total, weight);
@@ -218,7 +282,7 @@ HWY_NOINLINE void exponentiate(Block& block, int64_t keys, float* scores, float*
     hn::Store(factor, kTag, rescale + lane);
     hn::Store(most, kTag, block.peak + lane);
     hn::Store(hn::MulAdd(hn::Load(kTag, block.total + lane), factor, total), kTag, block.total + lane);
-  });
+  }
 }
 
 template <int Vectors>
@@ -240,13 +304,14 @@ HWY_NOINLINE void weigh(const KeyTile& tile, const float* weights, const float* 
 }
 
 /// `scores` and `bias` have room for a tile.
-void attend_to_tile(const AttentionLayout& layout, Block& block, const KeyTile& tile, float* scores, float* bias) {
-  if (tile.count <= 0 || (block.biased && !load_bias(layout, block, tile, bias))) return;
+void attend_to_tile(const AttentionLayout& layout, Block& block, const KeyTile& tile, Lookahead& ahead, float* scores,
+                    float* bias) {
+  if (tile.count == 0 || (block.any.biased && !load_bias(layout, block, tile, bias))) return;
   const int64_t vectors = block.width / kLanes;
-  with_constant<kBlockVectors>(vectors,
-                               [&]<int Vectors>() HWY_ATTR { score<Vectors>(tile, block.q, layout.depth(), scores); });
+  with_constant<kBlockVectors>(
+      vectors, [&]<int Vectors>() HWY_ATTR { score<Vectors>(tile, block.q, layout.depth(), ahead, scores); });
   if (layout.attention().softcap != 0) cap_scores(scores, tile.count * block.width, layout.attention().softcap);
-  if (block.biased) add_bias(bias, tile.count * block.width, scores);
+  if (block.any.biased) add_bias(bias, tile.count * block.width, scores);
   trim_to_ranges(block, tile, scores);
   with_constant<kBlockVectors>(vectors, [&]<int Vectors>() HWY_ATTR {
     HWY_ALIGN float rescale[kBlockRows];
@@ -255,11 +320,22 @@ void attend_to_tile(const AttentionLayout& layout, Block& block, const KeyTile& 
   });
 }
 
-KeyTile tile_in_place(const AttentionLayout& layout, KeyHead head, int64_t first, int64_t end) {
+/// Tiles end at fixed slots, so that a query's sums are rescaled at the same keys whichever task it falls in.
+KeyTile tile_in_place(const AttentionLayout& layout, KeyHead head, int64_t first, int64_t end_key) {
+  const int64_t count = std::min(end_key, round_up(first + 1, kTileKeys)) - first;
   const Attention& attention = layout.attention();
-  return {
-      first, end - first, layout.k(head, first), attention.k.stride(2), layout.v(head, first), attention.v.stride(2),
-      kPanel};
+  return {first, count, layout.k(head, first), attention.k.stride(2), layout.v(head, first), attention.v.stride(2),
+          kPanel};
+}
+
+/// What is needed after the last tile of `task`.
+void add_handover(const AttentionLayout& layout, const TileTask& task, const TileTask& next, Lookahead& ahead) {
+  ahead.add(layout, layout.attention().output, task);
+  if (next.first_row == next.end_row) return;
+  ahead.add(layout, layout.attention().q, next);
+  const int64_t first_key = layout.range(layout.query(next.head, next.first_row)).first;
+  const int64_t end_key = layout.range(layout.query(next.head, next.end_row - 1)).end;
+  if (first_key < end_key) ahead.add(tile_in_place(layout, next.head, first_key, end_key));
 }
 
 int64_t copied_size(const AttentionLayout& layout) {
@@ -282,38 +358,56 @@ KeyTile copied(const KeyTile& tile, int64_t depth, int64_t value_depth, float* r
   return {tile.first, tile.count, k, depth, v, kPanel, panel_stride};
 }
 
+void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileTask& next, std::span<Block> blocks) {
+  int64_t key = INT64_MAX;
+  int64_t end_key = 0;
+  for (const Block& block : blocks) {
+    key = std::min(key, block.any.first);
+    end_key = std::max(end_key, block.any.end);
+  }
+  constexpr int64_t kScores = kTileKeys * kBlockRows;
+  const Scratch<float> room((2 * kScores) + copied_size(layout));
+  Lookahead ahead((task.end_row - task.first_row) + (next.end_row - next.first_row) + (2 * kTileKeys),
+                  std::min(layout.depth(), layout.value_depth()));
+  while (key < end_key) {
+    KeyTile tile = tile_in_place(layout, task.head, key, end_key);
+    key += tile.count;
+    if (blocks.size() > 1) {
+      tile = copied(tile, layout.depth(), layout.value_depth(), &room[2 * kScores]);
+      ahead.clear();
+      if (key < end_key) {
+        ahead.add(tile_in_place(layout, task.head, key, end_key));
+      } else {
+        add_handover(layout, task, next, ahead);
+      }
+      int64_t steps = 0;
+      for (const Block& block : blocks)
+        steps += tile.narrowed(block.any).count / (block.width == kLanes ? kRowsBeside<1> : kRowsBeside<kBlockVectors>);
+      ahead.spread_over(steps);
+    }
+    for (Block& block : blocks)
+      attend_to_tile(layout, block, tile.narrowed(block.any), ahead, room.data(), &room[kScores]);
+  }
+}
+
 }  // namespace
 
 int64_t attention_block_rows() { return kBlockRows; }
 
-void attend_in_tiles(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t end_row) {
-  const Scratch<Block> blocks(ceil_div(end_row - first_row, kBlockRows));
+void attend_in_tiles(const AttentionLayout& layout, const TileTask& task, const TileTask& next) {
+  const Scratch<Block> blocks(ceil_div(task.end_row - task.first_row, kBlockRows));
   const int64_t block_size = (layout.depth() + layout.value_depth()) * kBlockRows;
   const Scratch<float> transposed(blocks.size() * block_size);
-  int64_t first_key = INT64_MAX;
-  int64_t end_key = 0;
   for (int64_t i = 0; i < blocks.size(); ++i) {
     Block& block = blocks[i];
-    const int64_t row = first_row + (i * kBlockRows);
-    place_block(layout, head, row, std::min(kBlockRows, end_row - row), block);
+    const int64_t row = task.first_row + (i * kBlockRows);
+    place_block(layout, task.head, row, std::min(kBlockRows, task.end_row - row), block);
     block.q = &transposed[i * block_size];
     block.sums = block.q + (layout.depth() * kBlockRows);
     load_queries(layout, block);
-    first_key = std::min(first_key, block.any_first);
-    end_key = std::max(end_key, block.any_end);
+    start_softmax(layout, block);
   }
-
-  const Scratch<float> scores(kTileKeys * kBlockRows);
-  const Scratch<float> bias(kTileKeys * kBlockRows);
-  const Scratch<float> room(copied_size(layout));
-  // Tiles end at fixed slots, so that a query's sums are rescaled at the same keys whichever task it falls in.
-  for (int64_t key = first_key; key < end_key; key = round_up(key + 1, kTileKeys)) {
-    KeyTile tile = tile_in_place(layout, head, key, std::min(end_key, round_up(key + 1, kTileKeys)));
-    if (blocks.size() > 1) tile = copied(tile, layout.depth(), layout.value_depth(), room.data());
-    for (Block& block : blocks) {
-      attend_to_tile(layout, block, tile.narrowed(block.any_first, block.any_end), scores.data(), bias.data());
-    }
-  }
+  sweep_keys(layout, task, next, blocks.span());
   for (const Block& block : blocks) store_outputs(layout, block);
 }
 
@@ -325,8 +419,8 @@ namespace ortolan::impl::compute {
 
 int64_t attention_block_rows() { return ORTOLAN_SIMD(attention_block_rows)(); }
 
-void attend_in_tiles(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t end_row) {
-  ORTOLAN_SIMD(attend_in_tiles)(layout, head, first_row, end_row);
+void attend_in_tiles(const AttentionLayout& layout, const TileTask& task, const TileTask& next) {
+  ORTOLAN_SIMD(attend_in_tiles)(layout, task, next);
 }
 
 }  // namespace ortolan::impl::compute
