@@ -22,7 +22,8 @@ class Printer {
     for (const ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
       text += indent + describe(*node, memory) + "\n";
       for (const ir::Body& body : node->bodies) {
-        for (size_t i = 0; i < node->captures().size(); ++i) names_[body.graph->captures()[i]] = name_of(node->captures()[i]);
+        for (size_t i = 0; i < node->captures().size(); ++i)
+          names_[body.graph->captures()[i]] = name_of(node->captures()[i]);
         text += format("{}  {}:\n", indent, body.name);
         print(*body.graph, indent + "    ");
       }
@@ -37,6 +38,7 @@ class Printer {
     if (value->constant()->size() > 4 || !(kNumbers | kBool).contains(value->fact.type)) return to_string(value->fact);
     const Tensor& tensor = value->fact.value->tensor();
     std::vector<std::string> numbers;
+    numbers.reserve(tensor.size());
     for (int64_t i = 0; i < tensor.size(); ++i) numbers.push_back(format("{:g}", tensor.number_at(i)));
     return tensor.rank() == 0 ? numbers[0] : "[" + join(numbers) + "]";
   }
@@ -83,7 +85,8 @@ std::string section(const char* title, std::vector<std::string> lines) {
 std::string explain(const ir::Graph& graph, passes::Compilation& compilation) {
   Printer printer(compilation);
   printer.print(graph, "");
-  return printer.text + section("Guards", compilation.symbols().describe_guards()) + section("Turned down", *compilation.refusals);
+  return printer.text + section("Guards", compilation.symbols().describe_guards()) +
+         section("Turned down", *compilation.refusals);
 }
 
 }  // namespace ortolan::impl::runtime

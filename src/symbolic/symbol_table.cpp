@@ -187,7 +187,7 @@ std::string SymbolTable::describe(const Expression& expression) const {
     if (number != "1" || monomial.empty()) factors.push_back(number);
     for (const int index : monomial) factors.push_back(atoms_[index].name);
     if (!text.empty()) text += coefficient < 0 ? " - " : " + ";
-    if (text.empty() && coefficient < 0) text += "-";
+    if (text.empty() && coefficient < 0) text += '-';
     text += join(factors, "*");
   };
   for (const auto& [monomial, coefficient] : *expression.terms) {

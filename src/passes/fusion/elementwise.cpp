@@ -61,6 +61,7 @@ std::optional<Chain> compose(const Chain& inner, const ir::Value* link, const Ch
     return part.instructions.empty() ? numbers.front() : numbers.back();
   };
   std::vector<int> numbers;
+  numbers.reserve(Program::kMaxOperands);
   for (const ir::Value* operand : inner.operands) numbers.push_back(number_of(operand));
   const int linked = append(inner.program, numbers);
   numbers.clear();
