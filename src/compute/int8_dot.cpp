@@ -1,0 +1,290 @@
+#include "compute/int8_dot.h"
+
+#include <cstring>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#elif defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
+#include "compute/simd.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/int8_dot.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/gemm_tile-inl.h"
+#include "compute/vector_loop-inl.h"
+
+#undef ORTOLAN_X86
+#if HWY_TARGET == HWY_AVX3
+#define ORTOLAN_X86(name) _mm512_##name
+#elif HWY_TARGET == HWY_AVX2
+#define ORTOLAN_X86(name) _mm256_##name
+#elif HWY_TARGET == HWY_SSE4
+#define ORTOLAN_X86(name) _mm_##name
+#endif
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+using WordTag = hn::ScalableTag<int32_t>;
+using HalfTag = hn::ScalableTag<int16_t>;
+/// Sums, or else four bytes along the depth for each of them.
+using Words = hn::Vec<WordTag>;
+using Halves = hn::Vec<HalfTag>;
+
+constexpr int64_t kLanes = kLanesOf<WordTag>;
+constexpr int kPanelVectors = 2;
+constexpr int64_t kColumns = kPanelVectors * kLanes;
+
+/// In each word, the sum of the products of its halves. Each product fits 16 bits.
+HWY_INLINE Words sum_of_products(Halves a, Halves b) {
+#ifdef ORTOLAN_X86
+  return {ORTOLAN_X86(madd_epi16)(a.raw, b.raw)};
+#else
+  const Words products = hn::BitCast(WordTag(), hn::Mul(a, b));
+  return hn::Add(hn::ShiftRight<16>(products), hn::ShiftRight<16>(hn::ShiftLeft<16>(products)));
+#endif
+}
+
+/// A method adds to each sum the products of `kWords` words of unsigned bytes `a` and of signed bytes `w`.
+struct Widened {
+  static constexpr int kWords = 1;
+  static constexpr int kRows = kTileSums / 3;
+
+  HWY_INLINE static Words add(Words sum, const Words* a, const Words* w) {
+    const auto left = hn::BitCast(hn::RebindToUnsigned<HalfTag>(), a[0]);
+    const Halves right = hn::BitCast(HalfTag(), w[0]);
+    const Halves even = hn::And(hn::BitCast(HalfTag(), left), hn::Set(HalfTag(), 0xff));
+    const Halves odd = hn::BitCast(HalfTag(), hn::ShiftRight<8>(left));
+    sum = hn::Add(sum, sum_of_products(even, hn::ShiftRight<8>(hn::ShiftLeft<8>(right))));
+    return hn::Add(sum, sum_of_products(odd, hn::ShiftRight<8>(right)));
+  }
+};
+
+#ifdef ORTOLAN_X86
+template <int Count>
+struct InHalves {
+  static constexpr int kWords = Count;
+  static constexpr int kRows = kTileSums / 3;
+
+  HWY_INLINE static Words add(Words sum, const Words* a, const Words* w) {
+    Halves pairs{ORTOLAN_X86(maddubs_epi16)(a[0].raw, w[0].raw)};
+    if constexpr (Count == 2) pairs = hn::Add(pairs, Halves{ORTOLAN_X86(maddubs_epi16)(a[1].raw, w[1].raw)});
+    sum = hn::Add(sum, sum_of_products(pairs, hn::Set(HalfTag(), 1)));
+    asm volatile("" : "+v"(sum.raw));  // Keeps GCC from regrouping the sums, which ends in spills.
+    return sum;
+  }
+};
+#endif
+
+/// Written in assembly, since the compiler's target lacks these instructions.
+struct Native {
+  static constexpr int kWords = 1;
+  static constexpr int kRows = kTileSums / 2;
+
+  HWY_INLINE static Words add(Words sum, [[maybe_unused]] const Words* a, [[maybe_unused]] const Words* w) {
+#if HWY_TARGET == HWY_AVX3
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a->raw), "v"(w->raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a->raw), "x"(w->raw));
+#elif HWY_ARCH_ARM_A64
+    const Words shifted = hn::Xor(*a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
+    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(shifted.raw), "w"(w->raw));
+#endif
+    return sum;
+  }
+};
+
+HWY_INLINE Words broadcast_word(const uint8_t* bytes) {
+  int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof(word));
+  return hn::Set(WordTag(), word);
+}
+
+template <int Rows>
+HWY_INLINE void add_leftovers(std::span<const Leftover> leftovers, const uint8_t* a, int64_t a_row_stride,
+                              int32_t* sums, int64_t sums_row_stride) {
+  for (const Leftover leftover : leftovers) {
+    const uint8_t* from = a + leftover.depth;
+    auto* to = reinterpret_cast<uint32_t*>(sums) + leftover.column;
+    ORTOLAN_UNROLL
+    for (int row = 0; row < Rows; ++row) to[row * sums_row_stride] += from[row * a_row_stride] * leftover.weight;
+  }
+}
+
+/// The rows from `first` on. Fetches from `ahead`, in steps of `ahead_step` bytes for each `kDotDepth`.
+template <class Method, int Rows>
+HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const int8_t* ahead, int64_t ahead_step) {
+  const WordTag d;
+  const int64_t stride = product.a_row_stride;
+  const uint8_t* const a = product.a + first * stride;
+  Words sums[Rows][kPanelVectors];
+  ORTOLAN_UNROLL
+  for (int i = 0; i < Rows * kPanelVectors; ++i) {
+    sums[i / kPanelVectors][i % kPanelVectors] = hn::LoadU(d, product.starts + i % kPanelVectors * kLanes);
+  }
+  const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
+  const uint8_t* const end = a + product.depth;
+  for (const uint8_t* next = a; next < end; next += kDotDepth, panel += 2 * kColumns, ahead += ahead_step) {
+    __builtin_prefetch(ahead, 0, 2);
+    ORTOLAN_UNROLL
+    for (int64_t word = 0; word < 2; word += Method::kWords) {
+      Words right[kPanelVectors][Method::kWords];
+      ORTOLAN_UNROLL
+      for (int i = 0; i < kPanelVectors * Method::kWords; ++i) {
+        right[i % kPanelVectors][i / kPanelVectors] = hn::Load(d, panel + word * kColumns + i * kLanes);
+      }
+      ORTOLAN_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        Words left[Method::kWords];
+        ORTOLAN_UNROLL
+        for (int i = 0; i < Method::kWords; ++i) left[i] = broadcast_word(next + row * stride + 4 * (word + i));
+        ORTOLAN_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = Method::add(sums[row][v], left, right[v]);
+      }
+    }
+  }
+  const int64_t sums_stride = product.sums_row_stride;
+  int32_t* const to = product.sums + first * sums_stride;
+  ORTOLAN_UNROLL
+  for (int i = 0; i < Rows * kPanelVectors; ++i) {
+    const int row = i / kPanelVectors;
+    hn::StoreU(sums[row][i % kPanelVectors], d, to + row * sums_stride + i % kPanelVectors * kLanes);
+  }
+  add_leftovers<Rows>(product.leftovers, a, stride, to, sums_stride);
+}
+
+/// The tiles share the fetching of the next panel. The last rows go in tiles of 4, 2 and 1.
+template <class Method>
+HWY_NOINLINE void multiply_tiles(const PanelProduct product) {
+  const int64_t step = ceil_div(kDotDepth * kColumns, ceil_div(product.rows, Method::kRows));
+  const int8_t* ahead = product.panel + product.depth * kColumns;
+  int64_t row = 0;
+  const auto multiply = [&]<int Rows>() HWY_ATTR {
+    for (; row + Rows <= product.rows; row += Rows, ahead += step * (product.depth / kDotDepth)) {
+      multiply_tile<Method, Rows>(product, row, ahead, step);
+    }
+  };
+  multiply.template operator()<Method::kRows>();
+  if constexpr (Method::kRows > 4) multiply.template operator()<4>();
+  multiply.template operator()<2>();
+  multiply.template operator()<1>();
+}
+
+}  // namespace
+
+int64_t int8_panel_columns() { return kColumns; }
+
+void multiply_panel(const PanelProduct& product) {
+#ifdef ORTOLAN_X86
+  if (product.method == DotMethod::Quads) return multiply_tiles<InHalves<2>>(product);
+  if (product.method == DotMethod::Pairs) return multiply_tiles<InHalves<1>>(product);
+#endif
+  if (HWY_TARGET != HWY_SSE4 && product.method == DotMethod::Native) return multiply_tiles<Native>(product);
+  multiply_tiles<Widened>(product);
+}
+
+void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
+                       const int32_t* starts, int32_t* sums) {
+  const WordTag d;
+  const hn::Rebind<uint8_t, WordTag> bytes;
+  constexpr int kVectors = 4;
+  for (int64_t row = 0; row < rows; ++row, a += taps * channels, sums += channels) {
+    int64_t first = 0;
+    const auto multiply = [&]<int Vectors>() HWY_ATTR {
+      for (; first + Vectors * kLanes <= channels; first += Vectors * kLanes) {
+        Words sum[Vectors];
+        ORTOLAN_UNROLL
+        for (int v = 0; v < Vectors; ++v) sum[v] = hn::LoadU(d, starts + first + v * kLanes);
+        for (int64_t at = first; at < taps * channels; at += channels) {
+          ORTOLAN_UNROLL
+          for (int v = 0; v < Vectors; ++v) {
+            const Words left = hn::PromoteTo(d, hn::LoadU(bytes, a + at + v * kLanes));
+            sum[v] = hn::Add(sum[v], hn::Mul(left, hn::LoadU(d, weights + at + v * kLanes)));
+          }
+        }
+        ORTOLAN_UNROLL
+        for (int v = 0; v < Vectors; ++v) hn::StoreU(sum[v], d, sums + first + v * kLanes);
+      }
+    };
+    multiply.template operator()<kVectors>();
+    multiply.template operator()<1>();
+    for (; first < channels; ++first) {
+      auto sum = static_cast<uint32_t>(starts[first]);
+      for (int64_t at = first; at < taps * channels; at += channels) sum += a[at] * weights[at];
+      sums[first] = static_cast<int32_t>(sum);
+    }
+  }
+}
+
+void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
+  const WordTag d;
+  for_each_vector(d, 0, count, [&](auto at) HWY_ATTR {
+    at.store(hn::Add(at.load(sums), hn::Mul(hn::Set(d, factor), at.load(terms))), sums);
+  });
+}
+
+int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) {
+  auto sums = hn::Zero(hn::ScalableTag<uint64_t>());
+  for_each_vector(hn::ScalableTag<uint8_t>(), 0, count,
+                  [&](auto at) HWY_ATTR { sums = hn::Add(sums, hn::SumsOf8(at.load(bytes))); });
+  return static_cast<int32_t>(sum_of_lanes(sums));
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+#ifdef __x86_64__
+
+bool is_available(DotMethod method) {
+  static const bool has_avx_vnni = [] {
+    unsigned features = 0;
+    unsigned unused = 0;
+    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features & 1U << 4) != 0;
+  }();
+  if (method != DotMethod::Native) return true;
+  if (current_target() == Target::Avx512) return __builtin_cpu_supports("avx512vnni");
+  return current_target() == Target::Avx2 && has_avx_vnni;
+}
+
+int32_t left_shift_of(DotMethod /*method*/) { return 0; }
+
+#else
+
+bool is_available(DotMethod method) {
+#ifdef __ARM_FEATURE_DOTPROD
+  if (method == DotMethod::Native) return true;
+#elif defined(HWCAP_ASIMDDP)
+  if (method == DotMethod::Native) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#endif
+  return method == DotMethod::Widened;
+}
+
+int32_t left_shift_of(DotMethod method) { return method == DotMethod::Native ? 128 : 0; }
+
+#endif
+
+int64_t int8_panel_columns() { return ORTOLAN_SIMD(int8_panel_columns)(); }
+
+void multiply_panel(const PanelProduct& product) { ORTOLAN_SIMD(multiply_panel)(product); }
+
+void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
+                       const int32_t* starts, int32_t* sums) {
+  ORTOLAN_SIMD(multiply_channels)(rows, taps, channels, a, weights, starts, sums);
+}
+
+void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
+  ORTOLAN_SIMD(add_multiple)(factor, terms, count, sums);
+}
+
+int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) { return ORTOLAN_SIMD(sum_of_bytes)(bytes, count); }
+
+}  // namespace ortolan::impl::compute
+#endif

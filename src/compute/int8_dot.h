@@ -1,0 +1,69 @@
+#pragma once
+
+#include <span>
+
+#include "base/checked.h"
+
+// The exact products of unsigned and signed bytes that int8_gemm.cpp schedules.
+namespace ortolan::impl::compute {
+
+/// How the products are summed. All give the same result.
+enum class DotMethod : uint8_t {
+  /// Both sides are widened to 16 bits first. It runs anywhere, on any weights.
+  Widened,
+  /// x86's pmaddubsw, which sums two products in 16 bits. Their weights must be such that this cannot saturate.
+  Pairs,
+  /// Likewise, but two of those sums are added before they are widened, which saves a quarter of the multiplications.
+  Quads,
+  /// One instruction: AVX-VNNI, AVX-512 VNNI or Arm's dotprod.
+  Native,
+};
+
+/// Whether the current target can use the method on this CPU.
+bool is_available(DotMethod method);
+
+/// What the method subtracts from each unsigned byte before it multiplies: Arm's sdot takes signed bytes alone.
+int32_t left_shift_of(DotMethod method);
+
+/// A panel holds this many columns on the current target, as [depth / 4, columns, 4].
+int64_t int8_panel_columns();
+
+/// Depths are padded to a multiple of this.
+inline constexpr int64_t kDotDepth = 8;
+
+/// A weight that was taken out of its panel, since with it a 16-bit sum could saturate.
+struct Leftover {
+  int32_t depth;
+  int16_t column;
+  int16_t weight;
+};
+
+/// `sums = starts + a * (panel + leftovers)`, modulo 2^32.
+struct PanelProduct {
+  DotMethod method;
+  int64_t rows;
+  int64_t depth;
+  const uint8_t* a;
+  int64_t a_row_stride;
+  /// The panel that follows it in memory is fetched meanwhile.
+  const int8_t* panel;
+  std::span<const Leftover> leftovers;
+  /// One for each column of the panel.
+  const int32_t* starts;
+  int32_t* sums;
+  int64_t sums_row_stride;
+};
+
+void multiply_panel(const PanelProduct& product);
+
+/// `sums[row, c] = starts[c] + sum over taps of a[row, tap, c] * weights[tap, c]`. All three arrays are contiguous.
+void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
+                       const int32_t* starts, int32_t* sums);
+
+/// Adds `factor * terms[i]` to each of the sums, modulo 2^32.
+void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums);
+
+/// Modulo 2^32.
+int32_t sum_of_bytes(const uint8_t* bytes, int64_t count);
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "tensor/element_type.h"
+
+namespace ortolan::impl::compute {
+
+inline constexpr TypeSet kBytes = TypeSet(ElementType::Int8) | ElementType::UInt8;
+
+/// How bytes stand for the numbers `(byte - zero_point) * scale`.
+struct Quantization {
+  /// int8 or uint8.
+  ElementType type = ElementType::UInt8;
+  float scale = 1;
+  int32_t zero_point = 0;
+
+  int32_t lowest() const { return type == ElementType::Int8 ? -128 : 0; }
+  int32_t highest() const { return lowest() + 255; }
+  bool operator==(const Quantization&) const = default;
+};
+
+/// Divides by the scale, rounds to nearest even and saturates. NaN gives the lowest byte.
+void quantize(const float* from, int64_t count, const Quantization& quantization, uint8_t* to);
+void dequantize(const uint8_t* from, int64_t count, const Quantization& quantization, float* to);
+
+struct Range {
+  float low = 0;
+  float high = 0;
+};
+
+/// The smallest range that holds 0 and each number that is not NaN.
+Range range_with_zero(const float* numbers, int64_t count);
+
+}  // namespace ortolan::impl::compute

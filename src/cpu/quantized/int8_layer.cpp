@@ -1,0 +1,133 @@
+#include "cpu/quantized/int8_layer.h"
+
+#include <algorithm>
+#include <array>
+
+#include "cpu/linear/shape_rules.h"
+#include "cpu/linear/weights.h"
+#include "cpu/support/program_attributes.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+using namespace int8_input;
+
+int32_t zero_point_of(const Tensor* zero_point) {
+  return zero_point != nullptr ? static_cast<int32_t>(zero_point->integer_at(0)) : 0;
+}
+
+/// From a scale and the zero point after it.
+compute::Quantization quantization_at(const Execution& op, size_t scale) {
+  return {op.input(scale + 1).type(), *op.input(scale).data<float>(), zero_point_of(&op.input(scale + 1))};
+}
+
+/// From one element of type `From`, or one for each place.
+template <class From, class To>
+void spread(const Tensor& from, std::span<To> to) {
+  if (from.size() == 1) return static_cast<void>(std::ranges::fill(to, To{*from.data<From>()}));
+  std::ranges::copy(from.span<From>(), to.begin());
+}
+
+void expect_one_or_each(const Inference& op, size_t input, Dim channels) {
+  if (!op.has_input(input)) return;
+  const Dim size = op.input(input).size();
+  if (!known_different(size, 1) || !known_different(size, channels)) return;
+  invalid_argument("'{}' has shape {}, but there are {} output channels. Give one element, or one for each channel.",
+                   op.input_name(input), op.input(input).dims, channels);
+}
+
+}  // namespace
+
+Int8Layer::Int8Layer(NodeInfo& node, Inputs inputs) : inputs_(inputs) {
+  if (inputs == Inputs::Fused) program_ = read_program(node);
+}
+
+void Int8Layer::add_fused(Registry& registry, std::string_view name, KernelFactory create) {
+  constexpr Parameter kScale = optional(kFloat32);
+  constexpr Parameter kQuantized = optional(compute::kBytes);
+  registry.add(kFusedDomain, name, since(0),
+               {compute::kBytes, kFloat32, optional(like(kX)), compute::kBytes, kFloat32, optional(like(kWeight)),
+                kScale, kQuantized, optional(kFloat32 | ElementType::Int32), kQuantized, kScale, kQuantized, kScale,
+                kQuantized, repeated(kFloat32)},
+               create);
+}
+
+size_t Int8Layer::position(size_t input) const {
+  if (inputs_ != Inputs::Integer) return input;
+  constexpr std::array kOrder{kX, kWeight, kXZero, kWeightZero};
+  return std::ranges::find(kOrder, input) - kOrder.begin();
+}
+
+void Int8Layer::infer(Inference& op, const Dims& dims, Dim channels) const {
+  if (op.has_input(position(kXZero))) op.expect_one_element(position(kXZero));
+  expect_one_or_each(op, position(kWeightZero), channels);
+  if (inputs_ == Inputs::Integer) return op.set_output(0, ElementType::Int32, dims);
+  expect_one_or_each(op, kWeightScale, channels);
+  for (const size_t input : {kXScale, kYScale, kYZero, kResidualScale, kResidualZero, kSumScale, kSumZero}) {
+    if (op.has_input(input)) op.expect_one_element(input);
+  }
+  if (op.has_input(kBias)) op.expect_dims(kBias, {channels});
+  if (op.has_input(kResidual)) op.expect_dims(kResidual, dims);
+  for (size_t i = kFirstOperand; i < op.input_count(); ++i) expect_broadcast_to(op, i, dims);
+  const size_t last_zero = op.has_input(kResidual) ? kSumZero : kYZero;
+  op.set_output(0, op.has_input(last_zero) ? op.input(last_zero).type : ElementType::Float32, dims);
+}
+
+compute::Int8Epilogue Int8Layer::epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const {
+  if (inputs_ == Inputs::Integer) return {};
+  compute::Int8Epilogue epilogue{.scales = scales.data(), .bias = bias.data()};
+  spread<float>(op.input(kWeightScale), scales);
+  const float x_scale = *op.input(kXScale).data<float>();
+  for (float& scale : scales) scale *= x_scale;
+  if (op.has_input(kBias) && op.input(kBias).type() == ElementType::Float32) {
+    spread<float>(op.input(kBias), bias);
+  } else {
+    std::ranges::fill(bias, -0.0F);
+    if (op.has_input(kBias)) epilogue.integer_bias = op.input(kBias).data<int32_t>();
+  }
+  if (!program_.instructions.empty()) epilogue.program = &program_;
+  if (op.has_input(kYScale)) epilogue.quantization = quantization_at(op, kYScale);
+  if (epilogue.quantization && epilogue.program == nullptr) {
+    const float y_scale = epilogue.quantization->scale;
+    for (float& scale : scales) scale /= y_scale;
+    for (float& term : bias) term /= y_scale;
+  }
+  if (op.has_input(kResidual)) {
+    epilogue.residual = {op.input(kResidual).data<uint8_t>(), quantization_at(op, kResidualScale),
+                         quantization_at(op, kSumScale)};
+  }
+  return epilogue;
+}
+
+void Int8Layer::run(const Execution& op, const Tensor& x, const compute::Window* window,
+                    const compute::StoredInt8Matrix& matrix, const Tensor& output) const {
+  const int64_t columns = matrix.all_columns();
+  const Scratch<int32_t> zero_points(columns);
+  if (const Tensor* given = op.optional_input(position(kWeightZero)); given == nullptr) {
+    std::ranges::fill(zero_points, 0);
+  } else if (given->type() == ElementType::Int8) {
+    spread<int8_t>(*given, zero_points.span());
+  } else {
+    spread<uint8_t>(*given, zero_points.span());
+  }
+  const Scratch<float> scales(columns);
+  const Scratch<float> bias(columns);
+  compute::Int8Product product{{x.type(), x.data(), output.size() / columns, x.dim(-1), window,
+                                zero_point_of(op.optional_input(position(kXZero)))},
+                               matrix,
+                               zero_points.data(),
+                               epilogue(op, scales.span(), bias.span())};
+
+  std::array<std::optional<AsRows>, compute::Program::kMaxOperands> matrices;
+  std::array<compute::Operand, compute::Program::kMaxOperands> operands{};
+  const size_t operand_count = program_.operand_count - 1;
+  for (size_t i = 0; i < operand_count; ++i) {
+    operands[i] = matrices[i].emplace(op.input(kFirstOperand + i), output.shape(), op.threads()).operand();
+  }
+  product.epilogue.operands = std::span(operands).first(operand_count);
+  product.epilogue.output = output.mutable_data();
+  product.epilogue.columns = columns;
+  weights_.multiply(product, op.input(weight_input()).data(), op.threads());
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,45 @@
+#include "cpu/quantized/int8_weights.h"
+
+#include "base/format.h"
+#include "compute/target.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+class Int8Packer final : public Packer {
+ public:
+  explicit Int8Packer(const compute::StoredInt8Matrix& matrix) : matrix_(matrix) {}
+
+  std::string format() const override {
+    return impl::format("int8 panels for {}{}: {} x {} x {} x {}{}", compute::current_target(),
+                        is_available(compute::DotMethod::Native) ? " with dot products" : "", matrix_.groups,
+                        matrix_.taps, matrix_.channels, matrix_.columns, matrix_.transposed ? ", transposed" : "");
+  }
+  Buffer pack(const std::byte* stored) const override { return pack_int8_matrix(matrix_, stored); }
+  bool is_reversible() const override { return true; }
+  void unpack(const Buffer& packed, std::byte* stored) const override { unpack_int8_matrix(matrix_, packed, stored); }
+
+ private:
+  compute::StoredInt8Matrix matrix_;
+};
+
+}  // namespace
+
+void Int8Weights::prepare(Preparation& op, size_t input, const compute::StoredInt8Matrix& matrix) {
+  // A type or a shape that is wrong is for the shape rule to report.
+  const int64_t size = op.constant(input)->size();
+  const bool is_sound =
+      compute::kBytes.contains(matrix.type) && size > 0 && matrix.depth() * matrix.all_columns() == size;
+  if (is_sound && !is_depthwise(matrix)) packed_ = op.pack(input, std::make_shared<Int8Packer>(matrix));
+}
+
+void Int8Weights::multiply(const compute::Int8Product& product, const std::byte* stored, const Threads& threads) const {
+  using enum compute::DotMethod;
+  if (packed_) return compute::multiply(product, *packed_, threads);
+  if (is_depthwise(product.matrix)) return multiply_depthwise(product, stored, threads);
+  // The search for left-overs would not pay for itself in one product.
+  compute::multiply(product, pack_int8_matrix(product.matrix, stored, is_available(Native) ? Native : Widened),
+                    threads);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,228 @@
+// MatMulInteger and QLinearMatMul in full: batches on both sides, and parameters for each row and each column.
+
+#include <array>
+
+#include "base/scratch.h"
+#include "compute/convert.h"
+#include "compute/copy.h"
+#include "compute/gemm.h"
+#include "cpu/linear/shape_rules.h"
+#include "cpu/quantized/int8_inputs.h"
+#include "cpu/quantized/int8_weights.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+using compute::kBytes;
+
+enum class Side : uint8_t { Left, Right };
+
+template <class T>
+AxisVector<T> leading(const AxisVector<T>& sizes) {
+  return sizes.slice(0, std::max(sizes.size() - 2, 0));
+}
+
+/// An operand's sizes with at least two axes: a vector is a row on the left, and a column on the right.
+template <class T>
+AxisVector<T> as_matrices(AxisVector<T> sizes, Side side) {
+  if (sizes.size() == 1) sizes.insert(side == Side::Left ? 0 : 1, 1);
+  return sizes;
+}
+
+/// A scale's or a zero point's sizes, such that it broadcasts: a vector runs over rows on the left.
+template <class T>
+AxisVector<T> as_parameter(AxisVector<T> sizes, Side side) {
+  if (sizes.size() == 1 && side == Side::Left) sizes.push_back(1);
+  return sizes;
+}
+
+Tensor parameter_view(const Tensor& parameter, Side side) {
+  return parameter.reshaped(parameter.size() == 1 ? Shape() : as_parameter(parameter.shape(), side));
+}
+
+/// The product of two inputs, less the zero points in two others.
+class ZeroPointProduct {
+ public:
+  ZeroPointProduct(size_t b, size_t a_zero, size_t b_zero) : b_(b), a_zero_(a_zero), b_zero_(b_zero) {}
+
+  Dims output_dims(const Inference& op) const {
+    const Fact& a = op.input(0);
+    const Fact& b = op.input(b_);
+    expect_an_axis(op, 0);
+    expect_an_axis(op, b_);
+    check_depths(op, 0, -1, b_, b.rank() == 1 ? -1 : -2);
+    check_parameter(op, a_zero_, Side::Left);
+    check_parameter(op, b_zero_, Side::Right);
+    Dims dims = broadcast(leading(a.dims), leading(b.dims));
+    if (a.rank() > 1) dims.push_back(a.dim(-2));
+    if (b.rank() > 1) dims.push_back(b.dim(-1));
+    return dims;
+  }
+
+  void check_parameter(const Inference& op, size_t input, Side side) const {
+    if (!op.has_input(input) || !known_different(op.input(input).size(), 1)) return;
+    const size_t operand = side == Side::Left ? 0 : b_;
+    Dims expected = as_matrices(op.input(operand).dims, side);
+    expected[expected.size() - (side == Side::Left ? 1 : 2)] = 1;
+    if (may_broadcast_to(as_parameter(op.input(input).dims, side), expected)) return;
+    invalid_argument("'{}' has shape {}, which does not suit '{}' {}. Give one element, or one for each {}, as {}.",
+                     op.input_name(input), op.input(input).dims, op.input_name(operand), op.input(operand).dims,
+                     side == Side::Left ? "row" : "column", expected);
+  }
+
+  void prepare(Preparation& op) {
+    const ir::Constant* b = op.constant(b_);
+    if (b != nullptr && b->shape().size() == 2) weights_.prepare(op, b_, {b->type(), b->shape()[0], b->shape()[1]});
+  }
+
+  /// The output's, with the axes that vectors leave out.
+  Shape shape(const Execution& op) const {
+    const Shape a = as_matrices(op.input(0).shape(), Side::Left);
+    const Shape b = as_matrices(op.input(b_).shape(), Side::Right);
+    return op.output().shape().slice(0, std::max(a.size(), b.size()) - 2) + Shape{a[a.size() - 2], b.back()};
+  }
+
+  /// Into int32 `sums` of that shape.
+  void multiply_bytes(const Execution& op, const Tensor& sums) const {
+    const Tensor& b = op.input(b_);
+    const Shape batch = leading(sums.shape());
+    const int64_t depth = op.input(0).dim(-1);
+    const int64_t columns = sums.dim(-1);
+    const int64_t count = element_count(leading(b.shape())) == 1 ? 1 : element_count(batch);
+    const int64_t rows = sums.size() / columns / count;
+    const bool by_rows = op.has_input(a_zero_) && op.input(a_zero_).size() != 1;
+    const Scratch<int32_t> a_zeros(by_rows ? count * rows : 1);
+    const Scratch<int32_t> b_zeros(count * columns);
+    read_zero_points(op, Side::Left, by_rows ? batch + Shape{sums.dim(-2), 1} : Shape(), a_zeros);
+    read_zero_points(op, Side::Right, (count == 1 ? Shape::filled(batch.size(), 1) : batch) + Shape{1, columns},
+                     b_zeros);
+
+    parallel_for(op.threads(), count, rows * depth * columns / 4, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        weights_.multiply({.rows = {op.input(0).type(), matrix_of(op.input(0), batch, i), rows, depth, nullptr,
+                                    by_rows ? 0 : a_zeros[0], by_rows ? &a_zeros[i * rows] : nullptr},
+                           .matrix = {b.type(), depth, columns},
+                           .zero_points = &b_zeros[i * columns],
+                           .epilogue = {sums.mutable_data() + i * rows * columns * element_size(sums.type()), columns}},
+                          matrix_of(b, batch, i), op.threads());
+      }
+    });
+  }
+
+  /// For 8-bit floats, into float32 `sums`.
+  void multiply_floats(const Execution& op, const Tensor& sums) const {
+    compute::matmul(centred(op, 0, a_zero_, Side::Left), centred(op, b_, b_zero_, Side::Right), sums, op.threads());
+  }
+
+ private:
+  /// The matrix that meets the one with this number in `batch`.
+  static const std::byte* matrix_of(const Tensor& operand, const Shape& batch, int64_t index) {
+    const Shape position = unravel(index, batch);
+    const std::byte* matrix = operand.data();
+    for (int back = 1; back <= operand.rank() - 2; ++back) {
+      if (operand.dim(-2 - back) > 1) matrix += position[position.size() - back] * operand.stride(-2 - back);
+    }
+    return matrix;
+  }
+
+  void read_zero_points(const Execution& op, Side side, const Shape& shape, const Scratch<int32_t>& room) const {
+    const Tensor to(ElementType::Int32, shape, room.data());
+    const Tensor* given = op.optional_input(side == Side::Left ? a_zero_ : b_zero_);
+    if (given == nullptr) return compute::fill_zero(to, op.threads());
+    compute::convert(parameter_view(*given, side).broadcast_to(shape), to, op.threads());
+  }
+
+  static Tensor centred(const Execution& op, size_t input, size_t zero, Side side) {
+    Tensor wide = compute::converted(op.input(input), ElementType::Float32, op.threads())
+                      .reshaped(as_matrices(op.input(input).shape(), side));
+    const Tensor zero_point =
+        compute::converted(parameter_view(op.input(zero), side), ElementType::Float32, op.threads());
+    compute::run(compute::Instruction{compute::Opcode::Sub, 0, 1}, std::array<const Tensor*, 2>{&wide, &zero_point},
+                 wide, op.threads());
+    return wide;
+  }
+
+  size_t b_, a_zero_, b_zero_;
+  Int8Weights weights_;
+};
+
+class MatMulInteger final : public Kernel {
+ public:
+  void infer(Inference& op) const override { op.set_output(0, ElementType::Int32, product_.output_dims(op)); }
+  void prepare(Preparation& op) override { product_.prepare(op); }
+  void execute(Execution& op) const override { product_.multiply_bytes(op, op.output().reshaped(product_.shape(op))); }
+  int64_t multiply_adds(const Execution& op) const override { return op.output().size() * op.input(0).dim(-1); }
+
+ private:
+  ZeroPointProduct product_{1, 2, 3};
+};
+
+using namespace int8_input;
+
+class QLinearMatMul final : public Kernel {
+ public:
+  QLinearMatMul() : Kernel({.computes_in_float32 = true}) {}
+
+  void infer(Inference& op) const override {
+    const Dims dims = product_.output_dims(op);
+    product_.check_parameter(op, kXScale, Side::Left);
+    product_.check_parameter(op, kWeightScale, Side::Right);
+    op.expect_one_element(kYScale);
+    op.expect_one_element(kYZero);
+    op.set_output(0, op.input(kYZero).type, dims);
+  }
+
+  /// The weight is packed only if the other side is sure to be bytes too, which its zero point tells.
+  void prepare(Preparation& op) override {
+    if (op.constant(kXZero) != nullptr && kBytes.contains(op.constant(kXZero)->type())) product_.prepare(op);
+  }
+
+  void execute(Execution& op) const override {
+    const Shape shape = product_.shape(op);
+    const Scratch<float> room(op.output().size());
+    const Tensor sums(ElementType::Float32, shape, room.data());
+    if (kBytes.contains(op.input(kX).type()) && kBytes.contains(op.input(kWeight).type())) {
+      const Scratch<int32_t> integer_room(room.size());
+      const Tensor integers(ElementType::Int32, shape, integer_room.data());
+      product_.multiply_bytes(op, integers);
+      compute::convert(integers, sums, op.threads());
+    } else {
+      product_.multiply_floats(op, sums);
+    }
+    requantize(op, sums);
+  }
+
+  int64_t multiply_adds(const Execution& op) const override { return op.output().size() * op.input(0).dim(-1); }
+
+ private:
+  void requantize(const Execution& op, const Tensor& sums) const {
+    float zero = 0;
+    const Tensor y_zero(ElementType::Float32, {}, &zero);
+    compute::convert(op.input(kYZero).reshaped({}), y_zero, op.threads());
+    const Tensor a_scale = parameter_view(op.input(kXScale), Side::Left);
+    const Tensor b_scale = parameter_view(op.input(kWeightScale), Side::Right);
+    const Tensor y_scale = op.input(kYScale).reshaped({});
+    compute::run(kBytes.contains(op.output().type()) ? to_integer_ : to_float_,
+                 std::array{&sums, &a_scale, &b_scale, &y_scale, &y_zero}, sums, op.threads());
+    compute::convert(sums.reshaped(op.output().shape()), op.output(), op.threads());
+  }
+
+  using enum compute::Opcode;
+  ZeroPointProduct product_{kWeight, kXZero, kWeightZero};
+  // The conversion that follows saturates.
+  compute::Program to_float_{5, {{Mul, 1, 2}, {Div, 5, 3}, {Mul, 0, 6}, {Add, 7, 4}}};
+  compute::Program to_integer_{5, {{Mul, 1, 2}, {Div, 5, 3}, {Mul, 0, 6}, {Round, 7}, {Add, 8, 4}}};
+};
+
+}  // namespace
+
+void add_matmul_integer_operators(Registry& registry) {
+  constexpr TypeSet kEightBits = kBytes | kFloat8s;
+  registry.add("MatMulInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))}, make<MatMulInteger>);
+  registry.add("QLinearMatMul", since(10),
+               {kEightBits, kFloat32 | kHalfFloats, like(0), kEightBits, like(1), like(3), like(1), kEightBits},
+               make<QLinearMatMul>);
+}
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,222 @@
+#include <algorithm>
+#include <cmath>
+
+#include "base/scratch.h"
+#include "compute/convert.h"
+#include "compute/quantize.h"
+#include "cpu/quantized/granularity.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+using compute::kBytes;
+using Run = Granularity::Run;
+
+constexpr TypeSet kQuantizedIntegers = kBytes | ElementType::Int16 | ElementType::UInt16 | kSubByteIntegers;
+constexpr TypeSet kQuantized = kQuantizedIntegers | kFloat8s | kSubByteFloats;
+constexpr TypeSet kReals = kFloat32 | kHalfFloats;
+
+/// `Undefined` if the attribute is absent or 0.
+ElementType optional_type(NodeInfo& node, const char* name, TypeSet allowed) {
+  if (node.integer(name, 0) == 0) return ElementType::Undefined;
+  const ElementType type = node.element_type(name);
+  if (!allowed.contains(type)) invalid_graph("{} is {}. It must be one of: {}.", name, type, allowed);
+  return type;
+}
+
+/// Elements `first` to `first + count`-1 of a contiguous tensor.
+Tensor part_of(const Tensor& tensor, int64_t first, int64_t count) {
+  return {tensor.type(), {count}, tensor.data() + first * element_size(tensor.type())};
+}
+
+template <class T>
+Tensor as_tensor(std::span<T> numbers) {
+  return {kElementType<T>, {std::ssize(numbers)}, numbers.data()};
+}
+
+/// Rounds each number to what `type` can hold.
+template <class T>
+void round_to(ElementType type, std::span<T> numbers) {
+  if (type == kElementType<T>) return;
+  const Scratch<T> room(std::ssize(numbers));
+  const Tensor narrow(type, {room.size()}, room.data());
+  compute::convert(as_tensor(numbers), narrow, single_thread());
+  compute::convert(narrow, as_tensor(numbers), single_thread());
+}
+
+/// The scales and the zero points of a node, as numbers of type `T`.
+template <class T>
+struct Parameters {
+  explicit Parameters(const Execution& op) : scales(op.input(1).size()), zero_points(scales.size()) {
+    compute::convert(part_of(op.input(1), 0, scales.size()), as_tensor(scales.span()), op.threads());
+    if (op.has_input(2)) {
+      compute::convert(part_of(op.input(2), 0, scales.size()), as_tensor(zero_points.span()), op.threads());
+    } else {
+      std::ranges::fill(zero_points, 0);
+    }
+  }
+
+  Scratch<T> scales, zero_points;
+};
+
+class Rescaling : public Kernel {
+ protected:
+  explicit Rescaling(NodeInfo& node) : granularity_(node) {}
+
+  /// Between float32 and bytes, with one scale, `body(first, count, quantization)` does all the work.
+  template <class Body>
+  bool try_bytes(const Execution& op, const Tensor& reals, const Tensor& bytes, Body body) const {
+    const Tensor& scale = op.input(1);
+    if (reals.type() != ElementType::Float32 || !kBytes.contains(bytes.type()) || scale.size() != 1) return false;
+    if (scale.type() != ElementType::Float32) return false;
+    const compute::Quantization quantization{bytes.type(), *scale.data<float>(),
+                                             op.has_input(2) ? static_cast<int32_t>(op.input(2).integer_at(0)) : 0};
+    parallel_for(op.threads(), reals.size(), 1,
+                 [&](int64_t begin, int64_t end) { body(begin, end - begin, quantization); });
+    return true;
+  }
+
+  /// For any types: converts pieces of the input to `T`, lets `body(numbers, scales, zero points)` change them, and
+  /// converts them to the output.
+  template <class T, class Body>
+  void transform(const Execution& op, const Parameters<T>& parameters, bool saturate, Body body) const {
+    constexpr int64_t kPiece = 2048;
+    parallel_for(op.threads(), op.output().size(), 4, [&](int64_t begin, int64_t end) {
+      const Scratch<T> room(kPiece);
+      const Scratch<T> scales(kPiece);
+      const Scratch<T> zero_points(kPiece);
+      for (int64_t first = begin; first < end; first += kPiece) {
+        const int64_t count = std::min(kPiece, end - first);
+        granularity_.for_each_run(op.input(0), op.input(1), first, first + count, [&](const Run& run) {
+          spread(parameters.scales, run, &scales[run.first - first]);
+          spread(parameters.zero_points, run, &zero_points[run.first - first]);
+        });
+        const std::span<T> numbers = room.span().first(count);
+        compute::convert(part_of(op.input(0), first, count), as_tensor(numbers), single_thread());
+        body(numbers, scales.data(), zero_points.data());
+        compute::convert(as_tensor(numbers), part_of(op.output(), first, count), {saturate}, single_thread());
+      }
+    });
+  }
+
+  const Granularity& granularity() const { return granularity_; }
+
+ private:
+  template <class T>
+  static void spread(const Scratch<T>& parameters, const Run& run, T* to) {
+    if (run.shares_parameter) {
+      std::fill_n(to, run.count, T{parameters[run.parameter]});
+    } else {
+      std::copy_n(&parameters[run.parameter], run.count, to);
+    }
+  }
+
+  Granularity granularity_;
+};
+
+class QuantizeLinear final : public Rescaling {
+ public:
+  explicit QuantizeLinear(NodeInfo& node)
+      : Rescaling(node),
+        output_type_(optional_type(node, "output_dtype", kQuantized)),
+        precision_(optional_type(node, "precision", kFloats)),
+        saturate_(node.flag("saturate", true)) {}
+
+  void infer(Inference& op) const override {
+    granularity().check(op);
+    const bool is_declared = output_type_ != ElementType::Undefined;
+    if (is_declared && op.has_input(2) && op.input(2).type != output_type_) {
+      invalid_graph("output_dtype is {}, but the zero point '{}' has type {}. Make them the same.", output_type_,
+                    op.input_name(2), op.input(2).type);
+    }
+    const ElementType by_default = op.has_input(2) ? op.input(2).type : ElementType::UInt8;
+    op.set_output(0, is_declared ? output_type_ : by_default, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const ElementType precision = precision_for(op.input(1).type());
+    if (precision == ElementType::Float64) return quantize<double>(op, precision);
+    const auto quantize_run = [&](int64_t first, int64_t count, const compute::Quantization& quantization) {
+      compute::quantize(op.input(0).data<float>() + first, count, quantization,
+                        op.output().mutable_data<uint8_t>() + first);
+    };
+    if (precision == ElementType::Float32 && try_bytes(op, op.input(0), op.output(), quantize_run)) return;
+    quantize<float>(op, precision);
+  }
+
+ private:
+  ElementType precision_for(ElementType scale) const {
+    if (precision_ != ElementType::Undefined) return precision_;
+    if (scale == ElementType::Int32) return ElementType::Float64;
+    return kReals.contains(scale) ? scale : ElementType::Float32;
+  }
+
+  template <class T>
+  void quantize(const Execution& op, ElementType precision) const {
+    const Parameters<T> parameters(op);
+    round_to(precision, parameters.scales.span());
+    const ElementType type = op.output().type();
+    const bool is_signed = (kSignedIntegers | ElementType::Int4 | ElementType::Int2).contains(type);
+    const auto levels = static_cast<T>(1 << element_bits(type));
+    const T lowest = is_signed ? -levels / 2 : 0;
+    transform(op, parameters, saturate_, [=](std::span<T> x, const T* scales, const T* zero_points) {
+      round_to(precision, x);
+      for (size_t i = 0; i < x.size(); ++i) x[i] /= scales[i];
+      round_to(precision, x);
+      if (kQuantizedIntegers.contains(type)) {
+        for (size_t i = 0; i < x.size(); ++i) {
+          x[i] = std::min(lowest + levels - 1, std::max(lowest, std::nearbyint(x[i]) + zero_points[i]));
+        }
+      } else {
+        // Subtracting the negated zero point leaves the sign of a zero as it is.
+        for (size_t i = 0; i < x.size(); ++i) x[i] -= 0 - zero_points[i];
+      }
+    });
+  }
+
+  ElementType output_type_;
+  ElementType precision_;
+  bool saturate_;
+};
+
+class DequantizeLinear final : public Rescaling {
+ public:
+  explicit DequantizeLinear(NodeInfo& node)
+      : Rescaling(node), output_type_(optional_type(node, "output_dtype", kReals)) {}
+
+  void infer(Inference& op) const override {
+    granularity().check(op);
+    const ElementType by_default = kReals.contains(op.input(1).type) ? op.input(1).type : ElementType::Float32;
+    op.set_output(0, output_type_ != ElementType::Undefined ? output_type_ : by_default, op.input(0).dims);
+  }
+
+  void execute(Execution& op) const override {
+    const auto dequantize_run = [&](int64_t first, int64_t count, const compute::Quantization& quantization) {
+      compute::dequantize(op.input(0).data<uint8_t>() + first, count, quantization,
+                          op.output().mutable_data<float>() + first);
+    };
+    if (try_bytes(op, op.output(), op.input(0), dequantize_run)) return;
+    transform(op, Parameters<float>(op), true, [](std::span<float> x, const float* scales, const float* zero_points) {
+      for (size_t i = 0; i < x.size(); ++i) x[i] = (x[i] - zero_points[i]) * scales[i];
+    });
+  }
+
+ private:
+  ElementType output_type_;
+};
+
+}  // namespace
+
+void add_quantize_linear_operators(Registry& registry) {
+  constexpr TypeSet kInputs = kReals | ElementType::Int32;
+  const std::initializer_list<Parameter> quantize{kInputs, kInputs | ElementType::Float8E8M0, optional(kQuantized)};
+  const std::initializer_list<Parameter> dequantize{kQuantized | ElementType::Int32, kReals | ElementType::Float8E8M0,
+                                                    optional(like(0))};
+  registry.add("QuantizeLinear", since(10), quantize, make<QuantizeLinear>);
+  registry.add("DequantizeLinear", since(10), dequantize, make<DequantizeLinear>);
+  registry.add(kMicrosoftDomain, "QuantizeLinear", since(1), quantize, make<QuantizeLinear>);
+  registry.add(kMicrosoftDomain, "DequantizeLinear", since(1), dequantize, make<DequantizeLinear>);
+}
+
+}  // namespace ortolan::impl::cpu
