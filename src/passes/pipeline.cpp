@@ -32,6 +32,8 @@ Rules recognition_rules() {
   Rules rules = canonical_rules();
   ORTOLAN_RULES(rules, activation);
   ORTOLAN_RULES(rules, normalization);
+  ORTOLAN_RULES(rules, quantized_tensor);
+  ORTOLAN_RULES(rules, int8_layer);
   ORTOLAN_RULES(rules, linear);
   ORTOLAN_RULES(rules, convolution);
   ORTOLAN_RULES(rules, attention);
@@ -43,7 +45,9 @@ Rules recognition_rules() {
 std::vector<Rules> layout_sweeps() {
   std::vector<Rules> sweeps(2);
   ORTOLAN_RULES(sweeps[0], channels_last);
+  ORTOLAN_RULES(sweeps[0], int8_channels_last);
   ORTOLAN_RULES(sweeps[1], layout);
+  ORTOLAN_RULES(sweeps[1], int8_layout);
   return sweeps;
 }
 
@@ -60,6 +64,7 @@ std::vector<Rules> merging_sweeps() {
   std::vector<Rules> sweeps(3);
   ORTOLAN_RULES(sweeps[0], chain);
   ORTOLAN_RULES(sweeps[1], epilogue);
+  ORTOLAN_RULES(sweeps[1], int8_epilogue);
   ORTOLAN_RULES(sweeps[2], residual_norm);
   ORTOLAN_RULES(sweeps[2], merged_linear);
   return sweeps;

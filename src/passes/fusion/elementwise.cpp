@@ -4,6 +4,7 @@
 #include <array>
 
 #include "cpu/math/as_program.h"
+#include "cpu/quantized/int8_inputs.h"
 #include "cpu/support/program_attributes.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -24,6 +25,8 @@ constexpr std::array kEpilogueHosts{
     EpilogueHost{"Linear", 3},
     EpilogueHost{"ChannelsLastConv", 3},
     EpilogueHost{"ChannelsLastConvTranspose", 3},
+    EpilogueHost{"Int8Linear", cpu::int8_input::kFirstOperand},
+    EpilogueHost{"ChannelsLastInt8Conv", cpu::int8_input::kFirstOperand},
 };
 
 struct Chain {

@@ -1,0 +1,69 @@
+// An 8-bit layer takes in the QuantizeLinear after it, and then a quantized residual.
+
+#include "compute/convert.h"
+#include "cpu/quantized/int8_inputs.h"
+#include "passes/quantized/query.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+using namespace cpu::int8_input;
+
+/// Sets a scale, and the zero point that follows it.
+void set_parameters(const Patch& patch, std::vector<ir::Value*>& inputs, size_t scale,
+                    const compute::Quantization& to) {
+  if (inputs.size() < scale + 2) inputs.resize(scale + 2);
+  inputs[scale] = patch.scalar(to.scale);
+  inputs[scale + 1] = patch.constant(compute::converted(Tensor::scalar(to.zero_point), to.type, single_thread()));
+}
+
+std::optional<compute::Quantization> output_quantization(const ir::Node& layer) {
+  const std::optional<double> scale = scalar_of(layer.input(kYScale));
+  const std::optional<double> zero_point = scalar_of(layer.input(kYZero));
+  if (!scale || !zero_point || layer.input(kResidual) != nullptr) return std::nullopt;
+  return compute::Quantization{layer.output()->fact.type, static_cast<float>(*scale),
+                               static_cast<int32_t>(*zero_point)};
+}
+
+bool absorb_quantization(Patch& patch, ir::Node& node) {
+  const std::optional<compute::Quantization> quantization = quantization_of(node);
+  ir::Node* layer = int8_layer_behind(node.input(0), node);
+  if (!quantization || layer == nullptr) return false;
+  std::vector<ir::Value*> inputs = layer->inputs();
+  set_parameters(patch, inputs, kYScale, *quantization);
+  return patch.replace(patch.add_like(*layer, std::move(inputs)));
+}
+
+/// `Quantize(Dequantize(layer) + Dequantize(residual))`.
+bool absorb_residual(Patch& patch, ir::Node& node) {
+  const std::optional<compute::Quantization> sum = quantization_of(node);
+  const ir::Node* add = made_by(node.input(0), "Add");
+  if (!sum || add == nullptr || sole_user(add->output()) != &node) return false;
+  if (!known_equal(add->input(0)->fact.dims, add->input(1)->fact.dims)) return false;
+  for (const size_t side : {0, 1}) {
+    const ir::Node* own = dequantizer_of(add->input(side));
+    const ir::Node* other = dequantizer_of(add->input(1 - side));
+    if (own == nullptr || other == nullptr || own == other || sole_user(own->output()) != add) continue;
+    ir::Node* layer = int8_layer_behind(own->input(0), *own);
+    const std::optional<compute::Quantization> residual = quantization_of(*other);
+    if (layer == nullptr || !residual || !quantization_of(*own) || quantization_of(*own) != output_quantization(*layer))
+      continue;
+    std::vector<ir::Value*> inputs = layer->inputs();
+    set_parameters(patch, inputs, kSumScale, *sum);
+    set_parameters(patch, inputs, kResidualScale, *residual);
+    inputs[kResidual] = other->input(0);
+    return patch.replace(patch.add_like(*layer, std::move(inputs)));
+  }
+  return false;
+}
+
+}  // namespace
+
+void add_int8_epilogue_rules(Rules& rules) {
+  rules.push_back({"QuantizeLinear", absorb_quantization});
+  rules.push_back({"QuantizeLinear", absorb_residual});
+}
+
+}  // namespace ortolan::impl::passes

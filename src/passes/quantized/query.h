@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "compute/quantize.h"
+#include "passes/patch.h"
+
+// The questions that rules ask about quantized values.
+namespace ortolan::impl::passes {
+
+/// These hold for the standard operators and for those of com.microsoft.
+bool is_quantize(const ir::Node& node);
+bool is_dequantize(const ir::Node& node);
+
+/// The DequantizeLinear that computes `value`, whose type and shape are known, without blocks; or null.
+ir::Node* dequantizer_of(const ir::Value* value);
+
+bool has_one_element(const ir::Value* value);
+
+/// Of a QuantizeLinear or DequantizeLinear between float32 and bytes that has one constant zero point, and one constant
+/// scale which is positive and far from the ends of float32's range.
+std::optional<compute::Quantization> quantization_of(const ir::Node& node);
+
+/// The Int8Linear, Int8Conv or ChannelsLastInt8Conv that computes `value` for `user` alone; or null.
+ir::Node* int8_layer_behind(const ir::Value* value, const ir::Node& user);
+
+}  // namespace ortolan::impl::passes
