@@ -35,6 +35,10 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-math-errn
                     -fno-strict-aliasing $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-march=x86-64-v2)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  # Highway marks its NEON functions +crypto, and GCC inlines them only into code that is too. No such instruction is
+  # used, so CPUs without the extension run the result.
+  add_compile_options(-march=armv8-a+crypto)
 endif()
 if(ORTOLAN_WERROR)
   add_compile_options(-Werror)

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# On x86-64 Debian, cross-builds the C++ tests for aarch64 and runs them under qemu, as a Neoverse N1.
+# usage: test_arm.sh [GOOGLETEST ARGUMENT...]
+set -euo pipefail
+source "$(dirname "$0")/common.sh"
+build=$root/build-arm
+sysroot=$build/sysroot
+
+install_build_packages g++-aarch64-linux-gnu qemu-user googletest
+
+if [ ! -e "$sysroot/ready" ]; then
+  step "Unpacking RE2 for arm64"
+  mkdir -p "$sysroot/lists/partial" "$sysroot/include"
+  # With package lists of its own, so that the system's architectures stay as they are.
+  apt=(apt-get -qq -o "Dir::State::Lists=$sysroot/lists" -o "Dir::Cache=$sysroot" -o APT::Architecture=arm64
+    -o APT::Architectures=arm64 -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)")
+  "${apt[@]}" update
+  (cd "$sysroot" && "${apt[@]}" download libre2-dev && dpkg -x libre2-dev_*.deb . && rm usr/lib/*/libre2.so)
+  ln -sf /usr/include/{hwy,protozero,fmt} "$sysroot/include"
+  touch "$sysroot/ready"
+fi
+
+cross=(-G Ninja -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 --log-level=WARNING
+  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$sysroot" -DCMAKE_INSTALL_PREFIX="$sysroot")
+step "Building for aarch64"
+cmake -S /usr/src/googletest -B "$build/googletest" "${cross[@]}" -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DBUILD_GMOCK=OFF
+cmake --build "$build/googletest" --target install >/dev/null
+PKG_CONFIG_SYSROOT_DIR=$sysroot PKG_CONFIG_LIBDIR=$sysroot/usr/lib/aarch64-linux-gnu/pkgconfig \
+  cmake -S "$root" -B "$build" "${cross[@]}" -DORTOLAN_PYTHON=OFF -DORTOLAN_BENCHMARKS=OFF
+cmake --build "$build" -j "${JOBS:-$(nproc)}" --target ortolan_tests -- -k 0
+
+step "C++ tests under qemu"
+qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu "$build/ortolan_tests" --gtest_brief=1 "$@"
