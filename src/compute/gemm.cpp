@@ -27,6 +27,7 @@ constexpr int64_t kMostChunksPerThread = 128;
 constexpr int64_t kPatchRows = 96;
 // Where `b` is packed or widened on the way, more rows share that work.
 constexpr int64_t kTallPatchRows = 288;
+constexpr int64_t kLeastPatchRows = 48;
 constexpr int64_t kPatchColumns = 128;
 // Deep blocks save loading and storing the sums; two of this size fit a 512 KB L2 cache.
 constexpr int64_t kBlockDepth = 1024;
@@ -94,13 +95,12 @@ class Multiplication {
     const double cost = static_cast<double>(rows + kRowsPerRead) * static_cast<double>(columns * (depth + 1));
     const auto most_chunks = static_cast<double>(width == 1 ? 1 : kMostChunksPerThread * width);
     chunks_ = static_cast<int64_t>(std::clamp(cost / kLeastChunkCost, 1.0, most_chunks));
-    choose_patches(
-        columns,
-        std::min(chunks_, (is_packed(products.front()) ? kPatchesPerThread : kUnpackedPatchesPerThread) * width));
+    choose_patches(columns, width);
     choose_blocks();
     for (const Product& product : products) patches_across_ += ceil_div(product.columns, patch_columns_);
     patches_ = patches_across_ * ceil_div(rows, patch_rows_);
-    chunks_ = std::min(chunks_, patches_);
+    // Chunks of unequal numbers of patches would give the threads unequal shares.
+    if (chunks_ > 1 && patches_ <= kMostChunksPerThread * width) chunks_ = patches_;
   }
 
   int64_t chunks() const { return chunks_; }
@@ -116,16 +116,29 @@ class Multiplication {
  private:
   bool has_one_strip() const { return rows_ <= tile_.rows; }
 
-  void choose_patches(int64_t columns, int64_t wanted) {
-    patch_rows_ = even_part(rows_, is_ready(products_.front()) ? kPatchRows : kTallPatchRows, tile_.rows);
+  /// Fewer rows take a wider tile. A single row has the choice of two, and takes the one that shares out more evenly.
+  int64_t column_unit(int64_t columns, int width) const {
+    if (!has_one_strip()) return tile_.columns;
+    if (rows_ > 1) return std::max(tile_.columns, 2 * kPanelColumns);
+    const auto longest_share = [&](int64_t unit) { return round_up(columns, unit * width); };
+    const bool narrower =
+        columns < kStripColumns * width && longest_share(3 * kPanelColumns) < longest_share(4 * kPanelColumns);
+    return (narrower ? 3 : 4) * kPanelColumns;
+  }
+
+  void choose_patches(int64_t columns, int width) {
+    const Product& product = products_.front();
+    const int64_t wanted =
+        std::min(chunks_, (is_packed(product) ? kPatchesPerThread : kUnpackedPatchesPerThread) * width);
+    patch_rows_ = even_part(rows_, is_ready(product) ? kPatchRows : kTallPatchRows, tile_.rows);
     const int64_t across = ceil_div(wanted, ceil_div(rows_, patch_rows_));
-    const int64_t unit = has_one_strip() ? 4 * kPanelColumns : tile_.columns;
+    const int64_t unit = column_unit(columns, width);
     const int64_t widest = has_one_strip() ? kStripColumns : kPatchColumns;
-    patch_columns_ = std::clamp(columns / across / unit * unit, unit, widest);
+    patch_columns_ = std::clamp(columns / across, unit, widest) / unit * unit;
     // A narrow output has to be shared out by its rows.
-    const int64_t down = wanted / ceil_div(std::max<int64_t>(columns, 1), patch_columns_);
-    if (down > 1)
-      patch_rows_ = std::min(patch_rows_, even_part(rows_, std::max(rows_ / down, 8 * tile_.rows), tile_.rows));
+    if (const int64_t down = wanted / ceil_div(std::max<int64_t>(columns, 1), patch_columns_); down > 1) {
+      patch_rows_ = std::min(patch_rows_, even_part(rows_, std::max(rows_ / down, kLeastPatchRows), tile_.rows));
+    }
   }
 
   void choose_blocks() {

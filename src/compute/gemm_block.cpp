@@ -143,7 +143,7 @@ HWY_INLINE void multiply_strip(const Block& block, const Strip& strip, int64_t p
     multiply_tile<T, Rows, PanelCount>(block, strip, panel);
   }
   if constexpr (PanelCount > 1) {
-    multiply_strip<T, Rows, PanelCount / 2>(block, strip, panel);
+    multiply_strip<T, Rows, Rows == 1 ? PanelCount - 1 : PanelCount / 2>(block, strip, panel);
   } else if (panel * kPanelColumns < block.columns) {
     // A tile of one vector is worth its code for float32 alone.
     constexpr int kThin = std::is_same_v<T, float> ? 1 : kPanelVectors;
