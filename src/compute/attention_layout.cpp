@@ -89,16 +89,6 @@ KeyRange AttentionLayout::visible(const Query& at) const {
   return {keys_.slots_before(at.batch, first), keys_.slots_before(at.batch, end)};
 }
 
-void AttentionLayout::list_rows(const Tensor& rows, KeyHead of, int64_t first_row, int64_t count, float** list) const {
-  const int64_t group = group_;
-  const int64_t step = rows.stride(2);
-  for (int64_t i = 0; i < std::min(group, count); ++i) {
-    const Query at = query(of, first_row + i);
-    float* row = queries_.row(rows, at.batch, at.head, at.slot);
-    for (int64_t j = i; j < count; j += group, row += step) list[j] = row;
-  }
-}
-
 const float* AttentionLayout::bias(const Query& at, int64_t first, int64_t count, float* staging) const {
   const Tensor& mask = *attention_->mask;
   const int64_t step = mask_strides_[3];

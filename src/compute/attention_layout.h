@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/scratch.h"
 #include "compute/attention.h"
 
@@ -87,7 +89,16 @@ class AttentionLayout {
   const float* v(KeyHead of, int64_t slot) const { return keys_.row(attention_->v, of.batch, of.head, slot); }
 
   /// Lists where `count` rows of `q` or of `output` lie, from `first_row` on.
-  void list_rows(const Tensor& rows, KeyHead of, int64_t first_row, int64_t count, float** list) const;
+  template <class Float>
+  void list_rows(const Tensor& rows, KeyHead of, int64_t first_row, int64_t count, Float** list) const {
+    const int64_t group = group_;
+    const int64_t step = rows.stride(2);
+    for (int64_t i = 0; i < std::min(group, count); ++i) {
+      const Query at = query(of, first_row + i);
+      float* row = queries_.row(rows, at.batch, at.head, at.slot);
+      for (int64_t j = i; j < count; j += group, row += step) list[j] = row;
+    }
+  }
 
   /// Whether all the queries of a sequence see the same keys.
   bool has_one_range() const { return range_heads_ == 1 && range_slots_ == 1; }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/scratch.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/softmax.cpp"
@@ -45,10 +46,14 @@ void softmax_row(const float* x, int64_t size, float* y) {
 void log_softmax_row(const float* x, int64_t size, float* y) {
   const Floats peak = hn::Set(kTag, largest_of(kTag, x, size, kMinusInfinity));
   const auto shifted = [=](auto at) HWY_ATTR { return hn::Sub(at.load(x), peak); };
-  const float peaks = sum_over(kTag, size, [=](auto at) HWY_ATTR { return one_at_peak(shifted(at)); });
-  const float rest = sum_over(
-      kTag, size, [=](auto at) HWY_ATTR { return hn::Sub(exp_nonpositive(shifted(at)), one_at_peak(shifted(at))); });
-  const Floats shift = log1p(hn::Set(kTag, peaks - 1 + rest));
+  size_t peaks = 0;
+  const float rest = sum_over(kTag, size, [&](auto at) HWY_ATTR {
+    const Floats exponent = at.padded(shifted(at), kMinusInfinity);
+    const auto is_peak = hn::Eq(exponent, hn::Zero(kTag));
+    peaks += hn::CountTrue(kTag, is_peak);
+    return hn::IfThenZeroElse(is_peak, exp_nonpositive(exponent));
+  });
+  const Floats shift = log1p(hn::Set(kTag, static_cast<float>(peaks) - 1 + rest));
   for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Sub(shifted(at), shift), y); });
 }
 
@@ -122,6 +127,35 @@ void softmax_columns(const double* x, int64_t size, int64_t stride, int64_t colu
   }
 }
 
+/// Whether a vector along the axis, or across it, would be mostly empty.
+bool is_too_narrow(int64_t size, int64_t inner) { return inner == 1 ? size < 24 : inner < 8 && size <= 256; }
+
+/// Gathers columns from many outer positions side by side.
+void softmax_narrow(const float* x, int64_t size, int64_t inner, int64_t columns, SoftmaxForm form, float* y,
+                    const Threads& threads) {
+  constexpr int64_t kWidth = 64;
+  parallel_for(threads, ceil_div(columns, kWidth), 8 * size * kWidth, [&](int64_t begin, int64_t end) {
+    const Scratch<float> gathered(size * kWidth);
+    int64_t starts[kWidth];
+    for (int64_t first = begin * kWidth; first < end * kWidth; first += kWidth) {
+      const int64_t count = std::min(kWidth, columns - first);
+      for (int64_t i = 0, outer = first / inner, within = first % inner; i < count; ++i) {
+        starts[i] = (outer * size * inner) + within;
+        if (++within < inner) continue;
+        within = 0;
+        ++outer;
+      }
+      for (int64_t row = 0; row < size; ++row) {
+        for (int64_t i = 0; i < count; ++i) gathered[(row * kWidth) + i] = x[starts[i] + (row * inner)];
+      }
+      ORTOLAN_SIMD(softmax_columns)(gathered.data(), size, kWidth, count, form, gathered.data());
+      for (int64_t row = 0; row < size; ++row) {
+        for (int64_t i = 0; i < count; ++i) y[starts[i] + (row * inner)] = gathered[(row * kWidth) + i];
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void softmax(const Tensor& x, int first_axis, int end_axis, SoftmaxForm form, const Tensor& y, const Threads& threads) {
@@ -129,6 +163,9 @@ void softmax(const Tensor& x, int first_axis, int end_axis, SoftmaxForm form, co
   constexpr int64_t kTaskColumns = 256;
   const int64_t size = element_count(x.shape().slice(first_axis, end_axis));
   const int64_t inner = element_count(x.shape().slice(end_axis));
+  if (x.type() == ElementType::Float32 && is_too_narrow(size, inner)) {
+    return softmax_narrow(x.data<float>(), size, inner, x.size() / size, form, y.mutable_data<float>(), threads);
+  }
   const int64_t parts = ceil_div(inner, kTaskColumns);
   const int64_t cost = (4 * size * std::min(inner, kTaskColumns)) + 64;
   const auto float_columns = ORTOLAN_SIMD(softmax_columns);

@@ -54,21 +54,24 @@ void mask_scores(const compute::Attention& attention, const Tensor& scores, std:
   const bool is_bool = given.type() == ElementType::Bool;
   const Tensor mask =
       (is_bool ? given : compute::converted(given, scores.type(), single_thread())).broadcast_to(scores.shape());
+  const int64_t step = mask.stride(3);
   const Shape rows = scores.shape().slice(0, 3);
   for (int64_t row = 0; row < std::ssize(is_empty); ++row) {
     const Shape at = unravel(row, rows);
     const auto [first, end] = attention.window.visible(at[0], at[2], scores.dim(3));
     const int64_t start = (at[0] * mask.stride(0)) + (at[1] * mask.stride(1)) + (at[2] * mask.stride(2));
     T* const score = scores.mutable_data<T>() + (row * scores.dim(3));
-    is_empty[row] = true;
-    for (int64_t key = 0; key < scores.dim(3); ++key) {
-      const int64_t element = start + (key * mask.stride(3));
-      T bias = kHidden;
-      if (key >= first && key < end && (!is_bool || mask.data<bool>()[element]))
-        bias = is_bool ? 0 : mask.data<T>()[element];
+    std::fill(score, score + first, kHidden);
+    std::fill(score + end, score + scores.dim(3), kHidden);
+    int64_t left = end - first;
+    for (int64_t key = first; attention.mask != nullptr && key < end; ++key) {
+      const int64_t element = start + (key * step);
+      const T flagged = is_bool && mask.data<bool>()[element] ? 0 : kHidden;
+      const T bias = is_bool ? flagged : mask.data<T>()[element];
       score[key] = bias == kHidden ? kHidden : score[key] + bias;
-      is_empty[row] = is_empty[row] && bias == kHidden;
+      left -= bias == kHidden ? 1 : 0;
     }
+    is_empty[row] = left == 0;
   }
 }
 

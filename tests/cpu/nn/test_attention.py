@@ -3,10 +3,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper
-from support.arrays import layouts, random_array, seeds, with_layout
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import layouts, random_array, seeds, with_layout
+from support.models import Op, assert_close
 
 lengths = st.sampled_from([1, 2, 9, 25, 70])
 

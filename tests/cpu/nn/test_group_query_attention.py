@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support.arrays import random_array
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import random_array
+from support.models import Op, assert_close
 
 HEADS, KV_HEADS, SIZE = 6, 2, 32
 

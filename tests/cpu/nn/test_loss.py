@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.arrays import random_array, seeds, shapes
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import random_array, seeds, shapes
+from support.models import Op, assert_close
 
 
 @pytest.mark.parametrize(("kind", "outputs"), [("NegativeLogLikelihoodLoss", 1), ("SoftmaxCrossEntropyLoss", 2)])

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.arrays import layouts, random_array, seeds, shapes, with_layout
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import layouts, random_array, seeds, shapes, with_layout
+from support.models import Op, assert_close
 
 filled = st.sampled_from([1, 2, 3, 7, 8, 9, 17, 33])
 dtypes = st.sampled_from(["f4", "f8", "f2"])

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.arrays import layouts, random_array, with_layout
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import layouts, random_array, with_layout
+from support.models import Op, assert_close
 
 pair_counts = st.sampled_from([1, 3, 8, 17, 32])
 

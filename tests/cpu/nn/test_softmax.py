@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.arrays import layouts, random_array, seeds, shapes, with_layout
-from support.models import Op, assert_close
 
 import ortolan
+from support.arrays import layouts, random_array, seeds, shapes, with_layout
+from support.models import Op, assert_close
 
 KINDS = ["Softmax", "LogSoftmax"]
 
@@ -27,7 +27,7 @@ def test_any_axis_in_both_meanings(kind, shape, dtype, opset, layout, seed, data
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(("shape", "axis"), [((3, 50001), 1), ((2, 19, 777), 1)])
+@pytest.mark.parametrize(("shape", "axis"), [((3, 50001), 1), ((2, 19, 777), 1), ((1001, 5, 3), 1)])
 def test_large_inputs(kind, shape, axis):
     x = random_array(shape) * 4 + 1e4
     assert_close(Op(kind, axis=axis)(x), expected(kind, x, axis), atol=1e-6 if kind == "LogSoftmax" else 0)
@@ -35,17 +35,19 @@ def test_large_inputs(kind, shape, axis):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("axis", [0, 1])
-def test_special_values(kind, axis):
+@pytest.mark.parametrize("copies", [1, 11])
+def test_special_values(kind, axis, copies):
     inf, lowest = np.inf, np.finfo("f4").min
     rows = np.array([[0, -inf, 1], [-inf] * 3, [0, np.nan, 1], [0, inf, 1], [lowest] * 3, [0, -200, lowest]], "f4")
-    x = rows if axis == 1 else rows.T
+    x = np.tile(rows if axis == 1 else rows.T, (copies, copies))
     assert_close(Op(kind, axis=axis)(x), expected(kind, x, axis))
 
 
 @pytest.mark.parametrize("axis", [0, 1])
-def test_a_probability_near_one_keeps_its_logarithm(axis):
-    y = Op("LogSoftmax", axis=axis)(np.array([[0, -30], [-30, 0]], "f4"))
-    assert_close(y.diagonal(), np.full(2, -np.exp(-30), "f4"), atol=0)
+@pytest.mark.parametrize("size", [2, 37])
+def test_a_probability_near_one_keeps_its_logarithm(axis, size):
+    y = Op("LogSoftmax", axis=axis)(30 * np.eye(size, dtype="f4"))
+    assert_close(y.diagonal(), np.full(size, (1 - size) * np.exp(-30), "f4"), atol=0)
 
 
 def test_an_axis_out_of_range_is_named():
