@@ -10,6 +10,7 @@ void add_all_families(Registry& registry) {
   ORTOLAN_OPERATORS(generate_family);
   ORTOLAN_OPERATORS(linear_family);
   ORTOLAN_OPERATORS(math_family);
+  ORTOLAN_OPERATORS(microsoft_family);
   ORTOLAN_OPERATORS(ml_family);
   ORTOLAN_OPERATORS(movement_family);
   ORTOLAN_OPERATORS(nn_family);

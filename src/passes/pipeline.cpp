@@ -1,6 +1,7 @@
 #include "passes/pipeline.h"
 
 #include "passes/infer.h"
+#include "passes/language/lowering.h"
 #include "passes/rewrite.h"
 
 /// One line of a list of rules: declares and calls `add_<name>_rules(rules)`, which a source file defines.
@@ -16,9 +17,16 @@ Rules folding_rules() {
   return rules;
 }
 
+/// Rules that spell composite operators in standard ones. No plan can do without them.
+Rules with_lowering_rules(Rules rules) {
+  ORTOLAN_RULES(rules, layer_lowering);
+  ORTOLAN_RULES(rules, attention_lowering);
+  return rules;
+}
+
 /// Rules that bring the many spellings of one computation to one form.
 Rules canonical_rules() {
-  Rules rules = folding_rules();
+  Rules rules = with_lowering_rules(folding_rules());
   ORTOLAN_RULES(rules, shape);
   ORTOLAN_RULES(rules, no_op);
   ORTOLAN_RULES(rules, view);
@@ -35,6 +43,7 @@ Rules recognition_rules() {
   ORTOLAN_RULES(rules, quantized_tensor);
   ORTOLAN_RULES(rules, int8_layer);
   ORTOLAN_RULES(rules, linear);
+  ORTOLAN_RULES(rules, block_linear);
   ORTOLAN_RULES(rules, convolution);
   ORTOLAN_RULES(rules, attention);
   ORTOLAN_RULES(rules, attention_operand);
@@ -88,6 +97,13 @@ void fold_constants(ir::Graph& graph, Compilation& compilation) {
   remove_unused(graph);
   rewrite(graph, folding_rules(), compilation);
   remove_unused(graph);
+}
+
+void lower_and_infer(ir::Graph& graph, Compilation& compilation) {
+  infer(graph, compilation);
+  if (!may_need_lowering(graph)) return;
+  rewrite(graph, with_lowering_rules({}), compilation, Sweep::Simplifying);
+  infer(graph, compilation);
 }
 
 void optimize(ir::Graph& graph, Compilation& compilation) {

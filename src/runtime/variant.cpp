@@ -4,7 +4,6 @@
 
 #include "base/scratch.h"
 #include "compute/copy.h"
-#include "passes/infer.h"
 #include "passes/pipeline.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
@@ -38,7 +37,7 @@ std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose,
   if (source.options.optimize) {
     passes::optimize(*graph, compilation);
   } else {
-    passes::infer(*graph, compilation);
+    passes::lower_and_infer(*graph, compilation);
   }
   return graph;
 }

@@ -23,6 +23,7 @@ struct EpilogueHost {
 
 constexpr std::array kEpilogueHosts{
     EpilogueHost{"Linear", 3},
+    EpilogueHost{"BlockLinear", 6},
     EpilogueHost{"ChannelsLastConv", 3},
     EpilogueHost{"ChannelsLastConvTranspose", 3},
     EpilogueHost{"Int8Linear", cpu::int8_input::kFirstOperand},

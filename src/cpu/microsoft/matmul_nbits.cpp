@@ -1,0 +1,188 @@
+#include <algorithm>
+#include <array>
+
+#include "compute/block_gemm.h"
+#include "compute/copy.h"
+#include "cpu/linear/shape_rules.h"
+#include "cpu/linear/weights.h"
+#include "cpu/microsoft/block_attributes.h"
+#include "cpu/support/attribute_checks.h"
+#include "cpu/support/program_attributes.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+enum Input : uint8_t { A, Codes, Scales, ZeroPoints, BlockOf, Bias, FirstOperand };
+
+/// The `accuracy_level` that lets activations be rounded to 8 bits.
+constexpr int64_t kInt8Accuracy = 4;
+
+/// Packs an input that has a run of bytes, or else of floats, for each column.
+class ColumnPacker final : public Packer {
+ public:
+  ColumnPacker(ElementType type, int64_t columns, int64_t run) : matrix_{type, run, columns, true} {}
+
+  std::string format() const override {
+    return impl::format("block panels of {}: {} x {}", compute::kPanelColumns, matrix_.columns, matrix_.depth);
+  }
+  Buffer pack(const std::byte* stored) const override {
+    return holds_codes() ? pack_codes(codes(), stored) : pack_matrix(matrix_, stored);
+  }
+  bool is_reversible() const override { return true; }
+  void unpack(const Buffer& packed, std::byte* stored) const override {
+    holds_codes() ? unpack_codes(codes(), packed, stored) : unpack_matrix(matrix_, packed, stored);
+  }
+
+ private:
+  bool holds_codes() const { return matrix_.type == ElementType::UInt8; }
+  compute::StoredCodes codes() const { return {matrix_.columns, matrix_.depth}; }
+
+  compute::StoredMatrix matrix_;
+};
+
+/// Also the fused BlockLinear, which passes the product through a program whose further operands follow the bias.
+class MatMulNBits final : public Kernel {
+ public:
+  MatMulNBits(NodeInfo& node, bool fused)
+      : Kernel({.strided = {6, 7, 8, 9, 10, 11, 12}, .computes_in_float32 = true}),
+        sizes_{.depth = read_at_least(node, "K", 1),
+               .columns = read_at_least(node, "N", 1),
+               .bits = read_bits(node),
+               .block_size = checked_block_size(node.integer("block_size"))},
+        may_round_(node.integer("accuracy_level", 0) == kInt8Accuracy),
+        program_(fused ? read_program(node) : compute::Program()) {
+    checked_multiply(checked_add(sizes_.depth, sizes_.block_size), sizes_.columns);
+    if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {
+      fail(ErrorCode::NotImplemented, "attribute 'weight_prepacked' is {}, a layout for GPUs. Export for the CPU.",
+           layout);
+    }
+  }
+
+  void infer(Inference& op) const override {
+    expect_an_axis(op, A);
+    Dims dims = op.input(A).dims;
+    if (known_different(dims.back(), sizes_.depth)) {
+      invalid_argument("'{}' has shape {}, but the weights take {} features. Make its last size equal attribute 'K'.",
+                       op.input_name(A), dims, sizes_.depth);
+    }
+    dims.back() = sizes_.columns;
+    if (known_less(0, op.input(Codes).size())) check_weights(op);
+    if (op.has_input(Bias)) op.expect_dims(Bias, {sizes_.columns});
+    for (size_t i = FirstOperand; i < op.input_count(); ++i) expect_broadcast_to(op, i, dims);
+    op.set_output(0, op.input(A).type, dims);
+  }
+
+  void prepare(Preparation& op) override {
+    for (const Input input : {Codes, Scales, ZeroPoints}) {
+      const ir::Constant* constant = op.constant(input);
+      // A wrong size is for the shape rule to report.
+      if (constant == nullptr || constant->size() != sizes_.columns * run(input, constant->type())) continue;
+      packed_[input] = op.pack(input, std::make_shared<ColumnPacker>(packer(input, constant->type())));
+    }
+  }
+
+  void execute(Execution& op) const override {
+    const Tensor& y = op.output();
+    // Empty weights stand for a projection that is left out.
+    if (op.input(Codes).size() == 0) {
+      return op.has_input(Bias) ? compute::copy(op.input(Bias), y, op.threads()) : compute::fill_zero(y, op.threads());
+    }
+    const size_t operand_count = program_.operand_count - 1;
+    std::array<std::optional<AsRows>, compute::Program::kMaxOperands> matrices;
+    std::array<compute::Operand, compute::Program::kMaxOperands> operands{};
+    for (size_t i = 0; i < operand_count; ++i) {
+      operands[i] = matrices[i].emplace(op.input(FirstOperand + i), y.shape(), op.threads()).operand();
+    }
+    PerInput<Buffer> packed_now;
+    compute::block_gemm({.rows = y.size() / sizes_.columns,
+                         .a = op.input(A).data<float>(),
+                         .b = weights(op, packed_now),
+                         .may_round = may_round_,
+                         .c = y.mutable_data<float>(),
+                         .bias = op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr,
+                         .program = &program_,
+                         .operands = std::span(operands).first(operand_count)},
+                        op.threads());
+  }
+
+  int64_t multiply_adds(const Execution& op) const override { return op.output().size() * sizes_.depth; }
+
+ private:
+  template <class T>
+  using PerInput = std::array<T, ZeroPoints + 1>;
+
+  /// How many elements the input has for each column.
+  int64_t run(Input input, ElementType type) const {
+    if (input == Codes) return sizes_.stored_codes().column_bytes;
+    return type == ElementType::UInt8 ? sizes_.stored_zero_codes().column_bytes : sizes_.blocks();
+  }
+
+  ColumnPacker packer(Input input, ElementType type) const { return {type, sizes_.columns, run(input, type)}; }
+
+  void check_weights(const Inference& op) const {
+    for (const Input input : {Codes, Scales, ZeroPoints}) {
+      if (!op.has_input(input)) continue;
+      const Fact& fact = op.input(input);
+      if (!known_different(fact.size(), sizes_.columns * run(input, fact.type))) continue;
+      invalid_argument(
+          "'{}' has shape {}, but {} x {} weights of {} bits in blocks of {} need {} elements for each of {} columns. "
+          "Quantize the model again.",
+          op.input_name(input), fact.dims, sizes_.depth, sizes_.columns, sizes_.bits, sizes_.block_size,
+          run(input, fact.type), sizes_.columns);
+    }
+    if (op.has_input(BlockOf)) check_block_numbers(op);
+  }
+
+  void check_block_numbers(const Inference& op) const {
+    if (!known_equal(op.input(BlockOf).dims, {sizes_.blocks() * sizes_.block_size})) {
+      op.expect_dims(BlockOf, {sizes_.depth});
+    }
+    const Tensor* numbers = op.contents(BlockOf);
+    for (int64_t k = 0; numbers != nullptr && k < sizes_.depth; ++k) {
+      const int32_t block = numbers->data<int32_t>()[k * numbers->stride(0)];
+      if (block >= 0 && block < sizes_.blocks()) continue;
+      invalid_argument("'{}' names block {} at position {}, but the blocks are 0..{}. Quantize the model again.",
+                       op.input_name(BlockOf), block, k, sizes_.blocks() - 1);
+    }
+  }
+
+  /// Inputs that are not constants are packed into `packed_now`.
+  compute::BlockWeights weights(const Execution& op, PerInput<Buffer>& packed_now) const {
+    const auto packed = [&](Input input) -> const Buffer& {
+      if (packed_[input]) return *packed_[input];
+      return packed_now[input] = packer(input, op.input(input).type()).pack(op.input(input).data());
+    };
+    compute::BlockWeights weights = sizes_;
+    weights.codes = packed(Codes).as<uint32_t>();
+    weights.scales = compute::Panels::of(packed(Scales));
+    if (op.has_input(ZeroPoints) && op.input(ZeroPoints).type() == ElementType::UInt8) {
+      weights.zero_codes = packed(ZeroPoints).as<uint32_t>();
+    } else if (op.has_input(ZeroPoints)) {
+      weights.zero_points = compute::Panels::of(packed(ZeroPoints));
+    }
+    if (op.has_input(BlockOf)) weights.block_of = op.input(BlockOf).data<int32_t>();
+    return weights;
+  }
+
+  compute::BlockWeights sizes_;
+  bool may_round_;
+  compute::Program program_;
+  PerInput<std::shared_ptr<const Buffer>> packed_;
+};
+
+}  // namespace
+
+void add_matmul_nbits_operators(Registry& registry) {
+  constexpr TypeSet kTypes = kFloat32 | kHalfFloats;
+  constexpr TypeSet kBytes = ElementType::UInt8;
+  constexpr Parameter kZeroPoints = optional(kBytes | kTypes);
+  constexpr Parameter kBlockOf = optional(TypeSet(ElementType::Int32));
+  registry.add(kMicrosoftDomain, "MatMulNBits", since(1),
+               {kTypes, kBytes, like(0), kZeroPoints, kBlockOf, optional(like(0))}, make<MatMulNBits, false>);
+  registry.add(kFusedDomain, "BlockLinear", since(0),
+               {kFloat32, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), repeated(kFloat32)},
+               make<MatMulNBits, true>);
+}
+
+}  // namespace ortolan::impl::cpu

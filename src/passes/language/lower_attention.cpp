@@ -1,0 +1,162 @@
+// com.microsoft's Attention and MultiHeadAttention, spelled with the standard Attention.
+
+#include "passes/language/lower_attention.h"
+
+#include "cpu/support/attribute_checks.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+struct Operands {
+  /// All [batch, length, heads * size], or all [batch, heads, length, size].
+  ir::Value* query;
+  ir::Value* key;
+  ir::Value* value;
+  // Each may be null.
+  ir::Value* mask = nullptr;
+  ir::Value* bias = nullptr;
+  ir::Value* past_key = nullptr;
+  ir::Value* past_value = nullptr;
+};
+
+[[noreturn]] void fail_unsupported(const char* feature) {
+  fail(ErrorCode::NotImplemented, "it uses {}, which Ortolan lacks. Export the model for the CPU, without that.",
+       feature);
+}
+
+/// Bool [batch, keys], from the end of each sequence; if there are twice as many numbers, their starts follow.
+ir::Value* keys_within_bounds(const Lowering& op, const Operands& operands) {
+  ir::Value* batch = op.size(operands.query, 0);
+  ir::Value* past = operands.past_key != nullptr ? op.size(operands.past_key, 2) : nullptr;
+  ir::Value* positions = op.positions(op.sum(op.size(operands.key, -2), past));
+  ir::Value* bounds = op.cast(operands.mask, ElementType::Int64);
+  ir::Value* count = op.size(bounds, 0);
+  const auto column = [&](ir::Value* first, ir::Value* end) {
+    ir::Value* shape = op.add("Concat", {batch, op.list({1})}, {{"axis", int64_t{0}}});
+    return op.add("Reshape", {op.add("Slice", {bounds, first, end}), shape});
+  };
+  ir::Value* has_starts = op.add("Equal", {count, op.sum(batch, batch)});
+  ir::Value* starts = op.add("Where", {has_starts, column(op.add("Sub", {count, batch}), count), op.integer(0)});
+  return op.add("And", {op.add("GreaterOrEqual", {positions, starts}),
+                        op.add("Less", {positions, column(op.list({0}), batch)})});
+}
+
+ir::Value* additive_mask(Lowering& op, const Operands& operands) {
+  ir::Value* mask = operands.mask;
+  if (mask == nullptr) return nullptr;
+  const int rank = mask->fact.rank();
+  if (rank < 1 || rank > 3) fail_unsupported("a mask whose rank is not 1, 2 or 3");
+  ir::Value* visible = rank == 1 ? keys_within_bounds(op, operands) : op.add("Greater", {mask, op.number(0, mask)});
+  visible = op.add("Unsqueeze", {visible, op.list(rank == 3 ? Dims{1} : Dims{1, 2})});
+  const float hidden = op.attributes.number("mask_filter_value", -10000);
+  return op.add("Where", {visible, op.number(0, operands.query), op.number(hidden, operands.query)});
+}
+
+/// Its outputs are the result, the present keys and values, and the scores.
+const ir::Node& attend(Lowering& op, const Operands& operands, size_t output_count) {
+  const int64_t heads = cpu::read_at_least(op.attributes, "num_heads", 1);
+  ir::Attributes settings{{"is_causal", int64_t{op.attributes.flag("unidirectional")}}};
+  if (operands.query->fact.rank() != 4) settings.insert(settings.end(), {{"q_num_heads", heads}, {"kv_num_heads", heads}});
+  if (const float scale = op.attributes.number("scale", 0); scale != 0) settings.emplace_back("scale", scale);
+  if (output_count > 3) settings.emplace_back("qk_matmul_output_mode", int64_t{2});
+  return op.add_node("Attention",
+                     {operands.query, operands.key, operands.value, op.sum(additive_mask(op, operands), operands.bias),
+                      operands.past_key, operands.past_value},
+                     std::move(settings), output_count);
+}
+
+ir::Value* select(const Lowering& op, ir::Value* x, int64_t axis, int64_t index) {
+  return op.add("Gather", {x, op.integer(index)}, {{"axis", axis}});
+}
+
+bool packed_attention(Lowering& op) {
+  enum Input : uint8_t { X, Weights, Bias, Mask, Past, AttentionBias };
+  if (!op.knows_ranks()) return false;
+  attend_to_projection(op, op.sum(op.add("MatMul", {op.input(X), op.input(Weights)}), op.input(Bias)),
+                       {op.input(Mask), op.input(Past), op.input(AttentionBias)});
+  return true;
+}
+
+ir::Value* merge_heads(const Lowering& op, ir::Value* x) { return op.add("Reshape", {x, op.list({0, 0, -1})}); }
+
+/// Takes apart queries, keys and values that come interleaved, as [batch, length, heads, 3 or 2, size].
+void unpack(const Lowering& op, Operands& operands) {
+  const auto part = [&](ir::Value* packed, int64_t index) { return merge_heads(op, select(op, packed, 3, index)); };
+  if (ir::Value* all = operands.query; all->fact.rank() == 5) {
+    operands.query = part(all, 0);
+    operands.key = part(all, 1);
+    operands.value = part(all, 2);
+  } else if (ir::Value* both = operands.key; both != nullptr && both->fact.rank() == 5) {
+    operands.key = part(both, 0);
+    operands.value = part(both, 1);
+  } else if (operands.key == nullptr || operands.value == nullptr) {
+    invalid_graph("it lacks keys or values, and they are not packed into another input. Give both.");
+  }
+}
+
+void add_biases(const Lowering& op, ir::Value* biases, bool only_to_queries, Operands& operands) {
+  ir::Value* key_start = op.size(operands.query, -1);
+  ir::Value* value_start = op.sum(key_start, key_start);
+  operands.query = op.sum(operands.query, op.add("Slice", {biases, op.list({0}), key_start}));
+  if (only_to_queries) return;
+  operands.key = op.sum(operands.key, op.add("Slice", {biases, key_start, value_start}));
+  operands.value = op.sum(operands.value, op.add("Slice", {biases, value_start, op.size(biases, 0)}));
+}
+
+bool multi_head_attention(Lowering& op) {
+  enum Input : uint8_t { Q, K, V, Bias, Mask, AttentionBias, PastKey, PastValue, PastLength, Beams };
+  if (op.input(PastLength) != nullptr || op.input(Beams) != nullptr) {
+    fail_unsupported("past_sequence_length or cache_indirection");
+  }
+  if (!op.knows_ranks()) return false;
+  Operands operands{op.input(Q),       op.input(K),        op.input(V), op.input(Mask), op.input(AttentionBias),
+                    op.input(PastKey), op.input(PastValue)};
+  // Keys and values that come by heads are a cache, which has had its biases.
+  const bool by_heads = operands.key != nullptr && operands.key->fact.rank() == 4;
+  unpack(op, operands);
+  if (op.input(Bias) != nullptr) add_biases(op, op.input(Bias), by_heads, operands);
+  if (by_heads) {
+    ir::Value* shape = op.list({0, 0, cpu::read_at_least(op.attributes, "num_heads", 1), -1});
+    operands.query = op.transpose(op.add("Reshape", {operands.query, shape}), {0, 2, 1, 3});
+  }
+  size_t count = 4;
+  while (count > 1 && !op.wants(count - 1)) --count;
+  const ir::Node& attention = attend(op, operands, count);
+  op.set_output(0, by_heads ? merge_heads(op, op.transpose(attention.output(), {0, 2, 1, 3})) : attention.output());
+  for (size_t i = 1; i < count; ++i) op.set_output(i, attention.output(i));
+  return true;
+}
+
+}  // namespace
+
+void attend_to_projection(Lowering& op, ir::Value* projected, const PackedAttentionInputs& inputs) {
+  if (op.attributes.flag("do_rotary")) fail_unsupported("do_rotary");
+  if (op.attributes.flag("past_present_share_buffer")) fail_unsupported("past_present_share_buffer");
+  const std::span<const int64_t> sizes = op.attributes.integers("qkv_hidden_sizes");
+  ir::Attributes settings{{"axis", int64_t{2}}};
+  if (sizes.empty()) {
+    settings.emplace_back("num_outputs", int64_t{3});
+  } else {
+    cpu::expect_length("qkv_hidden_sizes", sizes.size(), 3, "queries, keys and values");
+  }
+  const ir::Node& parts =
+      op.add_node("Split", {projected, sizes.empty() ? nullptr : op.list(Dims(sizes))}, std::move(settings), 3);
+  Operands operands{parts.output(0), parts.output(1), parts.output(2), inputs.mask, inputs.bias};
+  if (inputs.past != nullptr) {
+    operands.past_key = select(op, inputs.past, 0, 0);
+    operands.past_value = select(op, inputs.past, 0, 1);
+  }
+  const ir::Node& attention = attend(op, operands, op.wants(1) ? 3 : 1);
+  op.set_output(0, attention.output());
+  if (!op.wants(1)) return;
+  const auto lifted = [&](size_t output) { return op.add("Unsqueeze", {attention.output(output), op.list({0})}); };
+  op.set_output(1, op.add("Concat", {lifted(1), lifted(2)}, {{"axis", int64_t{0}}}));
+}
+
+void add_attention_lowering_rules(Rules& rules) {
+  rules.push_back({"Attention", lower_by<packed_attention>});
+  rules.push_back({"MultiHeadAttention", lower_by<multi_head_attention>});
+}
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,157 @@
+"""The operators that run as standard ones, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+from support.arrays import random_array
+from support.models import Op, assert_close, element_type, run_onnxruntime, run_ortolan
+
+BATCH, LENGTH, WIDTH, HEADS = 2, 5, 12, 3
+SIZE = WIDTH // HEADS
+
+
+def floats(*shape):
+    return random_array(shape, seed=sum(shape) + len(shape))
+
+
+X, ROW = floats(BATCH, LENGTH, WIDTH), floats(WIDTH)
+
+
+def microsoft(op_type, **attributes):
+    domain = "" if op_type == "SimplifiedLayerNormalization" else "com.microsoft"
+    return Op(op_type, opset=21, domain=domain, **attributes)
+
+
+def check(op_type, *inputs, compared=None, **attributes):
+    """Unoptimised, with dynamic shapes, and with constant parameters."""
+    op = microsoft(op_type, **attributes)
+    expected = op.onnxruntime(*inputs)
+    expected = expected if isinstance(expected, list) else [expected]
+    for optimize, dynamic, constants in [(False, True, False), (True, True, False), (True, False, True)]:
+        got = run_ortolan(*op.model(*inputs, dynamic=dynamic, constants=constants), optimize=optimize)
+        for k in compared or range(len(expected)):
+            assert_close(got[k], expected[k], rtol=1e-4, atol=5e-5)
+
+
+def test_activations():
+    check("Gelu", X)
+    check("BiasGelu", X, ROW)
+    check("FastGelu", X)
+    check("FastGelu", X, ROW)
+    check("QuickGelu", X)
+    check("QuickGelu", X, alpha=1.0)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "attributes"),
+    [
+        ((2, 3, 4), (4, 5), {"alpha": 0.5}),
+        ((2, 4, 3), (5, 4), {"transA": 1, "transB": 1}),
+        ((4,), (5, 4), {"transA": 1, "transB": 1}),
+        ((3, 2, 6, 4), (2, 6, 4, 5), {"transBatchA": 1}),
+        ((4, 2, 3), (5, 2, 4), {"transBatchA": 1, "transBatchB": 1, "transA": 1, "transB": 1}),
+    ],
+)
+def test_fused_matmul(a, b, attributes):
+    check("FusedMatMul", floats(*a), floats(*b), **attributes)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"activation": "Relu", "alpha": 2.0, "beta": 0.5},
+        {"activation": "LeakyRelu", "activation_alpha": 0.3},
+        {"activation": "HardSigmoid", "activation_alpha": 0.3, "activation_beta": 0.4},
+    ],
+)
+def test_fused_gemm(attributes):
+    check("FusedGemm", floats(3, 4), floats(5, 4), floats(5), transB=1, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("activation", "numbers"), [("Relu", []), ("Clip", [-1.0, 2.0]), ("LeakyRelu", [0.2]), ("HardSigmoid", [0.1, 0.6])]
+)
+def test_fused_conv(activation, numbers):
+    attributes = {"activation": activation, "pads": [1, 1, 1, 1]} | ({"activation_params": numbers} if numbers else {})
+    inputs = floats(1, 3, 6, 6), floats(4, 3, 3, 3), floats(4), floats(1, 4, 6, 6)
+    check("FusedConv", *inputs, **attributes)
+    check("FusedConv", *inputs[:2], **attributes)
+
+
+def test_simplified_normalization():
+    check("SimplifiedLayerNormalization", X, ROW, epsilon=0.1)
+    check("SimplifiedLayerNormalization", X, floats(LENGTH, WIDTH), axis=1, outputs=2)
+
+
+@pytest.mark.parametrize("skip", [X[::-1], floats(LENGTH, WIDTH)])
+def test_skip_normalizations(skip):
+    check("SkipLayerNormalization", X, skip, ROW)
+    check("SkipLayerNormalization", X, skip, ROW, -ROW, ROW[::-1], epsilon=0.1, outputs=4, compared=[0, 3])
+    check("SkipSimplifiedLayerNormalization", X, skip, ROW)
+    check("SkipSimplifiedLayerNormalization", X, skip, ROW, -ROW, epsilon=0.1, outputs=4, compared=[0, 3])
+
+
+IDS = np.array([[1, 5, 2, 0, 0], [3, 3, 6, 4, 1]], "i4")
+PADDING = np.sign(IDS)
+
+
+def test_embedding():
+    words, positions, segments = floats(7, WIDTH), floats(9, WIDTH), floats(2, WIDTH)
+    check("EmbedLayerNormalization", IDS, IDS % 2, words, positions, segments, ROW, -ROW, PADDING, outputs=3)
+    check("EmbedLayerNormalization", IDS, None, words, positions, None, ROW, -ROW, None, IDS[::-1], outputs=2)
+
+
+MASKS = [None, PADDING, np.array([3, 5], "i4"), np.array([4, 5, 1, 0], "i4"), PADDING[:, None] * PADDING[..., None]]
+PROJECTION = floats(WIDTH, 3 * WIDTH) / 4, floats(3 * WIDTH)
+
+
+@pytest.mark.parametrize("mask", MASKS)
+def test_attention_masks(mask):
+    check("Attention", X, *PROJECTION, mask, num_heads=HEADS, mask_filter_value=-3.0)
+
+
+def test_attention_options():
+    past, bias = floats(2, BATCH, HEADS, 2, SIZE), floats(1, HEADS, LENGTH, LENGTH)
+    check("Attention", X, *PROJECTION, PADDING, None, bias, num_heads=HEADS, scale=0.2)
+    check("Attention", X, *PROJECTION, num_heads=HEADS, qkv_hidden_sizes=[9, 9, 18], unidirectional=1)
+    check("Attention", X, *PROJECTION, np.array([6, 7], "i4"), past, num_heads=HEADS, unidirectional=1, outputs=2)
+
+
+def test_multi_head_attention():
+    keys, values = floats(BATCH, 7, WIDTH), floats(BATCH, 7, 6)
+    cache = floats(BATCH, HEADS, 4, SIZE)
+    check("MultiHeadAttention", X, keys, values, floats(2 * WIDTH + 6), np.array([3, 7], "i4"), num_heads=HEADS)
+    check("MultiHeadAttention", X, -X, X, None, PADDING, floats(BATCH, 1, LENGTH, LENGTH), num_heads=HEADS)
+    check("MultiHeadAttention", X, cache, -cache, floats(3 * WIDTH), num_heads=HEADS)
+    check("MultiHeadAttention", X, -X, X, None, None, None, cache, -cache, num_heads=HEADS, unidirectional=1, outputs=3)
+
+
+def test_multi_head_attention_shows_its_scores():
+    past = floats(BATCH, HEADS, 0, SIZE)
+    op = microsoft("MultiHeadAttention", num_heads=HEADS, outputs=4)
+    model, feeds = op.model(X, -X, X, None, PADDING, None, past, past)
+    model.graph.output[3].type.tensor_type.elem_type = element_type("f4")
+    assert_close(run_ortolan(model, feeds), run_onnxruntime(model, feeds), atol=1e-5)
+
+
+def test_multi_head_attention_takes_interleaved_inputs():
+    op, packed = microsoft("MultiHeadAttention", num_heads=HEADS), floats(BATCH, LENGTH, HEADS, 3, SIZE)
+    q, k, v = (packed[..., i, :].reshape(X.shape) for i in range(3))
+    expected = op.onnxruntime(q, k, v)
+    assert_close(run_ortolan(*op.model(packed))[0], expected, atol=1e-5)
+    assert_close(run_ortolan(*op.model(q, packed[..., 1:, :]))[0], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "message"),
+    [
+        (microsoft("Attention", num_heads=HEADS, do_rotary=1), (X, *PROJECTION), "Attention.*uses do_rotary"),
+        (microsoft("Attention", num_heads=0), (X, *PROJECTION), "'num_heads' is 0"),
+        (microsoft("MultiHeadAttention", num_heads=HEADS), (X,), "lacks keys or values"),
+        (microsoft("FusedGemm", activation="Cube"), (X[0], X[0].T), "'activation' is 'Cube'"),
+        (microsoft("QuickGelu", beta=1.0), (X,), "beta"),
+        (microsoft("SlowGelu"), (X,), r"does not have: SlowGelu \(com.microsoft"),
+    ],
+)
+def test_errors(op, inputs, message):
+    with pytest.raises(Exception, match=message):
+        run_ortolan(*op.model(*inputs))
