@@ -15,105 +15,19 @@
 #include <hwy/highway.h>
 
 #include "compute/gemm_tile-inl.h"
+#include "compute/int8_dot-inl.h"
 #include "compute/vector_loop-inl.h"
-
-#undef ORTOLAN_X86
-#if HWY_TARGET == HWY_AVX3
-#define ORTOLAN_X86(name) _mm512_##name
-#elif HWY_TARGET == HWY_AVX2
-#define ORTOLAN_X86(name) _mm256_##name
-#elif HWY_TARGET == HWY_SSE4
-#define ORTOLAN_X86(name) _mm_##name
-#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
-using WordTag = hn::ScalableTag<int32_t>;
-using HalfTag = hn::ScalableTag<int16_t>;
-/// Sums, or else four bytes along the depth for each of them.
-using Words = hn::Vec<WordTag>;
-using Halves = hn::Vec<HalfTag>;
-
-constexpr int64_t kLanes = kLanesOf<WordTag>;
-constexpr int kPanelVectors = 2;
-constexpr int64_t kColumns = kPanelVectors * kLanes;
-
-/// In each word, the sum of the products of its halves. Each product fits 16 bits.
-HWY_INLINE Words sum_of_products(Halves a, Halves b) {
-#ifdef ORTOLAN_X86
-  return {ORTOLAN_X86(madd_epi16)(a.raw, b.raw)};
-#else
-  const Words products = hn::BitCast(WordTag(), hn::Mul(a, b));
-  return hn::Add(hn::ShiftRight<16>(products), hn::ShiftRight<16>(hn::ShiftLeft<16>(products)));
-#endif
-}
-
-/// A method adds to each sum the products of `kWords` words of unsigned bytes `a` and of signed bytes `w`.
-struct Widened {
-  static constexpr int kWords = 1;
-  static constexpr int kRows = kTileSums / 3;
-
-  HWY_INLINE static Words add(Words sum, const Words* a, const Words* w) {
-    const auto left = hn::BitCast(hn::RebindToUnsigned<HalfTag>(), a[0]);
-    const Halves right = hn::BitCast(HalfTag(), w[0]);
-    const Halves even = hn::And(hn::BitCast(HalfTag(), left), hn::Set(HalfTag(), 0xff));
-    const Halves odd = hn::BitCast(HalfTag(), hn::ShiftRight<8>(left));
-    sum = hn::Add(sum, sum_of_products(even, hn::ShiftRight<8>(hn::ShiftLeft<8>(right))));
-    return hn::Add(sum, sum_of_products(odd, hn::ShiftRight<8>(right)));
-  }
-};
-
-#ifdef ORTOLAN_X86
-template <int Count>
-struct InHalves {
-  static constexpr int kWords = Count;
-  static constexpr int kRows = kTileSums / 3;
-
-  HWY_INLINE static Words add(Words sum, const Words* a, const Words* w) {
-    Halves pairs{ORTOLAN_X86(maddubs_epi16)(a[0].raw, w[0].raw)};
-    if constexpr (Count == 2) pairs = hn::Add(pairs, Halves{ORTOLAN_X86(maddubs_epi16)(a[1].raw, w[1].raw)});
-    sum = hn::Add(sum, sum_of_products(pairs, hn::Set(HalfTag(), 1)));
-    asm volatile("" : "+v"(sum.raw));  // Keeps GCC from regrouping the sums, which ends in spills.
-    return sum;
-  }
-};
-#endif
-
-/// Written in assembly, since the compiler's target lacks these instructions.
-struct Native {
-  static constexpr int kWords = 1;
-  static constexpr int kRows = kTileSums / 2;
-
-  HWY_INLINE static Words add(Words sum, [[maybe_unused]] const Words* a, [[maybe_unused]] const Words* w) {
-#if HWY_TARGET == HWY_AVX3
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a->raw), "v"(w->raw));
-#elif HWY_TARGET == HWY_AVX2
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a->raw), "x"(w->raw));
-#elif HWY_ARCH_ARM_A64
-    const Words shifted = hn::Xor(*a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(shifted.raw), "w"(w->raw));
-#endif
-    return sum;
-  }
-};
+using namespace dot;
 
 HWY_INLINE Words broadcast_word(const uint8_t* bytes) {
   int32_t word = 0;
   std::memcpy(&word, bytes, sizeof(word));
   return hn::Set(WordTag(), word);
-}
-
-template <int Rows>
-HWY_INLINE void add_leftovers(std::span<const Leftover> leftovers, const uint8_t* a, int64_t a_row_stride,
-                              int32_t* sums, int64_t sums_row_stride) {
-  for (const Leftover leftover : leftovers) {
-    const uint8_t* from = a + leftover.depth;
-    auto* to = reinterpret_cast<uint32_t*>(sums) + leftover.column;
-    ORTOLAN_UNROLL
-    for (int row = 0; row < Rows; ++row) to[row * sums_row_stride] += from[row * a_row_stride] * leftover.weight;
-  }
 }
 
 /// The rows from `first` on. Fetches from `ahead`, in steps of `ahead_step` bytes for each `kDotDepth`.
@@ -126,6 +40,12 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const 
   ORTOLAN_UNROLL
   for (int i = 0; i < Rows * kPanelVectors; ++i) {
     sums[i / kPanelVectors][i % kPanelVectors] = hn::LoadU(d, product.starts + i % kPanelVectors * kLanes);
+  }
+  for (const UpcomingLines& lines : product.upcoming) {
+    if (lines.first == nullptr) continue;
+    const std::byte* line = lines.first + first * lines.row_stride;
+    ORTOLAN_UNROLL
+    for (int row = 0; row < Rows; ++row, line += lines.row_stride) __builtin_prefetch(line, 0, 2);
   }
   const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
   const uint8_t* const end = a + product.depth;
@@ -155,7 +75,6 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const 
     const int row = i / kPanelVectors;
     hn::StoreU(sums[row][i % kPanelVectors], d, to + row * sums_stride + i % kPanelVectors * kLanes);
   }
-  add_leftovers<Rows>(product.leftovers, a, stride, to, sums_stride);
 }
 
 /// The tiles share the fetching of the next panel. The last rows go in tiles of 4, 2 and 1.
@@ -180,10 +99,8 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct product) {
 int64_t int8_panel_columns() { return kColumns; }
 
 void multiply_panel(const PanelProduct& product) {
-#ifdef ORTOLAN_X86
-  if (product.method == DotMethod::Quads) return multiply_tiles<InHalves<2>>(product);
-  if (product.method == DotMethod::Pairs) return multiply_tiles<InHalves<1>>(product);
-#endif
+  if (product.method == DotMethod::Quads) return multiply_tiles<Quads>(product);
+  if (product.method == DotMethod::Pairs) return multiply_tiles<Pairs>(product);
   if (HWY_TARGET != HWY_SSE4 && product.method == DotMethod::Native) return multiply_tiles<Native>(product);
   multiply_tiles<Widened>(product);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <span>
+#include <array>
+#include <cstddef>
 
 #include "base/checked.h"
 
@@ -31,14 +32,13 @@ int64_t int8_panel_columns();
 /// Depths are padded to a multiple of this.
 inline constexpr int64_t kDotDepth = 8;
 
-/// A weight that was taken out of its panel, since with it a 16-bit sum could saturate.
-struct Leftover {
-  int32_t depth;
-  int16_t column;
-  int16_t weight;
+/// Memory that will be needed soon: one cache line in each row.
+struct UpcomingLines {
+  const std::byte* first = nullptr;
+  int64_t row_stride = 0;
 };
 
-/// `sums = starts + a * (panel + leftovers)`, modulo 2^32.
+/// `sums = starts + a * panel`, modulo 2^32.
 struct PanelProduct {
   DotMethod method;
   int64_t rows;
@@ -47,11 +47,11 @@ struct PanelProduct {
   int64_t a_row_stride;
   /// The panel that follows it in memory is fetched meanwhile.
   const int8_t* panel;
-  std::span<const Leftover> leftovers;
   /// One for each column of the panel.
   const int32_t* starts;
   int32_t* sums;
   int64_t sums_row_stride;
+  std::array<UpcomingLines, 2> upcoming;
 };
 
 void multiply_panel(const PanelProduct& product);

@@ -28,6 +28,23 @@ void start_from_bias(const Int8Epilogue& epilogue, std::span<int32_t> starts) {
   if (epilogue.integer_bias != nullptr) std::copy_n(epilogue.integer_bias, epilogue.columns, starts.begin());
 }
 
+/// What the epilogue will touch from this element down: the output, and a residual of either kind.
+std::array<UpcomingLines, 2> upcoming_lines(const Int8Epilogue& epilogue, int64_t row, int64_t column) {
+  const int64_t size = epilogue.quantization ? 1 : 4;
+  const int64_t offset = (row * epilogue.columns + column) * size;
+  std::array<UpcomingLines, 2> lines;
+  if (column * size % kColumnUnit != 0) return lines;
+  lines[0] = {epilogue.output + offset, epilogue.columns * size};
+  if (epilogue.residual)
+    lines[1] = {reinterpret_cast<const std::byte*>(epilogue.residual->data + offset), epilogue.columns};
+  for (const Operand& operand : epilogue.operands) {
+    if (operand.row_stride == 0 || operand.column_stride == 0) continue;
+    lines[1] = {reinterpret_cast<const std::byte*>(operand.data + row * operand.row_stride + column),
+                4 * operand.row_stride};
+  }
+  return lines;
+}
+
 class Multiplication {
  public:
   Multiplication(const Int8Product& product, const Buffer& packed)
@@ -65,14 +82,19 @@ class Multiplication {
 
     const int64_t width = std::min(round_up(columns.size(), panels_.panel_columns()),
                                    kBlockSums / rows.size() / kColumnUnit * kColumnUnit);
-    const Scratch<int32_t> sums(rows.size() * width);
+    const Scratch<int32_t> sums(round_up(rows.size(), LeftoverProduct::kRowUnit) * width);
     const int64_t group_start = group * matrix_.columns;
+    int64_t panel = group * panels_.group_panels() + columns.begin / panels_.panel_columns();
+    const int64_t panel_count = ceil_div(columns.size(), panels_.panel_columns());
+    const LeftoverProduct leftovers(a, stride, rows.size(), panels_.padded_depth(),
+                                    std::ssize(panels_.leftovers(panel, panel_count)), panel_count);
     for (int64_t first = columns.begin; first < columns.end; first += width) {
       const int64_t last = std::min(first + width, columns.end);
-      for (int64_t column = first; column < last; column += panels_.panel_columns()) {
-        const int64_t panel = group * panels_.group_panels() + column / panels_.panel_columns();
+      for (int64_t column = first; column < last; column += panels_.panel_columns(), ++panel) {
         multiply_panel({panels_.method(), rows.size(), panels_.padded_depth(), a, stride, panels_.panel(panel),
-                        panels_.leftovers(panel), &starts_[group_start + column], &sums[column - first], width});
+                        &starts_[group_start + column], &sums[column - first], width,
+                        upcoming_lines(*epilogue_, rows.begin, group_start + column)});
+        leftovers.add(panels_.leftovers(panel), &sums[column - first], width);
       }
       const Interval block{group_start + first, group_start + last};
       add_row_terms(row_sums.span(), rows, block, sums.data(), width);

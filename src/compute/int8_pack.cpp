@@ -77,8 +77,8 @@ void take_leftovers(std::span<int8_t> panel, int64_t panel_columns, std::vector<
   const int64_t length = 4 * panel_columns;
   const auto take = [&](int8_t* weight) {
     const int64_t place = weight - panel.data();
-    leftovers.push_back({static_cast<int32_t>(place / length * 4 + place % 4), static_cast<int16_t>(place % length / 4),
-                         std::exchange(*weight, 0)});
+    leftovers.push_back({std::exchange(*weight, 0), static_cast<uint32_t>(place % length / 4),
+                         static_cast<uint32_t>(place / length * 4 + place % 4)});
   };
   for (int8_t* row = panel.data(); row < panel.data() + panel.size(); row += Words * length) {
     if (!may_saturate<Words>(row, length)) continue;
@@ -101,15 +101,15 @@ DotMethod fastest_method(std::span<const int8_t> panels, int64_t panel_columns) 
     sample.insert(sample.end(), panels.begin() + i * step, panels.begin() + (i + 1) * step);
   }
   // In the time that `Pairs` takes for one weight.
-  const double leftover_cost = 2.5 * static_cast<double>(panel_columns);
+  constexpr double kLeftoverCost = 7;
   const auto cost = [&](double base, auto take, std::vector<int8_t> weights) {
     std::vector<Leftover> leftovers;
     take(weights, panel_columns, leftovers);
-    return base + leftover_cost * static_cast<double>(leftovers.size()) / static_cast<double>(weights.size() + 1);
+    return base + kLeftoverCost * static_cast<double>(leftovers.size()) / static_cast<double>(weights.size() + 1);
   };
   constexpr double kWidenedCost = 1.6;
   const double pairs = cost(1, take_leftovers<1>, sample);
-  if (cost(0.8, take_leftovers<2>, sample) < std::min(pairs, kWidenedCost)) return DotMethod::Quads;
+  if (cost(0.85, take_leftovers<2>, sample) < std::min(pairs, kWidenedCost)) return DotMethod::Quads;
   return pairs < kWidenedCost ? DotMethod::Pairs : DotMethod::Widened;
 }
 
@@ -137,7 +137,7 @@ Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
                     });
   }
 
-  if (matrix.depth() > INT32_MAX) method = DotMethod::Widened;
+  if (matrix.depth() > Leftover::kDepthLimit && !is_available(DotMethod::Native)) method = DotMethod::Widened;
   const Header header{method ? *method : fastest_method(panels, panel_columns), panel_columns};
   std::vector<Leftover> leftovers;
   std::vector<int64_t> leftover_starts{0};

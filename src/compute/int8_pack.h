@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "compute/int8_dot.h"
+#include "compute/int8_leftovers.h"
 #include "tensor/element_type.h"
 
 namespace ortolan::impl::compute {
@@ -43,8 +44,8 @@ class Int8Panels {
   int64_t group_panels() const { return group_panels_; }
 
   const int8_t* panel(int64_t index) const { return panels_ + index * padded_depth_ * panel_columns_; }
-  std::span<const Leftover> leftovers(int64_t index) const {
-    return {leftovers_ + leftover_starts_[index], leftovers_ + leftover_starts_[index + 1]};
+  std::span<const Leftover> leftovers(int64_t first_panel, int64_t count = 1) const {
+    return {leftovers_ + leftover_starts_[first_panel], leftovers_ + leftover_starts_[first_panel + count]};
   }
   /// The sum of each column of all groups, modulo 2^32.
   const int32_t* column_sums() const { return column_sums_; }

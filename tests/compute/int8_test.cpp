@@ -1,0 +1,124 @@
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "compute/int8_gemm.h"
+#include "support/each_target.h"
+#include "support/guarded.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+using testing::for_each_target;
+using testing::Guarded;
+
+int number_of(uint8_t byte, ElementType type) { return type == ElementType::Int8 ? static_cast<int8_t>(byte) : byte; }
+
+const std::byte* bytes_of(const Guarded<uint8_t>& array) { return reinterpret_cast<const std::byte*>(array.data()); }
+
+struct Case {
+  int64_t rows, depth, columns;
+  /// One weight in this many is at an end of its range.
+  int extreme_every;
+};
+
+void expect_exact(const Case& test, ElementType left, ElementType right, DotMethod method) {
+  const Guarded<uint8_t> a(test.rows * test.depth, 1, 0, 256);
+  const Guarded<uint8_t> b(test.depth * test.columns, 2, 108, 148);
+  const Guarded<int32_t> b_zero(test.columns, 3, 0, 128);
+  const Guarded<int32_t> c(test.rows * test.columns);
+  for (size_t i = 0; i < a.span().size(); i += 2) a.span()[i] = left == ElementType::Int8 ? 127 : 255;
+  for (size_t i = 0; i < b.span().size(); i += test.extreme_every) b.span()[i] = i / 7 % 3 == 0 ? 0 : 255;
+  for (uint8_t& weight : b.span()) weight ^= right == ElementType::Int8 ? 0x80 : 0;
+
+  const StoredInt8Matrix matrix{right, test.depth, test.columns};
+  const Buffer packed = pack_int8_matrix(matrix, bytes_of(b), method);
+  constexpr int kZero = 100;
+  multiply({{left, bytes_of(a), test.rows, test.depth, nullptr, kZero},
+            matrix,
+            b_zero.data(),
+            {reinterpret_cast<std::byte*>(c.data()), test.columns}},
+           packed, single_thread());
+  for (int64_t i = 0; i < test.rows * test.columns; ++i) {
+    const int64_t column = i % test.columns;
+    int64_t sum = 0;
+    for (int64_t k = 0; k < test.depth; ++k) {
+      sum += int64_t{number_of(a[i / test.columns * test.depth + k], left) - kZero} *
+             (number_of(b[k * test.columns + column], right) - b_zero[column]);
+    }
+    ASSERT_EQ(c[i], sum) << "element " << i << " of " << test.rows << " x " << test.depth << " x " << test.columns;
+  }
+  const Guarded<uint8_t> restored(test.depth * test.columns);
+  unpack_int8_matrix(matrix, packed, reinterpret_cast<std::byte*>(restored.data()));
+  EXPECT_TRUE(std::ranges::equal(restored.span(), b.span()));
+}
+
+TEST(Int8, EveryMethodIsExactForEveryPairing) {
+  using enum DotMethod;
+  for_each_target([] {
+    for (const DotMethod method : {Widened, Pairs, Quads, Native}) {
+      if (!is_available(method)) continue;
+      SCOPED_TRACE(static_cast<int>(method));
+      for (const Case& test : {Case{1, 1, 1, 1}, Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3},
+                               Case{64, 72, 130, 11}, Case{31, 256, 16, 97}}) {
+        for (const ElementType left : kBytes.members()) {
+          for (const ElementType right : kBytes.members()) expect_exact(test, left, right, method);
+        }
+      }
+    }
+  });
+}
+
+TEST(Int8, DepthwiseSumsAreExact) {
+  for_each_target([] {
+    constexpr int64_t kChannels = 87;
+    const Window window{{.input = 5, .output = 5, .kernel = 3, .pad_before = 1, .pad_after = 1}};
+    const Guarded<uint8_t> x(5 * kChannels, 1, 0, 256);
+    const Guarded<uint8_t> w(kChannels * 3, 2, 0, 256);
+    const Guarded<int32_t> w_zero(kChannels, 3, 0, 256);
+    const Guarded<int32_t> y(5 * kChannels);
+    multiply_depthwise({{ElementType::Int8, bytes_of(x), 5, kChannels, &window, -128},
+                        {ElementType::UInt8, 1, 1, true, 3, kChannels},
+                        w_zero.data(),
+                        {reinterpret_cast<std::byte*>(y.data()), kChannels}},
+                       bytes_of(w), single_thread());
+    for (int64_t i = 0; i < 5 * kChannels; ++i) {
+      int sum = 0;
+      for (int64_t tap = 0; tap < 3; ++tap) {
+        if (!window[0].contains(i / kChannels + tap - 1)) continue;
+        sum += (static_cast<int8_t>(x[i + (tap - 1) * kChannels]) + 128) *
+               (w[i % kChannels * 3 + tap] - w_zero[i % kChannels]);
+      }
+      ASSERT_EQ(y[i], sum) << i;
+    }
+  });
+}
+
+TEST(Int8, QuantizesAndDequantizesAnyLength) {
+  for_each_target([] {
+    for (const int64_t count : {1, 7, 16, 83}) {
+      for (const ElementType type : kBytes.members()) {
+        const Quantization quantization{type, 0.3F, 5};
+        const Guarded<float> x(count, 1, -90, 90);
+        const Guarded<uint8_t> bytes(count);
+        const Guarded<float> y(count);
+        quantize(x.data(), count, quantization, bytes.data());
+        dequantize(bytes.data(), count, quantization, y.data());
+        for (int64_t i = 0; i < count; ++i) {
+          const int expected = std::clamp(static_cast<int>(std::nearbyint(x[i] / 0.3F)) + 5, quantization.lowest(),
+                                          quantization.highest());
+          ASSERT_EQ(number_of(bytes[i], type), expected);
+          ASSERT_EQ(y[i], static_cast<float>(expected - 5) * 0.3F);
+        }
+        const Range range = range_with_zero(x.data(), count);
+        EXPECT_EQ(range.low, std::min(0.0F, std::ranges::min(x.span())));
+        EXPECT_EQ(range.high, std::max(0.0F, std::ranges::max(x.span())));
+      }
+    }
+  });
+}
+
+}  // namespace
+}  // namespace ortolan::impl::compute
