@@ -10,6 +10,9 @@
 
 namespace ortolan::impl::compute {
 
+/// The floats of weights that stay in the second-level cache while an image streams past.
+inline constexpr int64_t kResidentWeights = 80 * 1024;
+
 /// Runs a convolution's program on each block of sums while it is still in the cache.
 class Epilogue {
  public:

@@ -13,8 +13,9 @@ namespace {
 
 // Every tile's height divides it.
 constexpr int64_t kPixelUnit = 12;
-// The floats of weights, or else of input, that stay in the second-level cache while the other streams past.
-constexpr int64_t kResidentFloats = 48 * 1024;
+// The floats of input that stay in the second-level cache while more weights than fit there stream past.
+constexpr int64_t kResidentInput = 24 * 1024;
+constexpr int64_t kColdColumns = 64;
 // With fewer channels than this, one tap is too short a segment.
 constexpr int64_t kFewChannels = 32;
 
@@ -50,7 +51,7 @@ quick_(epilogue.quick()),
     const int64_t wanted_tasks = threads.width() > 1 ? 4 * int64_t{threads.width()} : 1;
     const int64_t unit = std::max<int64_t>(strip_columns(), pixels < 4 ? 32 : 0);
     int64_t splits = ceil_div(wanted_tasks, pixel_blocks);
-    if (has_cold_weights()) splits = std::max(splits, filter_.outputs / 64);
+    if (has_cold_weights()) splits = std::max(splits, filter_.outputs / kColdColumns);
     const int64_t group_blocks = std::min(splits, filter_.groups);
     const int64_t column_blocks = std::clamp<int64_t>(splits / group_blocks, 1, std::max<int64_t>(filter_.outputs / unit, 1));
     const int64_t blocks = group_blocks * column_blocks;
@@ -68,12 +69,12 @@ quick_(epilogue.quick()),
     return {first, std::max(first, along.taps_inside(0).end)};
   }
 
-  bool has_cold_weights() const { return filter_.group_size() > kResidentFloats; }
+  bool has_cold_weights() const { return filter_.group_size() > kResidentWeights; }
 
   int64_t block_pixels() const {
     constexpr int64_t kTaskMultiplyAdds = 1 << 18;
     const int64_t wanted = has_cold_weights()
-                               ? kResidentFloats / (filter_.inputs * std::min<int64_t>(filter_.taps, 4))
+                               ? kResidentInput / (filter_.inputs * std::min<int64_t>(filter_.taps, 4))
                                : kTaskMultiplyAdds / std::max<int64_t>(filter_.packed_size(), 1);
     return std::clamp(wanted / kPixelUnit, int64_t{has_cold_weights() ? 5 : 4}, int64_t{17}) * kPixelUnit;
   }
@@ -112,7 +113,7 @@ quick_(epilogue.quick()),
   Upcoming find_sources(Interval pixels, const float** sources, float* patches) const {
     const float* input = job_.input.data<float>();
     if (pointwise_) {
-      for (int64_t i = 0; i < pixels.size(); ++i) sources[i] = input + (pixels.begin + i) * channels_;
+      point_at(input + pixels.begin * channels_, channels_, {sources, sources + pixels.size()});
       return {input + pixels.end * channels_, pixels.size() * channels_};
     }
     std::fill_n(sources, starts_.size() * pixels.size(), zeros_.data());
@@ -138,23 +139,21 @@ quick_(epilogue.quick()),
     for (int64_t tap = taps_.begin; tap < taps_.end; ++tap, table += table_stride) {
       const int64_t first = along_.position(outputs.begin, tap);
       const Interval inside = steps_within(first, along_.stride, outputs.size(), along_.input);
-      const int64_t step = along_.stride * channels_;
-      int64_t offset = first * channels_ + inside.begin * step;
-      for (int64_t i = inside.begin; i < inside.end; ++i, offset += step) table[i] = row + offset;
+      point_at(row + (first + inside.begin * along_.stride) * channels_, along_.stride * channels_, {table + inside.begin, table + inside.end});
     }
   }
 
   /// A row of a window is one segment. Where it reaches into the padding, it is put together in `patches`.
   void point_at_windows(const float* row, Interval outputs, const float** table, float*& patches) const {
-    const WindowAxis along = along_;
-    for (int64_t at = outputs.begin; at < outputs.end; ++at, ++table) {
-      const int64_t first = along.position(at);
-      if (first >= 0 && first + along.kernel <= along.input) {
-        *table = row + first * channels_;
-      } else if (const Interval taps = along.taps_inside(at); taps.size() > 0) {
+    const Interval whole = steps_within(along_.position(outputs.begin), along_.stride, outputs.size(), along_.input - along_.kernel + 1);
+    point_at(row + along_.position(outputs.begin + whole.begin) * channels_, along_.stride * channels_, {table + whole.begin, table + whole.end});
+    for (const Interval edge : {Interval{0, whole.begin}, Interval{whole.end, outputs.size()}}) {
+      for (int64_t i = edge.begin; i < edge.end; ++i) {
+        const Interval taps = along_.taps_inside(outputs.begin + i);
+        if (taps.size() == 0) continue;
         std::fill_n(patches, zeros_.size(), 0.0F);
-        std::copy_n(row + (first + taps.begin) * channels_, taps.size() * channels_, patches + taps.begin * channels_);
-        *table = std::exchange(patches, patches + zeros_.size());
+        std::copy_n(row + along_.position(outputs.begin + i, taps.begin) * channels_, taps.size() * channels_, patches + taps.begin * channels_);
+        table[i] = std::exchange(patches, patches + zeros_.size());
       }
     }
   }

@@ -25,7 +25,7 @@ struct Filter {
   int64_t all_inputs() const { return groups * inputs; }
   int64_t all_outputs() const { return groups * outputs; }
   /// Whether its groups are too narrow to fill vectors, so that the vectors run across them.
-  bool is_depthwise() const { return !transposed && groups > 1 && inputs == 1 && outputs < 8; }
+  bool is_depthwise() const { return groups > 1 && inputs == 1 && outputs < (transposed ? 2 : 8); }
 
   // One group's matrix.
   int64_t depth() const { return inputs * (transposed ? taps / row_taps : taps); }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 
 #include "base/checked.h"
 
@@ -48,6 +49,11 @@ struct GatheredProduct {
   Upcoming upcoming;
   QuickEpilogue epilogue;
 };
+
+/// Fills part of a product's `sources` with pointers that are `step` floats apart.
+inline void point_at(const float* first, int64_t step, std::span<const float*> sources) {
+  for (const float*& source : sources) source = std::exchange(first, first + step);
+}
 
 /// On the calling thread.
 void multiply(const GatheredProduct& product);

@@ -14,6 +14,10 @@ void add(const float* __restrict from, float* __restrict to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) to[i] += from[i];
 }
 
+void add_products(const float* __restrict a, const float* __restrict b, float* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] += a[i] * b[i];
+}
+
 /// As the window runs backwards, its `output` is the size of the image that is read, and its `input` of the one written.
 class TransposedConvolution {
  public:
@@ -27,7 +31,15 @@ class TransposedConvolution {
     const int64_t parts = ceil_div(along_.input, pixels * along_.stride);
     const int64_t rows = job_.output.size() / filter_.all_outputs() / along_.input;
     run_tasks(threads, rows * parts, job_.input.size() * filter_.outputs * filter_.taps, [&](int64_t task) {
-      run_part(task / parts, even_part(along_.input, parts, task % parts, along_.stride));
+      const int64_t row = task / parts;
+      const Interval part = even_part(along_.input, parts, task % parts, along_.stride);
+      const Interval outputs{row * along_.input + part.begin, row * along_.input + part.end};
+      if (filter_.is_depthwise()) {
+        sum_depthwise(row, part, outputs);
+      } else {
+        sum_products(row, part, outputs);
+      }
+      epilogue_.finish(outputs, {0, filter_.all_outputs()});
     });
   }
 
@@ -51,17 +63,35 @@ class TransposedConvolution {
                         part.size() + along_.extent() - 1);
   }
 
-  void run_part(int64_t output_row, Interval part) const {
+  void sum_depthwise(int64_t output_row, Interval part, Interval outputs) const {
+    const int64_t channels = filter_.groups;
+    const Interval pixels = pixels_reaching(part);
+    write_bias(epilogue_.at(outputs.begin, 0), outputs.size());
+    for_each_input_row(job_.window.size() - 1, output_row, [&](int64_t row_tap, int64_t offset) {
+      for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+        const int64_t first = along_.position(pixel) - part.begin;
+        const Interval taps = steps_within(first, along_.dilation, along_.kernel, part.size());
+        for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+          add_products(job_.input.data<float>() + offset + pixel * channels, job_.weights + (row_tap * along_.kernel + tap) * channels,
+                       epilogue_.at(outputs.begin + first + tap * along_.dilation, 0), channels);
+        }
+      }
+    });
+  }
+
+  void sum_products(int64_t output_row, Interval part, Interval outputs) const {
     const Interval pixels = pixels_reaching(part);
     const Scratch<int64_t> starts(filter_.taps / filter_.row_taps);
     const Scratch<const float*> sources(starts.size() * pixels.size());
+    const bool has_few_weights = filter_.groups == 1 && filter_.group_size() <= kResidentWeights;
+    Upcoming next_input;
     int64_t segments = 0;
     for_each_input_row(job_.window.size() - 1, output_row, [&](int64_t tap, int64_t offset) {
       const float* first = job_.input.data<float>() + offset + pixels.begin * filter_.all_inputs();
-      for (int64_t i = 0; i < pixels.size(); ++i) sources[segments * pixels.size() + i] = first + i * filter_.all_inputs();
+      point_at(first, filter_.all_inputs(), sources.span().subspan(segments * pixels.size(), pixels.size()));
+      if (segments == 0) next_input = {first + pixels.size() * filter_.inputs, pixels.size() * filter_.inputs};
       starts[segments++] = tap * filter_.inputs;
     });
-    const Interval outputs{output_row * along_.input + part.begin, output_row * along_.input + part.end};
     const bool in_place = tiles_the_row();
     const Scratch<float> contributions(in_place ? filter_.columns() : pixels.size() * filter_.columns());
     if (in_place) {
@@ -82,10 +112,10 @@ class TransposedConvolution {
                 .bias = in_place ? contributions.data() : nullptr,
                 .result = in_place ? first_output : contributions.data(),
                 .result_stride = filter_.columns(),
-                .cold_panels = starts.size() == 1});
+                .cold_panels = starts.size() == 1 && !has_few_weights,
+.upcoming = has_few_weights ? next_input : Upcoming()});
       if (!in_place) add_contributions(contributions.data(), pixels, part, first_output);
-    }
-    epilogue_.finish(outputs, {0, filter_.all_outputs()});
+}
   }
 
   /// Whether the windows lie side by side and fill the row, so that the contributions are the output.

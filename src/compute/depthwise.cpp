@@ -35,6 +35,8 @@ struct DepthwisePart {
   const float* weights;
   const float* bias;
   float* output;
+  /// The input that the part below this one will be the first to read.
+  const float* upcoming;
 };
 
 }  // namespace
@@ -108,12 +110,22 @@ HWY_INLINE void convolve_vector(const DepthwisePart& part, int64_t first, int64_
   }
 }
 
+template <int64_t Count>
+HWY_INLINE void fetch(const float* from) {
+  ORTOLAN_UNROLL
+  for (int64_t i = 0; i < Count; i += 16) __builtin_prefetch(from + i, 0, 2);
+}
+
 template <int Kernel, int Stride, bool Partial = false>
 HWY_NOINLINE void convolve_vectors(const DepthwisePart& part) {
   const int64_t last = std::max<int64_t>(part.channels - kTileLanes, 0);
   for (int64_t first = 0; first < part.pixels; first += kPixelsAtOnce) {
     // The last vector may overlap the one before it.
     for (int64_t channel = 0; channel < part.channels; channel += kTileLanes) {
+      // The vectors hop from pixel to pixel, which no hardware prefetcher follows.
+      const int64_t done = first * part.channels + channel * kPixelsAtOnce;
+      fetch<kPixelsAtOnce * kTileLanes * std::max(Stride, 1)>(part.upcoming + done * Stride);
+      fetch<kPixelsAtOnce * kTileLanes>(part.output + done + kPixelsAtOnce * part.channels);
       convolve_vector<Kernel, Stride, Partial>(part, first, std::min(channel, last));
     }
   }
@@ -176,7 +188,8 @@ void convolve_rows(const Convolution& job, const Tensor& input, const Epilogue& 
                                  .table_width = width,
                                  .weights = job.weights,
                                  .bias = job.bias != nullptr ? job.bias : zeros.data(),
-                                 .output = epilogue.at(pixels.begin, 0)});
+                                 .output = epilogue.at(pixels.begin, 0),
+.upcoming = input.data<float>() + (count > 0 ? rows[count - 1].offset : 0) + (first + along.input) * channels});
     epilogue.finish(pixels, {0, channels});
   });
 }

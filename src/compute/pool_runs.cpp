@@ -1,6 +1,7 @@
 #include "compute/pool_runs.h"
 
 #include <algorithm>
+#include <array>
 #include <type_traits>
 
 #include "compute/simd.h"
@@ -16,34 +17,42 @@ namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
 /// Folds `term(vector, k)` over the runs with `combine`, two vectors at a time. The last ones may overlap.
-template <class D, class T, class Term, class Combine>
+/// `Count` is the number of runs, or 0 for any.
+template <size_t Count, class D, class T, class Term, class Combine>
 HWY_INLINE void fold_with(D d, const Runs<T>& runs, const Term& term, const Combine& combine) {
   const Runs<T> own = runs;
   const int64_t last = own.length - kLanesOf<D>;
+  // In a local array, the pointers stay in registers.
+  std::array<const T*, Count> held;
+  std::copy_n(own.from.data(), Count, held.begin());
+  const T* const* const from = Count > 0 ? held.data() : own.from.data();
+  const size_t count = Count > 0 ? Count : own.from.size();
   for (int64_t repeat = 0; repeat < own.repeats; ++repeat) {
     const int64_t offset = repeat * own.from_step;
     for (int64_t next = 0; next < own.length; next += 2 * kLanesOf<D>) {
       const int64_t x = std::min(next, last);
       const int64_t y = std::min(next + kLanesOf<D>, last);
-      auto low = term(hn::LoadU(d, own.from[0] + offset + x), 0);
-      auto high = term(hn::LoadU(d, own.from[0] + offset + y), 0);
-      for (size_t k = 1; k < own.from.size(); ++k) {
-        low = combine(low, term(hn::LoadU(d, own.from[k] + offset + x), k));
-        high = combine(high, term(hn::LoadU(d, own.from[k] + offset + y), k));
+      auto low = term(hn::LoadU(d, from[0] + offset + x), 0);
+      auto high = term(hn::LoadU(d, from[0] + offset + y), 0);
+      #pragma GCC unroll 2
+for (size_t k = 1; k < count; ++k) {
+        low = combine(low, term(hn::LoadU(d, from[k] + offset + x), k));
+        high = combine(high, term(hn::LoadU(d, from[k] + offset + y), k));
       }
-      hn::StoreU(low, d, own.to + repeat * own.length + x);
-      hn::StoreU(high, d, own.to + repeat * own.length + y);
+      hn::StoreU(low, d, own.to + repeat * own.to_step + x);
+      hn::StoreU(high, d, own.to + repeat * own.to_step + y);
     }
   }
 }
 
 template <class T, class Term, class Combine>
 HWY_INLINE void fold(const Runs<T>& runs, const Term& term, const Combine& combine) {
-  if (runs.length >= kLanesOf<hn::ScalableTag<T>>) {
-    fold_with(hn::ScalableTag<T>(), runs, term, combine);
-  } else {
-    fold_with(hn::CappedTag<T, 1>(), runs, term, combine);
-  }
+  const hn::ScalableTag<T> whole;
+  if (runs.length < 4) return fold_with<0>(hn::CappedTag<T, 1>(), runs, term, combine);
+  if (runs.length < kLanesOf<decltype(whole)>) return fold_with<0>(hn::CappedTag<T, 4>(), runs, term, combine);
+  if (runs.from.size() == 2) return fold_with<2>(whole, runs, term, combine);
+  if (runs.from.size() == 3) return fold_with<3>(whole, runs, term, combine);
+  fold_with<0>(whole, runs, term, combine);
 }
 
 }  // namespace

@@ -13,9 +13,10 @@ struct Runs {
   std::span<const T* const> from;
   T* to;
   int64_t length;
-  /// It is done this many times, with the results one after another and the sources moved on by `from_step`.
+  /// It is done this many times, with the runs moved on by these steps.
   int64_t repeats = 1;
   int64_t from_step = 0;
+  int64_t to_step = length;
 };
 
 /// For float, double, int8_t and uint8_t. The maximum is NaN if any element is.

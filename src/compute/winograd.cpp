@@ -87,7 +87,7 @@ class WinogradConvolution {
       const Planes inputs{input_room.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
       const Planes products{product_room.data(), filter_.outputs, plane_size(spans, filter_.outputs)};
       const Scratch<const float*> rows(spans.size() * across_.dilation);
-      for (int64_t i = 0; i < rows.size(); ++i) rows[i] = inputs.data + i * inputs.width;
+      point_at(inputs.data, inputs.width, rows.span());
       transform_inputs(spans, inputs);
       for (int64_t point = 0; point < points_; ++point) {
         const float* own = weights.data() + point * point_stride;
@@ -119,7 +119,7 @@ class WinogradConvolution {
                        {inputs.data + part.begin * across_.dilation * inputs.width, inputs.width, inputs.point_stride});
     });
     const Scratch<const float*> rows(spans.size() * across_.dilation);
-    for (int64_t i = 0; i < rows.size(); ++i) rows[i] = inputs.data + i * inputs.width;
+    point_at(inputs.data, inputs.width, rows.span());
     const int64_t strips = std::max<int64_t>(filter_.outputs / strip_columns(), 1);
     run_tasks(threads, strips, multiply_adds_, [&](int64_t task) {
       // The last strip takes what is left over, so that none is narrower than a vector.
@@ -131,11 +131,10 @@ class WinogradConvolution {
     });
   }
 
-  /// Transforms so few weights at a time that they never leave the first-level cache.
+  /// Transforms so few weights at a time that they stay near the core until they are used.
   void multiply_columns(std::span<const float* const> rows, int64_t input_point_stride, Interval columns,
                         const Planes& products) const {
-    constexpr int64_t kInputsAtOnce = 64;
-    constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
+    constexpr int64_t kInputsAtOnce = 128; constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
     const int64_t first_panel = columns.begin / kPanelColumns;
     const int64_t panels = ceil_div(columns.size(), kPanelColumns);
     const int64_t point_stride = panels * kPanelSize + kSkew;

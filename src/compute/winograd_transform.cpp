@@ -184,7 +184,7 @@ constexpr WinogradTransform kTransform{
 }  // namespace
 
 std::span<const WinogradTransform> winograd_transforms() {
-  static constexpr std::array kAll{kTransform<2, 3>, kTransform<4, 3>, kTransform<6, 3>, kTransform<2, 5>,
+  static constexpr std::array kAll{kTransform<5, 2>,kTransform<2, 3>, kTransform<4, 3>, kTransform<6, 3>, kTransform<2, 5>,
                                    kTransform<4, 5>, kTransform<2, 7>, kTransform<4, 7>};
   return kAll;
 }

@@ -53,6 +53,7 @@ Rules recognition_rules() {
 /// The sweep that puts the channels of convolutions last, and the one that carries that layout on between them.
 std::vector<Rules> layout_sweeps() {
   std::vector<Rules> sweeps(2);
+  ORTOLAN_RULES(sweeps[0], convolution_split);
   ORTOLAN_RULES(sweeps[0], channels_last);
   ORTOLAN_RULES(sweeps[0], int8_channels_last);
   ORTOLAN_RULES(sweeps[1], layout);

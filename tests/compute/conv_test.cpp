@@ -107,6 +107,7 @@ TEST(Conv, EveryAlgorithmMatchesFloat64) {
            {"Winograd by columns", {35, 67, 3, 3}, 1, {7, 8}},
            {"Toom-Cook", {17, 33, 7}, 1, {130}, 1, 3},
            {"transposed", {6, 7, 3, 4}, 2, {9, 12}, 2, 1, true},
+           {"transposed, depthwise", {19, 1, 3, 4}, 19, {9, 12}, 2, 1, true},
        }) {
     check(given);
   }

@@ -172,3 +172,12 @@ def test_the_layout_ends_before_what_needs_the_standard_one(finish, step):
     g = Graph()
     steps = g.check(finish(g, conv(g, image(g)))).steps
     assert "Transpose" in steps[steps.index(CONV) : steps.index(step)]
+
+
+@pytest.mark.parametrize(("axis", "outputs", "joins"), [(1, 16, False), (1, 64, True), (2, 16, True)])
+def test_a_convolution_that_shrinks_reads_the_parts_of_a_concat(axis, outputs, joins):
+    g = Graph()
+    x = conv(g, image(g))
+    y = conv(g, g.Concat(x, g.Sigmoid(x), axis=axis), 32 if axis == 1 else 16, outputs, strides=[2, 2])
+    plan = g.check(g.Relu(batch_norm(g, y, outputs)), also=other_size())
+    assert plan.work == [CONV, "Sigmoid", "Concat" if joins else CONV, CONV, "Transpose"]

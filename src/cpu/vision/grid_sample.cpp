@@ -142,6 +142,13 @@ class GridSample final : public Kernel {
       for (int axis = 2; axis < input.rank(); ++axis) {
         const double place = mode_ == Mode::Cubic ? *next++ : fold_in(*next++, input.dim(axis));
         std::array<typename Samples<T>::Tap, 4> taps;
+        if (mode_ == Mode::Linear && place >= 0 && place < static_cast<double>(input.dim(axis) - 1)) {
+          const auto low = static_cast<int64_t>(place);
+          const auto fraction = static_cast<T>(place - static_cast<double>(low));
+          taps = {{{low * input.stride(axis), 1 - fraction}, {(low + 1) * input.stride(axis), fraction}}};
+          samples.spread(taps.data(), 2);
+          continue;
+        }
         int64_t count = 0;
         for (int64_t step = 1 - reach; step <= reach; ++step) {
           const double whole = std::floor(place) + static_cast<double>(step);

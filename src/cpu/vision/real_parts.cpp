@@ -1,8 +1,10 @@
 #include "cpu/vision/real_parts.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
+#include "base/scratch.h"
 #include "compute/convert.h"
 #include "compute/copy.h"
 #include "tensor/dispatch.h"
@@ -35,11 +37,17 @@ void for_each_real_part(const Tensor& input, const Tensor& output, const Threads
 
 void map_as_floats(const Tensor& input, const Tensor& output, const Threads& threads, Mapping mapping) {
   if (!(kIntegers | kBool).contains(input.type())) return for_each_real_part(input, output, threads, mapping);
-  const Tensor result = Tensor::allocate(ElementType::Float64, output.shape());
-  mapping(compute::converted(input, ElementType::Float64, threads), result);
+  const ElementType type = element_size(input.type()) == 1 ? ElementType::Float32 : ElementType::Float64;
+  const Scratch<std::byte> source_room(input.size() * element_size(type));
+  const Scratch<std::byte> result_room(output.size() * element_size(type));
+  const Tensor source(type, input.shape(), source_room.data());
+  const Tensor result(type, output.shape(), result_room.data());
+  compute::convert(input, source, threads);
+  mapping(source, result);
   parallel_for(threads, result.size(), 4, [&](int64_t begin, int64_t end) {
     dispatch<kIntegers | kBool>(output.type(), [&]<class T>() {
-      for (int64_t i = begin; i < end; ++i) output.mutable_data<T>()[i] = rounded<T>(result.data<double>()[i]);
+      using Float = std::conditional_t<sizeof(T) == 1, float, double>;
+      std::transform(result.data<Float>() + begin, result.data<Float>() + end, output.mutable_data<T>() + begin, rounded<T>);
     });
   });
 }

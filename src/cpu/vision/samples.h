@@ -11,14 +11,15 @@ template <class T>
 class Samples {
  public:
   void clear() {
-    taps_.clear();
     ends_.clear();
   }
 
   /// Begins the next point, as the pixel at offset 0 times `weight`.
   void begin_point(T weight) {
-    ends_.push_back(static_cast<int64_t>(taps_.size()) + 1);
-    taps_.push_back({0, weight});
+    first_ = ends_.empty() ? 0 : ends_.back();
+    ends_.push_back(first_ + 1);
+    make_room();
+    taps_[first_] = {0, weight};
   }
 
   struct Tap {
@@ -29,17 +30,16 @@ class Samples {
   /// Spreads the latest point along one more axis: each of its taps becomes one for each of these, of which there may
   /// be none.
   void spread(const Tap* taps, int64_t count) {
-    const int64_t first = ends_.size() > 1 ? ends_[ends_.size() - 2] : 0;
+    const int64_t first = first_;
     const int64_t before = ends_.back() - first;
     ends_.back() = first + before * count;
-    if (count > 1) taps_.resize(ends_.back());
+    make_room();
     for (int64_t i = before - 1; i >= 0; --i) {
       const Tap outer = taps_[first + i];
       for (int64_t k = 0; k < count; ++k) {
         taps_[first + i * count + k] = {outer.offset + taps[k].offset, outer.weight * taps[k].weight};
       }
     }
-    taps_.resize(ends_.back());
   }
 
   struct Planes {
@@ -65,6 +65,10 @@ class Samples {
   }
 
  private:
+  void make_room() {
+    if (ends_.back() > std::ssize(taps_)) taps_.resize(4 * ends_.back() + 256);
+  }
+
   static void advance(Planes& planes, int64_t count) {
     planes.from += count * planes.from_stride;
     planes.to += count * planes.to_stride;
@@ -92,6 +96,8 @@ class Samples {
   std::vector<Tap> taps_;
   /// For each point, where its taps end.
   std::vector<int64_t> ends_;
+  /// Where the latest point's taps begin.
+  int64_t first_ = 0;
 };
 
 }  // namespace ortolan::impl::cpu
