@@ -9,7 +9,7 @@ endif()
 
 # Symbols stay, for perf; a wheel is stripped when it is installed.
 nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan
-                    native/module.cpp native/session.cpp native/values.cpp)
+                    native/dlpack.cpp native/module.cpp native/operator.cpp native/session.cpp native/values.cpp)
 target_link_libraries(_native PRIVATE ortolan::ortolan Python::NumPy)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,noexecstack)
 install(TARGETS _native LIBRARY DESTINATION ortolan COMPONENT python EXCLUDE_FROM_ALL)
@@ -19,7 +19,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/ortolan")
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ortolan"
-     ortolan/*.py ortolan/*.pyi ortolan/*.typed)
+     ortolan/*.py ortolan/*.pyi ortolan/*.typed ortolan/METADATA)
 foreach(name IN LISTS package_files)
   get_filename_component(folder "${package}/${name}" DIRECTORY)
   file(MAKE_DIRECTORY "${folder}")

@@ -85,6 +85,10 @@ struct RunOptions {
   const std::atomic<bool>* cancelled = nullptr;
   /// Gains an event for each step.
   std::vector<ProfileEvent>* profile = nullptr;
+  /// Empty, or a value for each output asked for: none, or a tensor of that output's type and shape, which is written
+  /// and is then also the result. It may be strided, and may be a feed's memory, as for a cache that grows in place.
+  /// After a call that failed, its elements are unspecified.
+  std::span<const Value> destinations;
 };
 
 /// A value for the input with this name.
@@ -113,8 +117,8 @@ class ORTOLAN_API Session {
   /// The compiled plan, step by step, with its guards and the fusions that were turned down.
   std::string explain() const;
 
-  /// Computes the named outputs, or all if none is named. Feeds are borrowed and never written; none means "not fed".
-  /// Results are contiguous, and own their memory.
+  /// Computes the named outputs, or all if none is named. Feeds are borrowed; none means "not fed". Destinations
+  /// apart, no feed is written, and results are contiguous and own their memory.
   std::vector<Value> run(List<Feed> feeds, List<std::string_view> outputs = {}, const RunOptions& options = {}) const;
 
   /// The same without a look-up, and with no allocation but the results' elements. `feeds` has a value for each of

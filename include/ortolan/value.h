@@ -102,7 +102,7 @@ class ORTOLAN_API Value {
 
   /// Of a sequence.
   std::span<const Value> items() const;
-  /// Of a map.
+  /// Of a map. Maps may share these tensors, so they must not be written.
   const Value& keys() const;
   const Value& values() const;
 

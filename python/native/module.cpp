@@ -1,8 +1,9 @@
 #include <nanobind/nanobind.h>
 
-#include <array>
 #include <exception>
 
+#include "dlpack.h"
+#include "operator.h"
 #include "ortolan/ortolan.h"
 #include "session.h"
 #include "values.h"
@@ -35,35 +36,6 @@ void translate(const std::exception_ptr& exception, void* /*payload*/) {
   }
 }
 
-nb::dict describe(const Parameter& parameter) {
-  constexpr std::array kPresences{"required", "optional", "repeated"};
-  constexpr std::array kKinds{"tensor", "sequence", "map", "any"};
-  nb::list types;
-  for (const ElementType type : parameter.types) types.append(to_text(name_of(type)));
-  nb::dict result;
-  result["presence"] = kPresences[static_cast<size_t>(parameter.presence)];
-  result["kind"] = kKinds[static_cast<size_t>(parameter.kind)];
-  result["types"] = types;
-  result["like"] = parameter.same_type_as ? nb::object(nb::int_(*parameter.same_type_as)) : nb::none();
-  return result;
-}
-
-nb::list operators() {
-  nb::list rows;
-  for (const OperatorSupport& support : supported_operators()) {
-    nb::list inputs;
-    for (const Parameter& parameter : support.inputs) inputs.append(describe(parameter));
-    nb::dict row;
-    row["domain"] = to_text(support.domain);
-    row["name"] = to_text(support.name);
-    row["first_opset"] = support.first_opset;
-    row["last_opset"] = support.last_opset;
-    row["inputs"] = inputs;
-    rows.append(row);
-  }
-  return rows;
-}
-
 }  // namespace
 }  // namespace ortolan::python
 
@@ -74,6 +46,7 @@ NB_MODULE(_native, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   bind_session(module);
-  module.def("operators", operators, "Every operator that has a kernel, with one row for each range of opsets.");
+  bind_operator(module);
+  bind_dlpack(module);
   module.def("vector_target", [] { return to_text(ortolan::vector_target()); }, "The instruction set in use.");
 }

@@ -90,11 +90,21 @@ class PythonSession {
   const Session& session() const { return session_; }
 
   nb::list run(nb::handle names, nb::handle feeds, const Cancellation* cancellation) {
-    if (!recording_) return execute(names, feeds, {.cancelled = flag_of(cancellation)});
-    std::vector<ProfileEvent> events;
-    nb::list results = execute(names, feeds, {.cancelled = flag_of(cancellation), .profile = &events});
-    if (recording_) recording_->push_back(std::move(events));
-    return results;
+    return execute_recorded(names, feeds, {.cancelled = flag_of(cancellation)});
+  }
+
+  /// `arrays` has a writable array of numbers or None for each name. A result that went to an array is None.
+  nb::list run_into(nb::handle names, nb::handle feeds, const nb::tuple& arrays, const Cancellation* cancellation) {
+    const SmallArray<Value> destinations(arrays.size());
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      nb::object keeper;
+      if (arrays[i].is_none() || try_borrow(arrays[i], {.kind = Type::Kind::Tensor}, destinations[i], keeper)) continue;
+      throw Error(ErrorCode::InvalidArgument,
+                  "output '" + name_from(names[i]) +
+                      "' is bound to memory that is unaligned, byte-swapped or of a type that ONNX lacks. "
+                      "Bind an array from numpy.empty.");
+    }
+    return execute_recorded(names, feeds, {.cancelled = flag_of(cancellation), .destinations = destinations});
   }
 
   nb::list run_profiled(nb::handle names, nb::handle feeds) const {
@@ -115,6 +125,15 @@ class PythonSession {
  private:
   static const std::atomic<bool>* flag_of(const Cancellation* cancellation) {
     return cancellation != nullptr ? &cancellation->requested : nullptr;
+  }
+
+  nb::list execute_recorded(nb::handle names, nb::handle feeds, RunOptions options) {
+    if (!recording_) return execute(names, feeds, options);
+    std::vector<ProfileEvent> events;
+    options.profile = &events;
+    nb::list results = execute(names, feeds, options);
+    if (recording_) recording_->push_back(std::move(events));
+    return results;
   }
 
   nb::list execute(nb::handle names, nb::handle feeds, const RunOptions& options) const {
@@ -139,6 +158,9 @@ class PythonSession {
     {
       const nb::gil_scoped_release unlocked;
       session_.run_by_position(std::span<const Value>(inputs), std::span<const int>(wanted), results, options);
+    }
+    for (size_t i = 0; i < options.destinations.size(); ++i) {
+      if (!options.destinations[i].is_none()) results[i] = Value();
     }
     return to_list(results);
   }
@@ -198,6 +220,7 @@ void bind_session(nb::module_& module) {
       .def(
           "explain", [](Self self) { return to_text(self.session().explain()); },
           "The compiled plan, step by step, with its guards and the fusions that were turned down.")
+      .def("_run_into", &PythonSession::run_into, "output_names"_a, "input_feed"_a, "arrays"_a, "run_options"_a.none())
       .def("_run_profiled", &PythonSession::run_profiled, "output_names"_a.none(), "input_feed"_a.none())
       .def("_start_recording", &PythonSession::start_recording)
       .def("_stop_recording", &PythonSession::stop_recording)

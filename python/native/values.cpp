@@ -172,14 +172,41 @@ nb::object scalar_at(const Value& vector, int64_t index) {
   }
 }
 
-nb::object to_dict(const Value& map) {
-  nb::dict dict;
-  const Value& keys = map.keys();
-  const Value& values = map.values();
-  for (int64_t i = 0; i < keys.size(); ++i) {
-    if (PyDict_SetItem(dict.ptr(), scalar_at(keys, i).ptr(), scalar_at(values, i).ptr()) != 0) throw nb::python_error();
+/// Makes dicts of maps. The rows of a classifier's result share their keys, which are converted and hashed only once.
+class DictMaker {
+ public:
+  nb::object make(const Value& map) {
+    if (source_ == nullptr || map.keys().data() != source_->data() || map.keys().size() != std::ssize(keys_)) {
+      read_keys(map.keys());
+    }
+    nb::object dict = checked(PyDict_Copy(blank_.ptr()));
+    const Value& values = map.values();
+    for (int64_t i = 0; i < std::ssize(keys_); ++i) {
+      if (PyDict_SetItem(dict.ptr(), keys_[i].ptr(), scalar_at(values, i).ptr()) != 0) throw nb::python_error();
+    }
+    return dict;
   }
-  return dict;
+
+ private:
+  void read_keys(const Value& keys) {
+    source_ = &keys;
+    blank_ = nb::dict();
+    keys_.clear();
+    for (int64_t i = 0; i < keys.size(); ++i) blank_[keys_.emplace_back(scalar_at(keys, i))] = nb::none();
+  }
+
+  const Value* source_ = nullptr;
+  std::vector<nb::object> keys_;
+  nb::object blank_;
+};
+
+nb::object to_python(const Value& value, DictMaker& dicts) {
+  switch (value.kind()) {
+    case Value::Kind::Tensor: return to_array(value);
+    case Value::Kind::Map: return dicts.make(value);
+    case Value::Kind::None: return nb::none();
+    default: return to_list(value.items());
+  }
 }
 
 }  // namespace
@@ -221,19 +248,11 @@ bool try_borrow(nb::handle object, const Type& type, Value& value, nb::object& k
   }
 }
 
-nb::object to_python(const Value& value) {
-  switch (value.kind()) {
-    case Value::Kind::Tensor: return to_array(value);
-    case Value::Kind::Map: return to_dict(value);
-    case Value::Kind::None: return nb::none();
-    default: return to_list(value.items());
-  }
-}
-
 nb::list to_list(std::span<const Value> values) {
   auto list = checked<nb::list>(PyList_New(std::ssize(values)));
+  DictMaker dicts;
   for (Py_ssize_t i = 0; i < std::ssize(values); ++i)
-    PyList_SET_ITEM(list.ptr(), i, to_python(values[i]).release().ptr());
+    PyList_SET_ITEM(list.ptr(), i, to_python(values[i], dicts).release().ptr());
   return list;
 }
 

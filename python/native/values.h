@@ -23,8 +23,7 @@ bool from_text(nb::handle text, std::string& bytes);
 /// `ortolan._feeds.convert` gives any other object that form.
 bool try_borrow(nb::handle object, const Type& type, Value& value, nb::object& keeper);
 
-/// An array, a list, a dict or None. The value's tensors are contiguous and own their elements, which arrays take over.
-nb::object to_python(const Value& value);
+/// An array, a list, a dict or None for each. Tensors are contiguous and own their elements, which arrays take over.
 nb::list to_list(std::span<const Value> values);
 
 }  // namespace ortolan::python

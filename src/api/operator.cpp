@@ -10,6 +10,7 @@
 #include "cpu/cpu_provider.h"
 #include "ir/graph.h"
 #include "parallel/thread_pool.h"
+#include "runtime/destinations.h"
 
 namespace ortolan {
 namespace {
@@ -50,39 +51,12 @@ std::unique_ptr<impl::Operation> create_operation(const Node& node) {
   return impl::cpu::provider().create(graph.add_node(std::move(op), std::move(inputs), std::move(outputs)));
 }
 
-/// The addresses from a tensor's lowest byte to just past its highest.
-std::pair<intptr_t, intptr_t> extent_of(const Tensor& tensor) {
-  const int64_t size = impl::element_size(tensor.type());
-  auto low = reinterpret_cast<intptr_t>(tensor.data());
-  intptr_t high = low + size;
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    (tensor.stride(axis) < 0 ? low : high) += (tensor.dim(axis) - 1) * tensor.stride(axis) * size;
-  }
-  return {low, high};
-}
-
-bool may_overlap(const Tensor& tensor, const impl::Value& other) {
-  if (other.is_none()) return false;
-  if (!other.is_tensor()) {
-    return std::ranges::any_of(other.items(), [&](const impl::Value& item) { return may_overlap(tensor, item); });
-  }
-  if (tensor.size() == 0 || other.tensor().size() == 0) return false;
-  const auto [low, high] = extent_of(tensor);
-  const auto [other_low, other_high] = extent_of(other.tensor());
-  return low < other_high && other_low < high;
-}
-
 void check_output(size_t index, const Tensor& given, ElementType type, const impl::Shape& shape) {
   if (given.type() != type || given.shape() != shape) {
     invalid_argument("output {} is {}{}, but the result is {}{}. Pass a tensor of the result's type and shape.", index,
                      given.type(), given.shape(), type, shape);
   }
-  for (int axis = 0; axis < given.rank() && given.size() > 0; ++axis) {
-    if (given.stride(axis) == 0 && given.dim(axis) > 1) {
-      invalid_argument("output {} has strides {}, so its elements coincide. Give each element its own memory.", index,
-                       given.strides());
-    }
-  }
+  impl::runtime::check_destination(given, std::to_string(index));
 }
 
 /// Checks the caller's outputs before the kernel starts, and lends it their memory where that is safe.
@@ -101,7 +75,7 @@ class CallerHost final : public impl::Host {
   // A kernel may fill one output before it asks for the next, and may meet a bad string half-way.
   bool can_lend(const Tensor& given) const {
     return outputs_.size() == 1 && given.is_contiguous() && std::ranges::none_of(inputs_, [&](const Value& input) {
-             return input.type() == ElementType::String || may_overlap(given, inner(input));
+             return input.type() == ElementType::String || impl::runtime::overlap(inner(input), given);
            });
   }
 

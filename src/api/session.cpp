@@ -9,6 +9,7 @@
 #include "base/scratch.h"
 #include "cpu/cpu_provider.h"
 #include "onnx/load.h"
+#include "runtime/destinations.h"
 #include "runtime/session.h"
 
 namespace ortolan {
@@ -61,6 +62,29 @@ int position_of(std::string_view name, const std::vector<Port>& ports, const cha
   }
   if (names.empty()) invalid_argument("the model has no {} '{}', and needs none. Leave it out.", role, name);
   invalid_argument("the model has no {} '{}'. Its {}s are {}; use those names.", role, name, role, impl::join(names));
+}
+
+void check_destinations(std::span<const Value> destinations, List<int> wanted, const std::vector<Port>& outputs) {
+  if (destinations.size() != wanted.size()) {
+    invalid_argument(
+        "{} outputs are asked for, with {} destinations. Give one for each, and an empty Value for new memory.",
+        wanted.size(), destinations.size());
+  }
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    const impl::Value& destination = api::inner(destinations[i]);
+    const std::string& name = outputs[wanted[i]].name;
+    if (destination.is_none()) continue;
+    if (!destination.is_tensor()) {
+      invalid_argument("output '{}' is bound to {}. Bind a tensor, or an empty Value.", name, destination.kind());
+    }
+    impl::runtime::check_destination(destination.tensor(), name);
+  }
+}
+
+/// Null stands for none.
+void point_at(std::span<const Value> values, const impl::Scratch<const impl::Value*>& pointers) {
+  std::ranges::transform(values, pointers.begin(),
+                         [](const Value& value) { return value.is_none() ? nullptr : &api::inner(value); });
 }
 
 /// Keeps `Error` the one exception that a caller sees.
@@ -140,13 +164,25 @@ void Session::run_by_position(List<Value> feeds, List<int> outputs, std::span<Va
     }
   }
   const impl::Scratch<const impl::Value*> fed(std::ssize(feeds));
-  std::ranges::transform(feeds, fed.begin(),
-                         [](const Value& feed) { return feed.is_none() ? nullptr : &api::inner(feed); });
+  point_at(feeds, fed);
+
+  std::span<const Value> destinations = options.destinations;
+  if (!destinations.empty()) check_destinations(destinations, outputs, state_->outputs);
+  // The results of one call make natural destinations for the next, but are replaced before those are done with.
+  std::vector<Value> copies;
+  if (destinations.data() == results.data()) {
+    copies.assign(destinations.begin(), destinations.end());
+    destinations = copies;
+  }
+  const impl::Scratch<const impl::Value*> bound(std::ssize(destinations));
+  point_at(destinations, bound);
 
   impl::runtime::Profile events;
   reporting_memory("running", [&] {
     state_->session.run(fed.span(), outputs, api::inner(results),
-                        {.cancelled = options.cancelled, .profile = options.profile != nullptr ? &events : nullptr});
+                        {.cancelled = options.cancelled,
+                         .profile = options.profile != nullptr ? &events : nullptr,
+                         .destinations = bound.span()});
   });
   if (options.profile == nullptr) return;
   for (impl::runtime::ProfileEvent& event : events) options.profile->push_back(publish(std::move(event)));

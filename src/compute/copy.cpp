@@ -46,6 +46,9 @@ bool all_tensors(const Value& value, bool (*holds)(const Value&)) {
 
 bool is_unshared(const Value& value) {
   if (value.is_none()) return true;
+  if (value.kind() == ValueKind::Map) {
+    return all_tensors(value, [](const Value& each) { return each.tensor().owner() && each.tensor().is_contiguous(); });
+  }
   if (!value.is_sole_owner()) return false;
   if (value.is_tensor()) return value.tensor().is_contiguous();
   return std::all_of(value.items().begin(), value.items().end(), is_unshared);

@@ -1,5 +1,6 @@
 #include "runtime/destinations.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -18,22 +19,53 @@ std::pair<intptr_t, intptr_t> extent_of(const Tensor& tensor) {
   return {first, end};
 }
 
-}  // namespace
-
-bool overlap(const Value& a, const Value& b) {
-  if (!a.is_tensor() || !b.is_tensor() || a.tensor().size() == 0 || b.tensor().size() == 0) return false;
-  const auto [a_first, a_end] = extent_of(a.tensor());
-  const auto [b_first, b_end] = extent_of(b.tensor());
-  return a_first < b_end && b_first < a_end;
-}
-
-void deliver(Value& result, const Tensor& destination, const ir::Port& output, const Threads& threads) {
+void check_fit(const Value& result, const Tensor& destination, const ir::Port& output) {
   if (!result.is_tensor() || result.type() != destination.type() || result.tensor().shape() != destination.shape()) {
     invalid_argument("Output '{}' is {}, but is bound to memory for {}{}. Bind memory of that type and shape, or none.",
                      output.name, Fact(result), destination.type(), destination.shape());
   }
-  if (result.tensor().data() != destination.data()) compute::copy(result.tensor(), destination, threads);
-  result = destination;
+}
+
+bool lies_in(const Value& result, const Value* destination) {
+  return destination != nullptr && result.tensor().data() == destination->tensor().data() &&
+         result.tensor().is_contiguous() && destination->tensor().is_contiguous();
+}
+
+}  // namespace
+
+bool overlap(const Value& value, const Tensor& tensor) {
+  if (value.is_none()) return false;
+  if (!value.is_tensor()) {
+    return std::ranges::any_of(value.items(), [&](const Value& item) { return overlap(item, tensor); });
+  }
+  if (value.tensor().size() == 0 || tensor.size() == 0) return false;
+  const auto [first, end] = extent_of(tensor);
+  const auto [other_first, other_end] = extent_of(value.tensor());
+  return first < other_end && other_first < end;
+}
+
+void check_destination(const Tensor& destination, std::string_view output) {
+  for (int axis = 0; axis < destination.rank() && destination.size() > 0; ++axis) {
+    if (destination.stride(axis) == 0 && destination.dim(axis) > 1) {
+      invalid_argument("output {} has strides {}, so its elements coincide. Give each element its own memory.", output,
+                       destination.strides());
+    }
+  }
+}
+
+void deliver(std::span<Value> results, std::span<const Value* const> destinations, std::span<const int> wanted,
+             std::span<const ir::Port> outputs, const Threads& threads) {
+  // First all results come away from the feeds, which a destination may overwrite.
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Value* destination = destinations.empty() ? nullptr : destinations[i];
+    if (destination != nullptr) check_fit(results[i], destination->tensor(), outputs[wanted[i]]);
+    if (!lies_in(results[i], destination)) results[i] = compute::unshared(std::move(results[i]), threads);
+  }
+  for (size_t i = 0; i < destinations.size(); ++i) {
+    if (destinations[i] == nullptr) continue;
+    if (!lies_in(results[i], destinations[i])) compute::copy(results[i].tensor(), destinations[i]->tensor(), threads);
+    results[i] = *destinations[i];
+  }
 }
 
 }  // namespace ortolan::impl::runtime

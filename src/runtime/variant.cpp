@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
 #include "passes/pipeline.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
@@ -133,17 +132,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
 
   for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];
   for (Value& output : workspace->outputs) output.reset();
-  // First all results come away from the feeds, which a destination may overwrite.
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Value* destination = options.destinations.empty() ? nullptr : options.destinations[i];
-    const bool is_there = destination != nullptr && results[i].tensor().data() == destination->tensor().data() &&
-                          results[i].tensor().is_contiguous() && destination->tensor().is_contiguous();
-    if (!is_there) results[i] = compute::unshared(std::move(results[i]), *source_->threads);
-  }
-  for (size_t i = 0; i < options.destinations.size(); ++i) {
-    if (options.destinations[i] == nullptr) continue;
-    deliver(results[i], options.destinations[i]->tensor(), source_->model.outputs[wanted[i]], *source_->threads);
-  }
+  deliver(results, options.destinations, wanted, source_->model.outputs, *source_->threads);
   return_workspace(std::move(workspace));
 }
 

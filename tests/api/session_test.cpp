@@ -54,6 +54,39 @@ TEST(ApiSession, RunsByNameAndByPosition) {
   EXPECT_EQ(elements_of<float>(results[0]), (Floats{10, 30}));
 }
 
+TEST(ApiSession, WritesToDestinations) {
+  const Session session = gather_session();
+  Floats memory(3);
+  std::array<Value, 2> destinations{Value::view(memory.data() + 2, {2}, {-2}), Value()};
+  const std::vector<Value> results =
+      session.run({{"at", at()}, {"data", data()}}, {"y", "y"}, {.destinations = destinations});
+  EXPECT_EQ(memory, (Floats{10, 0, 30}));
+  EXPECT_EQ(results[0].data(), memory.data() + 2);
+  EXPECT_EQ(elements_of<float>(results[1]), (Floats{30, 10}));
+
+  memory = {1, 2, 3};
+  session.run_by_position({Value::view(memory.data(), {3}), at()}, {0, 0}, destinations,
+                          {.destinations = destinations});
+  EXPECT_EQ(memory, (Floats{1, 2, 3}));
+  session.run_by_position({data(), at()}, {0, 0}, destinations, {.destinations = destinations});
+  EXPECT_EQ(memory, (Floats{10, 2, 30}));
+}
+
+TEST(ApiSession, RefusesUnfitDestinations) {
+  const Session session = gather_session();
+  Floats memory(3);
+  const auto refuses = [&](std::string_view text, List<Value> destinations) {
+    return fails(InvalidArgument, text,
+                 [&] { session.run({{"at", at()}, {"data", data()}}, {}, {.destinations = destinations}); });
+  };
+  EXPECT_TRUE(refuses("2 destinations", {Value(), Value()}));
+  EXPECT_TRUE(refuses("a sequence", {Value::sequence(ElementType::Float32, {})}));
+  EXPECT_TRUE(refuses("coincide", {Value::view(memory.data(), {2}, {0})}));
+  EXPECT_TRUE(refuses("float[3]", {Value::view(memory.data(), {3})}));
+  EXPECT_TRUE(refuses("int32[2]", {Value::view(ElementType::Int32, memory.data(), {2})}));
+  EXPECT_EQ(memory, Floats(3));
+}
+
 TEST(ApiSession, ProfilesAndCancels) {
   const Session session = gather_session();
   std::atomic<bool> cancelled = false;
