@@ -11,6 +11,8 @@ For example:
 # NumPy comes first, so that an environment's own C++ library is loaded before the system's can be.
 import numpy as _numpy  # noqa: F401
 
+from ortolan import ops
+from ortolan._binding import IOBinding
 from ortolan._errors import (
     Cancelled,
     Error,
@@ -23,10 +25,12 @@ from ortolan._errors import (
     OutOfMemory,
 )
 from ortolan._errors import NotImplemented as NotImplemented
+from ortolan._install import install
 from ortolan._native import vector_target
 from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ortolan._profile import Profile
 from ortolan._session import CPU_PROVIDER, InferenceSession, ModelMetadata, NodeArg
+from ortolan._value import OrtValue
 
 __version__ = "0.1.0"
 
@@ -38,6 +42,7 @@ __all__ = [
     "ExecutionOrder",
     "Fail",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgument",
     "InvalidGraph",
@@ -46,15 +51,24 @@ __all__ = [
     "ModelWarning",
     "NoSuchFile",
     "NodeArg",
+    "OrtValue",
     "OutOfMemory",
     "Profile",
     "RunOptions",
     "SessionOptions",
     "disable_telemetry_events",
+    "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
+    "get_build_info",
     "get_device",
+    "get_version_string",
+    "install",
+    "ops",
+    "preload_dlls",
     "set_default_logger_severity",
+    "set_default_logger_verbosity",
+    "set_seed",
     "vector_target",
 ]
 
@@ -71,9 +85,33 @@ def get_device() -> str:
     return "CPU"
 
 
+def get_version_string() -> str:
+    return __version__
+
+
+def get_build_info() -> str:
+    return f"Ortolan {__version__}, {vector_target()}"
+
+
+def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, directory: str | None = None) -> None:
+    """Without effect: Ortolan needs no GPU libraries."""
+
+
+def set_seed(seed: int) -> None:
+    raise NotImplemented("Ortolan has no global seed. Set the 'seed' attribute of the model's random operators.")  # noqa: F901
+
+
+def enable_telemetry_events() -> None:
+    """Without effect: Ortolan has no telemetry."""
+
+
 def disable_telemetry_events() -> None:
     """Without effect: Ortolan has no telemetry."""
 
 
 def set_default_logger_severity(severity: int) -> None:
     """Without effect: Ortolan has no log. Filter `ModelWarning` with the `warnings` module."""
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """Without effect: Ortolan has no log."""

@@ -1,15 +1,16 @@
 """Brings feeds into the form that the native module borrows. It calls this only for those that lack that form."""
 
+import contextlib
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
+from ortolan import _dlpack
 from ortolan._errors import InvalidArgument
-from ortolan._types import dtype_of, kind_of
-
-Array = np.ndarray[Any, np.dtype[Any]]
+from ortolan._types import Array, dtype_of, kind_of
+from ortolan._value import unwrapped
 
 
 def as_dict(feeds: Any) -> dict[Any, Any]:
@@ -25,27 +26,28 @@ def output_names(names: object) -> list[Any]:
 
 
 def convert(value: object, name: str, declared: str) -> object:
+    return of_type(value, f"input '{name}'", declared)
+
+
+def of_type(value: object, what: str, declared: str) -> object:
     """An array, a list for a sequence, or a tuple of keys and values for a map. `declared` is as in `NodeArg.type`."""
-    return _convert(value, f"input '{name}'", declared)
-
-
-def _convert(value: object, what: str, declared: str) -> object:
+    value = unwrapped(value)
     if declared == "unspecified":
         declared = _guess_type(value)
     kind, _, inner = declared.removesuffix(")").partition("(")
     if kind == "optional":
-        return _convert(value, what, inner)
+        return of_type(value, what, inner)
     if kind == "seq":
         if not isinstance(value, list | tuple):
             raise InvalidArgument(f"{what} is a {type(value).__name__}, but the model takes {declared}. Feed a list.")
-        return [_convert(item, f"item {k} of {what}", inner) for k, item in enumerate(value)]
+        return [of_type(item, f"item {k} of {what}", inner) for k, item in enumerate(value)]
     if kind == "map":
         if not isinstance(value, Mapping):
             raise InvalidArgument(f"{what} is a {type(value).__name__}, but the model takes {declared}. Feed a dict.")
         key_type, _, value_type = inner.partition(",")
-        keys = _tensor(list(value.keys()), f"the key list of {what}", key_type)
-        return keys, _convert(list(value.values()), f"the value list of {what}", value_type)
-    return _tensor(value, what, inner)
+        keys = tensor(list(value.keys()), f"the key list of {what}", key_type)
+        return keys, of_type(list(value.values()), f"the value list of {what}", value_type)
+    return tensor(value, what, inner)
 
 
 def _guess_type(value: object) -> str:
@@ -56,20 +58,20 @@ def _guess_type(value: object) -> str:
     return "tensor(undefined)"
 
 
-def _tensor(value: object, what: str, element: str) -> Array:
+def tensor(value: object, what: str, element: str) -> Array:
     if element == "string":
         return _strings(_as_array(value, what, object), what)
     array = _as_array(value, what, None)
     if element == "undefined" and array.dtype.kind in "OUST":
         return _strings(array, what)
     target = array.dtype.newbyteorder("=") if element == "undefined" else dtype_of(element)
-    return _numbers(array, what, target, is_literal=_is_literal(value))
+    return _numbers(array, what, target, is_literal=is_literal(value))
 
 
 def _as_array(value: Any, what: str, dtype: type | None) -> Array:
     try:
-        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-            return np.from_dlpack(value)
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            return _from_other_library(value)
         return np.asarray(value, dtype)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InvalidArgument(
@@ -78,7 +80,15 @@ def _as_array(value: Any, what: str, dtype: type | None) -> Array:
         ) from error
 
 
-def _is_literal(value: object) -> bool:
+def _from_other_library(tensor: Any) -> Array:
+    # `__array__` comes first, because it also knows of lazy views, such as PyTorch's negated ones.
+    if hasattr(tensor, "__array__"):
+        with contextlib.suppress(TypeError):
+            return np.asarray(tensor)
+    return _dlpack.import_array(tensor)
+
+
+def is_literal(value: object) -> bool:
     """Whether these are Python's own numbers, whose type says nothing of the precision that is meant."""
     return isinstance(value, list | tuple | range) or type(value) in (bool, int, float, complex)
 

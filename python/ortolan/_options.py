@@ -1,6 +1,7 @@
 """Options for a session and for one call, spelled as in ONNX Runtime."""
 
 import enum
+from typing import Any, NoReturn
 
 from ortolan import _errors, _native
 
@@ -30,6 +31,13 @@ def _entry(entries: dict[str, str], key: str) -> str:
     if key not in entries:
         raise RuntimeError(f"there is no config entry '{key}'. Add it before reading it.")
     return entries[key]
+
+
+def _refuse_weights(method: str) -> NoReturn:
+    raise _errors.NotImplemented(
+        f"{method} is not supported: Ortolan takes weights from the model and the files beside it. "
+        "Save them there, or list them among the graph's inputs and feed them."
+    )
 
 
 class SessionOptions:
@@ -76,7 +84,24 @@ class SessionOptions:
     def get_session_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
 
-    def register_custom_ops_library(self, path: str) -> None:
+    def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
+        """Without effect: a plan serves every size."""
+
+    def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
+        """Without effect: a plan serves every size."""
+
+    def add_initializer(self, name: str, value: object) -> NoReturn:
+        _refuse_weights("add_initializer")
+
+    def add_external_initializers(self, names: object, values: object) -> NoReturn:
+        _refuse_weights("add_external_initializers")
+
+    def add_external_initializers_from_files_in_memory(
+        self, names: object, buffers: object, lengths: object
+    ) -> NoReturn:
+        _refuse_weights("add_external_initializers_from_files_in_memory")
+
+    def register_custom_ops_library(self, path: str) -> NoReturn:
         raise _errors.NotImplemented(
             f"cannot load '{path}': Ortolan does not run ONNX Runtime's custom operators. "
             "Export the model with standard operators."
@@ -96,7 +121,13 @@ class RunOptions(_native.RunOptions):
         self._entries: dict[str, str] = {}
 
     def add_run_config_entry(self, key: str, value: str) -> None:
-        self._entries[key] = value
+        self._entries = {**self._entries, key: value}
 
     def get_run_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
+
+    def add_active_adapter(self, adapter: object) -> NoReturn:
+        raise _errors.NotImplemented("Ortolan has no LoRA adapters. Feed the adapter's weights as inputs.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (), (dict(vars(self)), {"terminate": self.terminate})

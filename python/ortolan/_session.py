@@ -1,16 +1,23 @@
 """`InferenceSession`, and what it tells of its model."""
 
 import copy
+import functools
 import operator
 import os
+import sys
 import time
 import warnings
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ortolan import _errors, _native
+from ortolan._binding import IOBinding
 from ortolan._options import GraphOptimizationLevel, SessionOptions
 from ortolan._profile import Event, Profile
+from ortolan._value import OrtValue, unwrapped
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _ERRORS_ONLY = 3
@@ -43,6 +50,21 @@ class ModelMetadata(NamedTuple):
     custom_metadata_map: dict[str, str]
 
 
+class _File(NamedTuple):
+    """Where a model came from, and how to tell whether it is still the same."""
+
+    path: str
+    stamp: tuple[int, int] | None
+
+    @classmethod
+    def at(cls, path: str) -> "_File":
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return cls(path, None)
+        return cls(os.path.abspath(path), (status.st_size, status.st_mtime_ns))
+
+
 class InferenceSession(_native.Session):
     """A compiled model, from a path, its bytes or a `ModelProto`. Any number of threads may `run` it at once."""
 
@@ -57,8 +79,11 @@ class InferenceSession(_native.Session):
         options = self._sess_options = _checked_options(sess_options)
         _warn_of_other_providers(providers)
         self._model_path = os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
-        super().__init__(
-            _model_bytes(path_or_bytes) if self._model_path is None else _path_bytes(self._model_path),
+        source = _model_bytes(path_or_bytes) if self._model_path is None else _path_bytes(self._model_path)
+        self._source = source if self._model_path is None else _File.at(self._model_path)
+        _native.Session.__init__(
+            self,
+            source,
             is_path=self._model_path is not None,
             threads=operator.index(options.intra_op_num_threads),
             optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -67,8 +92,59 @@ class InferenceSession(_native.Session):
         if options.log_severity_level < _ERRORS_ONLY:
             for message in self._warnings():
                 warnings.warn(message, _errors.ModelWarning, stacklevel=2)
+        self._profiling_start_ns = time.time_ns() if options.enable_profiling else 0
         if options.enable_profiling:
             self._start_recording()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds the model's path if it has one, and otherwise its bytes."""
+        source = self._source
+        if isinstance(source, _File) and _File.at(source.path) != source:
+            raise _errors.NoSuchFile(
+                f"cannot pickle the session: '{source.path}' has changed or gone since it was loaded. "
+                "Keep the file as it is, or make the session from bytes."
+            )
+        model = source.path if isinstance(source, _File) else source
+        state = {name: value for name, value in vars(self).items() if name not in ("_source", "_model_path")}
+        return _load_again, (type(self), model, self._sess_options), state
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: _native.RunOptions | None = None,
+    ) -> None:
+        """Returns at once. Another thread then calls `callback(results, user_data, error)`, with "" for no error."""
+        names, feeds = copy.copy(output_names), dict(input_feed)
+
+        def run_and_report() -> None:
+            try:
+                results, message = _native.Session.run(self, names, feeds, run_options), ""
+            except Exception as error:
+                results, message = [], str(error) or repr(error)
+            try:
+                callback(results, user_data, message)
+            except Exception as error:
+                sys.excepthook(type(error), error, error.__traceback__)
+
+        _background(os.getpid()).submit(run_and_report)
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: _native.RunOptions | None = None,
+    ) -> list[OrtValue]:
+        feeds = {name: unwrapped(value) for name, value in input_dict_ort_values.items()}
+        return [OrtValue(result) for result in _native.Session.run(self, output_names, feeds, run_options)]
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(self, iobinding: IOBinding, run_options: _native.RunOptions | None = None) -> None:
+        iobinding._run(self, run_options)
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default."""
@@ -115,6 +191,9 @@ class InferenceSession(_native.Session):
         calls = [self._run_profiled(output_names, input_feed) for _ in range(runs + 1)]
         return Profile([[Event(*event) for event in call] for call in calls[1:]])
 
+    def get_profiling_start_time_ns(self) -> int:
+        return self._profiling_start_ns
+
     def end_profiling(self) -> str:
         """Ends what `enable_profiling` began. Returns the path of a Chrome trace, or "" if nothing was recording."""
         calls = self._stop_recording()
@@ -125,6 +204,20 @@ class InferenceSession(_native.Session):
         path = f"{os.fspath(self._sess_options.profile_file_prefix)}_{stamp}_{microseconds:06}.json"
         Profile([[Event(*event) for event in call] for call in calls]).save_trace(path)
         return path
+
+
+def _load_again(kind: type[InferenceSession], model: str | bytes, options: SessionOptions) -> InferenceSession:
+    session = kind.__new__(kind)
+    InferenceSession.__init__(session, model, options)
+    return session
+
+
+@functools.cache
+def _background(process: int) -> "Executor":
+    """Threads do not survive a fork, so each process has its own. They are few, since each call uses the whole pool."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    return ThreadPoolExecutor(4, "ortolan")
 
 
 def _checked_options(options: SessionOptions | None) -> SessionOptions:

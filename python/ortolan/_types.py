@@ -4,6 +4,18 @@ from typing import Any
 
 import numpy as np
 
+from ortolan._errors import InvalidArgument
+
+Array = np.ndarray[Any, np.dtype[Any]]
+#: A NumPy type, or a value of `onnx.TensorProto.DataType`.
+ElementType = int | str | type | np.dtype[Any]
+
+#: In the order of `onnx.TensorProto.DataType`, from 1.
+_NAMES = (
+    *("float", "uint8", "int8", "uint16", "int16", "int32", "int64", "string", "bool", "float16", "double", "uint32"),
+    *("uint64", "complex64", "complex128", "bfloat16", "float8e4m3fn", "float8e4m3fnuz", "float8e5m2"),
+    *("float8e5m2fnuz", "uint4", "int4", "float4e2m1", "float8e8m0", "uint2", "int2", "float6e2m3", "float6e3m2"),
+)
 _RESPELLED = {"float": "float32", "double": "float64", "string": "object"}
 _NARROW = {
     "bfloat16": "bfloat16",
@@ -20,6 +32,7 @@ _NARROW = {
     "int2": "int2",
     "uint2": "uint2",
 }
+_NAME_OF_DTYPE = {_NARROW.get(name) or _RESPELLED.get(name, name): name for name in _NAMES}
 
 
 def dtype_of(name: str) -> np.dtype[Any]:
@@ -30,6 +43,26 @@ def dtype_of(name: str) -> np.dtype[Any]:
 
     dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, _NARROW[name]))
     return dtype
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    """The inverse of `dtype_of`."""
+    name = "string" if dtype.kind in "UST" else _NAME_OF_DTYPE.get(dtype.name)
+    if name is None:
+        raise InvalidArgument(f"ONNX has no type for {dtype}. Convert it with .astype().")
+    return name
+
+
+def code_of(dtype: np.dtype[Any]) -> int:
+    return _NAMES.index(name_of(dtype)) + 1
+
+
+def as_dtype(element_type: ElementType) -> np.dtype[Any]:
+    if not isinstance(element_type, int):
+        return np.dtype(element_type)
+    if not 1 <= element_type <= len(_NAMES):
+        raise InvalidArgument(f"{element_type} is no element type. Use a value of onnx.TensorProto.DataType.")
+    return dtype_of(_NAMES[element_type - 1])
 
 
 def kind_of(dtype: np.dtype[Any]) -> str | None:

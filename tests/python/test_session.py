@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import queue
 import subprocess
 import sys
 import threading
@@ -183,6 +184,69 @@ def test_options_copy_and_pickle():
         assert (twin.intra_op_num_threads, twin.get_session_config_entry("key")) == (2, "value")
         twin.add_session_config_entry("key", "other")
     assert options.get_session_config_entry("key") == "value"
+
+
+def test_run_options_pickle():
+    options = ortolan.RunOptions()
+    options.terminate = True
+    options.add_run_config_entry("key", "value")
+    twin = pickle.loads(pickle.dumps(options))
+    assert (twin.terminate, twin.get_run_config_entry("key")) == (True, "value")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: ortolan.SessionOptions().register_custom_ops_library("ops.so"),
+        lambda: ortolan.SessionOptions().add_initializer("w", DATA),
+        lambda: ortolan.SessionOptions().add_external_initializers(["w"], [DATA]),
+        lambda: ortolan.RunOptions().add_active_adapter(None),
+        lambda: ortolan.set_seed(1),
+    ],
+)
+def test_what_would_change_results_is_refused(call):
+    with pytest.raises(ortolan.NotImplemented):
+        call()
+
+
+def test_has_all_of_onnxruntimes_exceptions():
+    from onnxruntime.capi import onnxruntime_pybind11_state as stock
+
+    names = {name for name, value in vars(stock).items() if isinstance(value, type) and issubclass(value, Exception)}
+    assert names == set(onnxruntime_pybind11_state.__all__)
+
+
+class Labelled(ortolan.InferenceSession):
+    def __init__(self, label):
+        super().__init__(MODEL, options_with(intra_op_num_threads=1))
+        self.label = label
+
+
+def test_sessions_copy_and_pickle():
+    session = Labelled("lookup")
+    for twin in (copy.copy(session), copy.deepcopy(session), pickle.loads(pickle.dumps(session))):
+        assert (type(twin), twin.label, twin.get_session_options().intra_op_num_threads) == (Labelled, "lookup", 1)
+        assert twin.run(["line"], FEEDS)[0].tolist() == [4, 5]
+
+
+def test_a_pickle_holds_the_path_of_an_unchanged_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(MODEL, "model.onnx")
+    session = ortolan.InferenceSession("model.onnx")
+    monkeypatch.chdir("/")
+    assert pickle.loads(pickle.dumps(session))._model_path == str(tmp_path / "model.onnx")
+    onnx.save(ENDLESS, tmp_path / "model.onnx")
+    with pytest.raises(ortolan.NoSuchFile, match="has changed"):
+        pickle.dumps(session)
+
+
+def test_runs_in_the_background(session):
+    reports = queue.SimpleQueue()
+    for feeds in (FEEDS, {}):
+        session.run_async(["line"], feeds, lambda *report: reports.put((threading.get_ident(), *report)), "mine")
+        thread, results, data, error = reports.get(timeout=60)
+        assert (thread != threading.get_ident(), data) == (True, "mine")
+        assert ([r.tolist() for r in results], error[:12]) == (([[4, 5]], "") if feeds else ([], "Input 'data'"))
 
 
 def test_other_providers_warn_and_give_the_cpu():

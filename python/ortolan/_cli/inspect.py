@@ -1,0 +1,75 @@
+"""Shows a model's inputs, outputs and operators, and what was fused."""
+
+import argparse
+import os
+import re
+from collections import Counter
+
+import ortolan
+from ortolan._cli.common import Report, Status, load, locate
+from ortolan._cli.output import table
+
+#: A step in `InferenceSession.explain`: its operator, and the nodes that it stands for.
+_STEP = re.compile(r"^ *[%_][%\d_, ]* = (\w+)\(.*?(?:  # (.*))?$", re.MULTILINE)
+_MISSING = re.compile(r"(\S+) \((\S+) opset (\d+)\)")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--plan", action="store_true", help="add the compiled plan, step by step")
+
+
+def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
+    path = locate(arguments.model)
+    try:
+        written = _STEP.findall(load(path, arguments.threads, optimize=False).explain())
+    except ortolan.InvalidGraph as error:
+        missing = [{"operator": op, "domain": d, "opset": int(v)} for op, d, v in _MISSING.findall(str(error))]
+        if not missing:
+            raise
+        return {"model": arguments.model, "unsupported": missing, "error": str(error)}, Status.MODEL
+    session = load(path, arguments.threads)
+    plan = session.explain()
+    steps = [(op, nodes.count(", ") + 1) for op, nodes in _STEP.findall(plan)]
+    report = {
+        "model": arguments.model,
+        "file_bytes": os.path.getsize(path),
+        "metadata": session.get_modelmeta()._asdict(),
+        "inputs": [port._asdict() for port in session.get_inputs()],
+        "overridable_initializers": [port._asdict() for port in session.get_overridable_initializers()],
+        "outputs": [port._asdict() for port in session.get_outputs()],
+        "unsupported": [],
+        "operators": dict(Counter(op for op, _ in written).most_common()),
+        "steps": dict(Counter(op for op, _ in steps).most_common()),
+        "fused": _fusions(steps),
+    }
+    return report | ({"plan": plan} if arguments.plan else {}), Status.DONE
+
+
+def _fusions(steps: list[tuple[str, int]]) -> list[Report]:
+    counts = Counter(step for step in steps if step[1] > 1)
+    return [{"step": op, "count": count, "nodes_in_each": nodes} for (op, nodes), count in counts.most_common()]
+
+
+def render(report: Report) -> str:
+    if report["unsupported"]:
+        return str(report["error"])
+    producer = report["metadata"]["producer_name"]
+    lines = [f"{report['model']}: {report['file_bytes']:,} bytes" + (f", from {producer}" if producer else "")]
+    for role in ("inputs", "outputs"):
+        rows = [(port["name"], port["type"], _shape(port["shape"])) for port in report[role]]
+        lines += [f"\n{role}", table(rows, "<<<", "  ")]
+    for role, title in (("operators", "nodes in the model"), ("steps", "steps in the plan")):
+        lines += [
+            f"\n{sum(report[role].values())} {title}",
+            table(((n, op) for op, n in report[role].items()), "><", "  "),
+        ]
+    if report["fused"]:
+        fusions = ((row["count"], row["step"], f"from {row['nodes_in_each']} nodes") for row in report["fused"])
+        lines += ["\nfused", table(fusions, "><<", "  ")]
+    if "plan" in report:
+        lines += ["", report["plan"].rstrip()]
+    return "\n".join(lines)
+
+
+def _shape(shape: list[int | str | None]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"

@@ -1,0 +1,78 @@
+"""Puts Ortolan in ONNX Runtime's place.
+
+The folder _site holds a small real package named onnxruntime, and its metadata. With that folder first on the path,
+imports, `find_spec`, `importlib.metadata` and child interpreters all agree, and no import hook is needed.
+"""
+
+import importlib
+import os
+import sys
+import types
+import warnings
+
+SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_site")
+#: Where ONNX Runtime's own extension is kept, if its quantizers need it. It cannot be initialised twice.
+STOCK_EXTENSION = "onnxruntime._stock.onnxruntime_pybind11_state"
+
+
+def install() -> None:
+    """Makes `import onnxruntime` give Ortolan, in this process and in the Python processes that it starts from now on.
+
+    Call it before importing any library that uses ONNX Runtime.
+    """
+    loaded = sys.modules.get("onnxruntime")
+    if loaded is not None and not _is_ours(loaded):
+        warnings.warn(_late_message(), RuntimeWarning, stacklevel=2)
+        _forget_stock()
+    sys.path[:] = [SITE, *(folder for folder in sys.path if folder != SITE)]
+    pass_on_to_children()
+    if loaded is None:
+        sys.modules.pop("onnxruntime", None)
+    importlib.import_module("onnxruntime")
+
+
+def pass_on_to_children() -> None:
+    others = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
+    os.environ["PYTHONPATH"] = os.pathsep.join([SITE, *(folder for folder in others if folder != SITE)])
+
+
+def stock_folders(*parts: str) -> list[str]:
+    """The folder at `parts` within ONNX Runtime's own package, or nothing if that is not installed."""
+    for entry in sys.path:
+        package = os.path.join(entry, "onnxruntime")
+        if os.path.isfile(os.path.join(package, "capi", "_ld_preload.py")):
+            return [os.path.join(package, *parts)]
+    return []
+
+
+def _is_ours(module: types.ModuleType) -> bool:
+    return getattr(getattr(module, "InferenceSession", None), "__module__", "").startswith("ortolan.")
+
+
+def _is_stock_name(name: object) -> bool:
+    return isinstance(name, str) and name.partition(".")[0] == "onnxruntime"
+
+
+def _late_message() -> str:
+    stock = sys.modules["onnxruntime"]
+    marks = {id(stock), id(getattr(stock, "InferenceSession", stock))}
+    holders = {
+        name.partition(".")[0]
+        for name, module in list(sys.modules.items())
+        if isinstance(module, types.ModuleType) and not _is_stock_name(name)
+        # Not vars(), which would wake a lazily loaded module.
+        if not marks.isdisjoint(map(id, object.__getattribute__(module, "__dict__").values()))
+    }
+    return (
+        "ortolan.install() came after onnxruntime was imported, so whatever holds it already keeps ONNX Runtime"
+        f"{': ' + ', '.join(sorted(holders)) if holders else ''}. "
+        "Call it before those imports, or start the program with 'python -m ortolan.dropin'."
+    )
+
+
+def _forget_stock() -> None:
+    extension = sys.modules.get("onnxruntime.capi.onnxruntime_pybind11_state")
+    for name in list(filter(_is_stock_name, sys.modules)):
+        del sys.modules[name]
+    if extension is not None:
+        sys.modules[STOCK_EXTENSION] = extension

@@ -1,0 +1,1 @@
+"""The modules from which callers import ONNX Runtime's exceptions and classes."""

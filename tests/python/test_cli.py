@@ -1,0 +1,162 @@
+"""The command line."""
+
+import json
+import os
+import pty
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnx.parser
+import pytest
+
+from ortolan._cli import main
+
+HEADER = '<ir_version: 10, opset_import: ["": 21, "acme": 1]>'
+MODELS = {
+    "gate": """gate (float[batch, 2] x, int64[count] at) => (float[?, 2] y, float[batch, 2] gated) {
+        [squash] s = Sigmoid(x)
+        [scale] gated = Mul(s, x)
+        [pick] y = Gather(x, at)
+    }""",
+    "words": "words (string[n] text) => (string[n] file) { file = StringConcat(text, text) }",
+    "alien": "alien (float[1] x) => (float[1] y) { y = acme.Warp(x) }",
+    "noisy": """noisy (float[64] x) => (float[64] y) {
+        a = Neg(x)
+        b = Abs(a)
+        [dice] noise = RandomUniformLike(b)
+        c = Exp(b)
+        d = Mul(c, noise)
+        e = Relu(d)
+        y = Add(e, a)
+    }""",
+}
+FEEDS = {"x": np.array([[1, 2], [3, 4]], "f4"), "at": np.array([1])}
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, text in MODELS.items():
+        onnx.save(onnx.parser.parse_model(HEADER + text), f"{name}.onnx")
+    np.savez("feeds.npz", **FEEDS)
+    np.save("x.npy", FEEDS["x"])
+    onnx.save_tensor(onnx.numpy_helper.from_array(FEEDS["at"], "at"), "input_1.pb")
+    return tmp_path
+
+
+@pytest.fixture
+def report(capsys):
+    def run(line, status=0):
+        assert main([*line.split(), "--json"]) == status
+        return json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+
+    return run
+
+
+def test_inspect(report):
+    found = report("inspect gate.onnx")
+    assert found["inputs"][0] == {"name": "x", "type": "tensor(float)", "shape": ["batch", 2]}
+    assert found["operators"] == {"Sigmoid": 1, "Mul": 1, "Gather": 1}
+    assert (sum(found["steps"].values()), [row["nodes_in_each"] for row in found["fused"]]) == (2, [2])
+    assert report("inspect alien.onnx", 3)["unsupported"] == [{"operator": "Warp", "domain": "acme", "opset": 1}]
+
+
+def test_a_model_from_the_hub(report):
+    found = report("inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
+    assert found["outputs"][0]["name"] == "last_hidden_state"
+
+
+@pytest.mark.parametrize("inputs", ["-i feeds.npz", "-i x.npy -i input_1.pb", "-i at=input_1.pb -i x=x.npy"])
+def test_run_reads_arrays(report, inputs):
+    assert report(f"run gate.onnx {inputs} --only y")["outputs"] == {"y": {"type": "float[1, 2]", "first": [3, 4]}}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_run_reads_json_and_writes_files(report, folder, encoding):
+    (folder / "in.json").write_text('{"text": ["ż"]}\r\n', encoding)
+    for name in ("out.json", "out.npz", "out.npy"):
+        report(f"run words.onnx -i in.json -o {name}")
+    assert json.loads((folder / "out.json").read_text()) == {"file": ["żż"]}
+    assert np.load("out.npz")["file"].tolist() == np.load("out.npy").tolist() == ["żż"]
+
+
+def test_json_stays_strict(report, folder):
+    (folder / "in.json").write_text('{"x": [[NaN, -Infinity]], "at": [0]}')
+    assert report("run gate.onnx -i in.json")["outputs"]["y"]["first"] == ["NaN", "-Infinity"]
+
+
+def test_bench_against_onnxruntime(report):
+    found = report("bench gate.onnx --dim batch=8 --runs 3 --against onnxruntime")
+    assert found["inputs"] == {"x": "float[8, 2] (made up)", "at": "int64[1] (made up)"}
+    ours, theirs = found["engines"].values()
+    assert (ours["runs"], theirs["runs"]) == (3, 3)
+    assert found["speedup"] == theirs["latency_ms"]["p50"] / ours["latency_ms"]["p50"]
+
+
+def test_profile(report, folder):
+    found = report("profile gate.onnx -i x.npy --shape at=5 --trace trace.json")
+    assert found["inputs"] == {"x": "float[2, 2]", "at": "int64[5] (made up)"}
+    assert sum(step["share"] for step in found["steps"]) == pytest.approx(1)
+    assert "pick" in {event["name"] for event in json.loads((folder / "trace.json").read_text())}
+
+
+@pytest.mark.parametrize("against", ["unoptimized", "onnxruntime"])
+def test_verify(report, against):
+    assert report(f"verify gate.onnx -i feeds.npz --against {against}")["agree"]
+    assert report(f"verify noisy.onnx --against {against}", 1)["first_difference"]["node"] == "dice"
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ("inspect gate.onnx --plan", "from 2 nodes"),
+        ("inspect alien.onnx", "Warp (acme opset 1)"),
+        ("run gate.onnx -i feeds.npz", "y: float[1, 2]\n  3.0, 4.0"),
+        ("bench gate.onnx --dim batch=2 --seconds 0", "p99 ms"),
+        ("profile gate.onnx --dim batch=2", "in all"),
+        ("verify noisy.onnx", "The first node that differs is RandomUniformLike 'dice'"),
+    ],
+)
+def test_text(capsys, line, text):
+    main(line.split())
+    assert text in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("line", "contents", "status", "message"),
+    [
+        ("inspect absent.onnx", "", 3, "absent.onnx"),
+        ("inspect in.json", "{}", 3, "in.json"),
+        ("inspect hf://owner/model.onnx", "", 2, "hf://OWNER/REPOSITORY/FILE"),
+        ("run gate.onnx", "", 2, "'x' is missing"),
+        ("run gate.onnx -i absent.npy", "", 2, "cannot read 'absent.npy'"),
+        ("run gate.onnx -i y=x.npy", "", 2, "no input's name"),
+        ("run gate.onnx -i x.npy -i feeds.npz", "", 2, "a second time"),
+        ("run gate.onnx -i in.json", "[1]", 2, "which input"),
+        ("run gate.onnx -i in.json", '{"x": [1,]}', 2, "line 1 column"),
+        ("run gate.onnx -i in.json", '{"x": 1, "x": 2}', 2, "'x' twice"),
+        ("run gate.onnx -i in.json", '{"X": 1}', 2, "gives 'X'"),
+        ("run gate.onnx -i x.npy -i at=in.json", "[0.5]", 2, "0.5"),
+        ("run gate.onnx -i feeds.npz -o out.npy", "", 2, "holds one array"),
+        ("run gate.onnx -i feeds.npz -o absent/out.npz", "", 2, "absent/out.npz"),
+        ("bench gate.onnx --dim size=2", "", 2, "['batch', 'count']"),
+        ("bench gate.onnx --dim batch=-1", "", 2, "batch=-1"),
+        ("bench gate.onnx --dim batch=0", "", 2, "Gather 'pick'"),
+        ("verify gate.onnx --tolerance nan", "", 2, "not a number of 0 or more"),
+    ],
+)
+def test_failures(report, folder, line, contents, status, message):
+    (folder / "in.json").write_text(contents)
+    assert message in report(line, status)["error"]
+
+
+def test_progress_shows_on_a_terminal_only():
+    command = [sys.executable, "-m", "ortolan", "inspect", "gate.onnx"]
+    assert subprocess.run(command, capture_output=True, check=True).stderr == b""
+    screen, terminal = pty.openpty()
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
+    assert b"loading the model" in os.read(screen, 1000)
+    os.close(terminal)
+    os.close(screen)
