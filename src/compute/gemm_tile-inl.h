@@ -34,6 +34,10 @@ HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
   auto raw = sum.raw;
   asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
   sum.raw = raw;
+#elif HWY_ARCH_ARM_A64
+  auto raw = sum.raw;
+  asm volatile("fmla %0.4s, %1.4s, %2.4s" : "+w"(raw) : "w"(a.raw), "w"(b.raw));
+  sum.raw = raw;
 #else
   sum = MulAdd(a, b, sum);
 #endif
@@ -48,6 +52,9 @@ struct Tile {
   using Vector = hwy::HWY_NAMESPACE::Vec<Tag>;
 
   Vector sums[Rows][Vectors];
+
+  // NOLINTNEXTLINE(modernize-use-equals-default): on NEON, GCC would compile a defaulted one for the wrong target.
+  HWY_INLINE Tile() {}
 
   /// Calls `visit(sum, row, column)` with a reference to each vector; `column` is that of its first lane.
   template <class Visit>
