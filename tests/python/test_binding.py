@@ -67,7 +67,7 @@ def test_new_memory_is_not_written_again(negate):
     assert_close([first.numpy(), binding.get_outputs()[0].numpy()], [-X, X])
 
 
-# Each output is a kind of its own to the planner: computed, read again, reshaped, a view, an input, a constant, a body's.
+# An output of each kind that the planner knows: computed, read again, reshaped, a view, an input, a constant, a body's.
 BRANCH = onnx.helper.make_graph([make_node("Sub", ["a", "b"], ["d"])], "branch", [], [onnx.ValueInfoProto(name="d")])
 KINDS = [
     make_node("MatMul", ["a", "b"], ["product"]),

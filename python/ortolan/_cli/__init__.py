@@ -69,7 +69,7 @@ def main(words: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(f"ortolan: warning: {message}", file=sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: print(f"ortolan: warning: {message}", file=sys.stderr)
             return _execute(words)
     except KeyboardInterrupt:
         return Status.INTERRUPTED

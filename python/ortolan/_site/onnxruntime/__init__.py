@@ -1,5 +1,7 @@
 """Ortolan under ONNX Runtime's name. `ortolan.install()` puts this package on the path."""
 
+from onnxruntime.capi import onnxruntime_pybind11_state as _state  # noqa: F401
+
 from ortolan import *  # noqa: F403
 from ortolan._install import stock_folders
 
@@ -9,8 +11,6 @@ __version__ = "1.32.0"
 # ONNX Runtime's quantizers and other tools are plain Python, and stay usable where it is installed.
 __path__ += stock_folders()  # noqa: F405
 
-from onnxruntime import capi  # noqa: F401
-from onnxruntime.capi import onnxruntime_pybind11_state as _state  # noqa: F401
 
 
 def get_version_string() -> str:

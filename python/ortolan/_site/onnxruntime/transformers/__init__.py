@@ -4,6 +4,6 @@ import sys
 
 from ortolan._install import stock_folders
 
-__path__ += stock_folders("transformers")  # noqa: F821
+__path__ += stock_folders("transformers")
 # Those modules import each other by bare names.
 sys.path += stock_folders("transformers")
