@@ -80,7 +80,8 @@ void attend_with_unit_strides(const Attention& attention, const Threads& threads
   // By the padded length, which a sequence has whatever else is in the batch.
   const int64_t length = layout.queries().length();
   const bool fills_a_vector = 3 * length * layout.group() >= attention_block_rows();
-  if (length > 1 && fills_a_vector) return attend_many(layout, threads);
+  const bool has_one_segment = layout.keys().length() <= kSegmentKeys;
+  if (length > 1 && (fills_a_vector || has_one_segment)) return attend_many(layout, threads);
   attend_few(layout, threads);
 }
 

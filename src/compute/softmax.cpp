@@ -130,30 +130,37 @@ void softmax_columns(const double* x, int64_t size, int64_t stride, int64_t colu
 /// Whether a vector along the axis, or across it, would be mostly empty.
 bool is_too_narrow(int64_t size, int64_t inner) { return inner == 1 ? size < 24 : inner < 8 && size <= 256; }
 
-/// Gathers columns from many outer positions side by side.
+constexpr int64_t kGatheredColumns = 64;
+
+/// Gathers `count` columns, which may belong to many outer positions, side by side in `room`.
+void softmax_gathered(const float* x, int64_t size, int64_t inner, int64_t first, int64_t count, SoftmaxForm form,
+                      float* room, float* y) {
+  const auto for_each_element = [=](const auto& visit) {
+    int64_t outer = first / inner * size * inner;
+    int64_t within = first % inner;
+    for (int64_t column = 0; column < count; ++column) {
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < size; ++row)
+        visit(outer + within + (row * inner), room[(row * kGatheredColumns) + column]);
+      if (++within < inner) continue;
+      within = 0;
+      outer += size * inner;
+    }
+  };
+  for_each_element([x](int64_t i, float& gathered) { gathered = x[i]; });
+  ORTOLAN_SIMD(softmax_columns)(room, size, kGatheredColumns, count, form, room);
+  for_each_element([y](int64_t i, float gathered) { y[i] = gathered; });
+}
+
 void softmax_narrow(const float* x, int64_t size, int64_t inner, int64_t columns, SoftmaxForm form, float* y,
                     const Threads& threads) {
-  constexpr int64_t kWidth = 64;
-  parallel_for(threads, ceil_div(columns, kWidth), 8 * size * kWidth, [&](int64_t begin, int64_t end) {
-    const Scratch<float> gathered(size * kWidth);
-    int64_t starts[kWidth];
-    for (int64_t first = begin * kWidth; first < end * kWidth; first += kWidth) {
-      const int64_t count = std::min(kWidth, columns - first);
-      for (int64_t i = 0, outer = first / inner, within = first % inner; i < count; ++i) {
-        starts[i] = (outer * size * inner) + within;
-        if (++within < inner) continue;
-        within = 0;
-        ++outer;
-      }
-      for (int64_t row = 0; row < size; ++row) {
-        for (int64_t i = 0; i < count; ++i) gathered[(row * kWidth) + i] = x[starts[i] + (row * inner)];
-      }
-      ORTOLAN_SIMD(softmax_columns)(gathered.data(), size, kWidth, count, form, gathered.data());
-      for (int64_t row = 0; row < size; ++row) {
-        for (int64_t i = 0; i < count; ++i) y[starts[i] + (row * inner)] = gathered[(row * kWidth) + i];
-      }
-    }
-  });
+  parallel_for(
+      threads, ceil_div(columns, kGatheredColumns), 8 * size * kGatheredColumns, [&](int64_t begin, int64_t end) {
+        const Scratch<float> room(size * kGatheredColumns);
+        for (int64_t first = begin * kGatheredColumns; first < end * kGatheredColumns; first += kGatheredColumns) {
+          softmax_gathered(x, size, inner, first, std::min(kGatheredColumns, columns - first), form, room.data(), y);
+        }
+      });
 }
 
 }  // namespace
