@@ -8,16 +8,18 @@ namespace {
 
 std::vector<const ir::Constant*> constant_inputs(const ir::Node& node) {
   std::vector<const ir::Constant*> constants;
-  for (const ir::Value* input : node.inputs()) constants.push_back(input != nullptr ? input->constant().get() : nullptr);
+  for (const ir::Value* input : node.inputs())
+    constants.push_back(input != nullptr ? input->constant().get() : nullptr);
   return constants;
 }
 
 class PlanBuilder {
  public:
-  PlanBuilder(const ir::Graph& graph, passes::Compilation& compilation)
-      : compilation_(&compilation), memory_(plan_memory(graph, compilation)) {
+  PlanBuilder(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded)
+      : compilation_(&compilation), seeded_(&seeded), memory_(plan_memory(graph, compilation)) {
     for (const auto* arguments : {&graph.inputs(), &graph.captures()}) {
-      for (const ir::Value* value : *arguments) plan.arguments.push_back(value->is_used() ? new_register(value) : Slot());
+      for (const ir::Value* value : *arguments)
+        plan.arguments.push_back(value->is_used() ? new_register(value) : Slot());
     }
     const std::vector<ir::Node*> nodes = graph.nodes();
     const std::vector<Preparation> preparations = prepare(nodes);
@@ -25,7 +27,8 @@ class PlanBuilder {
     for (size_t i = 0; i < nodes.size(); ++i) add_step(*nodes[i], preparations[i]);
     for (const ir::Value* output : graph.outputs()) plan.outputs.push_back(slot_of(output));
     plan.buffer_count = memory_.buffer_count;
-    compilation.threads().run(std::ssize(kept_), [&](int64_t i) { plan.constants[kept_[i].first] = kept_[i].second->keep(); });
+    compilation.threads().run(std::ssize(kept_),
+                              [&](int64_t i) { plan.constants[kept_[i].first] = kept_[i].second->keep(); });
   }
 
   Plan plan;
@@ -68,8 +71,14 @@ class PlanBuilder {
     return {Slot::Kind::Constant, entry->second};
   }
 
+  std::shared_ptr<const Operation> take_operation(const ir::Node& node) {
+    std::shared_ptr<const Operation> operation = compilation_->take_operation(node);
+    const ir::AttributeValue* seed = ir::find_attribute(node.op.attributes, "seed");
+    return seed != nullptr ? seeded_->try_emplace(seed, operation).first->second : operation;
+  }
+
   void add_step(const ir::Node& node, const Preparation& preparation) {
-    Step step{.operation = compilation_->take_operation(node), .type = node.op.type, .name = node.name, .origins = origins_of(node)};
+    Step step{.operation = take_operation(node), .type = node.op.type, .name = node.name, .origins = origins_of(node)};
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       const bool is_read = !preparation.is_released(i) && !step.operation->traits().shape_only.contains(i);
       step.inputs.push_back(slot_of(node.input(i), is_read));
@@ -81,11 +90,12 @@ class PlanBuilder {
     }
     for (const ir::Value* dead : memory_.deaths[&node]) step.releases.push_back(registers_.at(dead));
     free_registers_.insert(free_registers_.end(), step.releases.begin(), step.releases.end());
-    for (const ir::Body& body : node.bodies) step.bodies.push_back(make_plan(*body.graph, *compilation_));
+    for (const ir::Body& body : node.bodies) step.bodies.push_back(make_plan(*body.graph, *compilation_, *seeded_));
     plan.steps.push_back(std::move(step));
   }
 
   passes::Compilation* compilation_;
+  SeededOperations* seeded_;
   MemoryPlan memory_;
   std::unordered_map<const ir::Value*, int> registers_;
   std::vector<int> free_registers_;
@@ -95,8 +105,8 @@ class PlanBuilder {
 
 }  // namespace
 
-Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation) {
-  return std::move(PlanBuilder(graph, compilation).plan);
+Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded) {
+  return std::move(PlanBuilder(graph, compilation, seeded).plan);
 }
 
 std::vector<std::string> origins_of(const ir::Node& node) {

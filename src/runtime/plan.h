@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -18,7 +19,7 @@ struct Slot {
 struct Plan;
 
 struct Step {
-  std::unique_ptr<Operation> operation;
+  std::shared_ptr<const Operation> operation;
   std::vector<Slot> inputs;
   std::vector<Slot> captures;
   std::vector<Slot> outputs;
@@ -44,8 +45,12 @@ struct Plan {
   int buffer_count = 0;
 };
 
+/// The kernels of a model's seeded random nodes. All its plans share them, so that a new plan goes on with a node's
+/// numbers and does not repeat them. The key is the node's `seed` attribute, which all copies of the node share.
+using SeededOperations = std::map<const ir::AttributeValue*, std::shared_ptr<const Operation>>;
+
 /// Lays out a graph, takes its kernels from the compilation, and lets them pack their weights.
-Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation);
+Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded);
 
 /// The names of the model's nodes that a node stands for.
 std::vector<std::string> origins_of(const ir::Node& node);

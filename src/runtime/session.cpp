@@ -12,9 +12,9 @@
 namespace ortolan::impl::runtime {
 namespace {
 
-void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Graph&, const ir::Node*)> visit) {
+void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Graph&, ir::Node*)> visit) {
   visit(graph, nullptr);
-  for (const ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
+  for (ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
     visit(graph, node);
     for (const ir::Body& body : node->bodies) for_each_node(*body.graph, visit);
   }
@@ -32,6 +32,16 @@ void check_operators(const ir::Graph& graph, const ExecutionProvider& provider) 
       "The model uses operators that Ortolan does not have: {}. Export it with standard operators of opset 7 to {}; "
       "docs/operators.md lists all that Ortolan has.",
       join(missing), kNewestOpset);
+}
+
+/// Plans tell seeded nodes apart by their `seed` attributes, which the calls of one local function share when loaded.
+void separate_seeds(const ir::Graph& graph) {
+  for_each_node(graph, [](const ir::Graph&, ir::Node* node) {
+    if (node == nullptr) return;
+    for (ir::Attribute& attribute : node->op.attributes) {
+      if (attribute.name() == "seed") attribute = ir::Attribute(attribute.name(), attribute.value());
+    }
+  });
 }
 
 void detach_constants(const ir::Model& model) {
@@ -72,8 +82,9 @@ void complete(ir::DeclaredType& type, const Fact& fact) {
 class Session::State {
  public:
   State(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider)
-      : threads_(options.threads), source_{std::move(model), options, &provider, &threads_} {
+      : threads_(options.threads), source_{std::move(model), options, &provider, &threads_, &seeded_} {
     check_operators(*source_.model.graph, provider);
+    separate_seeds(*source_.model.graph);
     symbol_count_ = symbol_count(source_.model.inputs);
     if (options.optimize) fold_constants();
     const Variant& first = add_variant(usual_purpose());
@@ -146,6 +157,7 @@ class Session::State {
   }
 
   PoolThreads threads_;
+  SeededOperations seeded_;
   Source source_;
   int64_t symbol_count_ = 0;
   std::array<std::unique_ptr<Variant>, kMaxVariants> variants_;

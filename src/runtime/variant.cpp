@@ -54,7 +54,7 @@ struct Variant::Workspace {
 Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purpose_(std::move(purpose)) {
   passes::Compilation compilation(*source.provider, *source.threads, symbols_);
   const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
-  plan_ = make_plan(*graph, compilation);
+  plan_ = make_plan(*graph, compilation, *source.seeded);
   for (const ir::Value* output : graph->outputs()) output_facts_.emplace_back(output->fact).value = nullptr;
   int position = 0;
   for (const bool computed : purpose_.computes_output) output_positions_.push_back(computed ? position++ : -1);

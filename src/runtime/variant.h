@@ -17,6 +17,8 @@ struct Source {
   SessionOptions options;
   const ExecutionProvider* provider;
   const Threads* threads;
+  /// Changes only while a plan is made.
+  SeededOperations* seeded;
 };
 
 /// The calls that a plan is made for.

@@ -30,6 +30,13 @@ def batched_as_one_axis(g, p):
     return g.Softmax(scores.reshape(-1, p.q.size(2), p.k.size(2))) @ v
 
 
+def biased_as_one_axis(g, p):
+    """As BLOOM and DeBERTa add their position terms."""
+    q, k = (x.reshape(x.size(0) * [HEADS], -1, SIZE) for x in (p.q, p.k))
+    scores = g.ReduceMax(k, [2]).transpose(0, 2, 1) + q @ k.transpose(0, 2, 1) * 0.5
+    return p.attend(g.Where(p.keep, scores.reshape(-1, HEADS, p.q.size(2), p.k.size(2)), LOWEST))
+
+
 def guarded_against_nan(g, p):
     weights = g.Softmax(p.product() + g.Where(p.keep, 0, -np.inf))
     return g.Where(g.IsNaN(weights), 0, weights) @ p.v
@@ -47,6 +54,11 @@ SPELLINGS = {
     "both operands scaled": lambda g, p: p.attend((p.q * 0.6) @ (p.k.transpose(0, 1, 3, 2) * 0.6)),
     "kept where": lambda g, p: p.attend(g.Where(p.keep, p.product(), LOWEST) + p.bias),
     "filled where": lambda g, p: p.attend(g.Where(g.Not(p.keep), -np.inf, p.product())),
+    "filled twice": lambda g, p: p.attend(g.Where(p.keep, g.Where(g.Less(p.bias, 0), p.product(), LOWEST), LOWEST)),
+    "filled over a mask": lambda g, p: p.attend(
+        g.Where(p.keep, p.product() + g.Where(g.Less(p.bias, 1), 0, -np.inf), LOWEST)
+    ),
+    "biased as one axis": biased_as_one_axis,
     "finite mask": lambda g, p: p.attend(p.product() + g.Where(p.keep, 0, LOWEST)),
     "capped": lambda g, p: p.attend(g.Tanh(p.product() * 0.5 / 3) * 3 + p.bias),
     "guarded against nan": guarded_against_nan,

@@ -102,3 +102,30 @@ def test_an_if_that_shapes_decide_is_inlined():
     )
     assert g.check(decided).steps == ["Exp"]
     assert "If" in g.check(open_, also=[{"x0": np.ones((3, 3), "f4")}]).steps
+
+
+def test_an_expand_stays_before_what_needs_it():
+    g = Graph()
+    g.check(g.PRelu(g.Expand(g.input((1, 4)), [3, 4]), g.weight(3, 4)))
+    count = g.input((2,)).size(0)
+    g.check(g.Expand(g.input(np.array([6]), dynamic=()), count) / count, also=[{"x1": np.ones(0, "f4")}])
+
+
+@pytest.mark.parametrize("constant", [False, True])
+def test_empty_rows_may_be_reshaped_to_any_number(constant):
+    g = Graph()
+    right = np.ones((0, 2), "f4") if constant else g.input((5, 0, 2), dynamic=())
+    g.check(g.Reshape(g.input((2, 3, 4, 0), dynamic=()), [5, 4, 0], allowzero=1) @ right)
+
+
+@pytest.mark.parametrize("other", [(), (5,), (4, 1), (1, 4, 5), (6, 1, 5), (6, 4, 5), (2, 1, 1, 1)])
+@pytest.mark.parametrize("op_type", ["Add", "Mul", "Div"])
+def test_arithmetic_on_merged_batch_axes(op_type, other):
+    g = Graph()
+    x, y, z = (g.input(shape, dynamic=()) for shape in ((2, 3, 4, 5), (2, 3, 4, 5), other))
+    g.check(g.node(op_type, x.reshape(6, 4, 5), z), g.node(op_type, z, y.reshape(6, 4, 5)))
+
+
+def test_merged_batch_axes_of_size_one():
+    g = Graph()
+    g.check(g.input((1, 1, 4, 5), dynamic=()).reshape(1, 4, 5) + g.input((1, 4, 5), dynamic=()))

@@ -107,6 +107,7 @@ class Generator:
             lambda: scores + additive_mask(g, self.mask),
             lambda: additive_mask(g, self.mask, self.pick(LOWEST, -2)) + scores,
             lambda: g.Where(keep, scores, self.pick(LOWEST, -5)),
+            lambda: g.Where(keep, scores + additive_mask(g, self.mask, LOWEST), LOWEST),
         )()
         return merge_heads(self.note(g.Softmax(scores, axis=self.pick(-1, -1, 3, 2))) @ v, WIDTH)
 

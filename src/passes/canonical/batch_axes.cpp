@@ -12,7 +12,8 @@ namespace {
 /// Whether `wide` is [a, b, m, n] and `merged`, a reshaping of it, is [a * b, m, n].
 bool merges_batch_axes(const Fact& wide, const Fact& merged) {
   return wide.is_tensor() && merged.is_tensor() && wide.rank() == 4 && merged.rank() == 3 &&
-         known_equal(wide.dims.slice(2), merged.dims.slice(1)) && follow_from_inputs(wide.dims);
+         known_equal(wide.dims.slice(2), merged.dims.slice(1)) && follow_from_inputs(wide.dims) &&
+         assume_equal(wide.dim(0) * wide.dim(1), merged.dim(0));
 }
 
 ir::Value* before_merging(const ir::Value* value) {
@@ -53,10 +54,28 @@ bool softmax_before_merging(Patch& patch, ir::Node& node) {
   return wide != nullptr && works_on_last_axis(node) && merge_afterwards(patch, node, patch.add({"Softmax"}, {wide}));
 }
 
-bool scale_before_merging(Patch& patch, ir::Node& node) {
-  ir::Value* wide = node.op.domain == kOnnxDomain ? before_merging(node.input(0)) : nullptr;
-  if (wide == nullptr || !scalar_of(node.input(1)) || node.input(1)->fact.rank() > 3) return false;
-  return merge_afterwards(patch, node, patch.add_like(node, {wide, node.input(1)}));
+/// `value`, which broadcasts against `merged`, in a shape that does the same against `wide`. Null if there is none.
+ir::Value* with_batch_axes_apart(Patch& patch, ir::Value* value, const Fact& merged, const Fact& wide) {
+  const Fact& fact = value->fact;
+  if (fact.rank() < 3 || (fact.rank() == 3 && fact.dim(0).is(1))) return value;
+  if (fact.rank() > 3 || !known_equal(fact.dim(0), merged.dim(0)) || !follow_from_inputs(fact.dims)) return nullptr;
+  return patch.reshape(value, wide.dims.slice(0, 2) + fact.dims.slice(1));
+}
+
+/// Scales and biases. A value with several readers stays as it is, since they may together spell an activation or a
+/// norm.
+bool combine_before_merging(Patch& patch, ir::Node& node) {
+  if (node.op.domain != kOnnxDomain || !node.output()->fact.is_tensor() || node.output()->fact.rank() != 3)
+    return false;
+  for (const size_t side : {0, 1}) {
+    const ir::Value* merged = node.input(side);
+    ir::Value* wide = sole_user(merged) == &node ? before_merging(merged) : nullptr;
+    if (wide == nullptr || !known_equal(merged->fact.dims, node.output()->fact.dims)) continue;
+    std::vector<ir::Value*> inputs(2, wide);
+    inputs[1 - side] = with_batch_axes_apart(patch, node.input(1 - side), merged->fact, wide->fact);
+    return inputs[1 - side] != nullptr && merge_afterwards(patch, node, patch.add_like(node, inputs));
+  }
+  return false;
 }
 
 }  // namespace
@@ -65,8 +84,7 @@ void add_batch_axes_rules(Rules& rules) {
   rules.push_back({"Reshape", split_before_transposing});
   rules.push_back({"MatMul", multiply_before_merging});
   rules.push_back({"Softmax", softmax_before_merging});
-  rules.push_back({"Mul", scale_before_merging});
-  rules.push_back({"Div", scale_before_merging});
+  for (const char* type : {"Add", "Mul", "Div"}) rules.push_back({type, combine_before_merging});
 }
 
 }  // namespace ortolan::impl::passes

@@ -27,6 +27,7 @@ struct Scores {
   const ir::Node* product = nullptr;
   float scale = 1;
   float softcap = 0;
+  /// From the softmax back to the product.
   std::vector<Mask> masks;
 };
 
@@ -73,17 +74,17 @@ std::optional<Scores> trace_scores(ir::Value* value, Scores outer, int steps_lef
   return std::nullopt;
 }
 
-/// The sum of the masks; null if there are none.
+/// All the masks as one term; null if there are none. A fill wipes out the masks that came before it.
 ir::Value* add_mask(Patch& patch, const Scores& scores) {
   ir::Value* sum = nullptr;
-  for (const Scores::Mask& mask : scores.masks) {
-    ir::Value* term = mask.value;
-    if (mask.fill) {
-      ir::Value* fill = patch.scalar(*mask.fill);
-      ir::Value* zero = patch.scalar(0);
-      term = patch.add({"Where"}, {term, mask.fill_where ? fill : zero, mask.fill_where ? zero : fill});
+  for (auto mask = scores.masks.rbegin(); mask != scores.masks.rend(); ++mask) {
+    if (mask->fill) {
+      ir::Value* fill = patch.scalar(*mask->fill);
+      ir::Value* kept = sum != nullptr ? sum : patch.scalar(0);
+      sum = patch.add({"Where"}, {mask->value, mask->fill_where ? fill : kept, mask->fill_where ? kept : fill});
+      continue;
     }
-    if (mask.scale != 1) term = patch.add({"Mul"}, {term, patch.scalar(mask.scale)});
+    ir::Value* term = mask->scale != 1 ? patch.add({"Mul"}, {mask->value, patch.scalar(mask->scale)}) : mask->value;
     sum = sum != nullptr ? patch.add({"Add"}, {sum, term}) : term;
   }
   return sum;

@@ -67,6 +67,7 @@ bool absorb_bias(Patch& patch, ir::Node& node) {
 bool flatten_afterwards(Patch& patch, ir::Node& node) {
   const ir::Node* reshape = node.op.domain == kFusedDomain ? made_by(node.input(0), "Reshape") : nullptr;
   if (reshape == nullptr || !node.output()->fact.is_tensor()) return false;
+  if (node.input(kWeight)->fact.size().is(0)) return false;  // Empty rows can be reshaped to any number of them.
   const Fact& source = reshape->input(0)->fact;
   const Dims& dims = node.output()->fact.dims;
   if (source.rank() <= dims.size() || !known_equal(source.dim(-1), node.input(0)->fact.dim(-1)) || !can_spell(dims))

@@ -2,10 +2,12 @@ import math
 
 import numpy as np
 import pytest
+from onnx import AttributeProto, helper
 
 import ortolan
 from support.arrays import random_array
-from support.models import Op, assert_close, element_type, open_session, run_ortolan
+from support.graphs import Graph
+from support.models import Op, assert_close, element_type, make_model, open_session, run_ortolan
 
 COUNT = 40_001
 
@@ -36,6 +38,25 @@ def test_calls_differ_and_only_a_seed_repeats_them(seed):
     first, second = ([session.run(None, {})[0].tobytes() for _ in range(3)] for session in sessions)
     assert len(set(first)) == 3
     assert (first == second) == (seed is not None)
+
+
+def test_a_new_plan_goes_on_with_the_numbers():
+    g = Graph()
+    x = g.input((8,))
+    noise = g.RandomUniformLike(x, seed=5.0)
+    model = g.model(noise, g.Relu(x))
+    steady, changing = open_session(model), open_session(model)
+    for wanted in (None, [noise.name], None):
+        assert_close(changing.run(wanted, g.feeds)[0], steady.run(None, g.feeds)[0], rtol=0, atol=0)
+
+
+def test_each_call_of_a_function_has_numbers_of_its_own():
+    noise = helper.make_node("RandomUniform", [], ["y"], seed=1.0)
+    noise.attribute.append(helper.make_attribute_ref("shape", AttributeProto.INTS))
+    calls = [helper.make_node("Noise", [], [f"y{size}"], domain="local", shape=[size]) for size in (2, 3)]
+    model = make_model(calls, {}, ["y2", "y3"], domains={"local": 1})
+    model.functions.append(helper.make_function("local", "Noise", [], ["y"], [noise], model.opset_import, ["shape"]))
+    assert [y.shape for y in open_session(model).run(None, {})] == [(2,), (3,)]
 
 
 def test_bernoulli():
