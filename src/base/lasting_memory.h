@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+
 namespace ortolan::impl {
 
 /// While it lives, this thread's `Buffer`s are taken to be weights, and lie end to end on shared huge pages. A matrix
@@ -15,5 +17,9 @@ class LastingAllocations {
  private:
   bool outer_;
 };
+
+/// For `Buffer`: null unless this thread's allocations are lasting, and this one is large enough to gain by it.
+std::byte* allocate_lasting(std::size_t size);
+void free_lasting(std::byte* data, std::size_t size);
 
 }  // namespace ortolan::impl

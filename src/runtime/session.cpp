@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/scratch.h"
+#include "base/spare_blocks.h"
 #include "parallel/thread_pool.h"
 #include "passes/pipeline.h"
 #include "runtime/feeds.h"
@@ -168,7 +169,10 @@ class Session::State {
 Session::Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider)
     : state_(std::make_unique<State>(std::move(model), options, provider)) {}
 
-Session::~Session() = default;
+Session::~Session() {
+  state_.reset();
+  free_spare_blocks(0);
+}
 
 const std::vector<ir::Port>& Session::inputs() const { return state_->model().inputs; }
 const std::vector<ir::Port>& Session::outputs() const { return state_->model().outputs; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
+#include "base/spare_blocks.h"
 #include "passes/pipeline.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
@@ -12,6 +13,7 @@ namespace ortolan::impl::runtime {
 namespace {
 
 constexpr int kCallsBetweenTrims = 8;
+constexpr double kSpareSeconds = 1;
 constexpr size_t kScratchKept = size_t{8} << 20;
 
 std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
@@ -104,6 +106,7 @@ void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
     workspace->calls = 0;
     workspace->frame.trim();
     trim_scratch(kScratchKept);
+    free_spare_blocks(kSpareSeconds);
   }
   // Each exchange parks what is in hand and picks up what was there, until that is nothing.
   for (std::atomic<Workspace*>& idle : idle_) {

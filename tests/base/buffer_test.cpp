@@ -6,6 +6,7 @@
 
 #include "base/lasting_memory.h"
 #include "base/memory.h"
+#include "base/spare_blocks.h"
 
 namespace ortolan::impl {
 namespace {
@@ -20,6 +21,17 @@ TEST(Buffer, ASlightlyLargerRequestGetsTheFreedBlock) {
     EXPECT_EQ(second.data(), address);
     EXPECT_EQ(second.data()[size - 1], std::byte{42});
   }
+}
+
+TEST(Buffer, ASpareBlockGoesBackOnlyOnceItIsIdle) {
+  const size_t capacity = block_capacity(300'000);
+  static_cast<void>(Buffer(capacity));
+  free_spare_blocks(3600);
+  void* block = take_spare_block(capacity);
+  ASSERT_NE(block, nullptr);
+  keep_or_free_block(block, capacity);
+  free_spare_blocks(0);
+  EXPECT_EQ(take_spare_block(capacity), nullptr);
 }
 
 TEST(Buffer, LiveBuffersNeverOverlap) {

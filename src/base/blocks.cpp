@@ -1,0 +1,44 @@
+#include "base/blocks.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <memory>
+
+#include "base/memory.h"
+
+namespace ortolan::impl {
+namespace {
+
+bool is_mapped(size_t size) { return size >= kHugePage; }
+
+}  // namespace
+
+// Mapped buffers start on a huge page: one fault and one TLB entry then serve 2 MB.
+std::byte* aligned_start(void* block, size_t capacity) {
+  const size_t alignment = is_mapped(capacity) ? kHugePage : kAlignment;
+  size_t room = capacity + alignment;
+  return static_cast<std::byte*>(std::align(alignment, capacity, block, room));
+}
+
+void* map_pages(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? nullptr : pages;
+}
+
+void* allocate_block(size_t capacity) {
+  if (!is_mapped(capacity)) return std::malloc(capacity + kAlignment);
+  void* const block = map_pages(capacity + kHugePage);
+  if (block != nullptr) madvise(aligned_start(block, capacity), capacity, MADV_HUGEPAGE);
+  return block;
+}
+
+void free_block(void* block, size_t capacity) {
+  if (is_mapped(capacity)) {
+    munmap(block, capacity + kHugePage);
+  } else {
+    std::free(block);
+  }
+}
+
+}  // namespace ortolan::impl

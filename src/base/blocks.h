@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/checked.h"
+
+// Memory as it comes from the system: small blocks from `malloc`, large ones mapped.
+namespace ortolan::impl {
+
+inline constexpr size_t kHugePage = size_t{2} << 20;
+
+/// Null if the system refuses.
+void* map_pages(size_t size);
+
+/// A block with room for `capacity` bytes from its `aligned_start`. Null if the system refuses.
+void* allocate_block(size_t capacity);
+std::byte* aligned_start(void* block, size_t capacity);
+void free_block(void* block, size_t capacity);
+
+}  // namespace ortolan::impl
