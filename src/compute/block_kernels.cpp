@@ -29,7 +29,7 @@ using Halves = hn::Vec<hn::ScalableTag<int16_t>>;
 constexpr int kPanelVectors = kPanelColumns / kTileLanes;
 constexpr int kMostRows = std::min(8, kTileSums * 2 / 3 / kPanelVectors);
 /// In words: far enough ahead to hide the latency of memory.
-constexpr int64_t kFetchDistance = 512;
+constexpr int64_t kFetchDistance = 1024;
 
 HWY_INLINE Words load_words(const uint32_t* from) { return hn::LoadU(kWords, reinterpret_cast<const int32_t*>(from)); }
 
@@ -45,7 +45,7 @@ template <class T>
 void widen_panel(const std::byte* panels, int64_t panel, int64_t count, float* to) {
   const T* from = reinterpret_cast<const T*>(panels) + (panel * count);
   for (int64_t i = 0; i < count; i += kTileLanes) {
-    __builtin_prefetch(from + count + i);
+    __builtin_prefetch(from + (3 * count) + i);
     hn::StoreU(load_widened(from + i), kFloats, to + i);
   }
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bit>
+
 #include "compute/gemm_pack.h"
 
 // Weights of 2, 4 or 8 bits, in blocks along the depth that each have a scale and a zero point.
@@ -37,7 +39,7 @@ struct BlockWeights {
   /// If not null, the block of each position along the depth.
   const int32_t* block_of = nullptr;
 
-  int64_t blocks() const { return ceil_div(depth, block_size); }
+  int64_t blocks() const { return (depth + block_size - 1) >> std::countr_zero(static_cast<uint64_t>(block_size)); }
   StoredCodes stored_codes() const { return {columns, blocks() * block_size / 8 * bits}; }
   StoredCodes stored_zero_codes() const { return {columns, ceil_div(blocks() * bits, 8)}; }
 };

@@ -14,6 +14,20 @@ namespace ortolan::impl::passes {
 Rules folding_rules() {
   Rules rules;
   ORTOLAN_RULES(rules, fold);
+  ORTOLAN_RULES(rules, dequantized_product);
+  return rules;
+}
+
+/// Rules for the graph that all plans start from, which keeps its constants for as long as the session lasts.
+Rules loading_rules() {
+  Rules rules = folding_rules();
+  ORTOLAN_RULES(rules, tying);
+  return rules;
+}
+
+Rules widening_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, half_float);
   return rules;
 }
 
@@ -45,6 +59,7 @@ Rules recognition_rules() {
   ORTOLAN_RULES(rules, linear);
   ORTOLAN_RULES(rules, block_linear);
   ORTOLAN_RULES(rules, convolution);
+  ORTOLAN_RULES(rules, rotary);
   ORTOLAN_RULES(rules, attention);
   ORTOLAN_RULES(rules, attention_operand);
   return rules;
@@ -72,6 +87,7 @@ std::vector<Rules> row_sweeps() {
 /// The last sweeps, which merge steps into nodes that no other rule can see through.
 std::vector<Rules> merging_sweeps() {
   std::vector<Rules> sweeps(3);
+  ORTOLAN_RULES(sweeps[0], tied_embedding);
   ORTOLAN_RULES(sweeps[0], chain);
   ORTOLAN_RULES(sweeps[1], epilogue);
   ORTOLAN_RULES(sweeps[1], int8_epilogue);
@@ -96,7 +112,7 @@ void simplify(ir::Graph& graph, const Rules& rules, Compilation& compilation) {
 
 void fold_constants(ir::Graph& graph, Compilation& compilation) {
   remove_unused(graph);
-  rewrite(graph, folding_rules(), compilation);
+  rewrite(graph, loading_rules(), compilation);
   remove_unused(graph);
 }
 
@@ -110,6 +126,7 @@ void lower_and_infer(ir::Graph& graph, Compilation& compilation) {
 void optimize(ir::Graph& graph, Compilation& compilation) {
   remove_unused(graph);
   simplify(graph, canonical_rules(), compilation);
+  if (rewrite(graph, widening_rules(), compilation)) simplify(graph, canonical_rules(), compilation);
   simplify(graph, recognition_rules(), compilation);
   if (const std::vector<Rules> sweeps = layout_sweeps(); rewrite(graph, sweeps[0], compilation)) {
     rewrite(graph, sweeps[1], compilation);

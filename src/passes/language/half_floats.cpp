@@ -1,0 +1,115 @@
+// A float16 or bfloat16 model computes in float32 between its edges, and so gains from every float32 fusion. Node by
+// node, each is put between casts, and a cast to float32 looks through the one before it.
+
+#include <algorithm>
+
+#include "compute/convert.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+bool is_half(const ir::Value* value) {
+  return value != nullptr && value->fact.is_tensor() && kHalfFloats.contains(value->fact.type);
+}
+
+bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> types) {
+  return node.op.domain == kOnnxDomain && std::ranges::count(types, node.op.type) > 0;
+}
+
+/// The float32 value of which `value` is the narrowed form; or null.
+ir::Value* before_narrowing(const ir::Value* value) {
+  const ir::Node* cast = made_by(value, "Cast");
+  return cast != nullptr && is_float32(cast->input(0)) ? cast->input(0) : nullptr;
+}
+
+ir::Value* cast(Patch& patch, ir::Value* value, ElementType type) {
+  return patch.add({"Cast", {{"to", static_cast<int64_t>(type)}}}, {value});
+}
+
+bool only_reshapes(const ir::Node& node) {
+  return is_one_of(node, {"Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
+}
+
+bool only_moves(const ir::Node& node, Compilation& compilation) {
+  const Traits& traits = compilation.operation(node).traits();
+  return traits.views || !traits.moves.empty();
+}
+
+/// Whether the node works on tensors, and means the same for any type of float.
+bool may_widen(const ir::Node& node, Compilation& compilation) {
+  const auto is_tensor = [](const ir::Value* value) { return value == nullptr || value->fact.is_tensor(); };
+  const bool depends_on_type =
+      is_one_of(node, {"BitCast", "Cast", "CastLike", "DequantizeLinear", "Equal", "IsInf", "QuantizeLinear"});
+  return (node.op.domain == kOnnxDomain || node.is("MatMulNBits", kMicrosoftDomain)) && !depends_on_type &&
+         node.bodies.empty() && !compilation.operation(node).traits().random &&
+         compilation.operation(node).traits().shape_only.empty() && std::ranges::all_of(node.inputs(), is_tensor) &&
+         std::ranges::all_of(node.outputs(), is_tensor);
+}
+
+/// Whether the node computes, or reshapes for one that does.
+bool leads_to_computing(const ir::Node* node, Compilation& compilation, int steps_left = 6) {
+  if (!may_widen(*node, compilation)) return false;
+  if (!only_reshapes(*node)) return !only_moves(*node, compilation);
+  return steps_left > 0 && std::ranges::any_of(node->output()->users(), [&](const ir::Node* user) {
+           return leads_to_computing(user, compilation, steps_left - 1);
+         });
+}
+
+/// Embedding tables and caches of keys and values are moved as they are. A node by itself has nothing to gain.
+bool gains_from_widening(const ir::Node& node, Compilation& compilation) {
+  bool reads_wide = false;
+  bool reads_narrow = false;
+  bool has_neighbour = false;
+  for (const ir::Value* input : node.inputs()) {
+    if (!is_half(input) || (input->constant() && input->fact.value != nullptr)) continue;
+    (before_narrowing(input) != nullptr ? reads_wide : reads_narrow) = true;
+    has_neighbour |= input->producer() != nullptr;
+  }
+  if (reads_wide && !reads_narrow) return true;
+  for (const ir::Value* output : node.outputs()) has_neighbour |= is_half(output) && !output->users().empty();
+  return has_neighbour && leads_to_computing(&node, compilation);
+}
+
+ir::Value* widened_input(Patch& patch, const ir::Node& node, size_t index) {
+  ir::Value* input = node.input(index);
+  if (!is_half(input)) return input;
+  if (ir::Value* wide = before_narrowing(input)) return wide;
+  // Linear looks through the Cast of a matrix, and holds it in 16 bits.
+  const bool stays_narrow = index == 1 && is_one_of(node, {"Gemm", "MatMul"}) && input->fact.rank() == 2;
+  if (!input->constant() || stays_narrow) return cast(patch, input, ElementType::Float32);
+  return patch.constant(
+      compute::converted(input->constant()->read(), ElementType::Float32, patch.compilation().threads()));
+}
+
+/// False if `wide` is not what `old` is but for its width, as when an attribute decides the type.
+bool replace_output(Patch& patch, ir::Value* old, ir::Value* wide) {
+  if (old == nullptr || !old->is_used()) return true;
+  if (!is_half(old) || is_half(wide)) return patch.replace(old, wide);
+  if (!is_float32(wide)) return false;
+  for (ir::Node* user : old->users()) {
+    if (user->is("Cast") && is_float32(user->output())) patch.replace(user->output(), wide);
+  }
+  return patch.replace(old, cast(patch, wide, old->fact.type));
+}
+
+bool compute_in_float32(Patch& patch, ir::Node& node) {
+  if (std::ranges::none_of(node.inputs(), is_half) || !may_widen(node, patch.compilation()) ||
+      !gains_from_widening(node, patch.compilation())) {
+    return false;
+  }
+  std::vector<ir::Value*> inputs;
+  for (size_t i = 0; i < node.inputs().size(); ++i) inputs.push_back(widened_input(patch, node, i));
+  const ir::Node& wide = patch.add_in_place_of(node, node.op, std::move(inputs));
+  for (size_t i = 0; i < node.outputs().size(); ++i) {
+    if (!replace_output(patch, node.output(i), wide.output(i))) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+void add_half_float_rules(Rules& rules) { rules.push_back({"", compute_in_float32}); }
+
+}  // namespace ortolan::impl::passes

@@ -1,0 +1,93 @@
+// A language model often uses one matrix to embed tokens and to score them. It is held once, packed for the product.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "cpu/linear/weights.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+/// Reads the start of a matrix's diagonal, which transposing leaves alone, without touching the rest.
+class Diagonal final : public Packer {
+ public:
+  static constexpr int64_t kLength = 16;
+
+  explicit Diagonal(int64_t width) : width_(width) {}
+
+  std::string format() const override { return "diagonal"; }
+  Buffer pack(const std::byte* stored) const override {
+    Buffer diagonal(kLength * sizeof(float));
+    for (int64_t i = 0; i < kLength; ++i) {
+      std::memcpy(diagonal.as<float>() + i, stored + (i * (width_ + 1) * sizeof(float)), sizeof(float));
+    }
+    return diagonal;
+  }
+
+ private:
+  int64_t width_;
+};
+
+bool is_weight_matrix(const ir::Value* value) {
+  return is_float32(value) && value->constant() && value->fact.value == nullptr && value->fact.rank() == 2 &&
+         std::ranges::min(value->constant()->shape()) >= Diagonal::kLength;
+}
+
+bool looks_up_rows(const ir::Node& node) {
+  return node.is("Gather") && node.attribute<int64_t>("axis", 0) == 0 && is_weight_matrix(node.input(0));
+}
+
+/// Compares the two in their packed forms, of which the table's is needed anyway if they are equal.
+bool is_transpose_of(const ir::Constant& weight, const ir::Constant& table, const Threads& threads) {
+  const Shape& shape = weight.shape();
+  if (table.shape() != Shape{shape[1], shape[0]}) return false;
+  const auto diagonal = [](const ir::Constant& matrix) {
+    return matrix.pack(std::make_shared<Diagonal>(matrix.shape()[1]));
+  };
+  if (std::memcmp(diagonal(weight)->data(), diagonal(table)->data(), diagonal(table)->size()) != 0) return false;
+
+  const std::array constants{&weight, &table};
+  std::array weights{cpu::Weights(false), cpu::Weights(true)};
+  std::array<compute::Panels, 2> panels;
+  threads.run(2, [&](int64_t i) {
+    Preparation preparation({constants[i]});
+    weights[i].prepare(preparation, 0, 2);
+    panels[i] = weights[i].product(Tensor(ElementType::Float32, constants[i]->shape(), nullptr)).packed_b;
+  });
+  const int64_t bytes = shape[0] * round_up(shape[1], compute::kPanelColumns) * element_size(panels[0].type);
+  return panels[0].type == panels[1].type && std::memcmp(panels[0].data, panels[1].data, bytes) == 0;
+}
+
+/// Undoes an exporter's folding of the Transpose between the two uses.
+bool tie_weights(Patch& patch, ir::Node& node) {
+  if (!looks_up_rows(node)) return false;
+  for (const ir::Node* product = node.next(); product != nullptr; product = product->next()) {
+    ir::Value* weight = product->is("MatMul") ? product->input(1) : nullptr;
+    if (!is_weight_matrix(weight) || weight == node.input(0) || weight->users().size() != 1) continue;
+    if (!weight->is_graph_output() &&
+        is_transpose_of(*weight->constant(), *node.input(0)->constant(), patch.compilation().threads())) {
+      return patch.replace(weight, patch.transpose(node.input(0), {1, 0}));
+    }
+  }
+  return false;
+}
+
+bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
+  const auto packs_it = [&](const ir::Node* user) {
+    return user->is("Linear", kFusedDomain) && user->input(1) == node.input(0) &&
+           user->attribute<int64_t>("transposed", 0) != 0;
+  };
+  return looks_up_rows(node) && std::ranges::any_of(node.input(0)->users(), packs_it) &&
+         patch.replace(patch.add(fused("TiedEmbedding"), node.inputs()));
+}
+
+}  // namespace
+
+void add_tying_rules(Rules& rules) { rules.push_back({"Gather", tie_weights}); }
+
+void add_tied_embedding_rules(Rules& rules) { rules.push_back({"Gather", look_up_in_packed_weights}); }
+
+}  // namespace ortolan::impl::passes
