@@ -10,7 +10,7 @@ namespace ortolan::impl {
 /// Every buffer starts on a cache line, which is also the widest vector.
 inline constexpr size_t kAlignment = 64;
 
-/// Aligned, uninitialised bytes. Large buffers come straight from the system and go straight back to it.
+/// Aligned, uninitialised bytes.
 class Buffer {
  public:
   Buffer() = default;
