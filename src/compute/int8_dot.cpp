@@ -198,7 +198,7 @@ void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8
 }
 
 void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
-  ORTOLAN_SIMD(add_multiple)(factor, terms, count, sums);
+  if (factor != 0) ORTOLAN_SIMD(add_multiple)(factor, terms, count, sums);
 }
 
 int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) { return ORTOLAN_SIMD(sum_of_bytes)(bytes, count); }

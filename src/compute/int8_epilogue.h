@@ -39,4 +39,7 @@ struct Int8Epilogue {
 /// Writes one block of the output from its sums, which include the integer bias and are overwritten.
 void finish(const Int8Epilogue& epilogue, int32_t* sums, int64_t sums_row_stride, Interval rows, Interval columns);
 
+/// `to = from * factor / divisor`, for an epilogue's scales and bias.
+void rescale(const float* from, int64_t count, float factor, float divisor, float* to);
+
 }  // namespace ortolan::impl::compute

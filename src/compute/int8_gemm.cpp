@@ -7,6 +7,7 @@
 #include "compute/int8_gemm.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "base/scratch.h"
 #include "compute/conv_algorithms.h"
@@ -24,7 +25,7 @@ constexpr int64_t kRowUnit = 4;
 int32_t negated(int32_t number) { return static_cast<int32_t>(0U - static_cast<uint32_t>(number)); }
 
 void start_from_bias(const Int8Epilogue& epilogue, std::span<int32_t> starts) {
-  std::ranges::fill(starts, 0);
+  std::memset(starts.data(), 0, starts.size_bytes());
   if (epilogue.integer_bias != nullptr) std::copy_n(epilogue.integer_bias, epilogue.columns, starts.begin());
 }
 
@@ -52,18 +53,19 @@ class Multiplication {
         matrix_(product.matrix),
         epilogue_(&product.epilogue),
         panels_(matrix_, packed),
-        zero_points_(matrix_.all_columns()),
-        centred_sums_(matrix_.all_columns()),
+        zero_points_(product.zero_points != nullptr ? matrix_.all_columns() : 0),
+        own_sums_(zero_points_.size()),
+        centred_sums_(is_symmetric() ? panels_.column_sums() : own_sums_.data()),
         starts_(matrix_.all_columns() + panels_.panel_columns()) {
     const int64_t columns = matrix_.all_columns();
-    const int32_t shift = matrix_.type == ElementType::UInt8 ? 128 : 0;
-    std::transform(product.zero_points, product.zero_points + columns, zero_points_.begin(),
-                   [=](int32_t zero_point) { return zero_point - shift; });
-    is_symmetric_ = std::count(zero_points_.begin(), zero_points_.end(), 0) == columns;
-    std::copy_n(panels_.column_sums(), columns, centred_sums_.begin());
-    add_multiple(negated(static_cast<int32_t>(matrix_.depth())), zero_points_.data(), columns, centred_sums_.data());
+    if (!is_symmetric()) {
+      std::transform(product.zero_points, product.zero_points + columns, zero_points_.begin(),
+                     [middle = matrix_.middle()](int32_t zero_point) { return zero_point - middle; });
+      std::copy_n(panels_.column_sums(), columns, own_sums_.begin());
+      add_multiple(negated(static_cast<int32_t>(matrix_.depth())), zero_points_.data(), columns, own_sums_.data());
+    }
     start_from_bias(*epilogue_, starts_.span());
-    add_multiple(-(rows_->zero_point + rows_->shift()), centred_sums_.data(), columns, starts_.data());
+    add_multiple(-(rows_->zero_point + rows_->shift()), centred_sums_, columns, starts_.data());
     add_multiple(left_shift_of(panels_.method()), panels_.column_sums(), columns, starts_.data());
   }
 
@@ -77,7 +79,7 @@ class Multiplication {
     const uint8_t* const a = in_place
                                  ? reinterpret_cast<const uint8_t*>(rows_->data) + rows.begin * stride + channels.begin
                                  : gathered.data();
-    const Scratch<int32_t> row_sums(is_symmetric_ ? 0 : rows.size());
+    const Scratch<int32_t> row_sums(is_symmetric() ? 0 : rows.size());
     for (int64_t i = 0; i < row_sums.size(); ++i) row_sums[i] = sum_of_bytes(a + i * stride, matrix_.depth());
 
     const int64_t width = std::min(round_up(columns.size(), panels_.panel_columns()),
@@ -103,6 +105,8 @@ class Multiplication {
   }
 
  private:
+  bool is_symmetric() const { return zero_points_.size() == 0; }
+
   void add_row_terms(std::span<const int32_t> row_sums, Interval rows, Interval columns, int32_t* sums,
                      int64_t stride) const {
     for (int64_t i = 0; i < std::ssize(row_sums); ++i) {
@@ -119,8 +123,9 @@ class Multiplication {
   const Int8Epilogue* epilogue_;
   Int8Panels panels_;
   // For each column: zw, the sum of w - zw, and where its sums start.
-  Scratch<int32_t> zero_points_, centred_sums_, starts_;
-  bool is_symmetric_;
+  Scratch<int32_t> zero_points_, own_sums_;
+  const int32_t* centred_sums_;
+  Scratch<int32_t> starts_;
 };
 
 }  // namespace
@@ -161,7 +166,8 @@ void multiply_depthwise(const Int8Product& product, const std::byte* stored, con
   for (int64_t tap = 0; tap < taps; ++tap) {
     int32_t* const line = &weights[tap * channels];
     for (int64_t c = 0; c < channels; ++c) {
-      line[c] = (std::to_integer<int32_t>(stored[c * taps + tap]) ^ sign) - sign - product.zero_points[c];
+      line[c] = (std::to_integer<int32_t>(stored[c * taps + tap]) ^ sign) - sign -
+                (product.zero_points != nullptr ? product.zero_points[c] : product.matrix.middle());
     }
     add_multiple(-(rows.zero_point + rows.shift()), line, channels, starts.data());
   }

@@ -11,7 +11,7 @@ namespace ortolan::impl::compute {
 struct Int8Product {
   Int8Rows rows;
   StoredInt8Matrix matrix;
-  /// One for each column of all groups.
+  /// One for each column of all groups; or null if all are in the middle of their type's range, 0 or 128.
   const int32_t* zero_points;
   Int8Epilogue epilogue;
 };

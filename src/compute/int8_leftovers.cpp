@@ -72,16 +72,24 @@ HWY_FLATTEN void add_by_columns(std::span<const Leftover> leftovers, const int32
   const WordTag d;
   constexpr int kMostVectors = 8;
   for (int64_t first = 0; first < lanes; first += kMostVectors * kLanes) {
-    with_constant<kMostVectors>((lanes - first) / kLanes, [&]<int Vectors>() HWY_ATTR {
-      for (const Leftover leftover : leftovers) {
-        const Words weight = hn::Set(d, (leftover.weight & 0xff) << (leftover.depth % 4 * 8));
-        const int32_t* const from = transposed + leftover.depth / 4 * lanes + first;
-        int32_t* const to = column_sums + leftover.column * lanes + first;
+    with_constant<kMostVectors>((lanes - first) / kLanes, [=]<int Vectors>() HWY_ATTR {
+      const Leftover* next = leftovers.data();
+      const Leftover* const end = next + leftovers.size();
+      for (uint32_t column = 0; column < kColumns; ++column) {
+        Words sum[Vectors];
         ORTOLAN_UNROLL
-        for (int64_t i = 0; i < Vectors * kLanes; i += kLanes) {
-          const Words bytes = hn::Load(d, from + i);
-          hn::Store(Pairs::add(hn::Load(d, to + i), &bytes, &weight), d, to + i);
+        for (Words& each : sum) each = hn::Zero(d);
+        for (; next < end && next->column == column; ++next) {
+          const Words weight = hn::Set(d, (next->weight & 0xff) << (next->depth % 4 * 8));
+          const int32_t* const from = transposed + next->depth / 4 * lanes + first;
+          ORTOLAN_UNROLL
+          for (int i = 0; i < Vectors; ++i) {
+            const Words bytes = hn::Load(d, from + i * kLanes);
+            sum[i] = Pairs::add(sum[i], &bytes, &weight);
+          }
         }
+        ORTOLAN_UNROLL
+        for (int i = 0; i < Vectors; ++i) hn::Store(sum[i], d, column_sums + column * lanes + first + i * kLanes);
       }
     });
   }
@@ -94,7 +102,6 @@ HWY_FLATTEN void add_by_columns(std::span<const Leftover> leftovers, const int32
                        });
     }
   }
-  std::fill_n(column_sums, kColumns * lanes, 0);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -124,7 +131,6 @@ LeftoverProduct::LeftoverProduct(const uint8_t* a, int64_t a_row_stride, int64_t
       column_sums_(int8_panel_columns() * lanes_) {
   if (lanes_ == 0) return;
   ORTOLAN_SIMD(transpose_words)(a, a_row_stride, rows, depth, transposed_.data(), lanes_);
-  std::ranges::fill(column_sums_, 0);
 }
 
 void LeftoverProduct::add(std::span<const Leftover> leftovers, int32_t* sums, int64_t sums_row_stride) const {

@@ -25,7 +25,7 @@ class LeftoverProduct {
   /// `a` is [rows, depth]. It will meet `count` left-overs in `panels` panels.
   LeftoverProduct(const uint8_t* a, int64_t a_row_stride, int64_t rows, int64_t depth, int64_t count, int64_t panels);
 
-  /// Adds to the sums of one panel, modulo 2^32.
+  /// Adds to the sums of one panel, modulo 2^32. The left-overs are in the order of their columns.
   void add(std::span<const Leftover> leftovers, int32_t* sums, int64_t sums_row_stride) const;
 
  private:
@@ -35,7 +35,7 @@ class LeftoverProduct {
   int64_t lanes_;
   /// [depth / 4, lanes] words of `a`.
   Scratch<int32_t> transposed_;
-  /// [panel columns, lanes], which is all zeros between panels.
+  /// [panel columns, lanes]: the left-overs' share of one panel's sums.
   Scratch<int32_t> column_sums_;
 };
 

@@ -21,8 +21,6 @@ int64_t place_of(int64_t depth, int64_t column, int64_t panel_columns) {
   return (depth & ~int64_t{3}) * panel_columns + column * 4 + (depth & 3);
 }
 
-uint8_t sign_flip(const StoredInt8Matrix& matrix) { return matrix.type == ElementType::UInt8 ? 0x80 : 0; }
-
 /// Calls `visit(stored offset, place, column)` for each weight of a panel. Columns are numbered through all groups.
 template <class Visit>
 void for_each_weight(const StoredInt8Matrix matrix, int64_t panel, int64_t panel_columns, const Visit& visit) {
@@ -129,7 +127,7 @@ Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
   std::vector<uint32_t> column_sums(matrix.all_columns());
   for (int64_t panel = 0; panel < count; ++panel) {
     for_each_weight(matrix, panel, panel_columns,
-                    [stored, flip = sign_flip(matrix), to = panels.data() + panel * panel_size,
+                    [stored, flip = matrix.middle(), to = panels.data() + panel * panel_size,
                      sums = column_sums.data()](int64_t offset, int64_t place, int64_t column) {
                       const auto weight = static_cast<int8_t>(std::to_integer<uint8_t>(stored[offset]) ^ flip);
                       to[place] = weight;
@@ -145,6 +143,8 @@ Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
     const std::span weights = std::span(panels).subspan(panel * panel_size, panel_size);
     if (header.method == DotMethod::Pairs) take_leftovers<1>(weights, panel_columns, leftovers);
     if (header.method == DotMethod::Quads) take_leftovers<2>(weights, panel_columns, leftovers);
+    std::stable_sort(leftovers.begin() + leftover_starts.back(), leftovers.end(),
+                     [](Leftover a, Leftover b) { return a.column < b.column; });
     leftover_starts.push_back(std::ssize(leftovers));
   }
 
@@ -163,7 +163,7 @@ void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, st
       weights[place_of(leftover.depth, leftover.column, panels.panel_columns())] = static_cast<int8_t>(leftover.weight);
     }
     for_each_weight(matrix, panel, panels.panel_columns(), [&](int64_t offset, int64_t place, int64_t /*column*/) {
-      stored[offset] = static_cast<std::byte>(weights[place] ^ sign_flip(matrix));
+      stored[offset] = static_cast<std::byte>(weights[place] ^ matrix.middle());
     });
   }
 }

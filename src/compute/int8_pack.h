@@ -23,6 +23,8 @@ struct StoredInt8Matrix {
   int64_t groups = 1;
 
   int64_t depth() const { return taps * channels; }
+  /// Of the type's range.
+  int32_t middle() const { return type == ElementType::UInt8 ? 128 : 0; }
   int64_t all_columns() const { return groups * columns; }
 };
 

@@ -11,11 +11,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 
-void quantize(const float* from, int64_t count, const Quantization& quantization, uint8_t* to) {
+HWY_FLATTEN void quantize(const float* from, int64_t count, const Quantization& quantization, uint8_t* to) {
   const ByteCodec::Floats d;
   const ByteCodec codec(quantization);
   const auto scale = hn::Set(d, quantization.scale);
-  for_each_vector(d, 0, count, [&](auto at) HWY_ATTR { codec.store(hn::Div(at.load(from), scale), to, at); });
+  codec.store([=](auto at) HWY_ATTR { return hn::Div(at.load(from), scale); }, to, count);
 }
 
 void dequantize(const uint8_t* from, int64_t count, const Quantization& quantization, float* to) {

@@ -9,6 +9,7 @@ void add_quantized_family_operators(Registry& registry) {
   ORTOLAN_OPERATORS(int8_linear);
   ORTOLAN_OPERATORS(matmul_integer);
   ORTOLAN_OPERATORS(quantize_linear);
+  ORTOLAN_OPERATORS(quantized_composite);
 }
 
 }  // namespace ortolan::impl::cpu

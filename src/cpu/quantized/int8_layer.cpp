@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
@@ -21,11 +22,18 @@ compute::Quantization quantization_at(const Execution& op, size_t scale) {
   return {op.input(scale + 1).type(), *op.input(scale).data<float>(), zero_point_of(&op.input(scale + 1))};
 }
 
-/// From one element of type `From`, or one for each place.
-template <class From, class To>
-void spread(const Tensor& from, std::span<To> to) {
-  if (from.size() == 1) return static_cast<void>(std::ranges::fill(to, To{*from.data<From>()}));
-  std::ranges::copy(from.span<From>(), to.begin());
+/// The weight's zero points as `Int8Product` takes them, from none, one, or one for each place in `room`.
+const int32_t* widened_zero_points(const Tensor* given, int32_t middle, std::span<int32_t> room) {
+  const int32_t first = zero_point_of(given);
+  if (given == nullptr || std::memcmp(given->data(), given->data() + 1, given->size() - 1) == 0) {
+    if (first == middle) return nullptr;
+    std::ranges::fill(room, first);
+  } else if (given->type() == ElementType::Int8) {
+    std::ranges::copy(given->span<int8_t>(), room.begin());
+  } else {
+    std::ranges::copy(given->span<uint8_t>(), room.begin());
+  }
+  return room.data();
 }
 
 void expect_one_or_each(const Inference& op, size_t input, Dim channels) {
@@ -76,21 +84,20 @@ void Int8Layer::infer(Inference& op, const Dims& dims, Dim channels) const {
 compute::Int8Epilogue Int8Layer::epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const {
   if (inputs_ == Inputs::Integer) return {};
   compute::Int8Epilogue epilogue{.scales = scales.data(), .bias = bias.data()};
-  spread<float>(op.input(kWeightScale), scales);
-  const float x_scale = *op.input(kXScale).data<float>();
-  for (float& scale : scales) scale *= x_scale;
-  if (op.has_input(kBias) && op.input(kBias).type() == ElementType::Float32) {
-    spread<float>(op.input(kBias), bias);
-  } else {
-    std::ranges::fill(bias, -0.0F);
-    if (op.has_input(kBias)) epilogue.integer_bias = op.input(kBias).data<int32_t>();
-  }
   if (!program_.instructions.empty()) epilogue.program = &program_;
   if (op.has_input(kYScale)) epilogue.quantization = quantization_at(op, kYScale);
-  if (epilogue.quantization && epilogue.program == nullptr) {
-    const float y_scale = epilogue.quantization->scale;
-    for (float& scale : scales) scale /= y_scale;
-    for (float& term : bias) term /= y_scale;
+  const float divisor = epilogue.quantization && epilogue.program == nullptr ? epilogue.quantization->scale : 1;
+  const Tensor& weight_scales = op.input(kWeightScale);
+  compute::rescale(weight_scales.data<float>(), weight_scales.size(), *op.input(kXScale).data<float>(), divisor,
+                   scales.data());
+  std::ranges::fill(scales.subspan(weight_scales.size()), float{scales[0]});
+  if (!op.has_input(kBias) || op.input(kBias).type() == ElementType::Int32) {
+    std::memset(bias.data(), 0, bias.size_bytes());
+    if (op.has_input(kBias)) epilogue.integer_bias = op.input(kBias).data<int32_t>();
+  } else if (divisor == 1) {
+    epilogue.bias = op.input(kBias).data<float>();
+  } else {
+    compute::rescale(op.input(kBias).data<float>(), std::ssize(bias), 1, divisor, bias.data());
   }
   if (op.has_input(kResidual)) {
     epilogue.residual = {op.input(kResidual).data<uint8_t>(), quantization_at(op, kResidualScale),
@@ -103,20 +110,14 @@ void Int8Layer::run(const Execution& op, const Tensor& x, const compute::Window*
                     const compute::StoredInt8Matrix& matrix, const Tensor& output) const {
   const int64_t columns = matrix.all_columns();
   const Scratch<int32_t> zero_points(columns);
-  if (const Tensor* given = op.optional_input(position(kWeightZero)); given == nullptr) {
-    std::ranges::fill(zero_points, 0);
-  } else if (given->type() == ElementType::Int8) {
-    spread<int8_t>(*given, zero_points.span());
-  } else {
-    spread<uint8_t>(*given, zero_points.span());
-  }
   const Scratch<float> scales(columns);
   const Scratch<float> bias(columns);
-  compute::Int8Product product{{x.type(), x.data(), output.size() / columns, x.dim(-1), window,
-                                zero_point_of(op.optional_input(position(kXZero)))},
-                               matrix,
-                               zero_points.data(),
-                               epilogue(op, scales.span(), bias.span())};
+  compute::Int8Product product{
+      {x.type(), x.data(), output.size() / columns, x.dim(-1), window,
+       zero_point_of(op.optional_input(position(kXZero)))},
+      matrix,
+      widened_zero_points(op.optional_input(position(kWeightZero)), matrix.middle(), zero_points.span()),
+      epilogue(op, scales.span(), bias.span())};
 
   std::array<std::optional<AsRows>, compute::Program::kMaxOperands> matrices;
   std::array<compute::Operand, compute::Program::kMaxOperands> operands{};

@@ -1,0 +1,175 @@
+// Spells the quantized operators of com.microsoft in the standard's dynamic or QDQ form, which other rules then fuse.
+
+#include "cpu/support/layout.h"
+#include "passes/language/lower_attention.h"
+#include "passes/rewrite.h"
+#include "passes/vision/attributes.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+/// An input whose scale and zero point follow it.
+ir::Value* dequantized(const Lowering& op, size_t input) {
+  return op.add("DequantizeLinear", {op.input(input), op.input(input + 1), op.input(input + 2)});
+}
+
+/// Sets the output, by a scale and the zero point after it, to bytes of the type of input `like`.
+bool set_quantized(const Lowering& op, ir::Value* result, size_t scale, size_t like = 0) {
+  op.set_output(0, op.add("QuantizeLinear", {result, op.input(scale), op.input(scale + 1)},
+                          {{"output_dtype", static_cast<int64_t>(op.input(like)->fact.type)}}));
+  return true;
+}
+
+/// `inputs` are MatMulInteger's.
+ir::Value* scaled_product(const Lowering& op, std::vector<ir::Value*> inputs, ir::Value* a_scale, ir::Value* b_scale) {
+  ir::Value* sums = op.cast(op.add("MatMulInteger", std::move(inputs)), ElementType::Float32);
+  ir::Value* scale = op.add("Mul", {op.cast(a_scale, ElementType::Float32), op.cast(b_scale, ElementType::Float32)});
+  return op.cast(op.add("Mul", {sums, scale}), b_scale->fact.type);
+}
+
+bool dynamic_matmul(Lowering& op) {
+  enum Input : uint8_t { A, B, BScale, BZero, Bias };
+  if (!op.knows_ranks()) return false;
+  const ir::Node& a = op.add_node("DynamicQuantizeLinear", {op.input(A)}, {}, 3);
+  ir::Value* product =
+      scaled_product(op, {a.output(0), op.input(B), a.output(2), op.input(BZero)}, a.output(1), op.input(BScale));
+  op.set_output(0, op.sum(product, op.input(Bias)));
+  return true;
+}
+
+bool matmul_to_float(Lowering& op) {
+  enum Input : uint8_t { A, B, AScale, BScale, AZero, BZero, Bias };
+  if (!op.knows_ranks()) return false;
+  ir::Value* product = scaled_product(op, {op.input(A), op.input(B), op.input(AZero), op.input(BZero)},
+                                      op.input(AScale), op.input(BScale));
+  op.set_output(0, op.sum(product, op.input(Bias)));
+  return true;
+}
+
+bool attention(Lowering& op) {
+  enum Input : uint8_t { X, Weight, Bias, XScale, WeightScale, Mask, XZero, WeightZero, Past };
+  if (!op.knows_ranks()) return false;
+  ir::Value* product = scaled_product(op, {op.input(X), op.input(Weight), op.input(XZero), op.input(WeightZero)},
+                                      op.input(XScale), op.input(WeightScale));
+  attend_to_projection(op, op.sum(product, op.input(Bias)), {op.input(Mask), op.input(Past), nullptr});
+  return true;
+}
+
+bool gemm(Lowering& op) {
+  enum Input : uint8_t { A, AScale, AZero, B, BScale, BZero, C, YScale, YZero };
+  if (!op.knows_ranks()) return false;
+  ir::Value* a_scale = op.add("Mul", {op.input(AScale), op.number(op.attributes.number("alpha", 1), op.input(AScale))});
+  ir::Value* a = op.add("DequantizeLinear", {op.input(A), a_scale, op.input(AZero)});
+  ir::Value* b = op.add("DequantizeLinear", {op.input(B), op.input(BScale), op.input(BZero)},
+                        {{"axis", int64_t{op.attributes.flag("transB") ? 0 : 1}}});
+  ir::Value* c = op.input(C);
+  if (c != nullptr) c = op.add("Mul", {op.cast(c, ElementType::Float32), op.add("Mul", {a_scale, op.input(BScale)})});
+  ir::Value* result = op.add("Gemm", {a, b, c}, op.passed_on({"transA", "transB"}));
+  if (op.input(YScale) != nullptr) return set_quantized(op, result, YScale, op.input(YZero) != nullptr ? YZero : A);
+  op.set_output(0, result);
+  return true;
+}
+
+/// The activations stay float32, which is the more exact.
+bool lstm(Lowering& op) {
+  enum Input : uint8_t { X, W, R, Bias, Lengths, Hidden, Cell, Peepholes, WScale, WZero, RScale, RZero };
+  if (!op.knows_ranks()) return false;
+  const auto weight = [&](size_t input, size_t scale) {
+    const auto per_column = [&](ir::Value* parameter) {
+      return op.add("Reshape", {op.cast(parameter, ElementType::Float32), op.list({0, -1, 1})});
+    };
+    ir::Value* numbers = op.cast(op.transpose(op.input(input), {0, 2, 1}), ElementType::Float32);
+    return op.add("Mul", {op.add("Sub", {numbers, per_column(op.input(scale + 1))}), per_column(op.input(scale))});
+  };
+  const ir::Node& result = op.add_node("LSTM",
+                                       {op.input(X), weight(W, WScale), weight(R, RScale), op.input(Bias),
+                                        op.input(Lengths), op.input(Hidden), op.input(Cell), op.input(Peepholes)},
+                                       op.passed_on({"activation_alpha", "activation_beta", "activations", "clip",
+                                                     "direction", "hidden_size", "input_forget"}),
+                                       3);
+  for (size_t i = 0; i < result.outputs().size(); ++i) op.set_output(i, result.output(i));
+  return true;
+}
+
+bool unary(const Lowering& op, const char* type, std::initializer_list<std::string_view> attributes = {}) {
+  return op.knows_ranks() && set_quantized(op, op.add(type, {dequantized(op, 0)}, op.passed_on(attributes)), 3);
+}
+
+bool binary(const Lowering& op, const char* type) {
+  return op.knows_ranks() && set_quantized(op, op.add(type, {dequantized(op, 0), dequantized(op, 3)}), 6);
+}
+
+bool pool(Lowering& op, const char* type) {
+  if (!op.knows_ranks()) return false;
+  const Axes axes = first_axes(op.input(0)->fact.rank());
+  const bool is_last = op.attributes.flag("channels_last") && axes.size() > 2;
+  ir::Value* pooled =
+      op.add(type, {op.transpose(dequantized(op, 0), is_last ? cpu::channels_first(axes) : axes)},
+             op.passed_on({"auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides"}));
+  return set_quantized(op, op.transpose(pooled, is_last ? cpu::channels_last(axes) : axes), 3);
+}
+
+bool sigmoid(Lowering& op) { return unary(op, "Sigmoid"); }
+bool leaky_relu(Lowering& op) { return unary(op, "LeakyRelu", {"alpha"}); }
+bool add(Lowering& op) { return binary(op, "Add"); }
+bool multiply(Lowering& op) { return binary(op, "Mul"); }
+bool average_pool(Lowering& op) { return pool(op, "AveragePool"); }
+bool global_average_pool(Lowering& op) { return pool(op, "GlobalAveragePool"); }
+
+bool reduce_mean(Lowering& op) {
+  if (!op.knows_ranks()) return false;
+  ir::Value* axes = op.list(Dims(op.attributes.integers("axes")));
+  return set_quantized(op, op.add("ReduceMean", {dequantized(op, 0), axes}, op.passed_on({"keepdims"})), 3);
+}
+
+/// Before opset 13, a softmax runs over all axes from `axis` on.
+bool softmax(Lowering& op) {
+  if (op.attributes.integer("opset") >= 13) return unary(op, "Softmax", {"axis"});
+  if (!op.knows_ranks()) return false;
+  ir::Value* rows = op.add("Flatten", {dequantized(op, 0)}, {{"axis", op.attributes.integer("axis", -1)}});
+  return set_quantized(
+      op, op.add("Reshape", {op.add("Softmax", {rows}), op.add("Shape", {op.input(0)})}, {{"allowzero", int64_t{1}}}),
+      3);
+}
+
+bool where(Lowering& op) {
+  return op.knows_ranks() &&
+         set_quantized(op, op.add("Where", {op.input(0), dequantized(op, 1), dequantized(op, 4)}), 7, 1);
+}
+
+/// Each part is requantized by itself, which costs nothing for those that already have the result's parameters.
+bool concat(Lowering& op) {
+  if (!op.knows_ranks()) return false;
+  if (op.attributes.input_count() % 3 != 2) {
+    invalid_graph("it has {} inputs. Give the output's scale and zero point, and then three inputs for each tensor.",
+                  op.attributes.input_count());
+  }
+  std::vector<ir::Value*> parts;
+  for (size_t i = 2; op.input(i) != nullptr; i += 3) {
+    parts.push_back(op.add("QuantizeLinear", {dequantized(op, i), op.input(0), op.input(1)}));
+  }
+  op.set_output(0, op.add("Concat", std::move(parts), op.passed_on({"axis"})));
+  return true;
+}
+
+}  // namespace
+
+void add_quantized_lowering_rules(Rules& rules) {
+  rules.push_back({"DynamicQuantizeLSTM", lower_by<lstm>});
+  rules.push_back({"DynamicQuantizeMatMul", lower_by<dynamic_matmul>});
+  rules.push_back({"MatMulIntegerToFloat", lower_by<matmul_to_float>});
+  rules.push_back({"QAttention", lower_by<attention>});
+  rules.push_back({"QGemm", lower_by<gemm>});
+  rules.push_back({"QLinearAdd", lower_by<add>});
+  rules.push_back({"QLinearAveragePool", lower_by<average_pool>});
+  rules.push_back({"QLinearConcat", lower_by<concat>});
+  rules.push_back({"QLinearGlobalAveragePool", lower_by<global_average_pool>});
+  rules.push_back({"QLinearLeakyRelu", lower_by<leaky_relu>});
+  rules.push_back({"QLinearMul", lower_by<multiply>});
+  rules.push_back({"QLinearReduceMean", lower_by<reduce_mean>});
+  rules.push_back({"QLinearSigmoid", lower_by<sigmoid>});
+  rules.push_back({"QLinearSoftmax", lower_by<softmax>});
+  rules.push_back({"QLinearWhere", lower_by<where>});
+}
+
+}  // namespace ortolan::impl::passes

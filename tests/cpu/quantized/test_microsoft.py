@@ -1,0 +1,79 @@
+"""The quantized operators of com.microsoft, against ONNX Runtime."""
+
+import numpy as np
+import pytest
+
+from support.arrays import random_array
+from support.models import Op, assert_close, run_ortolan
+from support.quantized import random_bytes, random_scales
+
+f4, u1, i1 = np.float32, np.uint8, np.int8
+IMAGE = (random_bytes((2, 5, 6, 7), "u1"), f4(0.03), u1(120))
+OTHER = (random_bytes((2, 5, 6, 7), "u1", 1), f4(0.02), u1(140))
+SIGNED = (random_bytes((2, 5, 6, 7), "i1"), f4(0.03), i1(-3))
+RESULT, FRACTION = (f4(0.05), u1(100)), (f4(1 / 256), u1(0))
+# Weights small enough that ONNX Runtime's sums do not saturate.
+A, B, B_SCALE = random_bytes((9, 24), "u1"), random_bytes((24, 10), "i1", spread=15), random_scales(10, 0.002)
+B_ZERO, BIAS, C = np.zeros(10, "i1"), random_array((10,)), np.arange(10, dtype="i4") * 900
+PROJECTION = (A.reshape(3, 3, 24), random_bytes((24, 24), "i1", spread=15), random_array((24,)), f4(0.01), f4(0.01))
+
+
+def microsoft(op_type, **attributes):
+    op = Op(op_type, opset=21, domain="com.microsoft", outputs=attributes.pop("outputs", 1))
+    op.make_node.keywords.update(attributes)
+    return op
+
+
+def each_way(op, inputs):
+    yield run_ortolan(*op.model(*inputs), optimize=False)
+    yield run_ortolan(*op.model(*inputs, dynamic=True, constants=True), threads=2)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "attributes", "inputs"),
+    [
+        ("DynamicQuantizeMatMul", {}, (random_array((2, 9, 24)), B, B_SCALE, B_ZERO, BIAS)),
+        ("DynamicQuantizeMatMul", {}, (random_array((9, 24)), B, f4(0.01))),
+        ("MatMulIntegerToFloat", {}, (A, B, f4(0.02), B_SCALE, u1(99), B_ZERO, BIAS)),
+        ("QAttention", {"num_heads": 2}, (*PROJECTION, np.int32([3, 1, 2]), u1(128), i1(0))),
+        ("QAttention", {"num_heads": 2, "unidirectional": 1}, PROJECTION),
+        ("QGemm", {"alpha": 0.5}, (A, f4(0.02), u1(99), B, B_SCALE, B_ZERO, C)),
+        ("QGemm", {"transB": 1}, (A, f4(0.02), u1(99), B.T, B_SCALE, B_ZERO, C, *RESULT)),
+        ("QGemm", {"transA": 1}, (A.T, f4(0.02), u1(99), B, f4(0.002), i1(0), None, *RESULT)),
+        ("QLinearAdd", {}, (*IMAGE, *OTHER, *RESULT)),
+        ("QLinearAdd", {}, (*SIGNED, *SIGNED, f4(0.05), i1(7))),
+        ("QLinearMul", {}, (*IMAGE, OTHER[0][0, 0, 0], *OTHER[1:], *RESULT)),
+        ("QLinearSigmoid", {}, (*IMAGE, *FRACTION)),
+        ("QLinearLeakyRelu", {"alpha": 0.2}, (*IMAGE, *RESULT)),
+        ("QLinearSoftmax", {"axis": 1, "opset": 13}, (*IMAGE, *FRACTION)),
+        ("QLinearSoftmax", {"axis": 2, "opset": 11}, (*IMAGE, *FRACTION)),
+        ("QLinearAveragePool", {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]}, (*IMAGE, *RESULT)),
+        ("QLinearGlobalAveragePool", {"channels_last": 1}, (*IMAGE, *RESULT)),
+        ("QLinearConcat", {"axis": 1}, (*IMAGE[1:], *IMAGE, *OTHER)),
+        ("QLinearWhere", {}, (random_array((6, 7), "?"), *IMAGE, *OTHER, *RESULT)),
+        ("QuantizeLinear", {}, (random_array((4, 5)), f4(0.01), np.uint16(500))),
+        ("DequantizeLinear", {}, IMAGE),
+    ],
+)
+def test_against_onnxruntime(op_type, attributes, inputs):
+    op = microsoft(op_type, **attributes)
+    expected = op.onnxruntime(*inputs)
+    for (got,) in each_way(op, inputs):
+        assert got.dtype == expected.dtype
+        assert_close(got.astype("f4"), expected.astype("f4"), atol=1e-5 if got.dtype == "f4" else 1)
+
+
+def test_reduce_mean():
+    expected = np.rint((IMAGE[0].mean((1, 3)) - 120) * 0.03 / 0.05) + 100
+    for (got,) in each_way(microsoft("QLinearReduceMean", axes=[1, -1], keepdims=0), (*IMAGE, *RESULT)):
+        assert_close(got.astype("f8"), expected, atol=1)
+
+
+@pytest.mark.parametrize("shape", [(2,), (2, 16)])
+def test_lstm_within_the_error_of_quantized_activations(shape):
+    op = microsoft("DynamicQuantizeLSTM", outputs=3, hidden_size=4, direction="bidirectional")
+    w, r = random_bytes((2, 6, 16), "i1", spread=15), random_bytes((2, 4, 16), "i1", 1, spread=15)
+    parameters = (random_scales(shape, 0.02), np.zeros(shape, "i1"))
+    inputs = (random_array((5, 3, 6)), w, r, random_array((2, 32)), None, None, None, None, *parameters, *parameters)
+    for got in each_way(op, inputs):
+        assert_close(got, op.onnxruntime(*inputs), atol=0.03)
