@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from support.arrays import random_array
 from support.graphs import Graph, Plan
 from support.low_bits import BlockWeights

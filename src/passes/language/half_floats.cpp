@@ -99,8 +99,8 @@ bool compute_in_float32(Patch& patch, ir::Node& node) {
       !gains_from_widening(node, patch.compilation())) {
     return false;
   }
-  std::vector<ir::Value*> inputs;
-  for (size_t i = 0; i < node.inputs().size(); ++i) inputs.push_back(widened_input(patch, node, i));
+  std::vector<ir::Value*> inputs(node.inputs().size());
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = widened_input(patch, node, i);
   const ir::Node& wide = patch.add_in_place_of(node, node.op, std::move(inputs));
   for (size_t i = 0; i < node.outputs().size(); ++i) {
     if (!replace_output(patch, node.output(i), wide.output(i))) return false;

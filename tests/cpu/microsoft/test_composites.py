@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from support.arrays import random_array
 from support.models import Op, assert_close, element_type, run_onnxruntime, run_ortolan
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from support.arrays import random_array, seeds
 from support.low_bits import BlockWeights, pack_codes
 from support.models import Op, assert_close, make_model, run_onnxruntime, run_ortolan
