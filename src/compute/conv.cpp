@@ -84,7 +84,6 @@ void Epilogue::finish_deferred(const Threads& threads) const {
 }
 
 void run_tasks(const Threads& threads, int64_t count, int64_t multiply_adds, FunctionRef<void(int64_t)> task) {
-  constexpr int64_t kWorthSharing = 1 << 17;
   (count > 1 && multiply_adds >= kWorthSharing ? threads : single_thread()).run(count, [&](int64_t index) {
     const FlushDenormals flush;
     task(index);

@@ -43,6 +43,9 @@ class Epilogue {
   std::array<int64_t, Program::kMaxOperands> sample_strides_{};
 };
 
+/// In multiply-adds, a few microseconds: several times what it costs to hand a task to another core.
+inline constexpr int64_t kWorthSharing = 1 << 17;
+
 /// Calls `task(index)` for each of 0..count-1 with denormals flushed, on the caller alone if there is little to do.
 void run_tasks(const Threads& threads, int64_t count, int64_t multiply_adds, FunctionRef<void(int64_t)> task);
 

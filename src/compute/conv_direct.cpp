@@ -48,14 +48,16 @@ quick_(epilogue.quick()),
   void run(const Threads& threads) const {
     const int64_t pixels = job_.output.size() / filter_.all_outputs();
     const int64_t pixel_blocks = ceil_div(pixels, block_pixels());
-    const int64_t wanted_tasks = threads.width() > 1 ? 4 * int64_t{threads.width()} : 1;
+    const int64_t multiply_adds = job_.output.size() * filter_.depth();
+    const bool shares = threads.width() > 1 && multiply_adds >= kWorthSharing;
+    const int64_t wanted_tasks = shares ? threads.width() * std::clamp<int64_t>(multiply_adds / kWorthSharing / 4, 1, 4) : 1;
     const int64_t unit = std::max<int64_t>(strip_columns(), pixels < 4 ? 32 : 0);
     int64_t splits = ceil_div(wanted_tasks, pixel_blocks);
     if (has_cold_weights()) splits = std::max(splits, filter_.outputs / kColdColumns);
     const int64_t group_blocks = std::min(splits, filter_.groups);
     const int64_t column_blocks = std::clamp<int64_t>(splits / group_blocks, 1, std::max<int64_t>(filter_.outputs / unit, 1));
     const int64_t blocks = group_blocks * column_blocks;
-    run_tasks(threads, pixel_blocks * blocks, job_.output.size() * filter_.depth(), [&](int64_t task) {
+    run_tasks(threads, pixel_blocks * blocks, multiply_adds, [&](int64_t task) {
       run_block(even_part(pixels, pixel_blocks, task / blocks, pixel_blocks > 4 ? kPixelUnit : 1),
                 even_part(filter_.groups, group_blocks, task % blocks / column_blocks),
                 even_part(filter_.outputs, column_blocks, task % column_blocks, unit));
