@@ -69,7 +69,7 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
       for (int64_t i = 0; i < kUnroll; ++i) step();
     }
 #pragma GCC unroll 1
-    while (k != 0) step();
+    for (int64_t rest = -k; rest > 0; --rest) step();
   }
   strip.fetch = fetch;
 }
@@ -77,8 +77,8 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
 HWY_NOINLINE void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
                             int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
-    copy_few<sizeof(float) * kMostVectors * kTileLanes / 2, sizeof(float)>(from + row * from_stride,
-                                                                           to + row * to_stride, columns * sizeof(float));
+    copy_few<sizeof(float) * kMostVectors * kTileLanes / 2, sizeof(float)>(
+        from + row * from_stride, to + row * to_stride, columns * sizeof(float));
   }
 }
 
@@ -134,8 +134,8 @@ void multiply_strip(const GatheredProduct& product, Strip& strip, Upcoming upcom
   strip.fetch_step = std::min<int64_t>(ceil_div(upcoming.count * 4, std::max<int64_t>(steps, 1)), kAlignment);
   const auto run = [&](int64_t rows, int64_t count) HWY_ATTR {
     if (count == 0) return;
-    with_constant<most_rows(Vectors)>(rows,
-                                      [&]<int Rows>() HWY_ATTR { multiply_tiles<Rows, Vectors>(product, strip, count); });
+    with_constant<most_rows(Vectors)>(
+        rows, [&]<int Rows>() HWY_ATTR { multiply_tiles<Rows, Vectors>(product, strip, count); });
   };
   run(product.rows / tiles + 1, product.rows % tiles);
   run(product.rows / tiles, tiles - product.rows % tiles);
@@ -143,9 +143,9 @@ void multiply_strip(const GatheredProduct& product, Strip& strip, Upcoming upcom
 
 /// How many of the remaining vectors of columns the next strip takes.
 int64_t strip_vectors(int64_t rows, int64_t remaining) {
-  const bool would_leave_one = remaining == kTileVectors + 1 && remaining <= kMostVectors;
-  if (would_leave_one || rows <= most_rows(kMostVectors)) return std::min<int64_t>(remaining, kMostVectors);
-  return std::min<int64_t>(remaining, kTileVectors);
+  const bool would_leave_one = remaining == kTileVectors + 1;
+  const bool takes_most = would_leave_one || rows <= most_rows(kMostVectors);
+  return std::min<int64_t>(remaining, takes_most ? kMostVectors : kTileVectors);
 }
 
 }  // namespace
@@ -156,7 +156,7 @@ void multiply(const GatheredProduct& product) {
     Strip strip{.panels = product.panels + column / kPanelColumns * product.panel_size,
                 .bias = product.bias != nullptr ? product.bias + column : nullptr,
                 .result = product.result + column,
-.addend = product.epilogue.addend != nullptr ? product.epilogue.addend + column : nullptr,
+                .addend = product.epilogue.addend != nullptr ? product.epilogue.addend + column : nullptr,
                 .columns = std::min(vectors * kTileLanes, product.columns - column)};
     HWY_ALIGN float padded_bias[kMostVectors * kTileLanes];
     if (strip.bias != nullptr && strip.columns % kTileLanes != 0) {

@@ -7,6 +7,17 @@
 
 namespace ortolan::impl::passes {
 
+/// Empty if the attribute is absent.
+inline std::vector<int64_t> list_of(const ir::Node& node, std::string_view name) {
+  const auto* items = node.attribute<std::vector<int64_t>>(name);
+  return items != nullptr ? *items : std::vector<int64_t>();
+}
+
+inline std::string_view text_of(const ir::Node& node, std::string_view name, std::string_view fallback) {
+  const auto* text = node.attribute<std::string>(name);
+  return text != nullptr ? *text : fallback;
+}
+
 inline ir::Operator without(ir::Operator op, std::string_view name) {
   std::erase_if(op.attributes, [&](const ir::Attribute& attribute) { return attribute.name() == name; });
   return op;

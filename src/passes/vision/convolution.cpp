@@ -26,7 +26,8 @@ Numbers numbers_of(const ir::Value* constant) {
 
 /// A number for each channel of `image`, if `value` is a finite constant that varies along no other axis.
 std::optional<Numbers> per_channel(const ir::Value* value, const Fact& image) {
-  if (!is_float32_constant(value) || value->fact.rank() > image.rank() || !image.dim(1).is_constant()) return std::nullopt;
+  if (!is_float32_constant(value) || value->fact.rank() > image.rank() || !image.dim(1).is_constant())
+    return std::nullopt;
   const int64_t channels = image.dim(1).value();
   const int64_t size = value->constant()->size();
   const int axis = value->fact.rank() - image.rank() + 1;
@@ -52,7 +53,8 @@ bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
     return static_cast<float>(scale / std::sqrt(variance + epsilon));
   });
   ir::Value* centred = patch.add({"Sub"}, {node.input(0), spread(numbers_of(node.input(3)))});
-  return patch.replace(patch.add({"Add"}, {patch.add({"Mul"}, {centred, spread(factors)}), spread(numbers_of(node.input(2)))}));
+  return patch.replace(
+      patch.add({"Add"}, {patch.add({"Mul"}, {centred, spread(factors)}), spread(numbers_of(node.input(2)))}));
 }
 
 /// The weight with each filter multiplied by its factor.
@@ -86,8 +88,10 @@ bool absorb_affine_side(Patch& patch, ir::Node& node, size_t side) {
   }
   Numbers bias = conv->input(kBias) != nullptr ? numbers_of(conv->input(kBias)) : Numbers(terms->size());
   const float sign = node.is("Sub") ? -1 : 1;
-  std::ranges::transform(bias, *terms, bias.begin(), [=](float b, float term) { return scales ? b * term : b + sign * term; });
-  return patch.replace(patch.add_like(*conv, {conv->input(0), weight, patch.constant(Tensor::of({std::ssize(bias)}, bias))}));
+  std::ranges::transform(bias, *terms, bias.begin(),
+                         [=](float b, float term) { return scales ? b * term : b + sign * term; });
+  return patch.replace(
+      patch.add_like(*conv, {conv->input(0), weight, patch.constant(Tensor::of({std::ssize(bias)}, bias))}));
 }
 
 bool absorb_affine(Patch& patch, ir::Node& node) {
@@ -97,7 +101,7 @@ bool absorb_affine(Patch& patch, ir::Node& node) {
 
 /// What a Pad adds before and after each axis, if it only adds zeros, and constant numbers of them.
 std::optional<std::vector<int64_t>> zero_padding(const ir::Node& pad) {
-  const bool pads_zeros = pad.attribute<std::string>("mode", "constant") == "constant" && pad.attribute("value", 0.0F) == 0 &&
+  const bool pads_zeros = text_of(pad, "mode", "constant") == "constant" && pad.attribute("value", 0.0F) == 0 &&
                           (pad.input(2) == nullptr || scalar_of(pad.input(2)) == 0);
   const auto* listed = pad.attribute<std::vector<int64_t>>("pads");
   const int rank = pad.output()->fact.rank();
@@ -105,7 +109,8 @@ std::optional<std::vector<int64_t>> zero_padding(const ir::Node& pad) {
   const std::optional<Shape> amounts = listed != nullptr ? Shape(*listed) : integers_of(pad.input(1));
   const std::optional<Axes> axes = pad.input(3) != nullptr ? integers_of(pad.input(3)) : first_axes(rank);
   constexpr int64_t kMost = 1 << 16;
-  if (!amounts || !axes || std::ranges::any_of(*amounts, [](int64_t n) { return n < 0 || n > kMost; })) return std::nullopt;
+  if (!amounts || !axes || std::ranges::any_of(*amounts, [](int64_t n) { return n < 0 || n > kMost; }))
+    return std::nullopt;
   std::vector<int64_t> pads(size_t{2} * rank);
   for (int i = 0; i < axes->size(); ++i) {
     pads[normalize_axis((*axes)[i], rank)] = (*amounts)[i];
@@ -116,13 +121,13 @@ std::optional<std::vector<int64_t>> zero_padding(const ir::Node& pad) {
 
 bool absorb_padding(Patch& patch, ir::Node& node) {
   const ir::Node* pad = node.is("Conv") ? made_by(node.input(0), "Pad") : nullptr;
-  if (pad == nullptr || !node.output()->fact.is_tensor() || node.attribute<std::string>("auto_pad", "").starts_with("SAME")) {
+  if (pad == nullptr || !node.output()->fact.is_tensor() || text_of(node, "auto_pad", "").starts_with("SAME")) {
     return false;
   }
   const int rank = node.output()->fact.rank();
   const std::optional<std::vector<int64_t>> added = zero_padding(*pad);
   if (!added || (*added)[0] + (*added)[1] + (*added)[rank] + (*added)[rank + 1] != 0) return false;
-  std::vector<int64_t> pads = node.attribute("pads", std::vector<int64_t>());
+  std::vector<int64_t> pads = list_of(node, "pads");
   pads.resize(size_t{2} * (rank - 2));
   for (int axis = 2; axis < rank; ++axis) {
     pads[axis - 2] += (*added)[axis];
@@ -141,15 +146,17 @@ bool distribute_over_concat(Patch& patch, ir::Node& node) {
   constexpr int64_t kFewestChannels = 16;
   const ir::Node* concat = node.is("Conv") ? made_by(node.input(0), "Concat") : nullptr;
   if (concat == nullptr || sole_user(concat->output()) != &node || !is_float32(node.output()) ||
-      node.attribute<int64_t>("group", 1) != 1 || !node.input(kWeight)->constant() || sole_user(node.input(kWeight)) != &node) {
+      node.attribute<int64_t>("group", 1) != 1 || !node.input(kWeight)->constant() ||
+      sole_user(node.input(kWeight)) != &node) {
     return false;
   }
   const Shape& shape = node.input(kWeight)->constant()->shape();
   const auto is_wide = [&](const ir::Value* part) {
     return part->fact.is_tensor() && part->fact.dim(1).is_constant() && part->fact.dim(1).value() >= kFewestChannels;
   };
-  const int64_t shrinkage = element_count(Shape(node.attribute("strides", std::vector<int64_t>())));
-  if (normalize_axis(concat->attribute<int64_t>("axis", 1), shape.size()) != 1 || !std::ranges::all_of(concat->inputs(), is_wide) ||
+  const int64_t shrinkage = element_count(Shape(list_of(node, "strides")));
+  if (normalize_axis(concat->attribute<int64_t>("axis", 1), shape.size()) != 1 ||
+      !std::ranges::all_of(concat->inputs(), is_wide) ||
       kLeastSaving * (std::ssize(concat->inputs()) - 1) * shape[0] / shrinkage > shape[1]) {
     return false;
   }
@@ -158,8 +165,10 @@ bool distribute_over_concat(Patch& patch, ir::Node& node) {
   int64_t first = 0;
   for (ir::Value* part : concat->inputs()) {
     const int64_t channels = part->fact.dim(1).value();
-    ir::Value* own = patch.constant(compute::clone(weight.sliced(1, std::exchange(first, first + channels), channels), single_thread()));
-    sum = sum == nullptr ? patch.add(node.op, {part, own, node.input(kBias)}) : patch.add({"Add"}, {patch.add(node.op, {part, own}), sum});
+    ir::Value* own = patch.constant(
+        compute::clone(weight.sliced(1, std::exchange(first, first + channels), channels), single_thread()));
+    sum = sum == nullptr ? patch.add(node.op, {part, own, node.input(kBias)})
+                         : patch.add({"Add"}, {patch.add(node.op, {part, own}), sum});
   }
   return patch.replace(sum);
 }

@@ -22,7 +22,8 @@ using Values = std::vector<ir::Value*>;
 ir::Value* image_behind(const ir::Value* value) {
   const ir::Node* transpose = made_by(value, "Transpose");
   if (transpose == nullptr || !value->fact.is_tensor() || value->fact.rank() < 3) return nullptr;
-  return permutation_of(*transpose) == cpu::channels_first(first_axes(value->fact.rank())) ? transpose->input(0) : nullptr;
+  return permutation_of(*transpose) == cpu::channels_first(first_axes(value->fact.rank())) ? transpose->input(0)
+                                                                                           : nullptr;
 }
 
 /// `value`, which broadcasts to a channels-first image of this rank, as it does to a channels-last one.
@@ -80,7 +81,8 @@ Values all_inputs_as_images(Patch& patch, const ir::Node& node) {
   const auto is_one = [](Dim dim) { return dim.is(1); };
   const auto leads = [&](const ir::Value* input) {
     return image_behind(input) != nullptr && input->fact.rank() == dims.size() &&
-           (node.is("Concat") || std::ranges::count_if(input->fact.dims, is_one) <= std::ranges::count_if(dims, is_one));
+           (node.is("Concat") ||
+            std::ranges::count_if(input->fact.dims, is_one) <= std::ranges::count_if(dims, is_one));
   };
   if (std::ranges::none_of(node.inputs(), leads)) return {};
   Values inputs;
@@ -140,7 +142,8 @@ bool sink_through_reshape(Patch& patch, ir::Node& node) {
   const Values inputs = inputs_on_image(node);
   if (inputs.empty()) return false;
   const Dims& dims = node.output()->fact.dims;
-  if (dims.size() < 3 || !known_equal(dims.slice(0, 2), node.input(0)->fact.dims.slice(0, 2)) || !can_spell(dims)) return false;
+  if (dims.size() < 3 || !known_equal(dims.slice(0, 2), node.input(0)->fact.dims.slice(0, 2)) || !can_spell(dims))
+    return false;
   return patch.replace(to_channels_first(patch, patch.reshape(inputs[0], cpu::channels_last(dims)), dims.size()));
 }
 
@@ -163,8 +166,8 @@ bool sink_through_reduction(Patch& patch, ir::Node& node) {
 
 bool sink_through_global_pool(Patch& patch, ir::Node& node) {
   const Values inputs = inputs_on_image(node);
-  return !inputs.empty() && reduce_on_image(patch, node, node.is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean", inputs[0],
-                                            first_axes(inputs[0]->fact.rank()).slice(2));
+  return !inputs.empty() && reduce_on_image(patch, node, node.is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean",
+                                            inputs[0], first_axes(inputs[0]->fact.rank()).slice(2));
 }
 
 bool sink_through_pool(Patch& patch, ir::Node& node) {
@@ -177,7 +180,8 @@ bool sink_through_pool(Patch& patch, ir::Node& node) {
 /// Whether a convolution reads the value within a few steps.
 bool feeds_convolution(const ir::Value* value, int& budget) {
   return value != nullptr && std::ranges::any_of(value->users(), [&](const ir::Node* user) {
-           return user->op.type.starts_with("ChannelsLast") || (--budget > 0 && feeds_convolution(user->output(), budget));
+           return user->op.type.starts_with("ChannelsLast") ||
+                  (--budget > 0 && feeds_convolution(user->output(), budget));
          });
 }
 
@@ -186,7 +190,7 @@ bool sink_through_resize(Patch& patch, ir::Node& node) {
   Values inputs = inputs_on_image(node);
   if (int budget = 64; inputs.empty() || !feeds_convolution(node.output(), budget)) return false;
   const int rank = inputs[0]->fact.rank();
-  const auto listed = node.attribute("axes", std::vector<int64_t>());
+  const auto listed = list_of(node, "axes");
   const Axes axes = listed.empty() ? first_axes(rank) : Axes(listed);
   return replace_on_images(patch, node, with(node.op, {"axes", moved_axes(axes, rank)}), std::move(inputs));
 }
