@@ -1,0 +1,62 @@
+"""Runs a model over a Ray Data dataset. It needs the extra `ortolan[ray]`."""
+
+import copy
+import os
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import ray.data
+
+from ortolan._errors import InvalidArgument
+from ortolan._options import SessionOptions
+from ortolan._session import InferenceSession
+
+__all__ = ["map_model"]
+
+Batch = Mapping[str, Any]
+Apply = Callable[[InferenceSession, Batch], Batch]
+
+
+def map_model(
+    dataset: "ray.data.Dataset",
+    model: str | os.PathLike[str] | bytes,
+    apply: Apply | None = None,
+    *,
+    cpus: int = 1,
+    actors: int | None = None,
+    batch_size: int = 64,
+    options: SessionOptions | None = None,
+) -> "ray.data.Dataset":
+    """A dataset of `apply(session, batch)` for each batch, a dict of NumPy columns.
+
+    Without `apply`, columns are fed to the inputs of the same names, and the outputs are added as columns.
+    Each actor reserves `cpus` and has one session with as many threads. Unless `actors` fixes their number, Ray adds
+    them as the work demands. A path must be readable on every node; bytes are sent to them.
+    """
+    if not isinstance(cpus, int) or cpus < 1:
+        raise InvalidArgument(f"cpus is {cpus!r}. Give each actor a whole number of them, 1 or more.")
+    options = copy.copy(options or SessionOptions())
+    options.intra_op_num_threads = cpus
+    source = ray.put(model) if isinstance(model, bytes) else os.path.abspath(model)
+    return dataset.map_batches(
+        _Actor,
+        fn_constructor_args=(source, options, apply or _feed_columns),
+        batch_size=batch_size,
+        batch_format="numpy",
+        compute=ray.data.ActorPoolStrategy(size=actors),
+        num_cpus=cpus,
+    )
+
+
+class _Actor:
+    def __init__(self, source: Any, options: SessionOptions, apply: Apply) -> None:
+        self._session = InferenceSession(ray.get(source) if isinstance(source, ray.ObjectRef) else source, options)
+        self._apply = apply
+
+    def __call__(self, batch: Batch) -> Batch:
+        return self._apply(self._session, batch)
+
+
+def _feed_columns(session: InferenceSession, batch: Batch) -> Batch:
+    results = session.run(None, {port.name: batch.get(port.name) for port in session.get_inputs()})
+    return {**batch, **{port.name: result for port, result in zip(session.get_outputs(), results, strict=True)}}
