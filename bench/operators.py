@@ -185,9 +185,8 @@ def main():
             flush=True,
         )
     slowest = min(speeds, key=speeds.get)
-    print(
-        f"{len(speeds)} cases: geometric mean {statistics.geometric_mean(speeds.values()):.2f}x, least {speeds[slowest]:.2f}x ({slowest})"
-    )
+    mean = statistics.geometric_mean(speeds.values())
+    print(f"{len(speeds)} cases: geometric mean {mean:.2f}x, least {speeds[slowest]:.2f}x ({slowest})")
     for label in (label for label in DENORMAL_CASES if label in labels):
         *_, cost = time_in_turns(*(make_call(ortolan, label, args.threads, scale) for scale in (1e-40, 1)))
         print(f"{label:26} takes {cost:.2f} times as long on denormal numbers")

@@ -105,7 +105,15 @@ class Session::State {
     for (size_t i = 0; i < feeds.size(); ++i) check_feed(model().inputs[i], feeds[i], next_symbol);
     const Variant* variant = find_variant(feeds, wanted, symbols.span());
     if (variant == nullptr) variant = &compile_for(feeds, wanted, symbols.span());
-    variant->run(feeds, wanted, results, symbols.span(), options);
+    try {
+      variant->run(feeds, wanted, results, symbols.span(), options);
+    } catch (const Error& error) {
+      // What the first plan assumed is what the model was made for, such as a length that fits its position table.
+      std::vector<std::string> broken = variants_[0]->symbols().describe_guards(symbols.span());
+      if (error.code() != ErrorCode::InvalidArgument || broken.empty()) throw;
+      broken.resize(std::min<size_t>(broken.size(), 3));
+      invalid_argument("{} The likely cause: this model expects {}.", error.what(), join(broken, " and "));
+    }
   }
 
  private:

@@ -44,6 +44,8 @@ class Variant {
   /// What inference found for each output that is computed.
   const std::vector<Fact>& output_facts() const { return output_facts_; }
 
+  const SymbolTable& symbols() const { return symbols_; }
+
   /// Whether the plan gives the right answer for this call, and no output that the call does not want.
   bool suits(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<const int64_t> symbols) const;
 

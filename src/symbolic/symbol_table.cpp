@@ -256,10 +256,19 @@ bool SymbolTable::guards_hold(std::span<const int64_t> symbols) const {
   return std::ranges::all_of(guards_, [&](const Guard& guard) { return guard.holds(symbols); });
 }
 
-std::vector<std::string> SymbolTable::describe_guards() const {
+std::vector<std::string> SymbolTable::describe_guards(std::optional<std::span<const int64_t>> broken_by) const {
+  const auto side = [&](const Guard& guard, bool negative) {
+    Polynomial terms;
+    for (const auto& [monomial, coefficient] : *guard.dim.expression()->terms) {
+      if ((coefficient < 0) == negative) terms[monomial] = negative ? -std::max(coefficient, -INT64_MAX) : coefficient;
+    }
+    return terms.empty() ? "0" : describe({.terms = &terms});
+  };
   std::vector<std::string> lines;
-  lines.reserve(guards_.size());
-  for (const Guard& guard : guards_) lines.push_back(format("{} {} 0", guard.dim, guard.must_be_zero ? "==" : ">="));
+  for (const Guard& guard : guards_) {
+    if (broken_by && guard.holds(*broken_by)) continue;
+    lines.push_back(format("{} {} {}", side(guard, true), guard.must_be_zero ? "==" : "<=", side(guard, false)));
+  }
   return lines;
 }
 

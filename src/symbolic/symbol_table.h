@@ -45,7 +45,8 @@ class SymbolTable {
   bool assume_zero(Dim dim);
   bool assume_not_negative(Dim dim);
   bool guards_hold(std::span<const int64_t> symbols) const;
-  std::vector<std::string> describe_guards() const;
+  /// Such as "seq <= 512": all guards, or those that these input sizes break.
+  std::vector<std::string> describe_guards(std::optional<std::span<const int64_t>> broken_by = std::nullopt) const;
 
   /// `dim` without the symbols that assumed equalities have eliminated.
   Dim resolve(Dim dim);

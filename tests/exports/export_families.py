@@ -22,7 +22,8 @@ CONFIGS = {
         vocab_size=99, d_model=64, d_kv=16, d_ff=96, num_layers=2, num_heads=4, feed_forward_proj="gated-gelu"
     ),
     "bart": transformers.BartConfig(
-        **{"vocab_size": 99, "d_model": 64},
+        vocab_size=99,
+        d_model=64,
         **{
             f"{side}_{key}": n
             for side in ("encoder", "decoder")
@@ -32,7 +33,14 @@ CONFIGS = {
     "gpt2": transformers.GPT2Config(vocab_size=99, n_embd=64, n_layer=2, n_head=4),
     "llama": transformers.LlamaConfig(**SIZES, num_key_value_heads=2),
 }
-OPSETS = {"torchscript": (14, 17, 20), "dynamo": (18, 21, 23)}
+EXPORTERS = [
+    ("torchscript", 14),
+    ("torchscript", 17),
+    ("torchscript", 20),
+    ("dynamo", 18),
+    ("dynamo", 21),
+    ("dynamo", 23),
+]
 
 
 class LastHiddenState(torch.nn.Module):
@@ -91,7 +99,7 @@ def main():
         for attention in ("eager",) if family == "t5" else ("eager", "sdpa"):
             module = make_module(config, attention)
             example, feeds = make_feeds(config, [7, 4], 5), make_feeds(config, [19, 11, 6], 9)
-            for exporter, opset in [(exporter, opset) for exporter in OPSETS for opset in OPSETS[exporter]]:
+            for exporter, opset in EXPORTERS:
                 folder = Path(sys.argv[1]) / f"{family}-{attention}-{exporter}-{opset}"
                 if (folder / "expected.npy").exists():
                     continue

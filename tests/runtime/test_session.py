@@ -97,3 +97,12 @@ def test_a_long_graph_needs_no_deep_recursion():
     for k in range(5000):
         x = g.Neg(x) if k % 2 else x.transpose(1, 0)
     g.check(x)
+
+
+def test_a_text_that_is_too_long_hears_of_the_limit():
+    g = Graph()
+    x = g.input((1, 5, 4))
+    model = g.model(x + g.Slice(g.weight(8, 4), [0], x.size(1), [0]))
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "length"
+    with pytest.raises(ortolan.InvalidArgument, match="do not broadcast.*this model expects length <= 8"):
+        open_session(model).run(None, {"x0": random_array((1, 9, 4))})

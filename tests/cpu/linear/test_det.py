@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from support.arrays import random_array
 from support.models import Op, assert_close
 

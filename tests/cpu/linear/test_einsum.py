@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+
 from support.arrays import layouts, random_array, with_layout
 from support.models import Op, assert_close
 

@@ -1,6 +1,7 @@
 """Linear and MergedLinear, which only the passes may write."""
 
 import pytest
+
 from support.graphs import Graph
 
 # One tile of rows, a few, and several patches; widths that end inside a panel; more than one block of depth.

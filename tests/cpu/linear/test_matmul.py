@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from support.arrays import layouts, random_array, seeds, sizes, with_layout
 from support.models import Op, assert_close
 

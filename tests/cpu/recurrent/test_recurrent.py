@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+
 from support.arrays import random_array, seeds
 from support.models import Op, assert_close
 
