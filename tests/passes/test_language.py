@@ -129,3 +129,9 @@ def test_a_round_trip_through_float16_still_rounds():
     g = Graph()
     y = g.Cast(g.Cast(g.input((3, 9)) * 3.0, to=10), to=1) + 1.0
     g.check(y, atol=0)
+
+
+def test_casts_at_float32_edges_go():
+    g = Graph()
+    y = g.Cast(g.Relu(g.Cast(g.input((3, 9)), to=10) @ g.weight(9, 9).astype("f2")), to=1)
+    assert g.check(y, atol=5e-3).work == ["Linear"]

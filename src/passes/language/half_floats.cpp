@@ -88,10 +88,15 @@ bool replace_output(Patch& patch, ir::Value* old, ir::Value* wide) {
   if (old == nullptr || !old->is_used()) return true;
   if (!is_half(old) || is_half(wide)) return patch.replace(old, wide);
   if (!is_float32(wide)) return false;
+  bool needed_narrow = old->is_graph_output();
   for (ir::Node* user : old->users()) {
-    if (user->is("Cast") && is_float32(user->output())) patch.replace(user->output(), wide);
+    if (user->is("Cast") && is_float32(user->output())) {
+      patch.replace(user->output(), wide);
+    } else {
+      needed_narrow = true;
+    }
   }
-  return patch.replace(old, cast(patch, wide, old->fact.type));
+  return !needed_narrow || patch.replace(old, cast(patch, wide, old->fact.type));
 }
 
 bool compute_in_float32(Patch& patch, ir::Node& node) {
