@@ -19,7 +19,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/ortolan")
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ortolan"
-     ortolan/*.py ortolan/*.pyi ortolan/*.typed ortolan/METADATA)
+     ortolan/*.py ortolan/*.pyi ortolan/*.typed ortolan/*.egg-info)
 foreach(name IN LISTS package_files)
   get_filename_component(folder "${package}/${name}" DIRECTORY)
   file(MAKE_DIRECTORY "${folder}")

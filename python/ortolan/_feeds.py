@@ -64,6 +64,8 @@ def tensor(value: object, what: str, element: str) -> Array:
     array = _as_array(value, what, None)
     if element == "undefined" and array.dtype.kind in "OUST":
         return _strings(array, what)
+    if element != "undefined" and array.dtype.kind in "OUS" and is_literal(value):
+        _check_all_are_numbers(_as_array(value, what, object), what)
     target = array.dtype.newbyteorder("=") if element == "undefined" else dtype_of(element)
     return _numbers(array, what, target, is_literal=is_literal(value))
 
@@ -112,6 +114,14 @@ def _strings(array: Array, what: str) -> Array:
                 f"{what} holds {item!r}{_position(strings, index)}, which has no UTF-8 form. Remove its lone surrogate."
             ) from error
     return strings
+
+
+def _check_all_are_numbers(items: Array, what: str) -> None:
+    for index, item in enumerate(items.flat):
+        if item is None or isinstance(item, str | bytes | Mapping):
+            raise InvalidArgument(
+                f"{what} holds {item!r}{_position(items, index)}, but the model takes numbers. Put a number there."
+            )
 
 
 def _numbers(array: Array, what: str, target: np.dtype[Any], is_literal: bool) -> Array:

@@ -1,7 +1,8 @@
 """Puts Ortolan in ONNX Runtime's place.
 
 The folder _site holds a small real package named onnxruntime, and its metadata. With that folder first on the path,
-imports, `find_spec`, `importlib.metadata` and child interpreters all agree, and no import hook is needed.
+imports, `find_spec`, `importlib.metadata` and child interpreters all agree, and no import hook is needed. The metadata
+is an .egg-info file, because wheel builders leave out .dist-info folders.
 """
 
 import importlib

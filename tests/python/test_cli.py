@@ -139,6 +139,8 @@ def test_text(capsys, line, text):
         ("run gate.onnx -i in.json", '{"x": 1, "x": 2}', 2, "'x' twice"),
         ("run gate.onnx -i in.json", '{"X": 1}', 2, "gives 'X'"),
         ("run gate.onnx -i x.npy -i at=in.json", "[0.5]", 2, "0.5"),
+        ("run gate.onnx -i in.json", '{"x": [[1, "N/A"]]}', 2, "holds 'N/A' at [0, 1]"),
+        ("run gate.onnx -i in.json", '{"x": [[null, 2]]}', 2, "holds None at [0, 0]"),
         ("run gate.onnx -i feeds.npz -o out.npy", "", 2, "holds one array"),
         ("run gate.onnx -i feeds.npz -o absent/out.npz", "", 2, "absent/out.npz"),
         ("bench gate.onnx --dim size=2", "", 2, "['batch', 'count']"),

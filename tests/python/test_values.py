@@ -133,7 +133,7 @@ def test_conversions_that_lose_nothing_are_made(dtype, value, expected):
         ("i8", [2**70], "has type object"),
         ("?", np.array([2]), "cannot hold its value 2"),
         (ml_dtypes.int4, np.array([8]), "cannot hold its value 8"),
-        ("f4", ["1"], "has type <U1"),
+        ("f4", ["1"], r"holds '1' at \[0\]"),
         ("f4", [[1, 2], [3]], "does not convert to an array"),
         ("f4", {"a": 1}, "has type object"),
         (object, np.array(["a", None], object), r"holds None at \[1\]"),

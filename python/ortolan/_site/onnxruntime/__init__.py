@@ -12,7 +12,6 @@ __version__ = "1.32.0"
 __path__ += stock_folders()  # noqa: F405
 
 
-
 def get_version_string() -> str:
     return __version__
 
