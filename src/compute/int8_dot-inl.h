@@ -101,7 +101,13 @@ struct Native {
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a->raw), "x"(w->raw));
 #elif HWY_ARCH_ARM_A64
     const Words shifted = hn::Xor(*a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
-    asm(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.16b" : "+w"(sum.raw) : "w"(shifted.raw), "w"(w->raw));
+    asm(
+#ifndef __ARM_FEATURE_DOTPROD
+        ".arch armv8.2-a+dotprod\n\t"
+#endif
+        "sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(shifted.raw), "w"(w->raw));
 #endif
     return sum;
   }

@@ -15,9 +15,9 @@
 namespace ortolan::impl::compute {
 namespace {
 
-// A block of sums stays in the L1 cache until its epilogue has run.
+// A block of sums stays in the cache until its epilogue has run.
 constexpr int64_t kBlockRows = 64;
-constexpr int64_t kBlockSums = 4096;
+constexpr int64_t kBlockSums = 8192;
 /// Blocks start on a cache line of bytes, which is also a whole number of panels.
 constexpr int64_t kColumnUnit = 64;
 constexpr int64_t kRowUnit = 4;
@@ -172,7 +172,7 @@ void multiply_depthwise(const Int8Product& product, const std::byte* stored, con
     add_multiple(-(rows.zero_point + rows.shift()), line, channels, starts.data());
   }
 
-  const int64_t block_rows = std::max<int64_t>(4 * kBlockSums / ((taps + 4) * channels), 1);
+  const int64_t block_rows = std::max<int64_t>(2 * kBlockSums / ((taps + 4) * channels), 1);
   parallel_for(threads, rows.count, taps * channels, [&](int64_t begin, int64_t end) {
     const Scratch<uint8_t> gathered(block_rows * taps * channels);
     const Scratch<int32_t> sums(block_rows * channels);
