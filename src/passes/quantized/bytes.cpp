@@ -49,8 +49,9 @@ bool sink_through_mover(Patch& patch, ir::Node& node) {
 }
 
 bool sink_through_nearest_resize(Patch& patch, ir::Node& node) {
-  return node.attribute<std::string>("mode", "nearest") == "nearest" &&
-         node.attribute<std::string>("coordinate_transformation_mode", "") != "tf_crop_and_resize" &&
+  const auto* mode = node.attribute<std::string>("mode");
+  const auto* coordinates = node.attribute<std::string>("coordinate_transformation_mode");
+  return (mode == nullptr || *mode == "nearest") && (coordinates == nullptr || *coordinates != "tf_crop_and_resize") &&
          sink_through_mover(patch, node);
 }
 
