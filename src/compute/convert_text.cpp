@@ -39,7 +39,10 @@ std::errc parse(std::string_view text, T& number) {
 double out_of_range_value(std::string_view text) {
   const std::string_view digits = text.substr(0, text.find_first_of("eE"));
   double exponent = 0;
-  if (digits.size() < text.size()) parse(trimmed(text.substr(digits.size() + 1)), exponent);
+  if (digits.size() < text.size()) {
+    const std::string_view power = trimmed(text.substr(digits.size() + 1));
+    if (parse(power, exponent) != std::errc()) exponent = power.starts_with('-') ? -1e300 : 1e300;
+  }
   const auto point = static_cast<double>(std::min(digits.find('.'), digits.size()));
   const auto first_digit = static_cast<double>(digits.find_first_of("123456789"));
   const double magnitude = point - first_digit + exponent > 0 ? std::numeric_limits<double>::infinity() : 0;

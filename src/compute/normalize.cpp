@@ -111,6 +111,12 @@ bool try_divide_by_norm(const float* x, int64_t size, int power, float* y) {
   return true;
 }
 
+void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y) {
+#pragma GCC ivdep
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
+}
+
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -123,6 +129,10 @@ Moments<float> normalize(const NormalizedRow<float>& row, const Standardization&
 
 Moments<double> normalize(const NormalizedRow<double>& row, const Standardization& how) {
   return ORTOLAN_SIMD(normalize<double>)(row, how);
+}
+
+void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y) {
+  ORTOLAN_SIMD(standardize)(x, size, mean, factor, bias, y);
 }
 
 bool try_divide_by_norm(const float* x, int64_t size, int power, float* y) {

@@ -8,10 +8,22 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 
-// The compiler vectorises this for the target.
-void advance_running_sums(const float* __restrict terms, double* __restrict totals, float* __restrict sums,
-                          int64_t count) {
-  for (int64_t i = 0; i < count; ++i) sums[i] = static_cast<float>(totals[i] += terms[i]);
+// The compiler vectorises this for the target. Two steps at a time halve the traffic to the totals.
+template <int Steps>
+HWY_INLINE void advance(const float* terms, double* totals, float* sums, int64_t count, int64_t stride) {
+#pragma GCC ivdep
+  for (int64_t i = 0; i < count; ++i) {
+    double total = totals[i];
+#pragma GCC unroll 4
+    for (int step = 0; step < Steps; ++step) sums[step * stride + i] = static_cast<float>(total += terms[step * stride + i]);
+    totals[i] = total;
+  }
+}
+
+void advance_running_sums(const float* terms, double* totals, float* sums, int64_t count, int64_t steps, int64_t stride) {
+  int64_t done = 0;
+  for (; done + 2 <= steps; done += 2) advance<2>(terms + done * stride, totals, sums + done * stride, count, stride);
+  if (done < steps) advance<1>(terms + done * stride, totals, sums + done * stride, count, stride);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -20,8 +32,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ortolan::impl::compute {
 
-void advance_running_sums(const float* terms, double* totals, float* sums, int64_t count) {
-  ORTOLAN_SIMD(advance_running_sums)(terms, totals, sums, count);
+void advance_running_sums(const float* terms, double* totals, float* sums, int64_t count, int64_t steps, int64_t stride) {
+  ORTOLAN_SIMD(advance_running_sums)(terms, totals, sums, count, steps, stride);
 }
 
 }  // namespace ortolan::impl::compute

@@ -18,6 +18,7 @@ bool is_open(Dim dim) { return !dim.follows_from_inputs(); }
 
 /// Records in `heir` that it now does the work of the model's nodes behind `removed`.
 void inherit(ir::Node& heir, ir::Node& removed) {
+  if (&heir == &removed) return;  // A patch's own node goes too if nothing reads it.
   if (!removed.name.empty()) removed.origins.push_back(removed.name);
   // The longer list is moved, not copied, so that fusing a long chain link by link stays linear.
   if (heir.origins.size() < removed.origins.size()) heir.origins.swap(removed.origins);

@@ -67,17 +67,15 @@ void scan(Strip<T> strip, bool exclusive) {
     }
     return;
   }
-  std::array<Total, kWidestStrip> totals;
+  alignas(kAlignment) std::array<Total, kWidestStrip> totals;
   std::fill_n(totals.begin(), strip.width, kEmpty);
-  for (int64_t i = 0; i < strip.length; ++i) {
-    const T* from = strip.from + i * strip.step;
-    T* to = strip.to + i * strip.step;
-    if constexpr (std::is_same_v<Rule, Sum> && std::is_same_v<T, float>) {
-      compute::advance_running_sums(from, totals.data(), to, strip.width);
-    } else {
+  if constexpr (std::is_same_v<Rule, Sum> && std::is_same_v<T, float>) {
+    compute::advance_running_sums(strip.from, totals.data(), strip.to, strip.width, strip.length, strip.step);
+  } else {
+    for (int64_t i = 0; i < strip.length; ++i) {
       for (int64_t j = 0; j < strip.width; ++j) {
-        totals[j] = Rule::combine(totals[j], static_cast<Total>(from[j]));
-        to[j] = static_cast<T>(totals[j]);
+        totals[j] = Rule::combine(totals[j], static_cast<Total>(strip.from[i * strip.step + j]));
+        strip.to[i * strip.step + j] = static_cast<T>(totals[j]);
       }
     }
   }

@@ -5,6 +5,7 @@
 
 #include "base/scratch.h"
 #include "compute/convert.h"
+#include "compute/normalize.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -15,6 +16,14 @@ namespace {
 struct Features {
   int64_t samples, count, inner;
 };
+
+template <class T>
+void standardize(const T* x, int64_t size, T mean, T factor, T bias, T* y) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (size >= 32) return compute::standardize(x, size, mean, factor, bias, y);
+  }
+  for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
+}
 
 class BatchNormalization final : public Kernel {
  public:
@@ -100,8 +109,7 @@ class BatchNormalization final : public Kernel {
         const auto mean = static_cast<T>(means[feature]);
         const auto bias = static_cast<T>(biases[feature]);
         const T factor = factors[feature];
-#pragma GCC ivdep
-        for (int64_t i = 0; i < inner; ++i) to[i] = (from[i] - mean) * factor + bias;
+        standardize(from, inner, mean, factor, bias, to);
         if (++feature == features.count) feature = 0;
       }
     });
