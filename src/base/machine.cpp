@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -80,6 +81,14 @@ size_t usable_memory() {
     return lower_limit(limit, leading_number(read_small_file("/sys/fs/cgroup/memory/memory.limit_in_bytes")));
   }();
   return static_cast<size_t>(kBytes);
+}
+
+bool has_arm_dot_product() {
+#ifdef HWCAP_ASIMDDP
+  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
 }
 
 void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }

@@ -10,6 +10,9 @@ int usable_cores();
 /// The bytes that this process may use: the machine's memory, or its cgroup's limit if that is lower.
 std::size_t usable_memory();
 
+/// Whether this is an Arm CPU with the dotprod extension.
+bool has_arm_dot_product();
+
 /// Arranges for `handler` to run in the child after every `fork`.
 void on_fork_in_child(void (*handler)());
 

@@ -4,10 +4,9 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#elif defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
+#include "base/machine.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/int8_dot.cpp"
@@ -176,11 +175,7 @@ int32_t left_shift_of(DotMethod /*method*/) { return 0; }
 #else
 
 bool is_available(DotMethod method) {
-#ifdef __ARM_FEATURE_DOTPROD
-  if (method == DotMethod::Native) return true;
-#elif defined(HWCAP_ASIMDDP)
-  if (method == DotMethod::Native) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#endif
+  if (method == DotMethod::Native) return has_arm_dot_product();
   return method == DotMethod::Widened;
 }
 

@@ -1,32 +1,13 @@
 // The quantized operators of com.microsoft. Every plan replaces them with standard ones (passes/quantized/lower.cpp),
 // so a row here only says what the operator takes.
 
+#include "cpu/support/composite.h"
 #include "compute/quantize.h"
-#include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-class QuantizedComposite final : public Kernel {
- public:
-  QuantizedComposite(NodeInfo& node, std::initializer_list<std::string_view> attributes) {
-    for (const std::string_view name : attributes) node.ignore(name);
-  }
-
-  void infer(Inference& /*op*/) const override {}
-
-  void execute(Execution& /*op*/) const override {
-    fail(ErrorCode::NotImplemented,
-         "it runs as standard operators, for which the types and ranks of its inputs must be known when the model is "
-         "loaded. Run it in a model that declares the shapes of its inputs; their sizes may be left open.");
-  }
-};
-
-std::unique_ptr<Kernel> taking(NodeInfo& node, std::initializer_list<std::string_view> attributes) {
-  return std::make_unique<QuantizedComposite>(node, attributes);
-}
-
-std::unique_ptr<Kernel> plain(NodeInfo& node) { return taking(node, {}); }
+std::unique_ptr<Kernel> plain(NodeInfo& node) { return composite(node, {}); }
 
 using compute::kBytes;
 constexpr Parameter kScale = kFloat32;
@@ -44,20 +25,20 @@ void add_products(Registry& registry) {
       kMicrosoftDomain, "QAttention", since(1),
       {kBytes, kBytes, kReals, like(2), like(2), kOptionalInt32, kZero, optional(like(1)), optional(like(2))},
       [](NodeInfo& node) {
-        return taking(node, {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer", "scale",
-                             "unidirectional"});
+        return composite(node, {"do_rotary", "mask_filter_value", "num_heads", "past_present_share_buffer", "scale",
+                                "unidirectional"});
       },
       2);
   registry.add(kMicrosoftDomain, "QGemm", since(1),
                {kBytes, kScale, like(0), kBytes, kScale, like(3), kOptionalInt32, kOptionalFloats, optional(kBytes)},
-               [](NodeInfo& node) { return taking(node, {"alpha", "transA", "transB"}); });
+               [](NodeInfo& node) { return composite(node, {"alpha", "transA", "transB"}); });
   registry.add(
       kMicrosoftDomain, "DynamicQuantizeLSTM", since(1),
       {kFloat32, kBytes, like(1), kOptionalFloats, kOptionalInt32, kOptionalFloats, kOptionalFloats, kOptionalFloats,
        kScale, like(1), kScale, like(1)},
       [](NodeInfo& node) {
-        return taking(node, {"activation_alpha", "activation_beta", "activations", "clip", "direction", "hidden_size",
-                             "input_forget"});
+        return composite(node, {"activation_alpha", "activation_beta", "activations", "clip", "direction",
+                                "hidden_size", "input_forget"});
       },
       3);
 }
@@ -67,14 +48,14 @@ void add_qlinear_family(Registry& registry) {
     registry.add(kMicrosoftDomain, name, since(1), {kBytes, kScale, kZero, kScale, kZero}, create);
   };
   add_unary("QLinearAveragePool", [](NodeInfo& node) {
-    return taking(node,
-                  {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape", "pads", "strides"});
+    return composite(
+        node, {"auto_pad", "ceil_mode", "channels_last", "count_include_pad", "kernel_shape", "pads", "strides"});
   });
-  add_unary("QLinearGlobalAveragePool", [](NodeInfo& node) { return taking(node, {"channels_last"}); });
-  add_unary("QLinearLeakyRelu", [](NodeInfo& node) { return taking(node, {"alpha"}); });
-  add_unary("QLinearReduceMean", [](NodeInfo& node) { return taking(node, {"axes", "keepdims"}); });
+  add_unary("QLinearGlobalAveragePool", [](NodeInfo& node) { return composite(node, {"channels_last"}); });
+  add_unary("QLinearLeakyRelu", [](NodeInfo& node) { return composite(node, {"alpha"}); });
+  add_unary("QLinearReduceMean", [](NodeInfo& node) { return composite(node, {"axes", "keepdims"}); });
   add_unary("QLinearSigmoid", plain);
-  add_unary("QLinearSoftmax", [](NodeInfo& node) { return taking(node, {"axis", "opset"}); });
+  add_unary("QLinearSoftmax", [](NodeInfo& node) { return composite(node, {"axis", "opset"}); });
   for (const char* name : {"QLinearAdd", "QLinearMul"}) {
     registry.add(kMicrosoftDomain, name, since(1), {kBytes, kScale, kZero, like(0), kScale, kZero, kScale, kZero},
                  plain);
@@ -83,7 +64,7 @@ void add_qlinear_family(Registry& registry) {
                {kBool, kBytes, kScale, like(1), like(1), kScale, like(1), kScale, like(1)}, plain);
   registry.add(kMicrosoftDomain, "QLinearConcat", since(1),
                {kScale, kBytes, like(1), kScale, like(1), repeated(kBytes | kFloat32)},
-               [](NodeInfo& node) { return taking(node, {"axis"}); });
+               [](NodeInfo& node) { return composite(node, {"axis"}); });
 }
 
 }  // namespace
