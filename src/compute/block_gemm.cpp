@@ -69,7 +69,8 @@ void multiply_dequantized(const BlockProduct& product, const Patch& patch) {
   }
   for (int64_t k = 0; k < b.depth; k += slice) {
     const int64_t depth = std::min(slice, b.depth - k);
-    for (int64_t i = 0; i < panels.size(); ++i) dequantize_panel(panels[i], k, depth, &floats[i * depth * kPanelColumns]);
+    for (int64_t i = 0; i < panels.size(); ++i)
+      dequantize_panel(panels[i], k, depth, &floats[i * depth * kPanelColumns]);
     const bool adds_bias = k + depth == b.depth && product.bias != nullptr;
     const Product part{.columns = patch.columns,
                        .packed_b = {reinterpret_cast<const std::byte*>(floats.data())},

@@ -202,8 +202,8 @@ void multiply_strip(const RoundedRows& a, const BlockPanel& panel, const float* 
   const int64_t count = a.group_count;
   const int64_t size = a.group_size;
   const int64_t lines = size * Bits / 32;
-  const int block_shift =
-      std::countr_zero(static_cast<uint64_t>(panel.weights->block_size)) - std::countr_zero(static_cast<uint64_t>(size));
+  const int block_shift = std::countr_zero(static_cast<uint64_t>(panel.weights->block_size)) -
+                          std::countr_zero(static_cast<uint64_t>(size));
   HWY_ALIGN float totals[Rows][kPanelColumns] = {};
   for (int64_t group = 0; group < count; ++group) {
     const int8_t* bytes = a.bytes + (group * size);
@@ -224,7 +224,8 @@ void multiply_strip(const RoundedRows& a, const BlockPanel& panel, const float* 
         const int64_t at = v * kTileLanes;
         Words sum = add_halves(low.sums[row][v]);
         if constexpr (Bits == 8) sum = hn::Add(sum, hn::ShiftLeft<4>(add_halves(high.sums[row][v])));
-        const Floats centred = hn::NegMulAdd(row_sum, hn::LoadU(kFloats, zero_points + at), hn::ConvertTo(kFloats, sum));
+        const Floats centred =
+            hn::NegMulAdd(row_sum, hn::LoadU(kFloats, zero_points + at), hn::ConvertTo(kFloats, sum));
         const Floats scale = hn::Mul(row_scale, hn::LoadU(kFloats, scales + at));
         hn::Store(hn::MulAdd(centred, scale, hn::Load(kFloats, totals[row] + at)), kFloats, totals[row] + at);
       }

@@ -30,13 +30,15 @@ Buffer pack_codes(const StoredCodes& codes, const std::byte* stored) {
   if (codes.columns % kPanelColumns != 0 || codes.column_bytes % kWordBytes != 0) {
     std::fill_n(panels, packed.size(), std::byte{0});
   }
-  for_each_word(codes, [=](int64_t from, int64_t to, int64_t bytes) { std::memcpy(panels + to, stored + from, bytes); });
+  for_each_word(codes,
+                [=](int64_t from, int64_t to, int64_t bytes) { std::memcpy(panels + to, stored + from, bytes); });
   return packed;
 }
 
 void unpack_codes(const StoredCodes& codes, const Buffer& packed, std::byte* stored) {
   const std::byte* const panels = packed.data();
-  for_each_word(codes, [=](int64_t to, int64_t from, int64_t bytes) { std::memcpy(stored + to, panels + from, bytes); });
+  for_each_word(codes,
+                [=](int64_t to, int64_t from, int64_t bytes) { std::memcpy(stored + to, panels + from, bytes); });
 }
 
 }  // namespace ortolan::impl::compute

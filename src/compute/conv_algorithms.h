@@ -22,7 +22,9 @@ class Epilogue {
   /// all samples.
   void finish(const float* sums, int64_t sums_stride, Interval pixels, Interval channels) const;
   /// For sums that are in the output.
-  void finish(Interval pixels, Interval channels) const { finish(at(pixels.begin, channels.begin), channels_, pixels, channels); }
+  void finish(Interval pixels, Interval channels) const {
+    finish(at(pixels.begin, channels.begin), channels_, pixels, channels);
+  }
   /// After the last block: runs a program whose operands' strides did not let it run block by block.
   void finish_deferred(const Threads& threads) const;
 

@@ -32,7 +32,7 @@ class DirectConvolution {
         filter_(convolution.filter),
         along_(convolution.window.back()),
         epilogue_(epilogue),
-quick_(epilogue.quick()),
+        quick_(epilogue.quick()),
         channels_(filter_.all_inputs()),
         pointwise_(is_pointwise(convolution.window)),
         joins_taps_(filter_.groups == 1 && along_.dilation == 1 && along_.kernel > 1 && channels_ < kFewChannels),
@@ -50,12 +50,14 @@ quick_(epilogue.quick()),
     const int64_t pixel_blocks = ceil_div(pixels, block_pixels());
     const int64_t multiply_adds = job_.output.size() * filter_.depth();
     const bool shares = threads.width() > 1 && multiply_adds >= kWorthSharing;
-    const int64_t wanted_tasks = shares ? threads.width() * std::clamp<int64_t>(multiply_adds / kWorthSharing / 4, 1, 4) : 1;
+    const int64_t wanted_tasks =
+        shares ? threads.width() * std::clamp<int64_t>(multiply_adds / kWorthSharing / 4, 1, 4) : 1;
     const int64_t unit = std::max<int64_t>(strip_columns(), pixels < 4 ? 32 : 0);
     int64_t splits = ceil_div(wanted_tasks, pixel_blocks);
     if (has_cold_weights()) splits = std::max(splits, filter_.outputs / kColdColumns);
     const int64_t group_blocks = std::min(splits, filter_.groups);
-    const int64_t column_blocks = std::clamp<int64_t>(splits / group_blocks, 1, std::max<int64_t>(filter_.outputs / unit, 1));
+    const int64_t column_blocks =
+        std::clamp<int64_t>(splits / group_blocks, 1, std::max<int64_t>(filter_.outputs / unit, 1));
     const int64_t blocks = group_blocks * column_blocks;
     run_tasks(threads, pixel_blocks * blocks, multiply_adds, [&](int64_t task) {
       run_block(even_part(pixels, pixel_blocks, task / blocks, pixel_blocks > 4 ? kPixelUnit : 1),
@@ -75,9 +77,8 @@ quick_(epilogue.quick()),
 
   int64_t block_pixels() const {
     constexpr int64_t kTaskMultiplyAdds = 1 << 18;
-    const int64_t wanted = has_cold_weights()
-                               ? kResidentInput / (filter_.inputs * std::min<int64_t>(filter_.taps, 4))
-                               : kTaskMultiplyAdds / std::max<int64_t>(filter_.packed_size(), 1);
+    const int64_t wanted = has_cold_weights() ? kResidentInput / (filter_.inputs * std::min<int64_t>(filter_.taps, 4))
+                                              : kTaskMultiplyAdds / std::max<int64_t>(filter_.packed_size(), 1);
     return std::clamp(wanted / kPixelUnit, int64_t{has_cold_weights() ? 5 : 4}, int64_t{17}) * kPixelUnit;
   }
 
@@ -89,21 +90,21 @@ quick_(epilogue.quick()),
       const int64_t channel = group * filter_.outputs + columns.begin;
       QuickEpilogue quick = quick_.value_or(QuickEpilogue());
       if (quick.addend != nullptr) quick.addend += pixels.begin * filter_.all_outputs() + channel;
-      multiply({.rows = pixels.size(),
-                .columns = columns.size(),
-                .segment_starts = starts_.span(),
-                .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
-                .sources = sources.data(),
-                .source_offset = group * filter_.inputs,
-                .panels = job_.weights + group * filter_.group_size() +
-                          columns.begin / kPanelColumns * filter_.panel_size(),
-                .panel_size = filter_.panel_size(),
-                .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
-                .result = epilogue_.at(pixels.begin, channel),
-                .result_stride = filter_.all_outputs(),
-                .cold_panels = has_cold_weights(),
-                .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
-.epilogue = quick});
+      multiply(
+          {.rows = pixels.size(),
+           .columns = columns.size(),
+           .segment_starts = starts_.span(),
+           .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
+           .sources = sources.data(),
+           .source_offset = group * filter_.inputs,
+           .panels = job_.weights + group * filter_.group_size() + columns.begin / kPanelColumns * filter_.panel_size(),
+           .panel_size = filter_.panel_size(),
+           .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
+           .result = epilogue_.at(pixels.begin, channel),
+           .result_stride = filter_.all_outputs(),
+           .cold_panels = has_cold_weights(),
+           .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
+           .epilogue = quick});
       if (!quick_ && columns.size() < filter_.outputs) epilogue_.finish(pixels, {channel, channel + columns.size()});
     }
     if (!quick_ && columns.size() == filter_.outputs) {
@@ -141,20 +142,24 @@ quick_(epilogue.quick()),
     for (int64_t tap = taps_.begin; tap < taps_.end; ++tap, table += table_stride) {
       const int64_t first = along_.position(outputs.begin, tap);
       const Interval inside = steps_within(first, along_.stride, outputs.size(), along_.input);
-      point_at(row + (first + inside.begin * along_.stride) * channels_, along_.stride * channels_, {table + inside.begin, table + inside.end});
+      point_at(row + (first + inside.begin * along_.stride) * channels_, along_.stride * channels_,
+               {table + inside.begin, table + inside.end});
     }
   }
 
   /// A row of a window is one segment. Where it reaches into the padding, it is put together in `patches`.
   void point_at_windows(const float* row, Interval outputs, const float** table, float*& patches) const {
-    const Interval whole = steps_within(along_.position(outputs.begin), along_.stride, outputs.size(), along_.input - along_.kernel + 1);
-    point_at(row + along_.position(outputs.begin + whole.begin) * channels_, along_.stride * channels_, {table + whole.begin, table + whole.end});
+    const Interval whole =
+        steps_within(along_.position(outputs.begin), along_.stride, outputs.size(), along_.input - along_.kernel + 1);
+    point_at(row + along_.position(outputs.begin + whole.begin) * channels_, along_.stride * channels_,
+             {table + whole.begin, table + whole.end});
     for (const Interval edge : {Interval{0, whole.begin}, Interval{whole.end, outputs.size()}}) {
       for (int64_t i = edge.begin; i < edge.end; ++i) {
         const Interval taps = along_.taps_inside(outputs.begin + i);
         if (taps.size() == 0) continue;
         std::fill_n(patches, zeros_.size(), 0.0F);
-        std::copy_n(row + along_.position(outputs.begin + i, taps.begin) * channels_, taps.size() * channels_, patches + taps.begin * channels_);
+        std::copy_n(row + along_.position(outputs.begin + i, taps.begin) * channels_, taps.size() * channels_,
+                    patches + taps.begin * channels_);
         table[i] = std::exchange(patches, patches + zeros_.size());
       }
     }

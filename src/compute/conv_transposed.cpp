@@ -18,7 +18,8 @@ void add_products(const float* __restrict a, const float* __restrict b, float* _
   for (int64_t i = 0; i < count; ++i) to[i] += a[i] * b[i];
 }
 
-/// As the window runs backwards, its `output` is the size of the image that is read, and its `input` of the one written.
+/// As the window runs backwards, its `output` is the size of the image that is read, and its `input` of the one
+/// written.
 class TransposedConvolution {
  public:
   TransposedConvolution(const Convolution& convolution, const Epilogue& epilogue)
@@ -72,7 +73,8 @@ class TransposedConvolution {
         const int64_t first = along_.position(pixel) - part.begin;
         const Interval taps = steps_within(first, along_.dilation, along_.kernel, part.size());
         for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-          add_products(job_.input.data<float>() + offset + pixel * channels, job_.weights + (row_tap * along_.kernel + tap) * channels,
+          add_products(job_.input.data<float>() + offset + pixel * channels,
+                       job_.weights + (row_tap * along_.kernel + tap) * channels,
                        epilogue_.at(outputs.begin + first + tap * along_.dilation, 0), channels);
         }
       }
@@ -113,9 +115,9 @@ class TransposedConvolution {
                 .result = in_place ? first_output : contributions.data(),
                 .result_stride = filter_.columns(),
                 .cold_panels = starts.size() == 1 && !has_few_weights,
-.upcoming = has_few_weights ? next_input : Upcoming()});
+                .upcoming = has_few_weights ? next_input : Upcoming()});
       if (!in_place) add_contributions(contributions.data(), pixels, part, first_output);
-}
+    }
   }
 
   /// Whether the windows lie side by side and fill the row, so that the contributions are the output.

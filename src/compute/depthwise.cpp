@@ -189,7 +189,8 @@ void convolve_rows(const Convolution& job, const Tensor& input, const Epilogue& 
                                  .weights = job.weights,
                                  .bias = job.bias != nullptr ? job.bias : zeros.data(),
                                  .output = epilogue.at(pixels.begin, 0),
-.upcoming = input.data<float>() + (count > 0 ? rows[count - 1].offset : 0) + (first + along.input) * channels});
+                                 .upcoming = input.data<float>() + (count > 0 ? rows[count - 1].offset : 0) +
+                                             (first + along.input) * channels});
     epilogue.finish(pixels, {0, channels});
   });
 }

@@ -149,7 +149,9 @@ void for_each_block(const StridedLoop& loop, int operand_count, int64_t begin, i
 
 void map_elements(std::span<const Tensor* const> inputs, const Tensor& output, const Threads& threads, int64_t cost,
                   DenseLoop body) {
-  const auto is_adjacent = [&](const Tensor* input) { return input->is_contiguous() && input->size() == output.size(); };
+  const auto is_adjacent = [&](const Tensor* input) {
+    return input->is_contiguous() && input->size() == output.size();
+  };
   if (std::ranges::all_of(inputs, is_adjacent)) return map_adjacent(inputs, output, threads, cost, body);
 
   const StridedLoop loop(output.shape(), inputs);

@@ -74,7 +74,8 @@ class Pooling {
       if (count == 0) {
         std::fill_n(line, repeats * line_size_, reduction_.identity);
       } else {
-        reduction_.combine({sources.span().first(count), line + inside.begin * channels_, inside.size() * channels_, repeats, down.stride * input_.stride(last), line_size_});
+        reduction_.combine({sources.span().first(count), line + inside.begin * channels_, inside.size() * channels_,
+                            repeats, down.stride * input_.stride(last), line_size_});
       }
       row += repeats;
       line += repeats * line_size_;

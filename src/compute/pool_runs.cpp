@@ -34,8 +34,8 @@ HWY_INLINE void fold_with(D d, const Runs<T>& runs, const Term& term, const Comb
       const int64_t y = std::min(next + kLanesOf<D>, last);
       auto low = term(hn::LoadU(d, from[0] + offset + x), 0);
       auto high = term(hn::LoadU(d, from[0] + offset + y), 0);
-      #pragma GCC unroll 2
-for (size_t k = 1; k < count; ++k) {
+#pragma GCC unroll 2
+      for (size_t k = 1; k < count; ++k) {
         low = combine(low, term(hn::LoadU(d, from[k] + offset + x), k));
         high = combine(high, term(hn::LoadU(d, from[k] + offset + y), k));
       }

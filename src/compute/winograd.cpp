@@ -1,5 +1,6 @@
 // Winograd's convolution for images and Toom-Cook for sequences: tiles of input and the weights are transformed, each
-// point of the transform is one matrix product [tiles, inputs] x [inputs, outputs], and the results are transformed back.
+// point of the transform is one matrix product [tiles, inputs] x [inputs, outputs], and the results are transformed
+// back.
 //
 // The weights are transformed anew in every call. That costs about as much as four more tiles, and in return they are
 // held once, in the form that the direct algorithm reads, and a quarter as many bytes come from memory.
@@ -76,9 +77,11 @@ class WinogradConvolution {
       const int64_t panel = task / row_points_;
       const int64_t row_point = task % row_points_;
       transform_weights(panel, {0, filter_.inputs}, row_point,
-                        weights.data() + row_point * transform_.points * point_stride + panel * panel_size, point_stride);
+                        weights.data() + row_point * transform_.points * point_stride + panel * panel_size,
+                        point_stride);
     });
-    const int64_t tiles = std::clamp<int64_t>(kTaskFloats / points_ / (filter_.inputs + filter_.outputs) / 12, 1, 4) * 12;
+    const int64_t tiles =
+        std::clamp<int64_t>(kTaskFloats / points_ / (filter_.inputs + filter_.outputs) / 12, 1, 4) * 12;
     const int64_t task_spans = std::max<int64_t>(tiles / across_.dilation, 1);
     run_tasks(threads, ceil_div(spans_, task_spans), multiply_adds_, [&](int64_t task) {
       const Interval spans{task * task_spans, std::min(spans_, (task + 1) * task_spans)};
@@ -123,7 +126,8 @@ class WinogradConvolution {
     const int64_t strips = std::max<int64_t>(filter_.outputs / strip_columns(), 1);
     run_tasks(threads, strips, multiply_adds_, [&](int64_t task) {
       // The last strip takes what is left over, so that none is narrower than a vector.
-      const Interval columns{task * strip_columns(), task + 1 < strips ? (task + 1) * strip_columns() : filter_.outputs};
+      const Interval columns{task * strip_columns(),
+                             task + 1 < strips ? (task + 1) * strip_columns() : filter_.outputs};
       const Scratch<float> product_room(points_ * plane_size(spans, columns.size()));
       const Planes products{product_room.data(), columns.size(), plane_size(spans, columns.size())};
       multiply_columns(rows.span(), inputs.point_stride, columns, products);
@@ -134,7 +138,8 @@ class WinogradConvolution {
   /// Transforms so few weights at a time that they stay near the core until they are used.
   void multiply_columns(std::span<const float* const> rows, int64_t input_point_stride, Interval columns,
                         const Planes& products) const {
-    constexpr int64_t kInputsAtOnce = 128; constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
+    constexpr int64_t kInputsAtOnce = 128;
+    constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
     const int64_t first_panel = columns.begin / kPanelColumns;
     const int64_t panels = ceil_div(columns.size(), kPanelColumns);
     const int64_t point_stride = panels * kPanelSize + kSkew;
@@ -290,7 +295,8 @@ class WinogradConvolution {
 const WinogradTransform* choose_winograd(const Filter& filter, const Window& window) {
   // A sweep needs runs of at least the widest vector.
   constexpr int64_t kFewestChannels = 16;
-  // Rounding errors grow with the points, and multiply across axes. With these they stay near 1e-6 of the outputs' size.
+  // Rounding errors grow with the points, and multiply across axes. With these they stay near 1e-6 of the outputs'
+  // size.
   const int64_t most_points = window.size() == 1 ? kMostWinogradPoints : 6;
   // What it costs to transform one weight, and one value of a tile, in multiply-adds.
   constexpr double kWeightCost = 4;

@@ -109,7 +109,8 @@ template <int Terms, class Apply>
 HWY_INLINE void for_each_vector(const Sweep& sweep, const Apply& apply) {
   const float* from[Terms];
   ORTOLAN_UNROLL
-  for (int64_t k = 0; k < Terms; ++k) from[k] = sweep.rows != nullptr ? sweep.rows[k] : sweep.from + k * sweep.from_stride;
+  for (int64_t k = 0; k < Terms; ++k)
+    from[k] = sweep.rows != nullptr ? sweep.rows[k] : sweep.from + k * sweep.from_stride;
   const int64_t last = sweep.length - kTileLanes;
   const int64_t to_stride = sweep.to_stride;
   for (int64_t repeat = 0; repeat < sweep.repeats; ++repeat) {
@@ -127,8 +128,8 @@ HWY_INLINE void for_each_vector(const Sweep& sweep, const Apply& apply) {
 
 template <int Points>
 HWY_FLATTEN void transform_input(const Sweep& sweep) {
-  for_each_vector<Points>(
-      sweep, [](const Vector* terms, const auto& put) HWY_ATTR { evaluate<Points, Points>(kInputMatrix<Points>, terms, put); });
+  for_each_vector<Points>(sweep, [](const Vector* terms, const auto& put)
+                                     HWY_ATTR { evaluate<Points, Points>(kInputMatrix<Points>, terms, put); });
 }
 
 template <int Points, int Outputs>
@@ -141,7 +142,8 @@ HWY_FLATTEN void transform_output(const Sweep& sweep) {
       sum.add(kPowers[0][k], products[0]);
       ORTOLAN_UNROLL
       for (int i = 1; i + 1 < Points; i += 2) {
-        sum.add(kPowers[i][k], k % 2 == 0 ? hn::Add(products[i], products[i + 1]) : hn::Sub(products[i], products[i + 1]));
+        sum.add(kPowers[i][k],
+                k % 2 == 0 ? hn::Add(products[i], products[i + 1]) : hn::Sub(products[i], products[i + 1]));
       }
       sum.add(kPowers[Points - 1][k], products[Points - 1]);
       put(k, sum.total());
@@ -184,8 +186,8 @@ constexpr WinogradTransform kTransform{
 }  // namespace
 
 std::span<const WinogradTransform> winograd_transforms() {
-  static constexpr std::array kAll{kTransform<5, 2>,kTransform<2, 3>, kTransform<4, 3>, kTransform<6, 3>, kTransform<2, 5>,
-                                   kTransform<4, 5>, kTransform<2, 7>, kTransform<4, 7>};
+  static constexpr std::array kAll{kTransform<5, 2>, kTransform<2, 3>, kTransform<4, 3>, kTransform<6, 3>,
+                                   kTransform<2, 5>, kTransform<4, 5>, kTransform<2, 7>, kTransform<4, 7>};
   return kAll;
 }
 

@@ -59,7 +59,8 @@ class Matcher {
     const ir::Node* node = made_by(value, term.type);
     if (node == nullptr) return false;
     if (!is_commutative(term.type)) return bind_inputs(term, *node, 0, false, rest);
-    return node->inputs().size() == 2 && (bind_inputs(term, *node, 0, false, rest) || bind_inputs(term, *node, 0, true, rest));
+    return node->inputs().size() == 2 &&
+           (bind_inputs(term, *node, 0, false, rest) || bind_inputs(term, *node, 0, true, rest));
   }
 
   bool bind_inputs(const Term& term, const ir::Node& node, size_t index, bool swapped, Rest rest) {
@@ -102,7 +103,9 @@ Pattern operator/(const Pattern& a, const Pattern& b) { return op("Div", {a, b})
 
 ir::Value* Match::operator[](const Pattern& pattern) const { return find(bindings_, pattern.term()); }
 
-float Match::number(const Pattern& pattern) const { return static_cast<float>(scalar_of((*this)[pattern]).value_or(0)); }
+float Match::number(const Pattern& pattern) const {
+  return static_cast<float>(scalar_of((*this)[pattern]).value_or(0));
+}
 
 const ir::Value* Match::escaping_value(const ir::Value* root) const {
   const auto is_matched = [&](const ir::Node* node) {

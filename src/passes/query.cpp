@@ -48,8 +48,9 @@ std::optional<Shape> integers_of(const ir::Value* value) {
 bool follow_from_inputs(const Dims& dims) { return std::ranges::all_of(dims, &Dim::follows_from_inputs); }
 
 bool broadcasts_to(const Dims& from, const Dims& to) {
-  return from.size() <= to.size() && std::equal(from.begin(), from.end(), to.end() - from.size(),
-                                                [](Dim size, Dim target) { return size.is(1) || assume_equal(size, target); });
+  return from.size() <= to.size() &&
+         std::equal(from.begin(), from.end(), to.end() - from.size(),
+                    [](Dim size, Dim target) { return size.is(1) || assume_equal(size, target); });
 }
 
 bool is_constant_row(const ir::Value* value, Dim size) {
@@ -78,11 +79,12 @@ std::optional<Axes> reduced_axes(const ir::Node& reduce) {
 
 bool is_elementwise(const ir::Node& node) {
   static constexpr auto kTypes = std::to_array<std::string_view>(
-      {"Abs",  "Add",        "And",       "Cast",        "Ceil",    "Clip",           "Cos",         "Div",       "Elu",
-       "Equal", "Erf",       "Exp",       "Floor",       "Gelu",    "Greater",        "GreaterOrEqual", "HardSigmoid", "HardSwish",
-       "IsNaN", "LeakyRelu", "Less",      "LessOrEqual", "Log",     "Max",            "Min",         "Mish",      "Mul",
-       "Neg",  "Not",        "Or",        "PRelu",       "Pow",     "Reciprocal",     "Relu",        "Round",     "Sigmoid",
-       "Sin",  "Softplus",   "Sqrt",      "Sub",         "Sum",     "Swish",          "Tanh",        "Where",     "Xor"});
+      {"Abs",         "Add",       "And",   "Cast",      "Ceil",  "Clip",        "Cos",     "Div",
+       "Elu",         "Equal",     "Erf",   "Exp",       "Floor", "Gelu",        "Greater", "GreaterOrEqual",
+       "HardSigmoid", "HardSwish", "IsNaN", "LeakyRelu", "Less",  "LessOrEqual", "Log",     "Max",
+       "Min",         "Mish",      "Mul",   "Neg",       "Not",   "Or",          "PRelu",   "Pow",
+       "Reciprocal",  "Relu",      "Round", "Sigmoid",   "Sin",   "Softplus",    "Sqrt",    "Sub",
+       "Sum",         "Swish",     "Tanh",  "Where",     "Xor"});
   static_assert(std::ranges::is_sorted(kTypes));
   return node.op.domain == kOnnxDomain && std::ranges::binary_search(kTypes, node.op.type);
 }

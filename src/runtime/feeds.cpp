@@ -21,10 +21,12 @@ bool has_type(const Value& value, const ir::DeclaredType& type) {
       return value.is_tensor() && (value.type() == type.element || type.element == ElementType::Undefined);
     case Kind::Optional: return value.is_none() || has_type(value, *type.item);
     case Kind::Sequence:
-      return value.kind() == ValueKind::Sequence && (type.item->kind != Kind::Tensor || value.type() == type.item->element) &&
+      return value.kind() == ValueKind::Sequence &&
+             (type.item->kind != Kind::Tensor || value.type() == type.item->element) &&
              std::ranges::all_of(value.items(), [&](const Value& item) { return has_type(item, *type.item); });
     case Kind::Map:
-      return value.kind() == ValueKind::Map && value.keys().type() == type.element && has_type(value.values(), *type.item);
+      return value.kind() == ValueKind::Map && value.keys().type() == type.element &&
+             has_type(value.values(), *type.item);
     default: return true;
   }
 }
@@ -40,7 +42,8 @@ void check_shape(const ir::Port& input, const Shape& shape) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (dims[axis].size.value_or(shape[axis]) == shape[axis]) continue;
     invalid_argument(
-        "Input '{}' has shape {}, but the model takes {}: axis {} is fixed at {}. Resize or pad the input, or export the "
+        "Input '{}' has shape {}, but the model takes {}: axis {} is fixed at {}. Resize or pad the input, or export "
+        "the "
         "model with that axis dynamic.",
         input.name, shape, dims, axis, *dims[axis].size);
   }
@@ -63,8 +66,10 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
     Dims dims;
     for (const ir::DeclaredDim& dim : dims_of(input)) {
       const bool names_it = !dim.size && !dim.name.empty() && !named.contains(dim.name);
-      dims.push_back(dim.size ? *dim.size : symbols.add_input(names_it ? dim.name : format("{}[{}]", input.name, dims.size())));
-      if (!dim.size && !dim.name.empty()) assume_equal(dims.back(), named.try_emplace(dim.name, dims.back()).first->second);
+      dims.push_back(dim.size ? *dim.size
+                              : symbols.add_input(names_it ? dim.name : format("{}[{}]", input.name, dims.size())));
+      if (!dim.size && !dim.name.empty())
+        assume_equal(dims.back(), named.try_emplace(dim.name, dims.back()).first->second);
     }
     Fact& fact = facts.emplace_back();
     const ir::DeclaredType& type = input.type;
@@ -81,7 +86,8 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
 }
 
 bool stands_for_scalar(const ir::Port& input, const Value& feed) {
-  return input.type.dims && input.type.dims->empty() && feed.is_tensor() && feed.tensor().rank() == 1 && feed.tensor().size() == 1;
+  return input.type.dims && input.type.dims->empty() && feed.is_tensor() && feed.tensor().rank() == 1 &&
+         feed.tensor().size() == 1;
 }
 
 void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols) {
@@ -91,9 +97,11 @@ void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols) {
   }
   if (feed != nullptr && !has_type(*feed, input.type)) {
     const std::string found = feed->is_tensor() ? format("tensor({})", feed->type()) : to_string(Fact(*feed));
-    invalid_argument("Input '{}' has type {}, but the model takes {}. Convert it to that type.", input.name, found, input.type);
+    invalid_argument("Input '{}' has type {}, but the model takes {}. Convert it to that type.", input.name, found,
+                     input.type);
   }
-  if (input.type.kind != Kind::Tensor || !input.type.dims || (feed != nullptr && stands_for_scalar(input, *feed))) return;
+  if (input.type.kind != Kind::Tensor || !input.type.dims || (feed != nullptr && stands_for_scalar(input, *feed)))
+    return;
   const Shape& shape = feed != nullptr ? feed->tensor().shape() : input.default_value->shape();
   check_shape(input, shape);
   for (int axis = 0; axis < shape.size(); ++axis) {

@@ -106,9 +106,8 @@ void add_activation_operators(Registry& registry) {
   add("HardSigmoid", 1, [](NodeInfo& node) {
     return activation<hard_sigmoid>(node, Opcode::HardSigmoid, {node.number("alpha", 0.2F), node.number("beta", 0.5F)});
   });
-  add("LeakyRelu", 1, [](NodeInfo& node) {
-    return activation<leaky_relu>(node, Opcode::LeakyRelu, {node.number("alpha", 0.01F)});
-  });
+  add("LeakyRelu", 1,
+      [](NodeInfo& node) { return activation<leaky_relu>(node, Opcode::LeakyRelu, {node.number("alpha", 0.01F)}); });
   add("ThresholdedRelu", 10, [](NodeInfo& node) {
     return activation<thresholded_relu>(node, Opcode::ThresholdedRelu, {node.number("alpha", 1)});
   });
@@ -119,7 +118,8 @@ void add_activation_operators(Registry& registry) {
   });
   add("Swish", 24, [](NodeInfo& node) { return activation<swish>(node, Opcode::Swish, {node.number("alpha", 1)}); });
   add("Gelu", 20, [](NodeInfo& node) {
-    return approximates_gelu(node) ? activation<gelu_tanh>(node, Opcode::GeluTanh) : activation<gelu>(node, Opcode::Gelu);
+    return approximates_gelu(node) ? activation<gelu_tanh>(node, Opcode::GeluTanh)
+                                   : activation<gelu>(node, Opcode::Gelu);
   });
 
   registry.add("SwiGLU", since(28), {kFloats, like(0)},

@@ -5,7 +5,9 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-Dim truth(bool known_true, bool known_false) { return known_true || known_false ? Dim(known_true ? 1 : 0) : Dim::unknown(); }
+Dim truth(bool known_true, bool known_false) {
+  return known_true || known_false ? Dim(known_true ? 1 : 0) : Dim::unknown();
+}
 
 Dim symbolic_equal(Dim a, Dim b) {
   // Exporters look for -1 in the shapes that they compute, where it hardly ever is.

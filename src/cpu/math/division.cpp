@@ -83,7 +83,8 @@ std::unique_ptr<Kernel> make_div(NodeInfo& node) {
   const ElementLoops loops = binary_loops<kNativeNumbers - kFloat32>([](auto a, auto b) { return quotient(a, b); });
   return std::make_unique<Division>(
       node,
-      Formula{.program = program_of(compute::Opcode::Div), .loops = loops, .loop_cost = 8, .symbolic = symbolic_quotient});
+      Formula{
+          .program = program_of(compute::Opcode::Div), .loops = loops, .loop_cost = 8, .symbolic = symbolic_quotient});
 }
 
 std::unique_ptr<Kernel> make_mod(NodeInfo& node) {

@@ -54,17 +54,17 @@ void Elementwise::infer(Inference& op) const {
 void Elementwise::execute(Execution& op) const {
   if (op.input_count() == 1) return apply(std::array{&op.input(0)}, op.output(), op.threads());
   apply(std::array{&op.input(0), &op.input(1)}, op.output(), op.threads());
-  for (size_t i = 2; i < op.input_count(); ++i) apply(std::array{&op.output(), &op.input(i)}, op.output(), op.threads());
+  for (size_t i = 2; i < op.input_count(); ++i)
+    apply(std::array{&op.output(), &op.input(i)}, op.output(), op.threads());
 }
 
 void Elementwise::apply(std::span<const Tensor* const> inputs, const Tensor& output, const Threads& threads) const {
   const ElementType type = inputs[0]->type();
   if (type == ElementType::Float32 && formula_.program) return run(*formula_.program, inputs, output, threads);
   if (const ElementLoop loop = formula_.loops(type)) {
-    return compute::map_elements(inputs, output, threads, formula_.loop_cost,
-                                 [&](const void* const* from, void* to, int64_t count) {
-                                   loop(from, to, count, formula_.coefficients);
-                                 });
+    return compute::map_elements(
+        inputs, output, threads, formula_.loop_cost,
+        [&](const void* const* from, void* to, int64_t count) { loop(from, to, count, formula_.coefficients); });
   }
   const Tensor first = compute::converted(*inputs.front(), ElementType::Float64, threads);
   const Tensor result = Tensor::allocate(ElementType::Float64, output.shape());

@@ -50,7 +50,9 @@ std::unique_ptr<Kernel> make_bit_shift(NodeInfo& node) {
     return elementwise(node, {.loops = binary_loops<kSignless>(left)});
   }
   if (direction != "RIGHT") invalid_graph("attribute 'direction' is '{}'. It must be one of: LEFT, RIGHT.", direction);
-  const auto right = []<class T>(T x, T shift) { return static_cast<T>(is_partial(shift) ? x >> shift : -int{is_negative(x)}); };
+  const auto right = []<class T>(T x, T shift) {
+    return static_cast<T>(is_partial(shift) ? x >> shift : -int{is_negative(x)});
+  };
   return elementwise(node, {.loops = binary_loops<kIntegers>(right)});
 }
 

@@ -48,9 +48,9 @@ void power_in_float64(const Tensor& x, const Tensor& y, const Tensor& output, co
   const Tensor exponents = compute::converted(y, ElementType::Float64, threads);
   const bool narrows = output.type() != ElementType::Float64;
   const Tensor result = narrows ? Tensor::allocate(ElementType::Float64, output.shape()) : output;
-  compute::map_each<double, double, double>({&bases, &exponents}, result, threads, kCost, [](double base, double exponent) {
-    return exponent == 2 ? base * base : std::pow(base, exponent);
-  });
+  compute::map_each<double, double, double>(
+      {&bases, &exponents}, result, threads, kCost,
+      [](double base, double exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); });
   if (narrows) compute::convert(result, output, threads);
 }
 

@@ -58,6 +58,8 @@ class Where final : public Kernel {
 
 }  // namespace
 
-void add_where_operators(Registry& registry) { registry.add("Where", since(9), {kBool, kAllTypes, like(1)}, make<Where>); }
+void add_where_operators(Registry& registry) {
+  registry.add("Where", since(9), {kBool, kAllTypes, like(1)}, make<Where>);
+}
 
 }  // namespace ortolan::impl::cpu

@@ -97,22 +97,24 @@ class BatchNormalization final : public Kernel {
   }
 
   template <class T>
-  void normalize(const Execution& op, Features features, const double* scales, const double* biases, const double* means,
-                 const double* variances) const {
+  void normalize(const Execution& op, Features features, const double* scales, const double* biases,
+                 const double* means, const double* variances) const {
     const Scratch<T> factors(features.count);
-    for (int64_t i = 0; i < features.count; ++i) factors[i] = static_cast<T>(scales[i] / std::sqrt(variances[i] + epsilon_));
+    for (int64_t i = 0; i < features.count; ++i)
+      factors[i] = static_cast<T>(scales[i] / std::sqrt(variances[i] + epsilon_));
     const int64_t inner = features.inner;
-    parallel_for(op.threads(), inner > 0 ? features.samples * features.count : 0, inner + 2, [&](int64_t begin, int64_t end) {
-      const T* from = op.input(0).data<T>() + begin * inner;
-      T* to = op.output().mutable_data<T>() + begin * inner;
-      for (int64_t run = begin, feature = begin % features.count; run < end; ++run, from += inner, to += inner) {
-        const auto mean = static_cast<T>(means[feature]);
-        const auto bias = static_cast<T>(biases[feature]);
-        const T factor = factors[feature];
-        standardize(from, inner, mean, factor, bias, to);
-        if (++feature == features.count) feature = 0;
-      }
-    });
+    parallel_for(
+        op.threads(), inner > 0 ? features.samples * features.count : 0, inner + 2, [&](int64_t begin, int64_t end) {
+          const T* from = op.input(0).data<T>() + begin * inner;
+          T* to = op.output().mutable_data<T>() + begin * inner;
+          for (int64_t run = begin, feature = begin % features.count; run < end; ++run, from += inner, to += inner) {
+            const auto mean = static_cast<T>(means[feature]);
+            const auto bias = static_cast<T>(biases[feature]);
+            const T factor = factors[feature];
+            standardize(from, inner, mean, factor, bias, to);
+            if (++feature == features.count) feature = 0;
+          }
+        });
   }
 
   double epsilon_, momentum_;
@@ -144,7 +146,8 @@ class LocalResponseNormalization final : public Kernel {
         for (int64_t plane = begin; plane < end; ++plane) {
           const int64_t before = std::min(plane % channels, (size_ - 1) / 2);
           const int64_t after = std::min(channels - 1 - plane % channels, size_ / 2);
-          normalize(input.data<T>() + plane * inner, before, after, inner, op.output().mutable_data<T>() + plane * inner);
+          normalize(input.data<T>() + plane * inner, before, after, inner,
+                    op.output().mutable_data<T>() + plane * inner);
         }
       });
     });

@@ -45,8 +45,9 @@ class DeformConv final : public Kernel {
     const Dims output = attributes_.output_dims(op.input(0).dims, op.input(1).dims);
     const Dim channels = op.input(0).dim(1);
     if (channels.is_constant() && channels.value() % offset_groups_ != 0) {
-      invalid_argument("input '{}' has {} channels, which do not divide into {} groups. Check attribute 'offset_group'.",
-                       op.input_name(0), channels, offset_groups_);
+      invalid_argument(
+          "input '{}' has {} channels, which do not divide into {} groups. Check attribute 'offset_group'.",
+          op.input_name(0), channels, offset_groups_);
     }
     const Dim shifted_taps = product(op.input(1).dims.slice(2)) * offset_groups_;
     op.expect_dims(kOffset, Dims{output[0], shifted_taps * (output.size() - 2)} + output.slice(2));
@@ -74,7 +75,8 @@ class DeformConv final : public Kernel {
   template <class T>
   void run(const Execution& op, const compute::Filter& filter, const T* weights) const {
     constexpr int64_t kPixels = 48;
-    const compute::Window window = attributes_.window.resolve(op.input(0).shape().slice(2), op.input(1).shape().slice(2));
+    const compute::Window window =
+        attributes_.window.resolve(op.input(0).shape().slice(2), op.input(1).shape().slice(2));
     const int64_t pixels = volume(window, &compute::WindowAxis::output);
     const int64_t blocks = ceil_div(pixels, kPixels);
     const int64_t samples = op.output().dim(0);
@@ -85,7 +87,8 @@ class DeformConv final : public Kernel {
         const int64_t first = index % blocks * kPixels;
         const Block block{index / blocks, first, std::min(kPixels, pixels - first)};
         sample(op, window, block, sampled.data());
-        convolve(op, filter, weights, Tensor(output.type(), {1, block.count * filter.taps, filter.all_inputs()}, sampled.data()),
+        convolve(op, filter, weights,
+                 Tensor(output.type(), {1, block.count * filter.taps, filter.all_inputs()}, sampled.data()),
                  output.sliced(0, block.sample, 1).sliced(2, first, block.count));
       }
     });
@@ -125,7 +128,8 @@ class DeformConv final : public Kernel {
   template <class T>
   static void convolve(const Execution& op, const compute::Filter& filter, const T* weights, const Tensor& sampled,
                        const Tensor& output) {
-    const compute::Window window{{.input = sampled.dim(1), .output = output.dim(2), .kernel = filter.taps, .stride = filter.taps}};
+    const compute::Window window{
+        {.input = sampled.dim(1), .output = output.dim(2), .kernel = filter.taps, .stride = filter.taps}};
     const T* bias = op.has_input(kBias) ? op.input(kBias).data<T>() : nullptr;
     const Scratch<T> room(output.size());
     if constexpr (std::is_same_v<T, float>) {

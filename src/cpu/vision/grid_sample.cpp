@@ -173,7 +173,8 @@ class GridSample final : public Kernel {
 
 class AffineGrid final : public Kernel {
  public:
-  explicit AffineGrid(NodeInfo& node) : Kernel({.computes_in_float32 = true}), aligns_corners_(node.flag("align_corners")) {}
+  explicit AffineGrid(NodeInfo& node)
+      : Kernel({.computes_in_float32 = true}), aligns_corners_(node.flag("align_corners")) {}
 
   void infer(Inference& op) const override {
     op.expect_rank(0, 3, "[batch, 2, 3] or [batch, 3, 4]");
@@ -217,7 +218,8 @@ class AffineGrid final : public Kernel {
     T* to = grid.mutable_data<T>() + row * width * rank;
     // x, y, perhaps z, and 1.
     std::array<double, 4> point{0, 0, 1, 1};
-    for (int64_t i = 1; i < rank; row /= grid.dim(rank - i++)) point[i] = coordinate(row % grid.dim(rank - i), grid.dim(rank - i));
+    for (int64_t i = 1; i < rank; row /= grid.dim(rank - i++))
+      point[i] = coordinate(row % grid.dim(rank - i), grid.dim(rank - i));
     const T* matrix = theta.data<T>() + row * rank * (rank + 1);
     for (int64_t x = 0; x < width; ++x) {
       point[0] = coordinate(x, width);

@@ -28,8 +28,10 @@ class GroupMoments final : public Kernel {
     const Scratch<double> sums(means.size());
     const Scratch<double> squares(means.size());
     // Sums are in float64, which leaves room for the cancellation below.
-    compute::reduce(compute::Fold::Sum, op.input(0), Tensor(ElementType::Float64, means.shape(), sums.data()), op.threads());
-    compute::reduce(compute::Fold::SquareSum, op.input(0), Tensor(ElementType::Float64, means.shape(), squares.data()), op.threads());
+    compute::reduce(compute::Fold::Sum, op.input(0), Tensor(ElementType::Float64, means.shape(), sums.data()),
+                    op.threads());
+    compute::reduce(compute::Fold::SquareSum, op.input(0), Tensor(ElementType::Float64, means.shape(), squares.data()),
+                    op.threads());
     const int64_t width = means.dim(-1) / groups_;
     const int64_t count = op.input(0).size() / means.size() * width;
     for (int64_t first = 0; first < means.size(); first += width) {
@@ -39,7 +41,8 @@ class GroupMoments final : public Kernel {
       const double mean = mean_of(sums.data());
       const double variance = std::max(mean_of(squares.data()) - mean * mean, 0.0);
       std::fill_n(means.mutable_data<float>() + first, width, static_cast<float>(mean));
-      std::fill_n(op.output(1).mutable_data<float>() + first, width, static_cast<float>(1 / std::sqrt(variance + epsilon_)));
+      std::fill_n(op.output(1).mutable_data<float>() + first, width,
+                  static_cast<float>(1 / std::sqrt(variance + epsilon_)));
     }
   }
 

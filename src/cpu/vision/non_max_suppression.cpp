@@ -91,7 +91,8 @@ class NonMaxSuppression final : public Kernel {
     const Scratch<int64_t> chosen(lists * most);
     const Scratch<int64_t> counts(lists);
     parallel_for(op.threads(), lists, 8 * scores.dim(2), [&](int64_t begin, int64_t end) {
-      for (int64_t list = begin; list < end; ++list) counts[list] = choose(op, list, chosen.span().subspan(list * most, most));
+      for (int64_t list = begin; list < end; ++list)
+        counts[list] = choose(op, list, chosen.span().subspan(list * most, most));
     });
     int64_t total = 0;
     for (const int64_t count : counts) total += count;

@@ -47,7 +47,8 @@ void map_as_floats(const Tensor& input, const Tensor& output, const Threads& thr
   parallel_for(threads, result.size(), 4, [&](int64_t begin, int64_t end) {
     dispatch<kIntegers | kBool>(output.type(), [&]<class T>() {
       using Float = std::conditional_t<sizeof(T) == 1, float, double>;
-      std::transform(result.data<Float>() + begin, result.data<Float>() + end, output.mutable_data<T>() + begin, rounded<T>);
+      std::transform(result.data<Float>() + begin, result.data<Float>() + end, output.mutable_data<T>() + begin,
+                     rounded<T>);
     });
   });
 }

@@ -73,7 +73,8 @@ class Resize final : public Kernel {
   void execute(Execution& op) const override {
     const AxisVector<ResizedAxis> axes = describe_axes(op);
     int64_t entries = 0;
-    for (const ResizedAxis& axis : axes) entries = checked_add(entries, checked_multiply(axis.output, resampler_.taps(axis)));
+    for (const ResizedAxis& axis : axes)
+      entries = checked_add(entries, checked_multiply(axis.output, resampler_.taps(axis)));
     const Scratch<int64_t> places(entries);
     const Scratch<double> weights(entries);
     AxisVector<compute::Resampling> tables;
@@ -88,7 +89,8 @@ class Resize final : public Kernel {
     }
     bool imaginary = false;
     map_as_floats(op.input(0), op.output(), op.threads(), [&](const Tensor& input, const Tensor& output) {
-      compute::resize_weighted(tables, input, outside(input.type(), std::exchange(imaginary, true)), output, op.threads());
+      compute::resize_weighted(tables, input, outside(input.type(), std::exchange(imaginary, true)), output,
+                               op.threads());
     });
   }
 
@@ -157,7 +159,8 @@ class Resize final : public Kernel {
     if (!from || !to) return Dims::filled(before.size(), Dim::unknown());
     const auto [numerator, denominator] = common_scale(*from, *to);
     Dims after;
-    for (const int64_t size : *from) after.push_back(checked_size(static_cast<double>(size) * numerator / denominator + 0.5));
+    for (const int64_t size : *from)
+      after.push_back(checked_size(static_cast<double>(size) * numerator / denominator + 0.5));
     return after;
   }
 

@@ -23,8 +23,8 @@ void check_samples(const Inference& op, size_t index, int64_t step) {
   for (int64_t i = 0; i < samples->size(); i += step) {
     const double sample = samples->number_at(i);
     if (sample >= 0 && sample < static_cast<double>(batch.value())) continue;
-    invalid_argument("region {} names sample {} in '{}', but the batch has {}. Give a number in 0..{}.", i / step, sample,
-                     op.input_name(index), batch, batch - 1);
+    invalid_argument("region {} names sample {} in '{}', but the batch has {}. Give a number in 0..{}.", i / step,
+                     sample, op.input_name(index), batch, batch - 1);
   }
 }
 
@@ -94,7 +94,8 @@ class RoiAlign final : public Kernel {
     const T length = half_pixel_ ? to * scale_ - T{0.5} - start : std::max<T>(to * scale_ - start, 1);
     const T bin_length = length / static_cast<T>(count);
     Bins<T> bins;
-    bins.samples = sampling_ratio_ > 0 ? static_cast<double>(sampling_ratio_) : std::max<double>(0, std::ceil(bin_length));
+    bins.samples =
+        sampling_ratio_ > 0 ? static_cast<double>(sampling_ratio_) : std::max<double>(0, std::ceil(bin_length));
     const double spacing = bin_length / bins.samples;
     // Adaptive samples are over half a pixel apart, which bounds how many can meet the image, however large the region.
     const int64_t most = sampling_ratio_ > 0 ? sampling_ratio_ : 2 * size + 8;
@@ -175,7 +176,9 @@ class MaxRoiPool final : public Kernel {
   compute::Interval bin_pixels(T from, T to, int64_t bin, int64_t count, int64_t size) const {
     const T start = std::round(from * scale_);
     const T length = std::max<T>(std::round(to * scale_) - start + 1, 1) / static_cast<T>(count);
-    const auto clamped = [=](T place) { return place > 0 ? static_cast<int64_t>(std::min<double>(place, static_cast<double>(size))) : 0; };
+    const auto clamped = [=](T place) {
+      return place > 0 ? static_cast<int64_t>(std::min<double>(place, static_cast<double>(size))) : 0;
+    };
     return {clamped(start + std::floor(static_cast<T>(bin) * length)),
             clamped(start + std::ceil(static_cast<T>(bin + 1) * length))};
   }
@@ -193,7 +196,8 @@ class MaxRoiPool final : public Kernel {
       for (int64_t channel = 0; channel < input.dim(1); ++channel, from += plane) {
         T greatest = rows.size() > 0 && columns.size() > 0 ? -std::numeric_limits<T>::infinity() : 0;
         for (int64_t y = rows.begin; y < rows.end; ++y) {
-          for (int64_t x = columns.begin; x < columns.end; ++x) greatest = std::max(greatest, from[y * input.dim(3) + x]);
+          for (int64_t x = columns.begin; x < columns.end; ++x)
+            greatest = std::max(greatest, from[y * input.dim(3) + x]);
         }
         op.output().mutable_data<T>()[(region * input.dim(1) + channel) * bins + bin] = greatest;
       }

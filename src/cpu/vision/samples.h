@@ -10,9 +10,7 @@ namespace ortolan::impl::cpu {
 template <class T>
 class Samples {
  public:
-  void clear() {
-    ends_.clear();
-  }
+  void clear() { ends_.clear(); }
 
   /// Begins the next point, as the pixel at offset 0 times `weight`.
   void begin_point(T weight) {

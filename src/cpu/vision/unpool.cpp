@@ -104,7 +104,8 @@ class Col2Im final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    const compute::Window window = attributes_.resolve(op.output().shape().slice(2), Shape(op.input(2).span<int64_t>()));
+    const compute::Window window =
+        attributes_.resolve(op.output().shape().slice(2), Shape(op.input(2).span<int64_t>()));
     for_each_real_part(op.input(0), op.output(), op.threads(), [&](const Tensor& columns, const Tensor& image) {
       compute::fill_zero(image, op.threads());
       const int64_t planes = image.dim(0) * image.dim(1);

@@ -28,7 +28,9 @@ class FoldingHost final : public Host {
 bool stays_for_packing(const ir::Node& node) {
   if (node.op.type == "DequantizeLinear") return true;
   if (!node.is("Transpose") || node.input(0)->fact.rank() != 2 || node.input(0)->fact.value != nullptr) return false;
-  const auto multiplies_by_it = [&](const ir::Node* user) { return user->is("MatMul") && user->input(0) != node.output(); };
+  const auto multiplies_by_it = [&](const ir::Node* user) {
+    return user->is("MatMul") && user->input(0) != node.output();
+  };
   return is_float32(node.input(0)) && !node.output()->is_graph_output() &&
          std::ranges::all_of(node.output()->users(), multiplies_by_it);
 }

@@ -38,8 +38,8 @@ ir::Value* keys_within_bounds(const Lowering& op, const Operands& operands) {
   };
   ir::Value* has_starts = op.add("Equal", {count, op.sum(batch, batch)});
   ir::Value* starts = op.add("Where", {has_starts, column(op.add("Sub", {count, batch}), count), op.integer(0)});
-  return op.add("And", {op.add("GreaterOrEqual", {positions, starts}),
-                        op.add("Less", {positions, column(op.list({0}), batch)})});
+  return op.add(
+      "And", {op.add("GreaterOrEqual", {positions, starts}), op.add("Less", {positions, column(op.list({0}), batch)})});
 }
 
 ir::Value* additive_mask(Lowering& op, const Operands& operands) {
@@ -57,7 +57,8 @@ ir::Value* additive_mask(Lowering& op, const Operands& operands) {
 const ir::Node& attend(Lowering& op, const Operands& operands, size_t output_count) {
   const int64_t heads = cpu::read_at_least(op.attributes, "num_heads", 1);
   ir::Attributes settings{{"is_causal", int64_t{op.attributes.flag("unidirectional")}}};
-  if (operands.query->fact.rank() != 4) settings.insert(settings.end(), {{"q_num_heads", heads}, {"kv_num_heads", heads}});
+  if (operands.query->fact.rank() != 4)
+    settings.insert(settings.end(), {{"q_num_heads", heads}, {"kv_num_heads", heads}});
   if (const float scale = op.attributes.number("scale", 0); scale != 0) settings.emplace_back("scale", scale);
   if (output_count > 3) settings.emplace_back("qk_matmul_output_mode", int64_t{2});
   return op.add_node("Attention",

@@ -52,8 +52,10 @@ ir::Value* activated(Lowering& op, ir::Value* x, ir::Attributes parameters) {
   const std::string name = op.attributes.text("activation", "");
   if (name.empty()) return x;
   if (std::ranges::count(kKnown, name) == 0) {
-    fail(ErrorCode::NotImplemented, "attribute 'activation' is '{}', which Ortolan lacks. Use the model from before "
-         "ONNX Runtime optimized it.", name);
+    fail(ErrorCode::NotImplemented,
+         "attribute 'activation' is '{}', which Ortolan lacks. Use the model from before "
+         "ONNX Runtime optimized it.",
+         name);
   }
   return op.add(name, {x}, std::move(parameters));
 }
@@ -99,7 +101,8 @@ bool simplified_norm(Lowering& op) {
                                  op.attributes.number("epsilon", 1e-5F),
                                  op.attributes.element_type("stash_type", ElementType::Float32)));
   }
-  op.set_output(0, op.add("RMSNormalization", {op.input(0), op.input(1)}, op.passed_on({"axis", "epsilon", "stash_type"})));
+  op.set_output(
+      0, op.add("RMSNormalization", {op.input(0), op.input(1)}, op.passed_on({"axis", "epsilon", "stash_type"})));
   return true;
 }
 

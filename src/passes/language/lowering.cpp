@@ -12,7 +12,8 @@ bool is_from_onnxruntime(const ir::Node& node) {
 }  // namespace
 
 bool Lowering::knows_ranks() const {
-  return std::ranges::all_of(node_->inputs(), [](const ir::Value* each) { return each == nullptr || each->fact.known; });
+  return std::ranges::all_of(node_->inputs(),
+                             [](const ir::Value* each) { return each == nullptr || each->fact.known; });
 }
 
 void Lowering::set_output(size_t index, ir::Value* value) const {
