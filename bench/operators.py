@@ -20,7 +20,7 @@ import onnxruntime
 
 import ortolan
 
-ROUNDS = 5
+ROUNDS = 15
 TURN_SECONDS = 0.008
 RANDOM = np.random.default_rng(0)
 

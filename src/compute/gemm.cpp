@@ -24,7 +24,7 @@ constexpr int64_t kPatchesPerThread = 24;
 constexpr int64_t kUnpackedPatchesPerThread = 4;
 constexpr int64_t kMostChunksPerThread = 128;
 // These rows of `a` stay in the L2 cache from one patch to the next.
-constexpr int64_t kPatchRows = 96;
+constexpr int64_t kPatchRows = 108;
 // Where `b` is packed or widened on the way, more rows share that work.
 constexpr int64_t kTallPatchRows = 288;
 constexpr int64_t kLeastPatchRows = 48;
@@ -156,7 +156,10 @@ class Multiplication {
       block_columns_ = patch_columns_;
     } else {
       block_depth_ = even_part(depth_, kBlockDepth, 4);
-      block_columns_ = std::min(patch_columns_, rows_ > 1 && rows_ <= kFewRows ? tile_.columns : kBlockColumns);
+      // A deep block is narrower, which leaves the patch's rows of `a` room in the L2 cache beside it.
+      const bool is_deep = is_ready(product) && block_depth_ > kBlockDepth / 2;
+      const int64_t columns = is_deep ? std::max(tile_.columns, kBlockColumns / 2) : kBlockColumns;
+      block_columns_ = std::min(patch_columns_, rows_ > 1 && rows_ <= kFewRows ? tile_.columns : columns);
     }
     room_size_ = block_depth_ * block_columns_;
   }

@@ -8,8 +8,11 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialHidden, kInitialMemory, kPeepholes };
-enum Output : uint8_t { kY, kFinalHidden, kFinalMemory };
+// The positions of the inputs, and of the outputs.
+constexpr uint8_t kX = 0, kW = 1, kR = 2, kBias = 3, kLengths = 4, kInitialHidden = 5, kInitialMemory = 6,
+                  kPeepholes = 7;
+constexpr uint8_t kY = 0, kFinalHidden = 1, kFinalMemory = 2;
+
 enum class Direction : uint8_t { Forward, Reverse, Bidirectional };
 
 /// The sizes of one call, and where things lie in either layout, in rows.

@@ -37,6 +37,13 @@ std::optional<Numbers> per_channel(const ir::Value* value, const Fact& image) {
   return size == 1 ? Numbers(channels, numbers[0]) : numbers;
 }
 
+/// Whether a node may take in, or pass a layout on to, elementwise neighbours.
+bool may_merge(const ir::Node* node) {
+  return node != nullptr &&
+         (is_elementwise(*node) || node->op.type.starts_with("Conv") || node->op.type.ends_with("Pool") ||
+          node->is("Concat") || node->is("Resize") || node->op.domain == kFusedDomain);
+}
+
 /// With constant statistics it is (x - mean) * factor + bias, which other rules can fold, fuse and lay out.
 bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
   const bool trains = node.attribute<int64_t>("training_mode", 0) != 0 || node.outputs().size() > 1;
@@ -44,6 +51,8 @@ bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
       !std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_float32_constant)) {
     return false;
   }
+  // By itself, its kernel is faster than the three instructions.
+  if (!may_merge(node.input(0)->producer()) && std::ranges::none_of(node.output()->users(), may_merge)) return false;
   Shape shape = node.input(1)->constant()->shape();
   while (shape.size() + 1 < node.output()->fact.rank()) shape.push_back(1);
   const auto spread = [&](const Numbers& numbers) { return patch.constant(Tensor::of(shape, numbers)); };
