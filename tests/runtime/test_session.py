@@ -106,3 +106,9 @@ def test_a_text_that_is_too_long_hears_of_the_limit():
     model.graph.input[0].type.tensor_type.shape.dim[1].dim_param = "length"
     with pytest.raises(ortolan.InvalidArgument, match="do not broadcast.*this model expects length <= 8"):
         open_session(model).run(None, {"x0": random_array((1, 9, 4))})
+
+
+def test_the_callers_floating_point_mode_survives_a_call():
+    g = Graph()
+    open_session(g.model(encoder_layer(g, g.input((2, 5, 16)), None)), threads=2).run(None, g.feeds)
+    assert (np.float32(1e-38) * np.float32(0.01)).view("u4") > 0
