@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/lasting_memory.h"
-#include "compute/gemm.h"
+#include "compute/gemm/gemm.h"
 #include "parallel/thread_pool.h"
 
 namespace ortolan::impl::compute {

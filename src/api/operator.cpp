@@ -6,7 +6,7 @@
 #include "api/bridge.h"
 #include "base/error.h"
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/cpu_provider.h"
 #include "ir/graph.h"
 #include "parallel/thread_pool.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 
 namespace ortolan::impl::passes {
 namespace {

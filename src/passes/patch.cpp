@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "passes/infer.h"
 
 namespace ortolan::impl::passes {

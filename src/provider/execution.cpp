@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 
 namespace ortolan::impl {
 

@@ -4,8 +4,8 @@
 #include <new>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "ir/graph.h"
 
 namespace ortolan::impl {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 
 namespace ortolan::impl::runtime {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "runtime/destinations.h"
 
 namespace ortolan::impl::runtime {

@@ -5,7 +5,7 @@
 
 namespace ortolan::impl {
 
-// Scalar widening of the 16-bit floats, which is exact. compute/convert.h has whole arrays and narrowing.
+// Scalar widening of the 16-bit floats, which is exact. compute/convert/convert.h has whole arrays and narrowing.
 
 inline float bfloat16_to_float(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 

@@ -1,4 +1,4 @@
-#include "compute/attention_linear.h"
+#include "compute/attention/linear.h"
 
 #include <cmath>
 #include <vector>

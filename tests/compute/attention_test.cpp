@@ -1,4 +1,4 @@
-#include "compute/attention.h"
+#include "compute/attention/attention.h"
 
 #include <algorithm>
 #include <cmath>

@@ -1,4 +1,4 @@
-#include "compute/block_gemm.h"
+#include "compute/low_bit/block_gemm.h"
 
 #include <gtest/gtest.h>
 

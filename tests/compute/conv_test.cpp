@@ -1,4 +1,4 @@
-#include "compute/conv.h"
+#include "compute/conv/conv.h"
 
 #include <gtest/gtest.h>
 
@@ -6,8 +6,8 @@
 #include <cmath>
 #include <vector>
 
-#include "compute/convert.h"
-#include "compute/pool.h"
+#include "compute/convert/convert.h"
+#include "compute/image/pool.h"
 #include "support/each_target.h"
 #include "support/guarded.h"
 

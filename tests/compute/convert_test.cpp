@@ -1,9 +1,9 @@
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 
 #include <vector>
 
-#include "compute/convert_number.h"
-#include "compute/convert_vector.h"
+#include "compute/convert/number.h"
+#include "compute/convert/vector.h"
 #include "support/each_target.h"
 #include "support/guarded.h"
 

@@ -1,4 +1,4 @@
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "compute/fft.h"
+#include "compute/fft/fft.h"
 
 #include <complex>
 #include <numbers>

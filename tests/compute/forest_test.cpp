@@ -1,4 +1,4 @@
-#include "compute/forest.h"
+#include "compute/forest/forest.h"
 
 #include <gtest/gtest.h>
 

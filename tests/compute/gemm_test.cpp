@@ -1,4 +1,4 @@
-#include "compute/gemm.h"
+#include "compute/gemm/gemm.h"
 
 #include <gtest/gtest.h>
 

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "compute/int8_gemm.h"
+#include "compute/int8/gemm.h"
 #include "support/each_target.h"
 #include "support/guarded.h"
 

@@ -1,4 +1,4 @@
-#include "compute/normalize.h"
+#include "compute/reduce/normalize.h"
 
 #include <cmath>
 

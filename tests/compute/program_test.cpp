@@ -1,4 +1,4 @@
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 
 #include <algorithm>
 #include <array>

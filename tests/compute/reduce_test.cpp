@@ -1,4 +1,4 @@
-#include "compute/reduce.h"
+#include "compute/reduce/reduce.h"
 
 #include <algorithm>
 #include <cmath>

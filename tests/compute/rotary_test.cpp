@@ -1,4 +1,4 @@
-#include "compute/rotary.h"
+#include "compute/attention/rotary.h"
 
 #include "support/each_target.h"
 #include "support/guarded.h"

@@ -6,7 +6,7 @@
 #include <numbers>
 #include <vector>
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "support/each_target.h"
 
 namespace ortolan::impl::compute {

@@ -1,4 +1,4 @@
-#include "compute/weighted_sum.h"
+#include "compute/reduce/weighted_sum.h"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 
 namespace ortolan::impl {
 namespace {

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "base/function_ref.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/control/body.h"
 #include "provider/registry.h"
 

@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/memory.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

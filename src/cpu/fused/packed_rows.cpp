@@ -5,7 +5,7 @@
 #include <limits>
 
 #include "base/scratch.h"
-#include "compute/attention_mask.h"
+#include "compute/attention/mask.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

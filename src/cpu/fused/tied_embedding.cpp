@@ -1,4 +1,4 @@
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/linear/weights.h"
 #include "cpu/movement/indices.h"
 #include "provider/registry.h"

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "cpu/generate/random_source.h"
 #include "provider/registry.h"
 

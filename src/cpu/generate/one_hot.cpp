@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

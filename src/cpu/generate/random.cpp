@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "compute/gaussian.h"
 #include "cpu/generate/random_source.h"
 #include "provider/registry.h"

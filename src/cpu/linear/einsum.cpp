@@ -2,9 +2,9 @@
 #include <array>
 #include <bitset>
 
-#include "compute/convert.h"
-#include "compute/copy.h"
-#include "compute/gemm.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
+#include "compute/gemm/gemm.h"
 #include "cpu/linear/einsum_equation.h"
 #include "provider/registry.h"
 

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
 #include "cpu/support/program_attributes.h"

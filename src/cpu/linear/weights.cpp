@@ -1,7 +1,7 @@
 #include "cpu/linear/weights.h"
 
 #include "base/format.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/scratch.h"
-#include "compute/gemm.h"
+#include "compute/gemm/gemm.h"
 #include "provider/preparation.h"
 
 namespace ortolan::impl::cpu {

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/math/elementwise.h"
 
 namespace ortolan::impl::cpu {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "ir/graph.h"
 
 namespace ortolan::impl::cpu {

@@ -1,7 +1,7 @@
 #include <type_traits>
 
-#include "compute/copy.h"
-#include "compute/elementwise_loop.h"
+#include "compute/copy/copy.h"
+#include "compute/elementwise/elementwise_loop.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

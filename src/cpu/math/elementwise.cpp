@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/math/symbolic_elements.h"
 #include "ir/graph.h"
 

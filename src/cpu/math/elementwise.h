@@ -4,8 +4,8 @@
 #include <optional>
 #include <type_traits>
 
-#include "compute/elementwise_loop.h"
-#include "compute/program.h"
+#include "compute/elementwise/elementwise_loop.h"
+#include "compute/elementwise/program.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <limits>
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/math/elementwise.h"
 #include "cpu/math/symbolic_elements.h"
 #include "ir/graph.h"

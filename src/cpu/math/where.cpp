@@ -1,6 +1,6 @@
 #include <type_traits>
 
-#include "compute/elementwise_loop.h"
+#include "compute/elementwise/elementwise_loop.h"
 #include "cpu/math/symbolic_elements.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"

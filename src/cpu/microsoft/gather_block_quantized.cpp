@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/microsoft/block_attributes.h"
 #include "provider/registry.h"
 

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <array>
 
-#include "compute/block_gemm.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
+#include "compute/low_bit/block_gemm.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
 #include "cpu/microsoft/block_attributes.h"

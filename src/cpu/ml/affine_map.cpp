@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/gemm.h"
-#include "compute/weighted_sum.h"
+#include "compute/gemm/gemm.h"
+#include "compute/reduce/weighted_sum.h"
 
 namespace ortolan::impl::cpu {
 

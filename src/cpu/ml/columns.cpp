@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"

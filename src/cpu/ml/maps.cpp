@@ -2,8 +2,8 @@
 #include <numeric>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
 #include "provider/registry.h"

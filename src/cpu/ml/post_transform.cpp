@@ -5,7 +5,7 @@
 #include <limits>
 #include <numbers>
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "cpu/ml/affine_map.h"
 #include "provider/node_info.h"
 

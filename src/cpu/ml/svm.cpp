@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/scratch.h"
-#include "compute/weighted_sum.h"
+#include "compute/reduce/weighted_sum.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/support_vectors.h"
 #include "cpu/support/attribute_checks.h"

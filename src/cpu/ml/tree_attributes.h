@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "compute/forest.h"
+#include "compute/forest/forest.h"
 #include "provider/node_info.h"
 
 namespace ortolan::impl::cpu {

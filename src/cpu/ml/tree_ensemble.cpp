@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/forest.h"
+#include "compute/forest/forest.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/tree_attributes.h"
 #include "cpu/support/attribute_checks.h"

@@ -1,5 +1,5 @@
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

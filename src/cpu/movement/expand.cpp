@@ -1,4 +1,4 @@
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/movement/integer_list.h"
 #include "cpu/support/view_kernel.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "cpu/movement/integer_list.h"
 
 namespace ortolan::impl::cpu {

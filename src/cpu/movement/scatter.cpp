@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/movement/indices.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"

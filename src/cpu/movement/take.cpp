@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
 

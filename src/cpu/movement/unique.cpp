@@ -4,8 +4,8 @@
 #include <numeric>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "cpu/movement/take.h"
 #include "provider/registry.h"
 

@@ -1,13 +1,13 @@
-#include "compute/attention.h"
+#include "compute/attention/attention.h"
 
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
-#include "compute/softmax.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
+#include "compute/reduce/softmax.h"
 #include "cpu/nn/heads.h"
 #include "cpu/nn/score_matrix.h"
 #include "provider/registry.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

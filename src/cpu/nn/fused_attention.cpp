@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compute/attention.h"
+#include "compute/attention/attention.h"
 #include "cpu/nn/heads.h"
 #include "provider/registry.h"
 

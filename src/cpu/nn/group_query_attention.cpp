@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/attention.h"
+#include "compute/attention/attention.h"
 #include "cpu/nn/heads.h"
 #include "cpu/nn/rotary_tables.h"
 #include "provider/registry.h"

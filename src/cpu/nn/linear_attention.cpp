@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/attention_linear.h"
+#include "compute/attention/linear.h"
 #include "compute/float_mode.h"
 #include "cpu/nn/heads.h"
 #include "provider/registry.h"

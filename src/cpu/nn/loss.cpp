@@ -1,6 +1,6 @@
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/softmax.h"
+#include "compute/convert/convert.h"
+#include "compute/reduce/softmax.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

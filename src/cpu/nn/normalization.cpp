@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
-#include "compute/normalize.h"
+#include "compute/copy/copy.h"
+#include "compute/reduce/normalize.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/rotary.h"
+#include "compute/attention/rotary.h"
 #include "provider/kernel.h"
 
 // The tables of a rotary embedding are two inputs: the cosines, and after them the sines.

@@ -1,8 +1,8 @@
 #include "cpu/nn/score_matrix.h"
 
-#include "compute/convert.h"
-#include "compute/copy.h"
-#include "compute/gemm.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
+#include "compute/gemm/gemm.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

@@ -1,4 +1,4 @@
-#include "compute/softmax.h"
+#include "compute/reduce/softmax.h"
 
 #include "provider/registry.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/quantized/gguf.h"
 #include "provider/registry.h"
 

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/quantize.h"
+#include "compute/int8/quantize.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

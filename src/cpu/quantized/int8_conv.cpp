@@ -1,7 +1,7 @@
 // ConvInteger, QLinearConv, and the fused forms of int8_inputs.h. The weight and the attributes stay as ONNX has them.
 
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/quantized/int8_layer.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"

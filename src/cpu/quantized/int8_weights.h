@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compute/int8_gemm.h"
+#include "compute/int8/gemm.h"
 #include "provider/preparation.h"
 
 namespace ortolan::impl::cpu {

@@ -3,9 +3,9 @@
 #include <array>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
-#include "compute/gemm.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
+#include "compute/gemm/gemm.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/quantized/int8_inputs.h"
 #include "cpu/quantized/int8_weights.h"

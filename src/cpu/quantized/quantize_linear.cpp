@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/quantize.h"
+#include "compute/convert/convert.h"
+#include "compute/int8/quantize.h"
 #include "cpu/quantized/granularity.h"
 #include "provider/registry.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "provider/node_info.h"
 
 namespace ortolan::impl::cpu {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
-#include "compute/reduce.h"
+#include "compute/copy/copy.h"
+#include "compute/reduce/reduce.h"
 #include "cpu/reduce/lines.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"

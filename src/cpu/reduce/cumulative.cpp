@@ -3,7 +3,7 @@
 #include <limits>
 #include <type_traits>
 
-#include "compute/running_sum.h"
+#include "compute/reduce/running_sum.h"
 #include "cpu/reduce/lines.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"

@@ -2,10 +2,10 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/elementwise_loop.h"
-#include "compute/program.h"
-#include "compute/reduce.h"
+#include "compute/convert/convert.h"
+#include "compute/elementwise/elementwise_loop.h"
+#include "compute/elementwise/program.h"
+#include "compute/reduce/reduce.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

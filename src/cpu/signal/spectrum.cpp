@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "base/scratch.h"
-#include "compute/fft.h"
+#include "compute/fft/fft.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/program.h"
+#include "compute/elementwise/program.h"
 #include "ir/attribute.h"
 #include "provider/node_info.h"
 

@@ -1,6 +1,6 @@
 #include "cpu/support/view_kernel.h"
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 
 namespace ortolan::impl::cpu {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/window.h"
+#include "compute/image/window.h"
 #include "provider/inference.h"
 #include "provider/node_info.h"
 

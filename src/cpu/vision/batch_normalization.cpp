@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/normalize.h"
+#include "compute/convert/convert.h"
+#include "compute/reduce/normalize.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

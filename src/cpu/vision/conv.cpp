@@ -4,12 +4,12 @@
 //
 // and ChannelsLastConvTranspose likewise. The weight and the attributes stay as ONNX has them.
 
-#include "compute/conv.h"
+#include "compute/conv/conv.h"
 
 #include <array>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/program_attributes.h"
 #include "cpu/support/window_attributes.h"

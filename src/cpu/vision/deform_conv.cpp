@@ -5,8 +5,8 @@
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/conv.h"
-#include "compute/copy.h"
+#include "compute/conv/conv.h"
+#include "compute/copy/copy.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/filter_weights.h"
 #include "cpu/vision/samples.h"

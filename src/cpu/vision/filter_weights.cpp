@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 
 namespace ortolan::impl::cpu {
 namespace {

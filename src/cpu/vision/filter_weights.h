@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/function_ref.h"
-#include "compute/conv_filter.h"
+#include "compute/conv/filter.h"
 #include "provider/execution.h"
 #include "provider/preparation.h"
 

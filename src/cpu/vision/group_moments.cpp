@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "base/scratch.h"
-#include "compute/reduce.h"
+#include "compute/reduce/reduce.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

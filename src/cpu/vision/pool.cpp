@@ -1,13 +1,13 @@
 // MaxPool, AveragePool, LpPool and their global forms; and ChannelsLastMaxPool and ChannelsLastAveragePool, which take
 // the same attributes and an image with its channels last.
 
-#include "compute/pool.h"
+#include "compute/image/pool.h"
 
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/reduce.h"
+#include "compute/convert/convert.h"
+#include "compute/reduce/reduce.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"
 #include "provider/registry.h"

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
-#include "compute/copy.h"
+#include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

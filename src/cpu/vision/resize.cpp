@@ -1,13 +1,13 @@
 // Resize and Upsample.
 
-#include "compute/resize.h"
+#include "compute/image/resize.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 
 #include "base/scratch.h"
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/vision/real_parts.h"
 #include "cpu/vision/resampler.h"
 #include "provider/registry.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/scratch.h"
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/real_parts.h"
 #include "provider/registry.h"

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 

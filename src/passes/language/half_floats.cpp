@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 

@@ -1,6 +1,6 @@
 // An 8-bit layer takes in the QuantizeLinear after it, and then a quantized residual.
 
-#include "compute/convert.h"
+#include "compute/convert/convert.h"
 #include "cpu/quantized/int8_inputs.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"

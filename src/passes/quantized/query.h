@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compute/quantize.h"
+#include "compute/int8/quantize.h"
 #include "passes/patch.h"
 
 // The questions that rules ask about quantized values.

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <vector>
 
-#include "compute/copy.h"
+#include "compute/copy/copy.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 #include "passes/vision/attributes.h"

@@ -1,0 +1,111 @@
+#include "compute/attention/attention.h"
+
+#include <algorithm>
+
+#include "compute/attention/kernels.h"
+#include "compute/copy/copy.h"
+#include "compute/float_mode.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+/// A task's queries and sums stay in the L2 cache, and each tile of keys that it copies serves all its blocks.
+constexpr int64_t kMostBlocks = 16;
+constexpr int64_t kAmortisingBlocks = 4;
+
+/// The cost, as `parallel_for` counts it, of some rows against some keys. Reading the keys costs about as much as four
+/// more rows, and moving the rows in and out as sixteen more keys.
+int64_t cost_of(const AttentionLayout& layout, int64_t rows, int64_t keys) {
+  return (rows + 4) * (keys + 16) * (layout.depth() + layout.value_depth() + 16) / 4;
+}
+
+/// Tasks differ in size where sequences are ragged or causal, so a large one is a chunk by itself.
+void run_tasks(const Threads& threads, int64_t count, int64_t cost, FunctionRef<void(int64_t)> task) {
+  constexpr int64_t kLargeTask = 65536;
+  const auto run = [&](int64_t begin, int64_t end) {
+    const FlushDenormals flush;
+    for (int64_t i = begin; i < end; ++i) task(i);
+  };
+  if (cost < kLargeTask) return parallel_for(threads, count, cost, run);
+  threads.run(count, [&](int64_t i) { run(i, i + 1); });
+}
+
+/// Into how many tasks the blocks of one head of keys are divided.
+int64_t parts_for(int64_t blocks, int64_t key_heads, int64_t width) {
+  const int64_t fewest = ceil_div(blocks, kMostBlocks);
+  if (width == 1) return fewest;
+  const int64_t needed = std::min(blocks, ceil_div(4 * width, key_heads));
+  const int64_t welcome = std::min(blocks / kAmortisingBlocks, ceil_div(16 * width, key_heads));
+  return std::max({fewest, needed, welcome});
+}
+
+void attend_many(const AttentionLayout& layout, const Threads& threads) {
+  const int64_t block_rows = attention_block_rows();
+  const int64_t most_rows = layout.queries().longest() * layout.group();
+  const int64_t parts = parts_for(ceil_div(most_rows, block_rows), layout.key_head_count(), threads.width());
+  const int64_t cost = cost_of(layout, most_rows / parts, layout.keys().longest());
+  const int64_t count = layout.key_head_count() * parts;
+  const auto task = [&](int64_t index) -> TileTask {
+    if (index == count) return {};
+    const KeyHead head = layout.key_head(index / parts);
+    const int64_t rows = layout.row_count(head);
+    const auto start = [&](int64_t part) {
+      return std::min(rows, ceil_div(rows, block_rows) * part / parts * block_rows);
+    };
+    return {head, start(index % parts), start((index % parts) + 1)};
+  };
+  run_tasks(threads, count, cost, [&](int64_t index) { attend_in_tiles(layout, task(index), task(index + 1)); });
+}
+
+void attend_few(const AttentionLayout& layout, const Threads& threads) {
+  const int64_t most_rows = layout.queries().longest() * layout.group();
+  const int64_t segments = ceil_div(layout.keys().longest(), kSegmentKeys);
+  const int64_t stride = most_rows * share_size(layout);
+  const Scratch<float> shares(element_count({layout.key_head_count(), segments, stride}));
+  const int64_t cost = cost_of(layout, most_rows, std::min(kSegmentKeys, layout.keys().longest()));
+  run_tasks(threads, layout.key_head_count() * segments, cost, [&](int64_t task) {
+    attend_to_segment(layout, layout.key_head(task / segments), task % segments, &shares[task * stride]);
+  });
+  run_tasks(threads, layout.key_head_count(), segments * stride, [&](int64_t index) {
+    const KeyHead head = layout.key_head(index);
+    for (int64_t row = 0; row < layout.row_count(head); ++row) {
+      const float* own = shares.data() + (index * segments * stride) + (row * share_size(layout));
+      merge_shares(layout, layout.query(head, row), own, segments, stride);
+    }
+  });
+}
+
+void attend_with_unit_strides(const Attention& attention, const Threads& threads) {
+  const AttentionLayout layout(attention, threads);
+  // By the padded length, which a sequence has whatever else is in the batch.
+  const int64_t length = layout.queries().length();
+  const bool fills_a_vector = 3 * length * layout.group() >= attention_block_rows();
+  const bool has_one_segment = layout.keys().length() <= kSegmentKeys;
+  if (length > 1 && (fills_a_vector || has_one_segment)) return attend_many(layout, threads);
+  attend_few(layout, threads);
+}
+
+/// The elements to copy before the kernels can read a tensor.
+int64_t awkward_size(const Tensor& rows) { return rows.stride(3) == 1 || rows.dim(3) == 1 ? 0 : rows.size(); }
+
+}  // namespace
+
+void attend(const Attention& attention, const Threads& threads) {
+  if (attention.output.size() == 0) return;
+  const int64_t awkward = awkward_size(attention.q) + awkward_size(attention.k) + awkward_size(attention.v);
+  if (awkward == 0) return attend_with_unit_strides(attention, threads);
+
+  const Scratch<float> copies(awkward);
+  float* next = copies.data();
+  Attention readable = attention;
+  for (Tensor* rows : {&readable.q, &readable.k, &readable.v}) {
+    if (awkward_size(*rows) == 0) continue;
+    const Tensor contiguous(ElementType::Float32, rows->shape(), next);
+    copy(*rows, contiguous, threads);
+    next += contiguous.size();
+    *rows = contiguous;
+  }
+  attend_with_unit_strides(readable, threads);
+}
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "compute/attention/layout.h"
+
+// The vector code behind `attend`. Each routine runs on the calling thread.
+
+namespace ortolan::impl::compute {
+
+// Masks.
+
+void flags_to_bias(const uint8_t* flags, int64_t count, float* bias);
+
+/// Narrows the `count` slots from `first` to those that their mask, `bias`, leaves.
+KeyRange unmasked_range(const float* bias, int64_t first, int64_t count);
+
+// Many queries: they lie across the lanes, a block at a time, and keys and values pass by in tiles.
+
+/// The rows in a block: three vectors.
+int64_t attention_block_rows();
+
+/// Some rows of one head of keys, perhaps none. The first is the first of a block.
+struct TileTask {
+  KeyHead head;
+  int64_t first_row;
+  int64_t end_row;
+};
+
+/// Fills the output for `task`, and meanwhile fetches the inputs of the one that this thread is likely to run next.
+void attend_in_tiles(const AttentionLayout& layout, const TileTask& task, const TileTask& next);
+
+// Few queries, as in decoding: keys and values are read in place, and threads divide them by segments.
+
+inline constexpr int64_t kSegmentKeys = 64;
+
+/// The floats in which a segment leaves its share of one row.
+inline int64_t share_size(const AttentionLayout& layout) { return layout.value_depth() + 2; }
+
+/// Leaves a share for each row of `head`, end to end.
+void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares);
+
+/// Fills the output of one query from its `count` shares, which lie `stride` apart.
+void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,
+                  int64_t stride);
+
+}  // namespace ortolan::impl::compute

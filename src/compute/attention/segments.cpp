@@ -1,0 +1,192 @@
+// Attention for too few queries to fill the lanes. The lanes run along a head instead, and a segment of keys and values
+// comes from memory once, for the first rows, and from the L1 cache for the others.
+
+#include <algorithm>
+
+#include "compute/attention/kernels.h"
+#include "compute/simd.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/attention/segments.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/attention/attention-inl.h"
+#include "compute/gemm/tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+// A share is the largest score, the total of the weights relative to it, and the weighted sum of the values.
+constexpr int64_t kPeak = 0;
+constexpr int64_t kTotal = 1;
+constexpr int64_t kSums = 2;
+
+/// The rows that go through a segment together. Against four keys, or four vectors of a value, they fill the registers.
+constexpr int kMostRows = 3;
+constexpr int64_t kKeysAhead = 16;
+
+template <class D>
+HWY_INLINE hn::Vec<hn::Full128<float>> add_blocks(D /*d*/, hn::Vec<D> v) {
+  if constexpr (kLanesOf<D> == 4) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    return add_blocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+HWY_INLINE Floats add_interleaved(Floats a, Floats b) {
+  return hn::Add(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
+}
+
+/// Four keys at a time, so it writes up to three scores more than `count`. Given the values, it fetches them and
+/// the keys ahead of their use.
+template <int Rows>
+HWY_NOINLINE void score(const AttentionLayout& layout, const float* const* q, const float* k, const float* v,
+                        int64_t count, float* scores) {
+  const int64_t depth = layout.depth();
+  const int64_t value_depth = layout.value_depth();
+  const int64_t k_stride = layout.attention().k.stride(2);
+  const int64_t v_stride = layout.attention().v.stride(2);
+  const hn::Full128<float> four;
+  for (int64_t key = 0; key < count; key += 4) {
+    const float* keys[4];
+    ORTOLAN_UNROLL
+    for (int64_t i = 0; i < 4; ++i) {
+      keys[i] = k + (std::min(key + i, count - 1) * k_stride);
+      if (v == nullptr) continue;
+      prefetch_floats(k + ((key + i + kKeysAhead) * k_stride), depth);
+      prefetch_floats(v + ((key + i) * v_stride), value_depth);
+    }
+    Tile<Rows, 4> dots;
+    dots.clear();
+    for_each_vector(kTag, 0, depth, [&](auto at) HWY_ATTR {
+      Floats queries[Rows];
+      ORTOLAN_UNROLL
+      for (int64_t row = 0; row < Rows; ++row) queries[row] = at.load(q[row]);
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < 4; ++i) {
+        const Floats passing = at.load(keys[i]);
+        ORTOLAN_UNROLL
+        for (int64_t row = 0; row < Rows; ++row) add_product(dots.sums[row][i], queries[row], passing);
+      }
+    });
+    ORTOLAN_UNROLL
+    for (int64_t row = 0; row < Rows; ++row) {
+      const Floats sums = add_interleaved(add_interleaved(dots.sums[row][0], dots.sums[row][2]),
+                                          add_interleaved(dots.sums[row][1], dots.sums[row][3]));
+      hn::Store(hn::Mul(add_blocks(kTag, sums), hn::Set(four, layout.attention().scale)), four,
+                scores + (row * kSegmentKeys) + key);
+    }
+  }
+}
+
+void add_bias(const float* bias, float mask_peak, int64_t count, float* scores) {
+  for_each_vector(kTag, 0, count, [=](auto at) HWY_ATTR {
+    const Floats added = at.load(bias);
+    const auto masked = is_masked(added, hn::Set(kTag, mask_peak));
+    at.store(hn::IfThenElse(masked, hn::Set(kTag, kMinusInfinity), hn::Add(at.load(scores), added)), scores);
+  });
+}
+
+/// Turns a query's scores for `count` slots from `first` into weights, and notes their peak and total in its share.
+void exponentiate(const AttentionLayout& layout, const Query& query, int64_t first, int64_t count, float* scores,
+                  float* share) {
+  const KeyRange& range = layout.range(query);
+  if (layout.attention().softcap != 0) cap_scores(scores, count, layout.attention().softcap);
+  float staging[kSegmentKeys];
+  if (range.biased && count > 0) add_bias(layout.bias(query, first, count, staging), range.mask_peak, count, scores);
+  const int64_t padded = round_up(count, kLanes);
+  std::fill(scores, scores + std::clamp<int64_t>(range.first - first, 0, count), kMinusInfinity);
+  std::fill(scores + std::clamp<int64_t>(range.end - first, 0, count), scores + padded, kMinusInfinity);
+
+  const float peak = largest_of(kTag, scores, padded, kLowestScore);
+  Floats total = hn::Zero(kTag);
+  for (int64_t i = 0; i < padded; i += kLanes) {
+    const Floats weight = exp_nonpositive(hn::Sub(hn::Load(kTag, scores + i), hn::Set(kTag, peak)));
+    hn::Store(weight, kTag, scores + i);
+    total = hn::Add(total, weight);
+  }
+  share[kPeak] = peak;
+  share[kTotal] = sum_of_lanes(total);
+}
+
+template <int Rows>
+void attend_with_rows(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t segment, float* shares) {
+  const float* q[Rows];
+  int64_t first = (segment + 1) * kSegmentKeys;
+  int64_t end = segment * kSegmentKeys;
+  for (int64_t row = 0; row < Rows; ++row) {
+    const Query query = layout.query(head, first_row + row);
+    q[row] = layout.q(query);
+    first = std::min(first, layout.range(query).first);
+    end = std::max(end, layout.range(query).end);
+  }
+  first = std::max(first, segment * kSegmentKeys);
+  const int64_t count = std::max<int64_t>(std::min(end, (segment + 1) * kSegmentKeys) - first, 0);
+  const float* const k = count > 0 ? layout.k(head, first) : nullptr;
+  const float* const v = count > 0 ? layout.v(head, first) : nullptr;
+
+  HWY_ALIGN float scores[Rows * kSegmentKeys];
+  score<Rows>(layout, q, k, first_row == 0 ? v : nullptr, count, scores);
+  for (int64_t row = 0; row < Rows; ++row) {
+    exponentiate(layout, layout.query(head, first_row + row), first, count, scores + (row * kSegmentKeys),
+                 shares + (row * share_size(layout)));
+  }
+  weigh_rows<Rows>(scores, v, count, layout.attention().v.stride(2), layout.value_depth(), shares + kSums, kSegmentKeys,
+                   share_size(layout));
+}
+
+}  // namespace
+
+void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
+  const int64_t rows = layout.row_count(head);
+  for (int64_t row = 0; row < rows;) {
+    // Four rows go as two and two.
+    with_constant<kMostRows>(rows - row == 4 ? 2 : rows - row, [&]<int Rows>() HWY_ATTR {
+      attend_with_rows<Rows>(layout, head, row, segment, shares + (row * share_size(layout)));
+      row += Rows;
+    });
+  }
+}
+
+void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,
+                  int64_t stride) {
+  const float* sinks = layout.attention().sinks;
+  const Scratch<float> weights(count + 1);
+  for (int64_t i = 0; i < count; ++i) weights[i] = shares[(i * stride) + kPeak];
+  weights[count] = sinks != nullptr ? sinks[query.head] : kMinusInfinity;
+  const Floats peak = hn::Set(kTag, largest_of(kTag, weights.data(), weights.size(), kLowestScore));
+  for_each_vector(kTag, 0, weights.size(), [&](auto at) HWY_ATTR {
+    at.store(exp_nonpositive(hn::Sub(at.load(weights.data()), peak)), weights.data());
+  });
+  float total = weights[count];
+  for (int64_t i = 0; i < count; ++i) total += weights[i] * shares[(i * stride) + kTotal];
+
+  float* const output = layout.output(query);
+  if (total == 0) {
+    std::fill_n(output, layout.value_depth(), layout.unattended(query.batch));
+    return;
+  }
+  for (float& weight : weights) weight /= total;
+  weigh_rows(weights.data(), shares + kSums, count, stride, layout.value_depth(), output);
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
+  ORTOLAN_SIMD(attend_to_segment)(layout, head, segment, shares);
+}
+
+void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,
+                  int64_t stride) {
+  ORTOLAN_SIMD(merge_shares)(layout, query, shares, count, stride);
+}
+
+}  // namespace ortolan::impl::compute
+#endif

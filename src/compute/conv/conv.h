@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+
+#include "compute/conv/filter.h"
+#include "compute/elementwise/program.h"
+#include "compute/image/window.h"
+#include "tensor/tensor.h"
+
+namespace ortolan::impl::compute {
+
+/// `output = program(input * weights + bias, operands...)` on contiguous float32 images [samples, spatial...,
+/// channels]. The output is not empty, and overlaps nothing that is read.
+struct Convolution {
+  Filter filter;
+  /// A transposed filter runs it backwards: the window's input is then this output.
+  Window window;
+  const Tensor& input;
+  const Tensor& output;
+  /// From `pack_filter`.
+  const float* weights;
+  /// One for each output channel, or null.
+  const float* bias = nullptr;
+  /// May be null.
+  const Program* program = nullptr;
+  /// The program's operands from 1 on. They broadcast to the output, and have any strides.
+  std::span<const Tensor* const> operands;
+};
+
+/// The shape of one sample picks the algorithm, so a sample's bits depend neither on its batch nor on the threads.
+/// Denormals are flushed. Where a tile of outputs is computed together, a NaN or infinity may reach the whole tile.
+void convolve(const Convolution& convolution, const Threads& threads);
+
+/// The same for float64, plainly: images have their channels first, and the weight is as ONNX stores it.
+void convolve_float64(const Filter& filter, const Window& window, const Tensor& input, const double* weights,
+                      const double* bias, const Tensor& output, const Threads& threads);
+
+}  // namespace ortolan::impl::compute

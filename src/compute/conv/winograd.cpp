@@ -1,0 +1,336 @@
+// Winograd's convolution for images and Toom-Cook for sequences: tiles of input and the weights are transformed, each
+// point of the transform is one matrix product [tiles, inputs] x [inputs, outputs], and the results are transformed
+// back.
+//
+// The weights are transformed anew in every call. That costs about as much as four more tiles, and in return they are
+// held once, in the form that the direct algorithm reads, and a quarter as many bytes come from memory.
+
+#include <algorithm>
+#include <array>
+
+#include "base/scratch.h"
+#include "compute/conv/algorithms.h"
+#include "compute/conv/product.h"
+#include "compute/conv/winograd_transform.h"
+#include "compute/gemm/pack.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+// Added to strides that would otherwise be powers of two, and put the points of a tile in one set of the cache.
+constexpr int64_t kSkew = 16;
+constexpr std::array<int64_t, 1> kOneSegment{0};
+
+/// With a dilation of `d`, every `d`th pixel forms an ordinary convolution. So an axis divides into "spans" of
+/// `d * outputs` pixels, each of `d` interleaved tiles.
+int64_t spans_along(const WindowAxis& axis, const WinogradTransform& transform) {
+  return ceil_div(axis.output, transform.outputs * axis.dilation);
+}
+
+/// Products at each point, for some spans and columns: [points, tiles, width].
+struct Planes {
+  float* data;
+  int64_t width;
+  int64_t point_stride;
+};
+
+class WinogradConvolution {
+ public:
+  WinogradConvolution(const Convolution& convolution, const WinogradTransform& transform, const Epilogue& epilogue)
+      : job_(convolution),
+        filter_(convolution.filter),
+        transform_(transform),
+        epilogue_(epilogue),
+        square_(convolution.window.size() == 2),
+        down_(square_ ? convolution.window[0] : WindowAxis()),
+        across_(convolution.window.back()),
+        row_points_(square_ ? transform.points : 1),
+        points_(row_points_ * transform.points),
+        span_pixels_(transform.outputs * across_.dilation),
+        band_spans_(spans_along(across_, transform)),
+        sample_bands_(square_ ? spans_along(down_, transform) * down_.dilation : 1),
+        spans_(convolution.input.dim(0) * sample_bands_ * band_spans_),
+        multiply_adds_(convolution.output.size() * filter_.depth()) {}
+
+  void run(const Threads& threads) const {
+    constexpr int64_t kMostSharedWeights = 384 * 1024;
+    constexpr int64_t kTilesPerRound = 96;
+    const int64_t tiles = spans_ * across_.dilation;
+    if (points_ * filter_.inputs * filter_.outputs <= kMostSharedWeights && tiles >= filter_.outputs) {
+      return run_by_tiles(threads);
+    }
+    const int64_t rounds = std::min(spans_, ceil_div(tiles, kTilesPerRound * (square_ ? 1 : 3)));
+    for (int64_t round = 0; round < rounds; ++round) run_by_columns(even_part(spans_, rounds, round), threads);
+  }
+
+ private:
+  int64_t plane_size(Interval spans, int64_t width) const { return spans.size() * across_.dilation * width + kSkew; }
+
+  /// For few weights: they are all transformed first, and each task takes a few tiles through all three steps.
+  void run_by_tiles(const Threads& threads) const {
+    constexpr int64_t kTaskFloats = 32 * 1024;
+    const int64_t panels = ceil_div(filter_.outputs, kPanelColumns);
+    const int64_t panel_size = filter_.inputs * kPanelColumns;
+    const int64_t point_stride = panels * panel_size + kSkew;
+    const Scratch<float> weights(points_ * point_stride);
+    run_tasks(threads, panels * row_points_, 16 * weights.size(), [&](int64_t task) {
+      const int64_t panel = task / row_points_;
+      const int64_t row_point = task % row_points_;
+      transform_weights(panel, {0, filter_.inputs}, row_point,
+                        weights.data() + row_point * transform_.points * point_stride + panel * panel_size,
+                        point_stride);
+    });
+    const int64_t tiles =
+        std::clamp<int64_t>(kTaskFloats / points_ / (filter_.inputs + filter_.outputs) / 12, 1, 4) * 12;
+    const int64_t task_spans = std::max<int64_t>(tiles / across_.dilation, 1);
+    run_tasks(threads, ceil_div(spans_, task_spans), multiply_adds_, [&](int64_t task) {
+      const Interval spans{task * task_spans, std::min(spans_, (task + 1) * task_spans)};
+      const Scratch<float> input_room(points_ * plane_size(spans, filter_.inputs));
+      const Scratch<float> product_room(points_ * plane_size(spans, filter_.outputs));
+      const Planes inputs{input_room.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
+      const Planes products{product_room.data(), filter_.outputs, plane_size(spans, filter_.outputs)};
+      const Scratch<const float*> rows(spans.size() * across_.dilation);
+      point_at(inputs.data, inputs.width, rows.span());
+      transform_inputs(spans, inputs);
+      for (int64_t point = 0; point < points_; ++point) {
+        const float* own = weights.data() + point * point_stride;
+        multiply({.rows = rows.size(),
+                  .columns = filter_.outputs,
+                  .segment_starts = kOneSegment,
+                  .segment_length = filter_.inputs,
+                  .sources = rows.data(),
+                  .source_offset = point * inputs.point_stride,
+                  .panels = own,
+                  .panel_size = panel_size,
+                  .bias = bias_at(point, 0),
+                  .result = products.data + point * products.point_stride,
+                  .result_stride = products.width,
+                  .cold_panels = true});
+      }
+      transform_outputs(spans, products, 0);
+    });
+  }
+
+  /// For many weights: the tiles are all transformed first, and each task takes a few columns through the rest.
+  void run_by_columns(Interval spans, const Threads& threads) const {
+    const Scratch<float> input_room(points_ * plane_size(spans, filter_.inputs));
+    const Planes inputs{input_room.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
+    const int64_t parts = std::min(spans.size(), 4 * int64_t{threads.width()});
+    run_tasks(threads, parts, 16 * input_room.size(), [&](int64_t task) {
+      const Interval part = even_part(spans.size(), parts, task);
+      transform_inputs({spans.begin + part.begin, spans.begin + part.end},
+                       {inputs.data + part.begin * across_.dilation * inputs.width, inputs.width, inputs.point_stride});
+    });
+    const Scratch<const float*> rows(spans.size() * across_.dilation);
+    point_at(inputs.data, inputs.width, rows.span());
+    const int64_t strips = std::max<int64_t>(filter_.outputs / strip_columns(), 1);
+    run_tasks(threads, strips, multiply_adds_, [&](int64_t task) {
+      // The last strip takes what is left over, so that none is narrower than a vector.
+      const Interval columns{task * strip_columns(),
+                             task + 1 < strips ? (task + 1) * strip_columns() : filter_.outputs};
+      const Scratch<float> product_room(points_ * plane_size(spans, columns.size()));
+      const Planes products{product_room.data(), columns.size(), plane_size(spans, columns.size())};
+      multiply_columns(rows.span(), inputs.point_stride, columns, products);
+      transform_outputs(spans, products, columns.begin);
+    });
+  }
+
+  /// Transforms so few weights at a time that they stay near the core until they are used.
+  void multiply_columns(std::span<const float* const> rows, int64_t input_point_stride, Interval columns,
+                        const Planes& products) const {
+    constexpr int64_t kInputsAtOnce = 128;
+    constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
+    const int64_t first_panel = columns.begin / kPanelColumns;
+    const int64_t panels = ceil_div(columns.size(), kPanelColumns);
+    const int64_t point_stride = panels * kPanelSize + kSkew;
+    const Scratch<float> weights(transform_.points * point_stride);
+    // The next panel is fetched in equal shares, one during each product.
+    Upcoming upcoming{job_.weights + (first_panel + panels) * filter_.panel_size(),
+                      ceil_div(panels * filter_.panel_size(), points_ * ceil_div(filter_.inputs, kInputsAtOnce))};
+    for (int64_t first = 0; first < filter_.inputs; first += kInputsAtOnce) {
+      const Interval inputs{first, std::min(filter_.inputs, first + kInputsAtOnce)};
+      for (int64_t point = 0; point < points_; ++point, upcoming.data += upcoming.count) {
+        for (int64_t panel = 0; point % transform_.points == 0 && panel < panels; ++panel) {
+          transform_weights(first_panel + panel, inputs, point / transform_.points, weights.data() + panel * kPanelSize,
+                            point_stride);
+        }
+        multiply({.rows = std::ssize(rows),
+                  .columns = columns.size(),
+                  .segment_starts = kOneSegment,
+                  .segment_length = inputs.size(),
+                  .sources = rows.data(),
+                  .source_offset = point * input_point_stride + first,
+                  .panels = weights.data() + point % transform_.points * point_stride,
+                  .panel_size = kPanelSize,
+                  .bias = inputs.end == filter_.inputs ? bias_at(point, columns.begin) : nullptr,
+                  .result = products.data + point * products.point_stride,
+                  .result_stride = products.width,
+                  .accumulates = first > 0,
+                  .upcoming = upcoming});
+      }
+    }
+  }
+
+  const float* bias_at(int64_t point, int64_t column) const {
+    const int64_t unit = WinogradTransform::kUnitPoint * (square_ ? transform_.points + 1 : 1);
+    return job_.bias != nullptr && point == unit ? job_.bias + column : nullptr;
+  }
+
+  void transform_weights(int64_t panel, Interval inputs, int64_t row_point, float* to, int64_t point_stride) const {
+    transform_.transform_weights({.from = job_.weights + panel * filter_.panel_size() + inputs.begin * kPanelColumns,
+                                  .from_stride = filter_.inputs * kPanelColumns,
+                                  .to = to,
+                                  .to_stride = point_stride,
+                                  .length = inputs.size() * kPanelColumns},
+                                 square_ ? row_point : -1);
+  }
+
+  /// The first output row of a band of tiles, within its sample. The others follow at steps of the dilation.
+  int64_t first_row(int64_t band) const {
+    const int64_t own = band % sample_bands_;
+    return own / down_.dilation * down_.dilation * transform_.outputs + own % down_.dilation;
+  }
+
+  void transform_inputs(Interval spans, Planes to) const {
+    const int64_t channels = filter_.inputs;
+    const int64_t run = across_.dilation * channels;
+    for_each_row_part(spans, band_spans_, [&](int64_t band, Interval part) {
+      const int64_t first = across_.position(part.begin * span_pixels_);
+      const int64_t width = part.size() * span_pixels_ + across_.extent() - 1;
+      const Scratch<float> lines((row_points_ + 1) * (width * channels + kSkew));
+      const float* from = read_band(band, first, width, lines.data());
+      for (int64_t point = 0; point < row_points_; ++point) {
+        transform_.transform_input({.from = from + point * (width * channels + kSkew),
+                                    .from_stride = run,
+                                    .to = to.data + point * transform_.points * to.point_stride,
+                                    .to_stride = to.point_stride,
+                                    .length = run,
+                                    .repeats = part.size(),
+                                    .from_step = transform_.outputs * run,
+                                    .to_step = run});
+      }
+      to.data += part.size() * run;
+    });
+  }
+
+  /// Pixels `first` to `first + width`-1 of a band, with their padding, transformed down the columns: a line for each
+  /// point. `lines` has room for one more.
+  const float* read_band(int64_t band, int64_t first, int64_t width, float* lines) const {
+    const int64_t channels = filter_.inputs;
+    const int64_t line_stride = width * channels + kSkew;
+    const Interval inside = steps_within(first, 1, width, across_.input);
+    const int64_t offset = band / sample_bands_ * job_.input.stride(0) + (first + inside.begin) * channels;
+    const float* const corner = job_.input.data<float>() + offset;
+    if (!square_ && inside.size() == width) return corner;
+    for (float* line = lines; line < lines + row_points_ * line_stride; line += line_stride) {
+      std::fill(line, line + inside.begin * channels, 0.0F);
+      std::fill(line + inside.end * channels, line + width * channels, 0.0F);
+    }
+    const int64_t length = inside.size() * channels;
+    if (!square_ || length == 0) {
+      std::copy_n(corner, length, lines + inside.begin * channels);
+      return lines;
+    }
+    float* const zeros = lines + row_points_ * line_stride;
+    std::array<const float*, kMostWinogradPoints> rows{};
+    for (int64_t i = 0; i < row_points_; ++i) {
+      const int64_t row = down_.position(first_row(band), i);
+      rows[i] = down_.contains(row) ? corner + row * across_.input * channels : zeros;
+      if (rows[i] == zeros) std::fill_n(zeros, length, 0.0F);
+    }
+    transform_.transform_input(
+        {.rows = rows.data(), .to = lines + inside.begin * channels, .to_stride = line_stride, .length = length});
+    return lines;
+  }
+
+  void transform_outputs(Interval spans, Planes from, int64_t first_column) const {
+    const int64_t run = across_.dilation * from.width;
+    const int64_t rows = square_ ? transform_.outputs : 1;
+    for_each_row_part(spans, band_spans_, [&](int64_t band, Interval part) {
+      const int64_t line_stride = part.size() * transform_.outputs * run + kSkew;
+      const Scratch<float> lines((row_points_ + rows) * line_stride);
+      for (int64_t point = 0; point < row_points_; ++point) {
+        transform_.transform_output({.from = from.data + point * transform_.points * from.point_stride,
+                                     .from_stride = from.point_stride,
+                                     .to = lines.data() + point * line_stride,
+                                     .to_stride = run,
+                                     .length = run,
+                                     .repeats = part.size(),
+                                     .from_step = run,
+                                     .to_step = transform_.outputs * run});
+      }
+      from.data += part.size() * run;
+      const Interval pixels{part.begin * span_pixels_, std::min(part.end * span_pixels_, across_.output)};
+      float* const sums = lines.data() + (square_ ? row_points_ * line_stride : 0);
+      if (square_) {
+        transform_.transform_output({.from = lines.data(),
+                                     .from_stride = line_stride,
+                                     .to = sums,
+                                     .to_stride = line_stride,
+                                     .length = pixels.size() * from.width});
+      }
+      for (int64_t i = 0, row = first_row(band); i < rows && row < down_.output; ++i, row += down_.dilation) {
+        const int64_t start = (band / sample_bands_ * down_.output + row) * across_.output;
+        epilogue_.finish(sums + i * line_stride, from.width, {start + pixels.begin, start + pixels.end},
+                         {first_column, first_column + from.width});
+      }
+    });
+  }
+
+  const Convolution& job_;
+  const Filter& filter_;
+  const WinogradTransform& transform_;
+  const Epilogue& epilogue_;
+  bool square_;
+  WindowAxis down_, across_;
+  int64_t row_points_, points_;
+  int64_t span_pixels_;
+  // A band is a row of tiles. Spans are numbered through all bands of all samples.
+  int64_t band_spans_, sample_bands_, spans_;
+  int64_t multiply_adds_;
+};
+
+}  // namespace
+
+const WinogradTransform* choose_winograd(const Filter& filter, const Window& window) {
+  // A sweep needs runs of at least the widest vector.
+  constexpr int64_t kFewestChannels = 16;
+  // Rounding errors grow with the points, and multiply across axes. With these they stay near 1e-6 of the outputs'
+  // size.
+  const int64_t most_points = window.size() == 1 ? kMostWinogradPoints : 6;
+  // What it costs to transform one weight, and one value of a tile, in multiply-adds.
+  constexpr double kWeightCost = 4;
+  constexpr double kTileCost = 14;
+  const auto suits = [&](const WindowAxis& axis) { return axis.stride == 1 && axis.kernel == filter.row_taps; };
+  if (window.size() > 2 || filter.groups > 1 || std::min(filter.inputs, filter.outputs) < kFewestChannels ||
+      !std::ranges::all_of(window, suits)) {
+    return nullptr;
+  }
+  const auto pairs = static_cast<double>(filter.inputs * filter.outputs);
+  double least_cost = pairs * static_cast<double>(volume(window, &WindowAxis::output) * filter.taps);
+  const WinogradTransform* best = nullptr;
+  for (const WinogradTransform& transform : winograd_transforms()) {
+    if (transform.taps != filter.row_taps || transform.points > most_points) continue;
+    double points = 1;
+    double tiles = 1;
+    for (const WindowAxis& axis : window) {
+      points *= static_cast<double>(transform.points);
+      tiles *= static_cast<double>(spans_along(axis, transform) * axis.dilation);
+    }
+    // Fewer than four rows do not fill the pipeline of a product.
+    const double cost = points * ((std::max(tiles, 4.0) + kWeightCost) * pairs +
+                                  tiles * kTileCost * static_cast<double>(filter.inputs + filter.outputs));
+    if (cost < least_cost) {
+      least_cost = cost;
+      best = &transform;
+    }
+  }
+  return best;
+}
+
+void convolve_winograd(const Convolution& convolution, const WinogradTransform& transform, const Epilogue& epilogue,
+                       const Threads& threads) {
+  WinogradConvolution(convolution, transform, epilogue).run(threads);
+}
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "compute/elementwise/program.h"
+
+namespace ortolan::impl::compute {
+
+/// A matrix that an instruction writes.
+struct Destination {
+  float* data;
+  int64_t row_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Runs one instruction, which ignores `b` unless it is binary. `to` may be the very memory of an operand.
+void run_step(const Instruction& instruction, const Operand& a, const Operand& b, const Destination& to);
+
+void copy_step(const Operand& from, const Destination& to);
+
+}  // namespace ortolan::impl::compute

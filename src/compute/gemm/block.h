@@ -1,0 +1,65 @@
+#pragma once
+
+#include "compute/gemm/gemm.h"
+
+// The vector routines behind gemm.h.
+namespace ortolan::impl::compute {
+
+/// Some rows of some panels. A row-major matrix fits too, with its panels side by side.
+struct PanelView {
+  const std::byte* data;
+  ElementType type;
+  // In bytes.
+  int64_t panel_stride;
+  int64_t depth_stride;
+};
+
+/// What to fetch from memory while a block is multiplied: `bytes` of each of as many panels as the block has.
+struct Lookahead {
+  const std::byte* data;
+  int64_t panel_stride;
+  int64_t bytes;
+};
+
+/// `c = (c or 0) + a * b + bias + addend`, where all of `b` fits the L2 cache or there is only one tile of rows.
+struct Block {
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  const float* a;
+  int64_t a_row_stride;
+  /// Whole panels, even if `columns` ends inside one.
+  PanelView b;
+  Lookahead lookahead;
+  float* c;
+  int64_t c_row_stride;
+  bool accumulates;
+  // Each may be null.
+  const float* bias;
+  const float* addend;
+  int64_t addend_row_stride;
+};
+
+struct TileShape {
+  int64_t rows;
+  int64_t columns;
+};
+
+/// The register tile of the current target.
+TileShape tile_shape();
+
+void multiply_block(const Block& block);
+
+/// Sets `c[i * c_stride]` to the product of row i of `a` and row i of `b`, with the bits that a tile would give.
+void multiply_rows(int64_t rows, int64_t depth, const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride);
+
+/// `matmul` for a single pair of float64 or integer matrices.
+void multiply_generic(const Tensor& a, const Tensor& b, const Tensor& c, const Threads& threads);
+
+/// Packs a [depth, columns] matrix, which may be unaligned, as float32 panels that are `panel_stride` floats apart.
+void pack_panels(const MatrixView& from, int64_t depth, int64_t columns, float* to, int64_t panel_stride);
+
+/// Turns `count` 16-bit panels into consecutive float32 ones.
+void widen_panels(const PanelView& from, int64_t depth, int64_t count, float* to);
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,171 @@
+// Pooling is separable: the input rows under an output row are first combined into one line, and the window then
+// slides along that line. Both steps work on long runs of elements.
+
+#include "compute/image/pool.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/scratch.h"
+#include "compute/image/pool_runs.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+template <class T>
+struct Reduction {
+  void (*combine)(const Runs<T>&);
+  T identity;
+};
+
+template <int Step, class T>
+void take_every(const T* __restrict from, T* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = from[i * Step];
+}
+
+template <class T>
+class Pooling {
+ public:
+  Pooling(const Window& window, Reduction<T> reduction, const Tensor& input)
+      : window_(window),
+        along_(window.back()),
+        reduction_(reduction),
+        input_(input),
+        channels_(input.dim(-1)),
+        starts_((along_.output - 1) * along_.stride + 1),
+        width_(checked_add(starts_, along_.extent() - 1)),
+        line_size_(checked_multiply(width_, channels_)) {}
+
+  /// Calls `finish(output_rows, their_first_element)` after every few rows.
+  void run(const Tensor& output, const Threads& threads, FunctionRef<void(Interval, T*)> finish) const {
+    // Short lines go several at a time, to share the cost of finding their rows.
+    const int64_t batch = std::clamp<int64_t>(2048 / line_size_, 1, 32);
+    const int64_t row_size = along_.output * channels_;
+    const int64_t cost = checked_multiply(line_size_, max_rows(window_) + 1) + 64;
+    parallel_for(threads, output.size() / row_size, cost, [&](int64_t begin, int64_t end) {
+      const Scratch<T> lines(batch * line_size_);
+      std::ranges::fill(lines, reduction_.identity);
+      for (int64_t first = begin; first < end; first += batch) {
+        const Interval rows{first, std::min(end, first + batch)};
+        T* const to = output.mutable_data<T>() + first * row_size;
+        combine_rows(rows, lines.data());
+        slide(lines.data(), rows.size(), to);
+        finish(rows, to);
+      }
+    });
+  }
+
+ private:
+  /// Makes a line for each output row, and leaves its padding as it is.
+  void combine_rows(Interval output_rows, T* line) const {
+    const Interval inside = steps_within(-along_.pad_before, 1, width_, along_.input);
+    const Scratch<WindowRow> rows(max_rows(window_));
+    const Scratch<const T*> sources(rows.size());
+    const int last = window_.size() - 1;
+    const WindowAxis down = last > 0 ? window_[last - 1] : WindowAxis();
+    // The windows of these rows meet no padding above or below, so each reads as the one before it, a step further on.
+    const Interval regular = steps_within(down.position(0), down.stride, down.output, down.input - down.extent() + 1);
+    for (int64_t row = output_rows.begin; row < output_rows.end;) {
+      const int64_t at = row % down.output;
+      const int64_t repeats = at >= regular.begin ? std::clamp<int64_t>(regular.end - at, 1, output_rows.end - row) : 1;
+      const int64_t count = find_rows(window_, input_.strides(), row, rows.data());
+      for (int64_t i = 0; i < count; ++i) sources[i] = input_.data<T>() + rows[i].offset;
+      if (count == 0) {
+        std::fill_n(line, repeats * line_size_, reduction_.identity);
+      } else {
+        reduction_.combine({sources.span().first(count), line + inside.begin * channels_, inside.size() * channels_,
+                            repeats, down.stride * input_.stride(last), line_size_});
+      }
+      row += repeats;
+      line += repeats * line_size_;
+    }
+  }
+
+  void slide(const T* lines, int64_t count, T* to) const {
+    const int64_t row_size = along_.output * channels_;
+    const Scratch<const T*> taps(along_.kernel);
+    for (int64_t tap = 0; tap < along_.kernel; ++tap) taps[tap] = lines + tap * along_.dilation * channels_;
+    if (along_.stride == 1) return reduction_.combine({taps.span(), to, row_size, count, line_size_});
+    if (channels_ == 1 && along_.stride <= 3) {
+      // It is quicker to slide by one pixel with whole vectors, and drop the surplus.
+      const Scratch<T> slid(count * starts_);
+      reduction_.combine({taps.span(), slid.data(), starts_, count, line_size_});
+      const auto take = along_.stride == 2 ? take_every<2, T> : take_every<3, T>;
+      for (int64_t i = 0; i < count; ++i) take(slid.data() + i * starts_, to + i * row_size, along_.output);
+      return;
+    }
+    for (int64_t i = 0; i < count; ++i) {
+      reduction_.combine({taps.span(), to + i * row_size, channels_, along_.output, along_.stride * channels_});
+      for (const T*& tap : taps) tap += line_size_;
+    }
+  }
+
+  const Window& window_;
+  WindowAxis along_;
+  Reduction<T> reduction_;
+  const Tensor& input_;
+  int64_t channels_;
+  /// The pixels of a line from the first window's start to the last's, and to the last's end.
+  int64_t starts_, width_;
+  int64_t line_size_;
+};
+
+int64_t counted_taps(const WindowAxis& axis, int64_t at, Divisor divisor) {
+  if (divisor == Divisor::TapsInInput) return axis.taps_inside(at).size();
+  const int64_t padded = axis.pad_before + axis.input + axis.pad_after;
+  return steps_within(at * axis.stride, axis.dilation, axis.kernel, padded).size();
+}
+
+template <class T>
+void divide(T* __restrict sums, T rows, const T* __restrict counts, int64_t pixels, int64_t channels) {
+  if (channels == 1) {
+    for (int64_t at = 0; at < pixels; ++at) sums[at] /= rows * counts[at];
+    return;
+  }
+  for (int64_t at = 0; at < pixels; ++at, sums += channels) {
+    const T count = rows * counts[at];
+    for (int64_t channel = 0; channel < channels; ++channel) sums[channel] /= count;
+  }
+}
+
+template <class T>
+void sum_pool_of(const Window& window, Divisor divisor, const Tensor& input, const Tensor& output,
+                 const Threads& threads) {
+  const int64_t channels = input.dim(-1);
+  const Scratch<T> counts(window.back().output);
+  for (int64_t at = 0; at < counts.size(); ++at) counts[at] = static_cast<T>(counted_taps(window.back(), at, divisor));
+  const Scratch<T> row_counts(volume(window, &WindowAxis::output) / counts.size());
+  for (int64_t row = 0; row < row_counts.size(); ++row) {
+    row_counts[row] = 1;
+    for (int64_t axis = window.size() - 2, rest = row; axis >= 0; rest /= window[axis--].output) {
+      row_counts[row] *= static_cast<T>(counted_taps(window[axis], rest % window[axis].output, divisor));
+    }
+  }
+  const Reduction<T> sum{[](const Runs<T>& runs) { sum_of(runs); }, 0};
+  Pooling<T>(window, sum, input).run(output, threads, [&](Interval rows, T* sums) {
+    if (divisor == Divisor::One) return;
+    int64_t at = rows.begin % row_counts.size();
+    for (int64_t i = 0; i < rows.size(); ++i, sums += counts.size() * channels) {
+      divide(sums, row_counts[at], counts.data(), counts.size(), channels);
+      if (++at == row_counts.size()) at = 0;
+    }
+  });
+}
+
+}  // namespace
+
+void max_pool(const Window& window, const Tensor& input, const Tensor& output, const Threads& threads) {
+  dispatch<kNativeFloats | ElementType::Int8 | ElementType::UInt8>(input.type(), [&]<class T>() {
+    using Limits = std::numeric_limits<T>;
+    const T least = Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
+    Pooling<T>(window, {max_of<T>, least}, input).run(output, threads, [](Interval, T*) {});
+  });
+}
+
+void sum_pool(const Window& window, Divisor divisor, const Tensor& input, const Tensor& output,
+              const Threads& threads) {
+  dispatch<kNativeFloats>(input.type(), [&]<class T>() { sum_pool_of<T>(window, divisor, input, output, threads); });
+}
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,104 @@
+#include "compute/image/pool_runs.h"
+
+#include <algorithm>
+#include <array>
+#include <type_traits>
+
+#include "compute/simd.h"
+
+#define HWY_TARGET_INCLUDE "compute/image/pool_runs.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+/// Folds `term(vector, k)` over the runs with `combine`, two vectors at a time. The last ones may overlap.
+/// `Count` is the number of runs, or 0 for any.
+template <size_t Count, class D, class T, class Term, class Combine>
+HWY_INLINE void fold_with(D d, const Runs<T>& runs, const Term& term, const Combine& combine) {
+  const Runs<T> own = runs;
+  const int64_t last = own.length - kLanesOf<D>;
+  // In a local array, the pointers stay in registers.
+  std::array<const T*, Count> held;
+  std::copy_n(own.from.data(), Count, held.begin());
+  const T* const* const from = Count > 0 ? held.data() : own.from.data();
+  const size_t count = Count > 0 ? Count : own.from.size();
+  for (int64_t repeat = 0; repeat < own.repeats; ++repeat) {
+    const int64_t offset = repeat * own.from_step;
+    for (int64_t next = 0; next < own.length; next += 2 * kLanesOf<D>) {
+      const int64_t x = std::min(next, last);
+      const int64_t y = std::min(next + kLanesOf<D>, last);
+      auto low = term(hn::LoadU(d, from[0] + offset + x), 0);
+      auto high = term(hn::LoadU(d, from[0] + offset + y), 0);
+#pragma GCC unroll 2
+      for (size_t k = 1; k < count; ++k) {
+        low = combine(low, term(hn::LoadU(d, from[k] + offset + x), k));
+        high = combine(high, term(hn::LoadU(d, from[k] + offset + y), k));
+      }
+      hn::StoreU(low, d, own.to + repeat * own.to_step + x);
+      hn::StoreU(high, d, own.to + repeat * own.to_step + y);
+    }
+  }
+}
+
+template <class T, class Term, class Combine>
+HWY_INLINE void fold(const Runs<T>& runs, const Term& term, const Combine& combine) {
+  const hn::ScalableTag<T> whole;
+  if (runs.length < 4) return fold_with<0>(hn::CappedTag<T, 1>(), runs, term, combine);
+  if (runs.length < kLanesOf<decltype(whole)>) return fold_with<0>(hn::CappedTag<T, 4>(), runs, term, combine);
+  if (runs.from.size() == 2) return fold_with<2>(whole, runs, term, combine);
+  if (runs.from.size() == 3) return fold_with<3>(whole, runs, term, combine);
+  fold_with<0>(whole, runs, term, combine);
+}
+
+}  // namespace
+
+template <class T>
+void max_of(const Runs<T>& runs) {
+  fold(
+      runs, [](auto x, size_t) HWY_ATTR { return x; },
+      [](auto a, auto b) HWY_ATTR {
+        if constexpr (std::is_integral_v<T>) {
+          return hn::Max(a, b);
+        } else {
+          return maximum(a, b);
+        }
+      });
+}
+
+template <class T>
+void sum_of(const Runs<T>& runs, const T* weights) {
+  const auto add = [](auto a, auto b) HWY_ATTR { return hn::Add(a, b); };
+  if (weights == nullptr) return fold(runs, [](auto x, size_t) HWY_ATTR { return x; }, add);
+  fold(runs, [=](auto x, size_t k) HWY_ATTR { return hn::Mul(x, splat<decltype(x)>(weights[k])); }, add);
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+template <class T>
+void max_of(const Runs<T>& runs) {
+  ORTOLAN_SIMD(max_of<T>)(runs);
+}
+
+template <class T>
+void sum_of(const Runs<T>& runs, const T* weights) {
+  ORTOLAN_SIMD(sum_of<T>)(runs, weights);
+}
+
+template void max_of(const Runs<float>&);
+template void max_of(const Runs<double>&);
+template void max_of(const Runs<int8_t>&);
+template void max_of(const Runs<uint8_t>&);
+template void sum_of(const Runs<float>&, const float*);
+template void sum_of(const Runs<double>&, const double*);
+
+}  // namespace ortolan::impl::compute
+#endif

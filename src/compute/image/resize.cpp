@@ -1,0 +1,198 @@
+// A "row" runs along the last axis that is resampled; the axes after it form "pixels" that move as one.
+
+#include "compute/image/resize.h"
+
+#include <algorithm>
+
+#include "base/scratch.h"
+#include "compute/copy/copy.h"
+#include "compute/image/pool_runs.h"
+#include "tensor/dispatch.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+struct Rows {
+  Rows(std::span<const Resampling> resamplings, const Tensor& from, const Tensor& to)
+      : axes(resamplings), input(from), output(to), axis(from.rank() - 1) {
+    while (axis > 0 && axes[axis].taps == 0) --axis;
+    pixel = element_count(input.shape().slice(axis + 1));
+    size = output.dim(axis) * pixel;
+    count = output.size() / size;
+  }
+
+  /// Calls `visit(axis, position)` for the axes before the rows', innermost first.
+  template <class Visit>
+  void for_each_position(int64_t row, Visit visit) const {
+    for (int outer = axis - 1; outer >= 0; row /= output.dim(outer--)) visit(outer, row % output.dim(outer));
+  }
+
+  std::span<const Resampling> axes;
+  const Tensor& input;
+  const Tensor& output;
+  int axis;
+  int64_t pixel, size, count;
+};
+
+bool changes_nothing(std::span<const Resampling> axes) {
+  return std::ranges::all_of(axes, [](const Resampling& axis) { return axis.taps == 0; });
+}
+
+bool doubles(const int64_t* places, int64_t count) {
+  bool regular = count % 2 == 0;
+  for (int64_t i = 0; regular && i < count; ++i) regular = places[i] == i / 2;
+  return regular;
+}
+
+template <class T>
+void repeat_twice(const T* __restrict from, T* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[2 * i] = to[2 * i + 1] = from[i];
+}
+
+template <class T>
+void pick_pixels(const T* from, const int64_t* places, int64_t count, int64_t pixel, const T& outside, T* to) {
+  if (pixel == 1) {
+    for (int64_t i = 0; i < count; ++i) to[i] = places[i] < 0 ? outside : from[places[i]];
+    return;
+  }
+  for (int64_t i = 0; i < count; ++i) {
+    to = places[i] < 0 ? std::fill_n(to, pixel, outside) : std::copy_n(from + places[i] * pixel, pixel, to);
+  }
+}
+
+template <class T>
+void pick_rows(const Rows& rows, const T& outside, const Threads& threads) {
+  const int64_t width = rows.output.dim(rows.axis);
+  const int64_t* places = rows.axes[rows.axis].places;
+  const bool doubling = rows.pixel == 1 && doubles(places, width);
+  parallel_for(threads, rows.count, rows.size + 32, [&](int64_t begin, int64_t end) {
+    int64_t previous = -1;
+    for (int64_t row = begin; row < end; ++row) {
+      int64_t offset = 0;
+      rows.for_each_position(row, [&](int axis, int64_t at) {
+        const int64_t place = rows.axes[axis].taps > 0 ? rows.axes[axis].places[at] : at;
+        offset = place < 0 || offset < 0 ? -1 : offset + place * rows.input.stride(axis);
+      });
+      T* const to = rows.output.mutable_data<T>() + row * rows.size;
+      if (offset < 0) {
+        std::fill_n(to, rows.size, outside);
+      } else if (offset == previous) {
+        std::copy_n(to - rows.size, rows.size, to);
+      } else if (doubling) {
+        repeat_twice(rows.input.data<T>() + offset, to, width / 2);
+      } else {
+        pick_pixels(rows.input.data<T>() + offset, places, width, rows.pixel, outside, to);
+      }
+      previous = offset;
+    }
+  });
+}
+
+/// Lists the input rows that make an output row, with their weights. Returns how many: none if it lies outside.
+template <class T>
+int64_t find_weighted_rows(const Rows& rows, int64_t row, const T** sources, T* weights) {
+  sources[0] = rows.input.data<T>();
+  weights[0] = 1;
+  int64_t count = 1;
+  rows.for_each_position(row, [&](int axis, int64_t at) {
+    const auto [taps, places, factors] = rows.axes[axis];
+    if (taps == 0) {
+      for (int64_t i = 0; i < count; ++i) sources[i] += at * rows.input.stride(axis);
+      return;
+    }
+    if (places[at * taps] < 0) count = 0;
+    for (int64_t tap = taps - 1; tap >= 0; --tap) {
+      for (int64_t i = 0; i < count; ++i) {
+        sources[tap * count + i] = sources[i] + places[at * taps + tap] * rows.input.stride(axis);
+        weights[tap * count + i] = weights[i] * static_cast<T>(factors[at * taps + tap]);
+      }
+    }
+    count *= taps;
+  });
+  return count;
+}
+
+/// For pixels too short to fill vectors. `Taps` is their number, or 0 for any.
+template <int Taps, class T>
+void blend_elements(const Resampling& along, const T* weights, int64_t width, int64_t pixel, const T* line, T outside,
+                    T* to) {
+  const int64_t taps = Taps > 0 ? Taps : along.taps;
+  for (int64_t element = 0; element < pixel; ++element, ++line, ++to) {
+    for (int64_t at = 0; at < width; ++at) {
+      const int64_t* places = along.places + at * taps;
+      if (places[0] < 0) {
+        to[at * pixel] = outside;
+        continue;
+      }
+      T sum = line[places[0] * pixel] * weights[at * taps];
+      for (int64_t tap = 1; tap < taps; ++tap) sum += line[places[tap] * pixel] * weights[at * taps + tap];
+      to[at * pixel] = sum;
+    }
+  }
+}
+
+template <class T>
+void blend_pixels(const Resampling& along, const T* weights, int64_t width, int64_t pixel, const T* line, T outside,
+                  T* to) {
+  constexpr int64_t kLongPixel = 12;
+  if (pixel == 1 && along.taps == 2) return blend_elements<2>(along, weights, width, 1, line, outside, to);
+  if (pixel < kLongPixel) return blend_elements<0>(along, weights, width, pixel, line, outside, to);
+  const Scratch<const T*> sources(along.taps);
+  for (int64_t at = 0; at < width; ++at, to += pixel) {
+    const int64_t* places = along.places + at * along.taps;
+    if (places[0] < 0) {
+      std::fill_n(to, pixel, outside);
+      continue;
+    }
+    for (int64_t tap = 0; tap < along.taps; ++tap) sources[tap] = line + places[tap] * pixel;
+    sum_of<T>({sources.span(), to, pixel}, weights + at * along.taps);
+  }
+}
+
+template <class T>
+void blend_rows(const Rows& rows, T outside, const Threads& threads) {
+  const Resampling& along = rows.axes[rows.axis];
+  const int64_t width = rows.output.dim(rows.axis);
+  const int64_t line_size = rows.input.dim(rows.axis) * rows.pixel;
+  int64_t most_sources = 1;
+  for (const Resampling& axis : rows.axes.first(rows.axis)) {
+    most_sources = checked_multiply(most_sources, std::max<int64_t>(axis.taps, 1));
+  }
+  const Scratch<T> pixel_weights(width * along.taps);
+  std::transform(along.weights, along.weights + pixel_weights.size(), pixel_weights.begin(),
+                 [](double weight) { return static_cast<T>(weight); });
+  const int64_t cost = checked_multiply(line_size, most_sources) + 4 * rows.size * along.taps;
+  parallel_for(threads, rows.count, cost, [&](int64_t begin, int64_t end) {
+    const Scratch<const T*> sources(most_sources);
+    const Scratch<T> weights(most_sources);
+    const Scratch<T> line(line_size);
+    for (int64_t row = begin; row < end; ++row) {
+      T* const to = rows.output.mutable_data<T>() + row * rows.size;
+      const int64_t count = find_weighted_rows(rows, row, sources.data(), weights.data());
+      if (count == 0) {
+        std::fill_n(to, rows.size, outside);
+        continue;
+      }
+      sum_of<T>({sources.span().first(count), line.data(), line_size}, weights.data());
+      blend_pixels(along, pixel_weights.data(), width, rows.pixel, line.data(), outside, to);
+    }
+  });
+}
+
+}  // namespace
+
+void resize_nearest(std::span<const Resampling> axes, const Tensor& input, const Tensor& outside, const Tensor& output,
+                    const Threads& threads) {
+  if (changes_nothing(axes)) return copy(input, output, threads);
+  const Rows rows(axes, input, output);
+  dispatch_by_size(input.type(), [&]<class T>() { pick_rows(rows, *outside.data<T>(), threads); });
+}
+
+void resize_weighted(std::span<const Resampling> axes, const Tensor& input, const Tensor& outside, const Tensor& output,
+                     const Threads& threads) {
+  if (changes_nothing(axes)) return copy(input, output, threads);
+  const Rows rows(axes, input, output);
+  dispatch<kNativeFloats>(input.type(), [&]<class T>() { blend_rows(rows, *outside.data<T>(), threads); });
+}
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,202 @@
+#include "compute/int8/dot.h"
+
+#include <cstring>
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#include "base/machine.h"
+#include "compute/simd.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/int8/dot.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/gemm/tile-inl.h"
+#include "compute/int8/dot-inl.h"
+#include "compute/vector_loop-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+using namespace dot;
+
+HWY_INLINE Words broadcast_word(const uint8_t* bytes) {
+  int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof(word));
+  return hn::Set(WordTag(), word);
+}
+
+/// The rows from `first` on. Fetches from `ahead`, in steps of `ahead_step` bytes for each `kDotDepth`.
+template <class Method, int Rows>
+HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const int8_t* ahead, int64_t ahead_step) {
+  const WordTag d;
+  const int64_t stride = product.a_row_stride;
+  const uint8_t* const a = product.a + first * stride;
+  Words sums[Rows][kPanelVectors];
+  ORTOLAN_UNROLL
+  for (int i = 0; i < Rows * kPanelVectors; ++i) {
+    sums[i / kPanelVectors][i % kPanelVectors] = hn::LoadU(d, product.starts + i % kPanelVectors * kLanes);
+  }
+  for (const UpcomingLines& lines : product.upcoming) {
+    if (lines.first == nullptr) continue;
+    const std::byte* line = lines.first + first * lines.row_stride;
+    ORTOLAN_UNROLL
+    for (int row = 0; row < Rows; ++row, line += lines.row_stride) __builtin_prefetch(line, 0, 2);
+  }
+  const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
+  const uint8_t* const end = a + product.depth;
+  for (const uint8_t* next = a; next < end; next += kDotDepth, panel += 2 * kColumns, ahead += ahead_step) {
+    __builtin_prefetch(ahead, 0, 2);
+    ORTOLAN_UNROLL
+    for (int64_t word = 0; word < 2; word += Method::kWords) {
+      Words right[kPanelVectors][Method::kWords];
+      ORTOLAN_UNROLL
+      for (int i = 0; i < kPanelVectors * Method::kWords; ++i) {
+        right[i % kPanelVectors][i / kPanelVectors] = hn::Load(d, panel + word * kColumns + i * kLanes);
+      }
+      ORTOLAN_UNROLL
+      for (int row = 0; row < Rows; ++row) {
+        Words left[Method::kWords];
+        ORTOLAN_UNROLL
+        for (int i = 0; i < Method::kWords; ++i) left[i] = broadcast_word(next + row * stride + 4 * (word + i));
+        ORTOLAN_UNROLL
+        for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = Method::add(sums[row][v], left, right[v]);
+      }
+    }
+  }
+  const int64_t sums_stride = product.sums_row_stride;
+  int32_t* const to = product.sums + first * sums_stride;
+  ORTOLAN_UNROLL
+  for (int i = 0; i < Rows * kPanelVectors; ++i) {
+    const int row = i / kPanelVectors;
+    hn::StoreU(sums[row][i % kPanelVectors], d, to + row * sums_stride + i % kPanelVectors * kLanes);
+  }
+}
+
+/// The tiles share the fetching of the next panel. The last rows go in tiles of 4, 2 and 1.
+template <class Method>
+HWY_NOINLINE void multiply_tiles(const PanelProduct product) {
+  const int64_t step = ceil_div(kDotDepth * kColumns, ceil_div(product.rows, Method::kRows));
+  const int8_t* ahead = product.panel + product.depth * kColumns;
+  int64_t row = 0;
+  const auto multiply = [&]<int Rows>() HWY_ATTR {
+    for (; row + Rows <= product.rows; row += Rows, ahead += step * (product.depth / kDotDepth)) {
+      multiply_tile<Method, Rows>(product, row, ahead, step);
+    }
+  };
+  multiply.template operator()<Method::kRows>();
+  if constexpr (Method::kRows > 4) multiply.template operator()<4>();
+  multiply.template operator()<2>();
+  multiply.template operator()<1>();
+}
+
+}  // namespace
+
+int64_t int8_panel_columns() { return kColumns; }
+
+void multiply_panel(const PanelProduct& product) {
+  if (product.method == DotMethod::Quads) return multiply_tiles<Quads>(product);
+  if (product.method == DotMethod::Pairs) return multiply_tiles<Pairs>(product);
+  if (HWY_TARGET != HWY_SSE4 && product.method == DotMethod::Native) return multiply_tiles<Native>(product);
+  multiply_tiles<Widened>(product);
+}
+
+void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
+                       const int32_t* starts, int32_t* sums) {
+  const WordTag d;
+  const hn::Rebind<uint8_t, WordTag> bytes;
+  constexpr int kVectors = 4;
+  for (int64_t row = 0; row < rows; ++row, a += taps * channels, sums += channels) {
+    int64_t first = 0;
+    const auto multiply = [&]<int Vectors>() HWY_ATTR {
+      for (; first + Vectors * kLanes <= channels; first += Vectors * kLanes) {
+        Words sum[Vectors];
+        ORTOLAN_UNROLL
+        for (int v = 0; v < Vectors; ++v) sum[v] = hn::LoadU(d, starts + first + v * kLanes);
+        for (int64_t at = first; at < taps * channels; at += channels) {
+          ORTOLAN_UNROLL
+          for (int v = 0; v < Vectors; ++v) {
+            const Words left = hn::PromoteTo(d, hn::LoadU(bytes, a + at + v * kLanes));
+            sum[v] = hn::Add(sum[v], hn::Mul(left, hn::LoadU(d, weights + at + v * kLanes)));
+          }
+        }
+        ORTOLAN_UNROLL
+        for (int v = 0; v < Vectors; ++v) hn::StoreU(sum[v], d, sums + first + v * kLanes);
+      }
+    };
+    multiply.template operator()<kVectors>();
+    multiply.template operator()<1>();
+    for (; first < channels; ++first) {
+      auto sum = static_cast<uint32_t>(starts[first]);
+      for (int64_t at = first; at < taps * channels; at += channels) sum += a[at] * weights[at];
+      sums[first] = static_cast<int32_t>(sum);
+    }
+  }
+}
+
+void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
+  const WordTag d;
+  for_each_vector(d, 0, count, [&](auto at) HWY_ATTR {
+    at.store(hn::Add(at.load(sums), hn::Mul(hn::Set(d, factor), at.load(terms))), sums);
+  });
+}
+
+int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) {
+  auto sums = hn::Zero(hn::ScalableTag<uint64_t>());
+  for_each_vector(hn::ScalableTag<uint8_t>(), 0, count,
+                  [&](auto at) HWY_ATTR { sums = hn::Add(sums, hn::SumsOf8(at.load(bytes))); });
+  return static_cast<int32_t>(sum_of_lanes(sums));
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+#ifdef __x86_64__
+
+bool is_available(DotMethod method) {
+  static const bool has_avx_vnni = [] {
+    unsigned features = 0;
+    unsigned unused = 0;
+    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features & 1U << 4) != 0;
+  }();
+  if (method != DotMethod::Native) return true;
+  if (current_target() == Target::Avx512) return __builtin_cpu_supports("avx512vnni");
+  return current_target() == Target::Avx2 && has_avx_vnni;
+}
+
+int32_t left_shift_of(DotMethod /*method*/) { return 0; }
+
+#else
+
+bool is_available(DotMethod method) {
+  if (method == DotMethod::Native) return has_arm_dot_product();
+  return method == DotMethod::Widened;
+}
+
+int32_t left_shift_of(DotMethod method) { return method == DotMethod::Native ? 128 : 0; }
+
+#endif
+
+int64_t int8_panel_columns() { return ORTOLAN_SIMD(int8_panel_columns)(); }
+
+void multiply_panel(const PanelProduct& product) { ORTOLAN_SIMD(multiply_panel)(product); }
+
+void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
+                       const int32_t* starts, int32_t* sums) {
+  ORTOLAN_SIMD(multiply_channels)(rows, taps, channels, a, weights, starts, sums);
+}
+
+void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
+  if (factor != 0) ORTOLAN_SIMD(add_multiple)(factor, terms, count, sums);
+}
+
+int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) { return ORTOLAN_SIMD(sum_of_bytes)(bytes, count); }
+
+}  // namespace ortolan::impl::compute
+#endif

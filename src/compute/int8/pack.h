@@ -1,0 +1,64 @@
+#pragma once
+
+#include <optional>
+
+#include "base/memory.h"
+#include "compute/int8/dot.h"
+#include "compute/int8/leftovers.h"
+#include "tensor/element_type.h"
+
+namespace ortolan::impl::compute {
+
+/// The right-hand side of an 8-bit product as a model stores it: a matrix for each group, whose depth runs over taps
+/// and, within each, over channels.
+struct StoredInt8Matrix {
+  /// int8 or uint8.
+  ElementType type;
+  // Of one group.
+  int64_t channels;
+  int64_t columns;
+  /// Whether it is [groups, columns, channels, taps], as a convolution's weight is, and not [channels, columns].
+  bool transposed = false;
+  int64_t taps = 1;
+  int64_t groups = 1;
+
+  int64_t depth() const { return taps * channels; }
+  /// Of the type's range.
+  int32_t middle() const { return type == ElementType::UInt8 ? 128 : 0; }
+  int64_t all_columns() const { return groups * columns; }
+};
+
+/// Packs for the current target and a method, by default the fastest for these weights. The result holds no pointers.
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, std::optional<DotMethod> method = {});
+
+/// Restores every bit that `pack_int8_matrix` was given.
+void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
+
+/// What `pack_int8_matrix` made. Its weights are signed: those of a uint8 matrix are 128 less than the stored ones.
+/// Panels are numbered through all groups, and padded with zeros.
+class Int8Panels {
+ public:
+  Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed);
+
+  DotMethod method() const { return method_; }
+  int64_t panel_columns() const { return panel_columns_; }
+  int64_t padded_depth() const { return padded_depth_; }
+  int64_t group_panels() const { return group_panels_; }
+
+  const int8_t* panel(int64_t index) const { return panels_ + index * padded_depth_ * panel_columns_; }
+  std::span<const Leftover> leftovers(int64_t first_panel, int64_t count = 1) const {
+    return {leftovers_ + leftover_starts_[first_panel], leftovers_ + leftover_starts_[first_panel + count]};
+  }
+  /// The sum of each column of all groups, modulo 2^32.
+  const int32_t* column_sums() const { return column_sums_; }
+
+ private:
+  DotMethod method_;
+  int64_t panel_columns_, padded_depth_, group_panels_;
+  const int8_t* panels_;
+  const int64_t* leftover_starts_;
+  const int32_t* column_sums_;
+  const Leftover* leftovers_;
+};
+
+}  // namespace ortolan::impl::compute

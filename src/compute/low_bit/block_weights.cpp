@@ -1,0 +1,44 @@
+#include "compute/low_bit/block_weights.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace ortolan::impl::compute {
+namespace {
+
+constexpr int64_t kWordBytes = sizeof(uint32_t);
+constexpr int64_t kLineBytes = kPanelColumns * kWordBytes;
+
+/// Calls `copy(stored offset, packed offset, bytes)` for each word.
+template <class Copy>
+void for_each_word(const StoredCodes& codes, const Copy& copy) {
+  const int64_t panel_bytes = codes.column_words() * kLineBytes;
+  for (int64_t column = 0; column < codes.columns; ++column) {
+    int64_t stored = column * codes.column_bytes;
+    int64_t packed = (column / kPanelColumns * panel_bytes) + (column % kPanelColumns * kWordBytes);
+    const int64_t end = stored + codes.column_bytes;
+    for (; stored + kWordBytes <= end; stored += kWordBytes, packed += kLineBytes) copy(stored, packed, kWordBytes);
+    if (stored < end) copy(stored, packed, end - stored);
+  }
+}
+
+}  // namespace
+
+Buffer pack_codes(const StoredCodes& codes, const std::byte* stored) {
+  Buffer packed(ceil_div(codes.columns, kPanelColumns) * codes.column_words() * kLineBytes);
+  std::byte* const panels = packed.data();
+  if (codes.columns % kPanelColumns != 0 || codes.column_bytes % kWordBytes != 0) {
+    std::fill_n(panels, packed.size(), std::byte{0});
+  }
+  for_each_word(codes,
+                [=](int64_t from, int64_t to, int64_t bytes) { std::memcpy(panels + to, stored + from, bytes); });
+  return packed;
+}
+
+void unpack_codes(const StoredCodes& codes, const Buffer& packed, std::byte* stored) {
+  const std::byte* const panels = packed.data();
+  for_each_word(codes,
+                [=](int64_t to, int64_t from, int64_t bytes) { std::memcpy(stored + to, panels + from, bytes); });
+}
+
+}  // namespace ortolan::impl::compute

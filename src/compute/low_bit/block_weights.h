@@ -1,0 +1,47 @@
+#pragma once
+
+#include <bit>
+
+#include "compute/gemm/pack.h"
+
+// Weights of 2, 4 or 8 bits, in blocks along the depth that each have a scale and a zero point.
+namespace ortolan::impl::compute {
+
+/// Codes as a model stores them: for each column a run of bytes, lowest bits first.
+struct StoredCodes {
+  int64_t columns;
+  int64_t column_bytes;
+
+  int64_t column_words() const { return ceil_div(column_bytes, sizeof(uint32_t)); }
+};
+
+/// Transposes the codes word by word into panels, [columns / 16, words, 16], padded with zeros. A cache line then
+/// holds one word of each column of a panel. The format is the same for every target.
+Buffer pack_codes(const StoredCodes& codes, const std::byte* stored);
+void unpack_codes(const StoredCodes& codes, const Buffer& packed, std::byte* stored);
+
+/// A [depth, columns] matrix whose elements are `(code - zero point) * scale`.
+struct BlockWeights {
+  /// Neither is 0.
+  int64_t depth;
+  int64_t columns;
+  int bits;
+  /// A power of two, at least 16.
+  int64_t block_size;
+  /// From `pack_codes`, in whole blocks.
+  const uint32_t* codes = nullptr;
+  /// [blocks, columns].
+  Panels scales;
+  /// Like the scales. With neither these nor `zero_codes`, every zero point is 2^(bits - 1).
+  Panels zero_points;
+  /// From `pack_codes`.
+  const uint32_t* zero_codes = nullptr;
+  /// If not null, the block of each position along the depth.
+  const int32_t* block_of = nullptr;
+
+  int64_t blocks() const { return (depth + block_size - 1) >> std::countr_zero(static_cast<uint64_t>(block_size)); }
+  StoredCodes stored_codes() const { return {columns, blocks() * block_size / 8 * bits}; }
+  StoredCodes stored_zero_codes() const { return {columns, ceil_div(blocks() * bits, 8)}; }
+};
+
+}  // namespace ortolan::impl::compute

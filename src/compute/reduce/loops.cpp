@@ -1,0 +1,138 @@
+#include "compute/reduce/loops.h"
+
+#include <algorithm>
+
+#include "compute/simd.h"
+#define HWY_TARGET_INCLUDE "compute/reduce/loops.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+template <Fold kFold, class T>
+struct VectorLoops {
+  using Total = Accumulator<kFold, T>;
+  using D = hn::ScalableTag<Total>;
+  using ElementD = hn::Rebind<T, D>;
+  using V = hn::Vec<D>;
+  static constexpr int64_t kLanes = kLanesOf<D>;
+  static constexpr Total kNeutral = neutral<kFold, Total>();
+
+  static HWY_INLINE V widen(hn::Vec<ElementD> x) {
+    if constexpr (std::is_same_v<T, Total>) {
+      return x;
+    } else {
+      return hn::PromoteTo(D(), x);
+    }
+  }
+
+  static HWY_INLINE V load(const T* from) { return widen(hn::LoadU(ElementD(), from)); }
+
+  static HWY_INLINE V combine(V a, V b) {
+    if constexpr (kFold == Fold::Min) return minimum(a, b);
+    if constexpr (kFold == Fold::Max) return maximum(a, b);
+    return kFold == Fold::Product ? hn::Mul(a, b) : hn::Add(a, b);
+  }
+
+  /// Rounds as `fold_in` does, so a column's bits are the same in a vector and beyond the last one.
+  static HWY_INLINE V take(V total, V x) {
+    if constexpr (kFold == Fold::AbsSum) x = hn::Abs(x);
+    if constexpr (kFold == Fold::SquareSum) x = hn::Mul(x, x);
+    return combine(total, x);
+  }
+
+  static HWY_INLINE Total across_lanes(V v) {
+    if constexpr (is_extremum(kFold)) {
+      if (!hn::AllFalse(D(), hn::IsNaN(v))) return std::numeric_limits<Total>::quiet_NaN();
+      return kFold == Fold::Min ? min_of_lanes(v) : max_of_lanes(v);
+    } else if constexpr (kFold == Fold::Product) {
+      HWY_ALIGN Total lanes[kLanes];
+      hn::Store(v, D(), lanes);
+      for (int64_t i = 1; i < kLanes; ++i) lanes[0] *= lanes[i];
+      return lanes[0];
+    } else {
+      return sum_of_lanes(v);
+    }
+  }
+
+  /// For at least a vector of elements.
+  static HWY_INLINE Total fold_row(const T* x, int64_t count) {
+    V a = splat<V>(kNeutral);
+    V b = a;
+    V c = a;
+    V d = a;
+    int64_t i = 0;
+    for (; i + (4 * kLanes) <= count; i += 4 * kLanes) {
+      a = take(a, load(x + i));
+      b = take(b, load(x + i + kLanes));
+      c = take(c, load(x + i + (2 * kLanes)));
+      d = take(d, load(x + i + (3 * kLanes)));
+    }
+    for (; i + kLanes <= count; i += kLanes) a = take(a, load(x + i));
+    if (i < count) {
+      const auto is_repeat = hn::FirstN(D(), static_cast<size_t>(kLanes - (count - i)));
+      b = take(b, hn::IfThenElse(is_repeat, splat<V>(kNeutral), load(x + count - kLanes)));
+    }
+    return across_lanes(combine(combine(a, b), combine(c, d)));
+  }
+
+  static void along_rows(const void* x, int64_t rows, int64_t columns, void* results) {
+    if (columns < std::max<int64_t>(kLanes, 8)) return fold_rows_plainly<kFold, T>(x, rows, columns, results);
+    for (int64_t i = 0; i < rows; ++i) {
+      static_cast<Total*>(results)[i] = fold_row(static_cast<const T*>(x) + (i * columns), columns);
+    }
+  }
+
+  static void down_columns(const void* x, int64_t rows, int64_t columns, int64_t row_stride, void* results) {
+    // Several rows at a time save loads and stores of the totals; more would evict each other at some strides.
+    constexpr int64_t kRowsAtOnce = 4;
+    const T* const matrix = static_cast<const T*>(x);
+    auto* const totals = static_cast<Total*>(results);
+    const int64_t vector_columns = columns - (columns % kLanes);
+    std::fill_n(totals, columns, kNeutral);
+    int64_t i = 0;
+    for (; i + kRowsAtOnce <= rows; i += kRowsAtOnce) {
+      take_rows<kRowsAtOnce>(matrix + (i * row_stride), row_stride, vector_columns, columns, totals);
+    }
+    for (; i < rows; ++i) take_rows<1>(matrix + (i * row_stride), row_stride, vector_columns, columns, totals);
+  }
+
+  template <int64_t kRows>
+  static HWY_INLINE void take_rows(const T* x, int64_t row_stride, int64_t vector_columns, int64_t columns,
+                                   Total* totals) {
+    for (int64_t j = 0; j < vector_columns; j += kLanes) {
+      V total = hn::LoadU(D(), totals + j);
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < kRows; ++i) total = take(total, load(x + (i * row_stride) + j));
+      hn::StoreU(total, D(), totals + j);
+    }
+    for (int64_t j = vector_columns; j < columns; ++j) {
+      Total total = totals[j];
+      for (int64_t i = 0; i < kRows; ++i) total = fold_in<kFold, T>(total, x[(i * row_stride) + j]);
+      totals[j] = total;
+    }
+  }
+
+  static constexpr FoldLoops kLoops{along_rows, down_columns};
+};
+
+}  // namespace
+
+FoldLoops float_fold_loops(Fold fold, ElementType type) {
+  return type == ElementType::Float32 ? loops_of<VectorLoops, float>(fold) : loops_of<VectorLoops, double>(fold);
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+FoldLoops vector_fold_loops(Fold fold, ElementType type) { return ORTOLAN_SIMD(float_fold_loops)(fold, type); }
+
+}  // namespace ortolan::impl::compute
+#endif

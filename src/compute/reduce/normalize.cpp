@@ -1,0 +1,143 @@
+#include "compute/reduce/normalize.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compute/simd.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/reduce/normalize.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/vector_loop-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+/// The mean is `centre + offset`: a first estimate, and what rounding kept from it.
+template <class T>
+struct Spread {
+  T centre;
+  T offset;
+  T variance;
+};
+
+template <class T>
+Spread<T> spread_about(T centre, const T* x, int64_t size) {
+  using D = hn::ScalableTag<T>;
+  struct Sums {
+    hn::Vec<D> plain, squared;
+  };
+  constexpr int64_t kPiece = 4096;
+  double plain = 0;
+  double squared = 0;
+  for (int64_t begin = 0; begin < size; begin += kPiece) {
+    const Sums sums = fold_vectors(
+        D(), begin, std::min(size, begin + kPiece), Sums{hn::Zero(D()), hn::Zero(D())},
+        [=](Sums s, auto at) HWY_ATTR {
+          const auto v = at.padded(hn::Sub(at.load(x), hn::Set(D(), centre)), 0);
+          return Sums{hn::Add(s.plain, v), hn::MulAdd(v, v, s.squared)};
+        },
+        [](Sums a, Sums b) HWY_ATTR { return Sums{hn::Add(a.plain, b.plain), hn::Add(a.squared, b.squared)}; });
+    plain += sum_of_lanes(sums.plain);
+    squared += sum_of_lanes(sums.squared);
+  }
+  const double share = 1 / static_cast<double>(size);
+  const double offset = plain * share;
+  return {centre, static_cast<T>(offset), static_cast<T>(std::max((squared * share) - (offset * offset), 0.0))};
+}
+
+/// The sum of the elements of x + residual, or of their squares. With a residual, `sum` receives those elements.
+template <bool kSquares, class T>
+T first_pass(const T* x, const T* residual, int64_t size, T* sum) {
+  const hn::ScalableTag<T> d;
+  const auto term = [](auto v) HWY_ATTR { return kSquares ? hn::Mul(v, v) : v; };
+  if (residual == nullptr) return sum_over(d, size, [=](auto at) HWY_ATTR { return term(at.load(x)); });
+  return sum_over(d, size, [=](auto at) HWY_ATTR {
+    const auto v = hn::Add(at.load(x), at.load(residual));
+    at.store(v, sum);
+    return term(v);
+  });
+}
+
+template <class T>
+void write_row(const NormalizedRow<T>& row, const T* x, const Spread<T>& spread, T inverse_deviation) {
+  const hn::ScalableTag<T> d;
+  const auto centre = hn::Set(d, spread.centre);
+  const auto offset = hn::Set(d, spread.offset);
+  const auto factor = hn::Set(d, inverse_deviation);
+  const auto standard = [=](auto at) HWY_ATTR { return hn::Mul(hn::Sub(hn::Sub(at.load(x), centre), offset), factor); };
+  const T* const scale = row.scale;
+  const T* const bias = row.bias;
+  T* const y = row.y;
+  if (row.run > 1) {
+    for (int64_t i = 0; i * row.run < row.size; ++i) {
+      const auto slope = hn::Set(d, scale[i]);
+      const auto shift = hn::Set(d, bias != nullptr ? bias[i] : T{-0.0});
+      for_each_vector(d, i * row.run, (i + 1) * row.run,
+                      [=](auto at) HWY_ATTR { at.store(hn::MulAdd(standard(at), slope, shift), y); });
+    }
+  } else if (bias != nullptr) {
+    for_each_vector(d, 0, row.size,
+                    [=](auto at) HWY_ATTR { at.store(hn::MulAdd(standard(at), at.load(scale), at.load(bias)), y); });
+  } else {
+    for_each_vector(d, 0, row.size, [=](auto at) HWY_ATTR { at.store(hn::Mul(standard(at), at.load(scale)), y); });
+  }
+}
+
+}  // namespace
+
+template <class T>
+Moments<T> normalize(const NormalizedRow<T>& row, const Standardization& how) {
+  T* const sum = row.sum != nullptr ? row.sum : row.y;
+  const T* const x = row.residual != nullptr ? sum : row.x;
+  const auto size = static_cast<T>(row.size);
+  const Spread<T> spread =
+      how.rms ? Spread<T>{0, 0, first_pass<true>(row.x, row.residual, row.size, sum) / size}
+              : spread_about(first_pass<false>(row.x, row.residual, row.size, sum) / size, x, row.size);
+  const T inverse_deviation = 1 / (std::sqrt(spread.variance + how.epsilon) + how.deviation_epsilon);
+  write_row(row, x, spread, inverse_deviation);
+  return {spread.centre + spread.offset, inverse_deviation};
+}
+
+bool try_divide_by_norm(const float* x, int64_t size, int power, float* y) {
+  const hn::ScalableTag<float> d;
+  const float total = power == 1 ? sum_over(d, size, [=](auto at) HWY_ATTR { return hn::Abs(at.load(x)); })
+                                 : first_pass<true, float>(x, nullptr, size, nullptr);
+  if (!std::isfinite(total) || total < 0x1p-80F) return false;
+  const auto norm = hn::Set(d, power == 1 ? total : std::sqrt(total));
+  for_each_vector(d, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Div(at.load(x), norm), y); });
+  return true;
+}
+
+void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y) {
+#pragma GCC ivdep
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+Moments<float> normalize(const NormalizedRow<float>& row, const Standardization& how) {
+  return ORTOLAN_SIMD(normalize<float>)(row, how);
+}
+
+Moments<double> normalize(const NormalizedRow<double>& row, const Standardization& how) {
+  return ORTOLAN_SIMD(normalize<double>)(row, how);
+}
+
+void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y) {
+  ORTOLAN_SIMD(standardize)(x, size, mean, factor, bias, y);
+}
+
+bool try_divide_by_norm(const float* x, int64_t size, int power, float* y) {
+  return ORTOLAN_SIMD(try_divide_by_norm)(x, size, power, y);
+}
+
+}  // namespace ortolan::impl::compute
+#endif

@@ -1,0 +1,194 @@
+#include "compute/reduce/softmax.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/scratch.h"
+#include "compute/simd.h"
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "compute/reduce/softmax.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/vector_loop-inl.h"
+#include "compute/vector_math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::ScalableTag<float> kTag;
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
+/// Columns that go down the axis together: whole cache lines, yet few enough to stay in the cache between passes.
+constexpr int64_t kStrip = 64;
+
+// Each largest element adds exactly 1 to the total. Those are counted apart from the rest, because the logarithm of a
+// probability near 1 depends on digits of the rest that adding 1 would round away.
+
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+
+HWY_INLINE Floats one_at_peak(Floats shifted) {
+  return hn::IfThenElseZero(hn::Eq(shifted, hn::Zero(kTag)), hn::Set(kTag, 1));
+}
+
+void softmax_row(const float* x, int64_t size, float* y) {
+  const Floats peak = hn::Set(kTag, largest_of(kTag, x, size, kMinusInfinity));
+  const float total = sum_over(kTag, size, [=](auto at) HWY_ATTR {
+    const Floats power = exp_nonpositive(hn::Sub(at.load(x), peak));
+    at.store(power, y);
+    return power;
+  });
+  const Floats share = hn::Set(kTag, 1 / total);
+  for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Mul(at.load(y), share), y); });
+}
+
+void log_softmax_row(const float* x, int64_t size, float* y) {
+  const Floats peak = hn::Set(kTag, largest_of(kTag, x, size, kMinusInfinity));
+  const auto shifted = [=](auto at) HWY_ATTR { return hn::Sub(at.load(x), peak); };
+  size_t peaks = 0;
+  const float rest = sum_over(kTag, size, [&](auto at) HWY_ATTR {
+    const Floats exponent = at.padded(shifted(at), kMinusInfinity);
+    const auto is_peak = hn::Eq(exponent, hn::Zero(kTag));
+    peaks += hn::CountTrue(kTag, is_peak);
+    return hn::IfThenZeroElse(is_peak, exp_nonpositive(exponent));
+  });
+  const Floats shift = log1p(hn::Set(kTag, static_cast<float>(peaks) - 1 + rest));
+  for_each_vector(kTag, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Sub(shifted(at), shift), y); });
+}
+
+void softmax_strip(const float* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, float* y) {
+  HWY_ALIGN float largest[kStrip];
+  HWY_ALIGN float peaks[kStrip] = {};
+  HWY_ALIGN float rest[kStrip] = {};
+  HWY_ALIGN float correction[kStrip];
+  std::fill_n(largest, kStrip, kMinusInfinity);
+  // `at` is a place in a row, and `own` the same place in the arrays above.
+  const auto sweep = [=](const auto& body) HWY_ATTR {
+    for (int64_t row = 0; row < size * stride; row += stride) {
+      for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
+        body(at, x + row, y + row, WholeVector<hn::ScalableTag<float>>{at.offset});
+      });
+    }
+  };
+  const bool is_logarithm = form == SoftmaxForm::Logarithms;
+  sweep([&](auto at, const float* from, float*, auto own)
+            HWY_ATTR { own.store(at_least(own.load(largest), at.load(from)), largest); });
+  sweep([&](auto at, const float* from, float* to, auto own) HWY_ATTR {
+    const Floats shifted = hn::Sub(at.load(from), own.load(largest));
+    const Floats power = exp_nonpositive(shifted);
+    at.store(is_logarithm ? shifted : power, to);
+    own.store(hn::Add(own.load(peaks), one_at_peak(shifted)), peaks);
+    own.store(hn::Add(own.load(rest), hn::Sub(power, one_at_peak(shifted))), rest);
+  });
+  for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
+    const Floats one = hn::Set(kTag, 1);
+    const Floats excess = hn::Add(hn::Sub(at.load(peaks), one), at.load(rest));
+    hn::Store(is_logarithm ? log1p(excess) : hn::Div(one, hn::Add(one, excess)), kTag, correction + at.offset);
+  });
+  sweep([&](auto at, const float*, float* to, auto own) HWY_ATTR {
+    const Floats by = own.load(correction);
+    at.store(is_logarithm ? hn::Sub(at.load(to), by) : hn::Mul(at.load(to), by), to);
+  });
+}
+
+}  // namespace
+
+/// Down each of `columns` neighbouring columns of `size` elements that lie `stride` apart.
+void softmax_columns(const float* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, float* y) {
+  if (stride == 1) return form == SoftmaxForm::Logarithms ? log_softmax_row(x, size, y) : softmax_row(x, size, y);
+  for (int64_t first = 0; first < columns; first += kStrip) {
+    softmax_strip(x + first, size, stride, std::min(kStrip, columns - first), form, y + first);
+  }
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+namespace {
+
+void softmax_columns(const double* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, double* y) {
+  const int64_t end = size * stride;
+  for (int64_t column = 0; column < columns; ++column) {
+    int64_t top = column;
+    for (int64_t i = column; i < end; i += stride) top = x[i] > x[top] ? i : top;
+    const double peak = x[top];
+    double excess = 0;
+    for (int64_t i = column; i < end; i += stride) {
+      const double power = std::exp(x[i] - peak);
+      y[i] = form == SoftmaxForm::Logarithms ? x[i] - peak : power;
+      excess += i == top ? power - 1 : power;
+    }
+    const double shift = std::log1p(excess);
+    for (int64_t i = column; i < end; i += stride)
+      y[i] = form == SoftmaxForm::Logarithms ? y[i] - shift : y[i] / (1 + excess);
+  }
+}
+
+/// Whether a vector along the axis, or across it, would be mostly empty.
+bool is_too_narrow(int64_t size, int64_t inner) { return inner == 1 ? size < 24 : inner < 8 && size <= 256; }
+
+constexpr int64_t kGatheredColumns = 64;
+
+/// Gathers `count` columns, which may belong to many outer positions, side by side in `room`.
+void softmax_gathered(const float* x, int64_t size, int64_t inner, int64_t first, int64_t count, SoftmaxForm form,
+                      float* room, float* y) {
+  const auto for_each_element = [=](const auto& visit) {
+    int64_t outer = first / inner * size * inner;
+    int64_t within = first % inner;
+    for (int64_t column = 0; column < count; ++column) {
+#pragma GCC unroll 4
+      for (int64_t row = 0; row < size; ++row)
+        visit(outer + within + (row * inner), room[(row * kGatheredColumns) + column]);
+      if (++within < inner) continue;
+      within = 0;
+      outer += size * inner;
+    }
+  };
+  for_each_element([x](int64_t i, float& gathered) { gathered = x[i]; });
+  ORTOLAN_SIMD(softmax_columns)(room, size, kGatheredColumns, count, form, room);
+  for_each_element([y](int64_t i, float gathered) { y[i] = gathered; });
+}
+
+void softmax_narrow(const float* x, int64_t size, int64_t inner, int64_t columns, SoftmaxForm form, float* y,
+                    const Threads& threads) {
+  parallel_for(
+      threads, ceil_div(columns, kGatheredColumns), 8 * size * kGatheredColumns, [&](int64_t begin, int64_t end) {
+        const Scratch<float> room(size * kGatheredColumns);
+        for (int64_t first = begin * kGatheredColumns; first < end * kGatheredColumns; first += kGatheredColumns) {
+          softmax_gathered(x, size, inner, first, std::min(kGatheredColumns, columns - first), form, room.data(), y);
+        }
+      });
+}
+
+}  // namespace
+
+void softmax(const Tensor& x, int first_axis, int end_axis, SoftmaxForm form, const Tensor& y, const Threads& threads) {
+  if (x.size() == 0) return;
+  constexpr int64_t kTaskColumns = 256;
+  const int64_t size = element_count(x.shape().slice(first_axis, end_axis));
+  const int64_t inner = element_count(x.shape().slice(end_axis));
+  if (x.type() == ElementType::Float32 && is_too_narrow(size, inner)) {
+    return softmax_narrow(x.data<float>(), size, inner, x.size() / size, form, y.mutable_data<float>(), threads);
+  }
+  const int64_t parts = ceil_div(inner, kTaskColumns);
+  const int64_t cost = (4 * size * std::min(inner, kTaskColumns)) + 64;
+  const auto float_columns = ORTOLAN_SIMD(softmax_columns);
+  parallel_for(threads, x.size() / (size * inner) * parts, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t first = task % parts * kTaskColumns;
+      const int64_t columns = std::min(kTaskColumns, inner - first);
+      const int64_t at = (task / parts * size * inner) + first;
+      if (x.type() == ElementType::Float32) {
+        float_columns(x.data<float>() + at, size, inner, columns, form, y.mutable_data<float>() + at);
+      } else {
+        softmax_columns(x.data<double>() + at, size, inner, columns, form, y.mutable_data<double>() + at);
+      }
+    }
+  });
+}
+
+}  // namespace ortolan::impl::compute
+#endif
