@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -83,6 +84,9 @@ struct SessionOptions {
 struct RunOptions {
   /// Soon after this becomes true, the call throws `ErrorCode::Cancelled`.
   const std::atomic<bool>* cancelled = nullptr;
+  /// Asked on the calling thread about ten times a second, for deadlines and signals. If it returns true, the call
+  /// throws `ErrorCode::Cancelled`.
+  std::function<bool()> should_stop;
   /// Gains an event for each step.
   std::vector<ProfileEvent>* profile = nullptr;
   /// Empty, or a value for each output asked for: none, or a tensor of that output's type and shape, which is written

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gil.h"
 #include "ortolan/operator.h"
 #include "small_array.h"
 #include "values.h"
@@ -96,7 +97,7 @@ nb::object run(const Operator& self, const nb::tuple& objects) {
   }
   std::vector<Value> results;
   {
-    const nb::gil_scoped_release unlocked;
+    const WithoutGil unlocked;
     results = self.run(std::span<const Value>(inputs));
   }
   return to_list(results);

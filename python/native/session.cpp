@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "gil.h"
 #include "ortolan/session.h"
 #include "small_array.h"
 #include "values.h"
@@ -76,7 +77,7 @@ nb::object call_feeds(const char* function, auto... arguments) {
 
 Session load(const nb::bytes& source, bool is_path, const SessionOptions& options) {
   const std::string_view bytes(source.c_str(), source.size());
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return is_path ? Session::from_file(std::string(bytes), options) : Session::from_bytes(bytes, options);
 }
 
@@ -128,15 +129,15 @@ class PythonSession {
   }
 
   nb::list execute_recorded(nb::handle names, nb::handle feeds, RunOptions options) {
-    if (!recording_) return execute(names, feeds, options);
+    if (!recording_) return execute(names, feeds, std::move(options));
     std::vector<ProfileEvent> events;
     options.profile = &events;
-    nb::list results = execute(names, feeds, options);
+    nb::list results = execute(names, feeds, std::move(options));
     if (recording_) recording_->push_back(std::move(events));
     return results;
   }
 
-  nb::list execute(nb::handle names, nb::handle feeds, const RunOptions& options) const {
+  nb::list execute(nb::handle names, nb::handle feeds, RunOptions options) const {
     const SmallArray<nb::object> keepers(session_.inputs().size());
     const SmallArray<Value> inputs(session_.inputs().size());
     read_feeds(feeds, inputs, keepers);
@@ -155,14 +156,22 @@ class PythonSession {
     }
 
     const SmallArray<Value> results(wanted.size());
-    {
-      const nb::gil_scoped_release unlocked;
-      session_.run_by_position(std::span<const Value>(inputs), std::span<const int>(wanted), results, options);
-    }
+    run_until_signal(std::span<const Value>(inputs), std::span<const int>(wanted), results, options);
     for (size_t i = 0; i < options.destinations.size(); ++i) {
       if (!options.destinations[i].is_none()) results[i] = Value();
     }
     return to_list(results);
+  }
+
+  void run_until_signal(List<Value> inputs, List<int> wanted, std::span<Value> results, RunOptions& options) const {
+    try {
+      WithoutGil unlocked;
+      options.should_stop = [&] { return unlocked.signal_raises(); };
+      session_.run_by_position(inputs, wanted, results, options);
+    } catch (const Error&) {
+      if (PyErr_Occurred() != nullptr) throw nb::python_error();
+      throw;
+    }
   }
 
   void read_feeds(nb::handle feeds, std::span<Value> inputs, std::span<nb::object> keepers) const {

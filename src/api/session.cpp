@@ -181,6 +181,7 @@ void Session::run_by_position(List<Value> feeds, List<int> outputs, std::span<Va
   reporting_memory("running", [&] {
     state_->session.run(fed.span(), outputs, api::inner(results),
                         {.cancelled = options.cancelled,
+                         .should_stop = options.should_stop ? &options.should_stop : nullptr,
                          .profile = options.profile != nullptr ? &events : nullptr,
                          .destinations = bound.span()});
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 namespace ortolan::impl {
 
@@ -12,6 +13,9 @@ std::size_t usable_memory();
 
 /// Whether this is an Arm CPU with the dotprod extension.
 bool has_arm_dot_product();
+
+/// A monotonic clock that ticks every few milliseconds, and takes a few nanoseconds to read.
+std::int64_t coarse_clock_ms();
 
 /// Arranges for `handler` to run in the child after every `fork`.
 void on_fork_in_child(void (*handler)());

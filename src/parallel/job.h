@@ -23,6 +23,9 @@ class Job {
 
   bool try_acquire() { return !taken_.exchange(true, std::memory_order_acquire); }
 
+  /// How many threads the latest offer has seats for.
+  int width() const { return width_.load(std::memory_order_relaxed); }
+
   /// Offers the chunks. The caller holds the job.
   void publish(int64_t count, int width, const FunctionRef<void(int64_t)>& body);
 

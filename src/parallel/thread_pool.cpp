@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <condition_variable>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -19,7 +18,9 @@ using Clock = std::chrono::steady_clock;
 // Callers beyond this many at once run their jobs alone: the cores are busy anyway.
 constexpr int kMaxCallers = 8;
 // Longer than the serial gaps inside a call, since waking a sleeper costs tens of microseconds.
-constexpr auto kSpinTime = std::chrono::microseconds(250);
+constexpr Clock::duration kLongestSpin = std::chrono::microseconds(250);
+constexpr Clock::duration kSpinOfWholePool = std::chrono::microseconds(1500);
+constexpr int kRousedByEach = 2;
 constexpr size_t kScratchKeptAsleep = size_t{4} << 20;
 
 thread_local bool inside_job = false;
@@ -42,7 +43,8 @@ class Pool {
     if (job == jobs_.end()) return false;
     if (workers_.load(std::memory_order_relaxed) < width - 1) grow(width - 1);
     job->publish(count, width, body);
-    announce();
+    announcements_.fetch_add(1);
+    rouse(static_cast<int>(job - jobs_.begin()));
     inside_job = true;
     job->work(0);
     inside_job = false;
@@ -51,6 +53,8 @@ class Pool {
   }
 
  private:
+  static constexpr int kAsleep = -1;
+
   void grow(int workers) {
     const std::scoped_lock lock(mutex_);
     while (workers_ < workers) {
@@ -62,48 +66,72 @@ class Pool {
     }
   }
 
-  void announce() {
-    announcements_.fetch_add(1);
+  /// Each job starts its seats at a different worker, so that narrow jobs of several callers spread over the pool.
+  static int first_worker(int job, int workers) { return job * workers / kMaxCallers; }
+
+  /// Wakes a few sleepers that have a seat at the job. They wake more, so no thread pays for all.
+  void rouse(int job) {
     if (sleepers_.load() == 0) return;
-    const std::scoped_lock lock(mutex_);
-    wake_.notify_all();
+    const int workers = workers_.load(std::memory_order_relaxed);
+    const int seats = jobs_[job].width();
+    for (int seat = 1, roused = 0; seat < seats && roused < kRousedByEach; ++seat) {
+      std::atomic<int>& state = states_[(first_worker(job, workers) + seat - 1) % workers];
+      int expected = kAsleep;
+      if (state.load() != kAsleep || !state.compare_exchange_strong(expected, job)) continue;
+      state.notify_one();
+      ++roused;
+    }
   }
 
-  /// Each job starts its seats at a different worker, so that narrow jobs of several callers spread over the pool.
   bool work_on_all_jobs(int index) {
     const int workers = workers_.load(std::memory_order_relaxed);
     bool worked = false;
-    for (int j = 0; j < kMaxCallers; ++j) worked |= jobs_[j].work(1 + (index + j * workers / kMaxCallers) % workers);
+    for (int job = 0; job < kMaxCallers; ++job) {
+      worked |= jobs_[job].work(1 + (index + workers - first_worker(job, workers)) % workers);
+    }
     return worked;
+  }
+
+  /// After short work a wide pool spins less, so that a small model now and then costs next to nothing.
+  Clock::time_point end_of_spin(Clock::time_point woke) const {
+    const Clock::time_point now = Clock::now();
+    const Clock::duration share = kSpinOfWholePool / workers_.load(std::memory_order_relaxed);
+    return now + std::min(kLongestSpin, std::max(share, now - woke));
   }
 
   [[noreturn]] void serve(int index) {
     inside_job = true;
-    for (auto sleep_at = Clock::now() + kSpinTime;;) {
-      const uint64_t seen = announcements_.load();
-      if (work_on_all_jobs(index)) sleep_at = Clock::now() + kSpinTime;
-      if (spin_for_news(seen, sleep_at)) continue;
-      sleep_for_news(seen);
-      sleep_at = Clock::now() + kSpinTime;
+    for (;;) {
+      const Clock::time_point woke = Clock::now();
+      Clock::time_point sleep_at = end_of_spin(woke);
+      uint64_t seen = 0;
+      do {
+        seen = announcements_.load();
+        if (work_on_all_jobs(index)) sleep_at = end_of_spin(woke);
+      } while (spin_for_news(seen, sleep_at));
+      sleep_until_roused(index, seen);
     }
   }
 
   bool spin_for_news(uint64_t seen, Clock::time_point deadline) const {
-    do {
+    while (Clock::now() < deadline) {
       for (int spin = 0; spin < 64; ++spin) {
         if (announcements_.load(std::memory_order_relaxed) != seen) return true;
         spin_pause();
       }
-    } while (Clock::now() < deadline);
+    }
     return false;
   }
 
-  void sleep_for_news(uint64_t seen) {
+  void sleep_until_roused(int index, uint64_t seen) {
     trim_scratch(kScratchKeptAsleep);
-    std::unique_lock lock(mutex_);
+    std::atomic<int>& state = states_[index];
+    state.store(kAsleep);
     ++sleepers_;
-    wake_.wait(lock, [&] { return announcements_.load() != seen; });
+    // A job that was announced before this worker counted as asleep has not roused it.
+    if (announcements_.load() == seen || !work_on_all_jobs(index)) state.wait(kAsleep);
     --sleepers_;
+    if (const int job = state.exchange(0); job != kAsleep) rouse(job);
   }
 
   std::array<Job, kMaxCallers> jobs_;
@@ -111,7 +139,8 @@ class Pool {
   alignas(kAlignment) std::atomic<int> sleepers_{0};
   std::atomic<int> workers_{0};
   std::mutex mutex_;
-  std::condition_variable wake_;
+  /// Of each worker: `kAsleep`, or else the job that it was last roused for.
+  alignas(kAlignment) std::array<std::atomic<int>, kMaxThreads> states_{};
 };
 
 }  // namespace

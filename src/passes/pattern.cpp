@@ -21,7 +21,7 @@ namespace {
 using Term = Pattern::Term;
 using Rest = FunctionRef<bool()>;
 
-Pattern make(Term term) { return Pattern(std::make_shared<const Term>(std::move(term))); }
+Pattern make(Term term) { return Pattern(*new Term(std::move(term))); }
 
 ir::Value* find(const Match::Bindings& bindings, const Term& term) {
   const auto found = std::ranges::find(bindings, &term, &Match::Bindings::value_type::first);

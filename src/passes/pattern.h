@@ -1,7 +1,6 @@
 #pragma once
 
 #include <initializer_list>
-#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -13,21 +12,22 @@ namespace ortolan::impl::passes {
 
 /// The shape of a piece of graph, written as the formula that it computes:
 ///
-///     const Pattern x = any();
-///     const Pattern silu = x * op("Sigmoid", {x});
+///     static const Pattern x = any();
+///     static const Pattern silu = x * op("Sigmoid", {x});
 ///
 /// A pattern that appears twice stands for one value. Add, Mul, Min and Max match with their inputs in either order.
+/// Patterns are never freed, since a thread may still be compiling when the process exits: keep each in a static.
 class Pattern {
  public:
   struct Term;
-  explicit Pattern(std::shared_ptr<const Term> term) : term_(std::move(term)) {}
+  explicit Pattern(const Term& term) : term_(&term) {}
   /// A constant of one element that equals `number` within float32's rounding.
   Pattern(double number);
 
   const Term& term() const { return *term_; }
 
  private:
-  std::shared_ptr<const Term> term_;
+  const Term* term_;
 };
 
 Pattern any();

@@ -32,8 +32,13 @@ std::string describe(const Values& values, int64_t& bytes) {
 
 }  // namespace
 
-Frame::Frame(const Plan& plan, const Threads& threads, int depth)
-    : Host(threads), plan_(&plan), depth_(depth), registers_(plan.register_count), memory_(plan.buffer_count) {
+Frame::Frame(const Plan& plan, const CallThreads& threads, int depth)
+    : Host(threads),
+      plan_(&plan),
+      call_threads_(&threads),
+      depth_(depth),
+      registers_(plan.register_count),
+      memory_(plan.buffer_count) {
   wiring_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
     Wiring& wiring = wiring_.emplace_back();
@@ -149,20 +154,13 @@ void Frame::run_body(size_t body, std::span<const Value> inputs, std::span<Value
     internal_error("a body was called with the wrong number of values");
   }
   std::unique_ptr<Frame>& frame = wiring_[step_].bodies[body];
-  if (!frame) frame = std::make_unique<Frame>(plan, threads(), depth_ + 1);
+  if (!frame) frame = std::make_unique<Frame>(plan, *call_threads_, depth_ + 1);
   for (size_t i = 0; i < inputs.size(); ++i) frame->set_argument(i, inputs[i]);
   for (size_t i = 0; i < step.captures.size(); ++i) frame->set_argument(inputs.size() + i, *find(step.captures[i]));
   frame->run(*call_, outputs);
   for (Value& output : outputs) {
     const bool is_strided = output.is_tensor() && !output.tensor().is_contiguous();
     output = is_strided ? compute::clone(output.tensor(), threads()) : compute::owned(std::move(output), threads());
-  }
-}
-
-void Frame::check_cancelled() const {
-  const std::atomic<bool>* cancelled = call_->options.cancelled;
-  if (cancelled != nullptr && cancelled->load(std::memory_order_relaxed)) {
-    fail(ErrorCode::Cancelled, "the call was asked to stop. Clear the run options' terminate flag to run again.");
   }
 }
 

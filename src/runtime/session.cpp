@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/fork_delay.h"
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
 #include "parallel/thread_pool.h"
@@ -151,6 +152,7 @@ class Session::State {
 
   const Variant& compile_for(std::span<const Value* const> feeds, std::span<const int> wanted,
                              std::span<const int64_t> symbols) {
+    const ForkDelay no_fork;
     const std::scoped_lock lock(compiling_);
     if (const Variant* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
     const bool serves_all = variant_count_ + 1 == kMaxVariants;
@@ -174,10 +176,13 @@ class Session::State {
   std::mutex compiling_;
 };
 
-Session::Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider)
-    : state_(std::make_unique<State>(std::move(model), options, provider)) {}
+Session::Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider) {
+  const ForkDelay no_fork;
+  state_ = std::make_unique<State>(std::move(model), options, provider);
+}
 
 Session::~Session() {
+  const ForkDelay no_fork;
   state_.reset();
   free_spare_blocks(0);
 }
@@ -186,7 +191,10 @@ const std::vector<ir::Port>& Session::inputs() const { return state_->model().in
 const std::vector<ir::Port>& Session::outputs() const { return state_->model().outputs; }
 const ir::Metadata& Session::metadata() const { return state_->model().metadata; }
 const std::vector<std::string>& Session::warnings() const { return state_->model().warnings; }
-std::string Session::explain() const { return state_->explain(); }
+std::string Session::explain() const {
+  const ForkDelay no_fork;
+  return state_->explain();
+}
 
 void Session::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
                   const RunOptions& options) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -25,6 +26,10 @@ struct SessionOptions {
 struct RunOptions {
   /// The call stops soon after this becomes true.
   const std::atomic<bool>* cancelled = nullptr;
+  /// Asked on the calling thread, about ten times a second. The call stops if it returns true.
+  const std::function<bool()>* should_stop = nullptr;
+  /// A host's threads, in place of the session's own.
+  const Threads* threads = nullptr;
   /// Receives an event for each step.
   Profile* profile = nullptr;
   /// If not empty, has an entry for each wanted output: null, or a tensor of the caller's to write it to, which is then

@@ -46,8 +46,9 @@ std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose,
 }  // namespace
 
 struct Variant::Workspace {
-  Workspace(const Plan& plan, const Threads& threads) : frame(plan, threads), outputs(plan.outputs.size()) {}
+  explicit Workspace(const Plan& plan) : frame(plan, threads), outputs(plan.outputs.size()) {}
 
+  CallThreads threads;
   Frame frame;
   std::vector<Value> outputs;
   int calls = 0;
@@ -98,7 +99,7 @@ std::unique_ptr<Variant::Workspace> Variant::borrow_workspace() const {
     if (Workspace* workspace = idle.exchange(nullptr, std::memory_order_acquire))
       return std::unique_ptr<Workspace>(workspace);
   }
-  return std::make_unique<Workspace>(plan_, *source_->threads);
+  return std::make_unique<Workspace>(plan_);
 }
 
 void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
@@ -119,6 +120,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
                   std::span<const int64_t> symbols, const RunOptions& options) const {
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
   std::unique_ptr<Workspace> workspace = borrow_workspace();
+  workspace->threads.begin(*source_->threads, options);
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (feeds[i] != nullptr && stands_for_scalar(source_->model.inputs[i], *feeds[i])) {
       workspace->frame.set_argument(i, feeds[i]->tensor().reshaped({}));
@@ -135,7 +137,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
 
   for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];
   for (Value& output : workspace->outputs) output.reset();
-  deliver(results, options.destinations, wanted, source_->model.outputs, *source_->threads);
+  deliver(results, options.destinations, wanted, source_->model.outputs, workspace->threads);
   return_workspace(std::move(workspace));
 }
 

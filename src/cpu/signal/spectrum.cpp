@@ -129,13 +129,16 @@ void SpectrumMaker::run(const Job& job, const Threads& threads) const {
 }
 
 std::shared_ptr<const SpectrumMaker::Plan> SpectrumMaker::plan_for(int64_t length, bool is_real) const {
-  const std::scoped_lock lock(mutex_);
-  if (!last_plan_ || last_plan_->length != length ||
-      std::holds_alternative<compute::RealFft>(last_plan_->fft) != is_real) {
-    last_plan_ = std::make_shared<const Plan>(is_real ? Plan{length, compute::RealFft(length)}
-                                                      : Plan{length, compute::Fft(length)});
+  // Nobody waits for the lock, since in a forked child its holder may not exist.
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (lock && last_plan_ && last_plan_->length == length &&
+      std::holds_alternative<compute::RealFft>(last_plan_->fft) == is_real) {
+    return last_plan_;
   }
-  return last_plan_;
+  auto plan = std::make_shared<const Plan>(is_real ? Plan{length, compute::RealFft(length)}
+                                                   : Plan{length, compute::Fft(length)});
+  if (lock) last_plan_ = plan;
+  return plan;
 }
 
 }  // namespace ortolan::impl::cpu
