@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/check_cancelled.h"
+
 namespace ortolan::impl {
 namespace {
 
@@ -16,7 +18,10 @@ class SingleThread final : public Threads {
  public:
   int width() const override { return 1; }
   void run(int64_t count, FunctionRef<void(int64_t)> body) const override {
-    for (int64_t chunk = 0; chunk < count; ++chunk) body(chunk);
+    for (int64_t chunk = 0; chunk < count; ++chunk) {
+      if (chunk > 0) check_cancelled();
+      body(chunk);
+    }
   }
 };
 

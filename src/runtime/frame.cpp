@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/check_cancelled.h"
 #include "compute/copy/copy.h"
 #include "runtime/destinations.h"
 
@@ -32,10 +33,10 @@ std::string describe(const Values& values, int64_t& bytes) {
 
 }  // namespace
 
-Frame::Frame(const Plan& plan, const CallThreads& threads, int depth)
+Frame::Frame(const Plan& plan, const Threads& threads, int depth)
     : Host(threads),
       plan_(&plan),
-      call_threads_(&threads),
+
       depth_(depth),
       registers_(plan.register_count),
       memory_(plan.buffer_count) {
@@ -80,7 +81,7 @@ void Frame::run_steps() {
   for (step_ = 0; step_ < wiring_.size(); ++step_) {
     const Step& step = plan_->steps[step_];
     const Wiring& wiring = wiring_[step_];
-    check_cancelled();
+    impl::check_cancelled();
     if (is_profiling()) {
       run_and_profile(step, wiring);
     } else {
@@ -154,7 +155,7 @@ void Frame::run_body(size_t body, std::span<const Value> inputs, std::span<Value
     internal_error("a body was called with the wrong number of values");
   }
   std::unique_ptr<Frame>& frame = wiring_[step_].bodies[body];
-  if (!frame) frame = std::make_unique<Frame>(plan, *call_threads_, depth_ + 1);
+  if (!frame) frame = std::make_unique<Frame>(plan, threads(), depth_ + 1);
   for (size_t i = 0; i < inputs.size(); ++i) frame->set_argument(i, inputs[i]);
   for (size_t i = 0; i < step.captures.size(); ++i) frame->set_argument(inputs.size() + i, *find(step.captures[i]));
   frame->run(*call_, outputs);

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "runtime/call_threads.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"
 
@@ -26,7 +25,7 @@ struct Call {
 /// nothing but their outputs.
 class Frame final : private Host {
  public:
-  Frame(const Plan& plan, const CallThreads& threads, int depth = 0);
+  Frame(const Plan& plan, const Threads& threads, int depth = 0);
 
   /// Sets one of the plan's arguments, which is borrowed until `run` ends.
   void set_argument(size_t index, const Value& value);
@@ -52,7 +51,6 @@ class Frame final : private Host {
   Tensor allocate(size_t output, ElementType type, const Shape& shape) override;
   bool accepts_view(size_t output, const Tensor& view) const override;
   void run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs) override;
-  void check_cancelled() const override { call_threads_->check_cancelled(); }
   std::span<const int64_t> symbols() const override { return call_->symbols; }
   bool is_profiling() const override { return call_->options.profile != nullptr; }
   void count_multiply_adds(int64_t count) override { multiply_adds_ += count; }
@@ -64,7 +62,6 @@ class Frame final : private Host {
   void clear_registers();
 
   const Plan* plan_;
-  const CallThreads* call_threads_;
   int depth_;
   std::vector<Value> registers_;
   std::vector<Memory> memory_;

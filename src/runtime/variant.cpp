@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "base/cancellation.h"
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
 #include "passes/pipeline.h"
+#include "runtime/call_threads.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
 #include "runtime/feeds.h"
@@ -120,7 +122,9 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
                   std::span<const int64_t> symbols, const RunOptions& options) const {
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
   std::unique_ptr<Workspace> workspace = borrow_workspace();
-  workspace->threads.begin(*source_->threads, options);
+  workspace->threads.use(options.threads != nullptr ? *options.threads : *source_->threads);
+  const Cancellation cancellation(options.cancelled, options.should_stop);
+  const CancellationScope scope(&cancellation);
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (feeds[i] != nullptr && stands_for_scalar(source_->model.inputs[i], *feeds[i])) {
       workspace->frame.set_argument(i, feeds[i]->tensor().reshaped({}));

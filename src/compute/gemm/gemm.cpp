@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/float_mode.h"
@@ -109,6 +110,7 @@ class Multiplication {
     const FlushDenormals flush;
     const Scratch<float> room(room_size_);
     for (int64_t i = chunk * patches_ / chunks_; i < (chunk + 1) * patches_ / chunks_; ++i) {
+      check_cancelled();
       run_patch(patch(i), patch(std::min(i + 1, patches_ - 1)), room.data());
     }
   }

@@ -2,6 +2,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/check_cancelled.h"
 #include "compute/copy/copy.h"
 #include "cpu/control/body.h"
 #include "provider/registry.h"
@@ -92,7 +93,7 @@ class Loop final : public Kernel {
     for (size_t i = states_; i < op.output_count(); ++i) stacks.emplace_back(i);
 
     for (; goes_on && iteration < trips; ++iteration) {
-      op.check_cancelled();
+      check_cancelled();
       op.run_body(body_.index, inputs.span(), outputs.span());
       goes_on = counts_only_ || read_condition(outputs[0]);
       for (size_t i = 0; i < states_; ++i) inputs[2 + i] = std::move(outputs[1 + i]);

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/check_cancelled.h"
 #include "base/function_ref.h"
 #include "compute/copy/copy.h"
 #include "cpu/control/body.h"
@@ -61,7 +62,7 @@ class ScanKernel : public Kernel {
                FunctionRef<void(size_t, int64_t, const Value&)> write) const {
     const BodyValues outputs(body_.declared_outputs.size());
     for (int64_t step = 0; step < length; ++step) {
-      op.check_cancelled();
+      check_cancelled();
       for (size_t i = 0; i < scanned_; ++i) inputs[states_ + i] = read(i, step);
       op.run_body(body_.index, inputs.span(), outputs.span());
       for (size_t i = 0; i < states_; ++i) inputs[i] = std::move(outputs[i]);
@@ -197,7 +198,7 @@ class BatchedScan final : public ScanKernel {
   }
 
   void scan_sample(Execution& op, int64_t sample, const Shape& leading, std::vector<bool>& is_made) const {
-    op.check_cancelled();
+    check_cancelled();
     const int64_t length = op.has_input(0) ? op.input(0).data<int64_t>()[sample] : leading[1];
     const auto read = [&](size_t input, int64_t step) {
       const Tensor& whole = op.input(1 + states_ + input);

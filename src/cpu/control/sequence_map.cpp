@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "base/check_cancelled.h"
 #include "cpu/control/body.h"
 #include "provider/registry.h"
 
@@ -25,7 +26,7 @@ class SequenceMap final : public Kernel {
     const BodyValues outputs(body_.declared_outputs.size());
     std::vector<std::vector<Value>> results(op.output_count());
     for (size_t position = 0; position < length; ++position) {
-      op.check_cancelled();
+      check_cancelled();
       for (size_t i = 0; i < op.input_count(); ++i) {
         inputs[i] = op.value(i).kind() == ValueKind::Sequence ? op.value(i).items()[position] : op.value(i);
       }

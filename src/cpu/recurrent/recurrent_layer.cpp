@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/check_cancelled.h"
 #include "cpu/recurrent/cells.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -74,6 +75,7 @@ struct Sweep {
     const T* own = projected + strand.direction * layout.steps * layout.batch * width;
     const Scratch<const T*> inputs(strand.rows);
     for (int64_t step = 0; step < layout.steps; ++step) {
+      check_cancelled();
       for (int64_t row = 0; row < strand.rows; ++row) {
         const int64_t sample = strand.first + row;
         inputs[row] = step < length(sample) ? own + layout.x_row(time(strand, sample, step), sample) * width : nullptr;
