@@ -51,6 +51,8 @@ ortolan_use_headers(protozero PROBE protozero/pbf_reader.hpp PACKAGE libprotozer
 # That of {fmt} came with release 9.
 ortolan_use_headers(fmt PROBE fmt/std.h PACKAGE libfmt-dev SUBDIRECTORY include
                     URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz)
+ortolan_use_headers(xxhash PROBE xxhash.h PACKAGE libxxhash-dev
+                    URL https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.1.tar.gz)
 
 if(ORTOLAN_SYSTEM_LIBRARIES)
   find_package(PkgConfig QUIET)

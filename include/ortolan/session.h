@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -79,6 +80,12 @@ struct SessionOptions {
   bool optimize = true;
   /// Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
   bool skip_padding = false;
+  /// A folder for packed weights, which sessions then map: processes share one copy, and only the pages in use take
+  /// memory. Its files may be deleted at any time. Empty for none.
+  std::string cache_dir;
+  /// The most bytes that loading may hold, and that each call may hold besides the weights. Beyond that they throw
+  /// `ErrorCode::OutOfMemory`. 0 stands for all that the process may use.
+  std::size_t memory_limit = 0;
 };
 
 struct RunOptions {

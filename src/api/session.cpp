@@ -50,7 +50,11 @@ impl::runtime::SessionOptions internal(const SessionOptions& options) {
   if (options.threads < 0) {
     invalid_argument("the number of threads is {}. Give a positive number, or 0 for all cores.", options.threads);
   }
-  return {.threads = options.threads, .optimize = options.optimize, .skip_padding = options.skip_padding};
+  return {.threads = options.threads,
+          .optimize = options.optimize,
+          .skip_padding = options.skip_padding,
+          .cache_dir = options.cache_dir,
+          .memory_limit = options.memory_limit};
 }
 
 int position_of(std::string_view name, const std::vector<Port>& ports, const char* role) {

@@ -21,6 +21,10 @@ struct SessionOptions {
   /// Leaves out the rows that an attention mask marks as padding, even if an output holds them; they come back as
   /// zeros.
   bool skip_padding = false;
+  /// The folder of a `WeightCache`; empty for none.
+  std::string cache_dir;
+  /// For each call's `MemoryBudget`.
+  size_t memory_limit = 0;
 };
 
 struct RunOptions {
