@@ -74,6 +74,11 @@ use_python_group() {
   export PATH=$venv/bin:$PATH
 }
 
+# Only hosts/ needs ONNX Runtime's headers, so all else goes on without them. CI must test everything.
+fetch_onnxruntime() {
+  [ -n "${ORTOLAN_ONNXRUNTIME_DIR:-}" ] || "$root/scripts/fetch_onnxruntime.sh" || [ "${CI:-}" != true ]
+}
+
 configure() {
   local strict=OFF
   [ "${CI:-}" != true ] || strict=ON

@@ -7,6 +7,7 @@ cd "$root"
 
 install_build_packages libgtest-dev
 use_python_group test
+fetch_onnxruntime
 build_targets all ortolan_tests ortolan_example
 
 reports=$build/reports

@@ -7,6 +7,7 @@ cd "$root"
 
 install_build_packages
 use_python_group release
+[ -n "${ORTOLAN_ONNXRUNTIME_DIR:-}" ] || scripts/fetch_onnxruntime.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 

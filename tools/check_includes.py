@@ -24,13 +24,14 @@ LAYERS = [
 # The public headers that every layer may use. All others belong to the top one.
 VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h"}
 # These see the public headers alone.
-FRONT_ENDS = ["include", "python", "examples"]
+FRONT_ENDS = ["include", "python", "hosts", "examples"]
 # The beginnings of header names, and the one folder that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
     ("protozero/",): "src/onnx",
     ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h"): "src/base",
     ("nanobind/", "numpy/", "Python.h"): "python",
+    ("onnxruntime_",): "hosts",
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
