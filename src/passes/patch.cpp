@@ -4,6 +4,7 @@
 
 #include "compute/convert/convert.h"
 #include "passes/infer.h"
+#include "passes/query.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -36,7 +37,6 @@ bool can_spell(const Dims& dims) {
 }
 
 std::vector<ir::Node*> remove_if_unused(ir::Graph& graph, ir::Node& node) {
-  const auto is_used = [](const ir::Value* value) { return value != nullptr && value->is_used(); };
   if (std::ranges::any_of(node.outputs(), is_used)) return {};
   std::vector<ir::Node*> removed;
   std::vector<ir::Node*> suspects{&node};

@@ -35,6 +35,7 @@ Rules widening_rules() {
 Rules with_lowering_rules(Rules rules) {
   ORTOLAN_RULES(rules, layer_lowering);
   ORTOLAN_RULES(rules, attention_lowering);
+  ORTOLAN_RULES(rules, causal_conv_lowering);
   ORTOLAN_RULES(rules, quantized_lowering);
   return rules;
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "cpu/support/softmax_axes.h"
+
 namespace ortolan::impl::passes {
 
 bool is_float32(const ir::Value* value) {
@@ -20,8 +22,9 @@ ir::Node* sole_user(const ir::Value* value) {
   return std::ranges::all_of(users, [&](const ir::Node* user) { return user == users[0]; }) ? users[0] : nullptr;
 }
 
+bool is_used(const ir::Value* value) { return value != nullptr && value->is_used(); }
+
 bool only_first_output_is_used(const ir::Node& node) {
-  const auto is_used = [](const ir::Value* value) { return value != nullptr && value->is_used(); };
   return node.output() != nullptr && std::none_of(node.outputs().begin() + 1, node.outputs().end(), is_used);
 }
 
@@ -90,8 +93,8 @@ bool is_elementwise(const ir::Node& node) {
 }
 
 bool works_on_last_axis(const ir::Node& node) {
-  const bool is_old_softmax = node.op.type.ends_with("Softmax") && node.op.opset < 13;
-  const auto axis = node.attribute<int64_t>("axis", is_old_softmax ? 1 : -1);
+  NodeInfo info(node);
+  const int64_t axis = node.op.type.ends_with("Softmax") ? cpu::SoftmaxAxes(info).axis() : info.integer("axis", -1);
   const Fact& input = node.input(0)->fact;
   return input.is_tensor() && input.rank() > 0 && (axis == -1 || axis == input.rank() - 1);
 }

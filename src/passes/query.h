@@ -16,6 +16,9 @@ ir::Node* made_by(const ir::Value* value, std::string_view type, std::string_vie
 /// The one node that reads `value`, however often; null if there are others or the value is an output of the graph.
 ir::Node* sole_user(const ir::Value* value);
 
+/// False for an absent value.
+bool is_used(const ir::Value* value);
+
 /// Whether only the node's first output is used.
 bool only_first_output_is_used(const ir::Node& node);
 

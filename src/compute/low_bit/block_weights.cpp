@@ -13,9 +13,11 @@ constexpr int64_t kLineBytes = kPanelColumns * kWordBytes;
 template <class Copy>
 void for_each_word(const StoredCodes& codes, const Copy& copy) {
   const int64_t panel_bytes = codes.column_words() * kLineBytes;
-  for (int64_t column = 0; column < codes.columns; ++column) {
-    int64_t stored = column * codes.column_bytes;
-    int64_t packed = (column / kPanelColumns * panel_bytes) + (column % kPanelColumns * kWordBytes);
+  for (int64_t run = 0; run < codes.count * codes.columns; ++run) {
+    const int64_t column = run % codes.columns;
+    int64_t stored = run * codes.column_bytes;
+    int64_t packed = (run / codes.columns * codes.packed_words() * kWordBytes) +
+                     (column / kPanelColumns * panel_bytes) + (column % kPanelColumns * kWordBytes);
     const int64_t end = stored + codes.column_bytes;
     for (; stored + kWordBytes <= end; stored += kWordBytes, packed += kLineBytes) copy(stored, packed, kWordBytes);
     if (stored < end) copy(stored, packed, end - stored);
@@ -25,7 +27,7 @@ void for_each_word(const StoredCodes& codes, const Copy& copy) {
 }  // namespace
 
 Buffer pack_codes(const StoredCodes& codes, const std::byte* stored) {
-  Buffer packed(ceil_div(codes.columns, kPanelColumns) * codes.column_words() * kLineBytes);
+  Buffer packed(codes.count * codes.packed_words() * kWordBytes);
   std::byte* const panels = packed.data();
   if (codes.columns % kPanelColumns != 0 || codes.column_bytes % kWordBytes != 0) {
     std::fill_n(panels, packed.size(), std::byte{0});

@@ -11,8 +11,12 @@ namespace ortolan::impl::compute {
 struct StoredCodes {
   int64_t columns;
   int64_t column_bytes;
+  /// How many such matrices follow one another.
+  int64_t count = 1;
 
   int64_t column_words() const { return ceil_div(column_bytes, sizeof(uint32_t)); }
+  /// Of one matrix.
+  int64_t packed_words() const { return round_up(columns, kPanelColumns) * column_words(); }
 };
 
 /// Transposes the codes word by word into panels, [columns / 16, words, 16], padded with zeros. A cache line then
@@ -28,7 +32,9 @@ struct BlockWeights {
   int bits;
   /// A power of two, at least 16.
   int64_t block_size;
-  /// From `pack_codes`, in whole blocks.
+  /// Whether a column's codes go on to the end of its last block. If they stop short, activations are not rounded.
+  bool pads_last_block = true;
+  /// From `pack_codes`.
   const uint32_t* codes = nullptr;
   /// [blocks, columns].
   Panels scales;
@@ -40,7 +46,7 @@ struct BlockWeights {
   const int32_t* block_of = nullptr;
 
   int64_t blocks() const { return (depth + block_size - 1) >> std::countr_zero(static_cast<uint64_t>(block_size)); }
-  StoredCodes stored_codes() const { return {columns, blocks() * block_size / 8 * bits}; }
+  StoredCodes stored_codes() const { return {columns, (pads_last_block ? blocks() * block_size : depth) * bits / 8}; }
   StoredCodes stored_zero_codes() const { return {columns, ceil_div(blocks() * bits, 8)}; }
 };
 

@@ -22,6 +22,14 @@ void add_activations(Registry& registry) {
 }
 
 void add_products(Registry& registry) {
+  registry.add(
+      kMicrosoftDomain, "CausalConvWithState", since(1), {kTypes, kSame, kOptional, kOptional},
+      [](NodeInfo& node) {
+        return composite(node,
+                         {"activation", "channels_last", "dilation", "input_channel_offset", "input_channels", "ndim",
+                          "state_channels_last", "state_length", "state_update_capacity", "state_window"});
+      },
+      3);
   registry.add(kMicrosoftDomain, "FusedConv", since(1), {kFloats, kSame, kOptional, kOptional}, [](NodeInfo& node) {
     return composite(
         node, {"activation", "activation_params", "auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"});

@@ -6,6 +6,7 @@
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
 #include "cpu/microsoft/block_attributes.h"
+#include "cpu/microsoft/column_packer.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/program_attributes.h"
 #include "provider/registry.h"
@@ -14,32 +15,6 @@ namespace ortolan::impl::cpu {
 namespace {
 
 enum Input : uint8_t { A, Codes, Scales, ZeroPoints, BlockOf, Bias, FirstOperand };
-
-/// The `accuracy_level` that lets activations be rounded to 8 bits.
-constexpr int64_t kInt8Accuracy = 4;
-
-/// Packs an input that has a run of bytes, or else of floats, for each column.
-class ColumnPacker final : public Packer {
- public:
-  ColumnPacker(ElementType type, int64_t columns, int64_t run) : matrix_{type, run, columns, true} {}
-
-  std::string format() const override {
-    return impl::format("block panels of {}: {} x {}", compute::kPanelColumns, matrix_.columns, matrix_.depth);
-  }
-  Buffer pack(const std::byte* stored) const override {
-    return holds_codes() ? pack_codes(codes(), stored) : pack_matrix(matrix_, stored);
-  }
-  bool is_reversible() const override { return true; }
-  void unpack(const Buffer& packed, std::byte* stored) const override {
-    holds_codes() ? unpack_codes(codes(), packed, stored) : unpack_matrix(matrix_, packed, stored);
-  }
-
- private:
-  bool holds_codes() const { return matrix_.type == ElementType::UInt8; }
-  compute::StoredCodes codes() const { return {matrix_.columns, matrix_.depth}; }
-
-  compute::StoredMatrix matrix_;
-};
 
 /// Also the fused BlockLinear, which passes the product through a program whose further operands follow the bias.
 class MatMulNBits final : public Kernel {
@@ -50,7 +25,7 @@ class MatMulNBits final : public Kernel {
                .columns = read_at_least(node, "N", 1),
                .bits = read_bits(node),
                .block_size = checked_block_size(node.integer("block_size"))},
-        may_round_(node.integer("accuracy_level", 0) == kInt8Accuracy),
+        may_round_(allows_int8_activations(node)),
         program_(fused ? read_program(node) : compute::Program()) {
     checked_multiply(checked_add(sizes_.depth, sizes_.block_size), sizes_.columns);
     if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {

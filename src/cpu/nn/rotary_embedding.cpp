@@ -22,9 +22,10 @@ class RotaryEmbedding final : public Kernel {
         interleaved_(node.flag("interleaved")) {
     if (turned_ < 0)
       invalid_graph("attribute 'rotary_embedding_dim' is {}. Give a size, or 0 for the whole head.", turned_);
-    if (dialect == Dialect::Microsoft && (node.number("scale", 1) != 1 || node.flag("is_packed_batching"))) {
-      fail(ErrorCode::NotImplemented,
-           "it sets 'scale' or 'is_packed_batching', which Ortolan lacks. Export without them.");
+    if (dialect == Dialect::Microsoft) {
+      // Neither changes ONNX Runtime's result: the tables hold any scale, and the positions any packing.
+      node.ignore("scale");
+      node.ignore("is_packed_batching");
     }
   }
 

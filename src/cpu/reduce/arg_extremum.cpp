@@ -5,6 +5,7 @@
 #include "compute/copy/copy.h"
 #include "compute/reduce/reduce.h"
 #include "cpu/reduce/lines.h"
+#include "cpu/support/softmax_axes.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -107,20 +108,16 @@ class ArgExtremum final : public Kernel {
 
 class Hardmax final : public Kernel {
  public:
-  explicit Hardmax(NodeInfo& node)
-      : Kernel({.computes_in_float32 = true}),
-        flattens_(node.opset() < 13),
-        axis_(node.integer("axis", flattens_ ? 1 : -1)) {}
+  explicit Hardmax(NodeInfo& node) : Kernel({.computes_in_float32 = true}), axes_(node) {}
 
   void infer(Inference& op) const override {
-    normalize_axis(axis_, op.input(0).rank());
+    axes_.begin(op.input(0).rank());
     op.set_output(0, op.input(0).type, op.input(0).dims);
   }
 
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
-    const int axis = normalize_axis(axis_, x.rank());
-    const Lines lines(x.shape(), axis, flattens_ ? x.rank() : axis + 1);
+    const Lines lines(x.shape(), axes_.begin(x.rank()), axes_.end(x.rank()));
     const Scratch<int64_t> positions(lines.count());
     locate_extrema(Fold::Max, Tie::First, x, lines, positions.data(), op.threads());
     compute::fill_zero(op.output(), op.threads());
@@ -132,9 +129,7 @@ class Hardmax final : public Kernel {
   }
 
  private:
-  /// Whether the axes from `axis_` on count as one.
-  bool flattens_;
-  int64_t axis_;
+  SoftmaxAxes axes_;
 };
 
 }  // namespace

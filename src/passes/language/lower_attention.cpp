@@ -2,7 +2,11 @@
 
 #include "passes/language/lower_attention.h"
 
+#include <algorithm>
+#include <array>
+
 #include "cpu/support/attribute_checks.h"
+#include "passes/language/cache_buffer.h"
 #include "passes/rewrite.h"
 
 namespace ortolan::impl::passes {
@@ -18,7 +22,16 @@ struct Operands {
   ir::Value* bias = nullptr;
   ir::Value* past_key = nullptr;
   ir::Value* past_value = nullptr;
+  /// With a length, the past is a pair of `CacheBuffer`s.
+  ir::Value* past_length = nullptr;
+  ir::Value* beams = nullptr;
 };
+
+enum Result : uint8_t { Y, PresentKey, PresentValue, Scores, ResultCount };
+using Results = std::array<ir::Value*, ResultCount>;
+
+/// The last in which Attention broadcasts a mask of one column, and does not pad it.
+constexpr int kBroadcastingOpset = 23;
 
 [[noreturn]] void fail_unsupported(const char* feature) {
   fail(ErrorCode::NotImplemented, "it uses {}, which Ortolan lacks. Export the model for the CPU, without that.",
@@ -53,18 +66,44 @@ ir::Value* additive_mask(Lowering& op, const Operands& operands) {
   return op.add("Where", {visible, op.number(0, operands.query), op.number(hidden, operands.query)});
 }
 
-/// Its outputs are the result, the present keys and values, and the scores.
-const ir::Node& attend(Lowering& op, const Operands& operands, size_t output_count) {
+/// Gives the first `output_count` results.
+Results attend_to_past(Lowering& op, const Operands& operands, size_t output_count) {
   const int64_t heads = cpu::read_at_least(op.attributes, "num_heads", 1);
   ir::Attributes settings{{"is_causal", int64_t{op.attributes.flag("unidirectional")}}};
   if (operands.query->fact.rank() != 4)
     settings.insert(settings.end(), {{"q_num_heads", heads}, {"kv_num_heads", heads}});
   if (const float scale = op.attributes.number("scale", 0); scale != 0) settings.emplace_back("scale", scale);
-  if (output_count > 3) settings.emplace_back("qk_matmul_output_mode", int64_t{2});
-  return op.add_node("Attention",
-                     {operands.query, operands.key, operands.value, op.sum(additive_mask(op, operands), operands.bias),
-                      operands.past_key, operands.past_value},
-                     std::move(settings), output_count);
+  if (output_count > Scores) settings.emplace_back("qk_matmul_output_mode", int64_t{2});
+  const ir::Node& node =
+      op.add_node("Attention",
+                  {operands.query, operands.key, operands.value, op.sum(additive_mask(op, operands), operands.bias),
+                   operands.past_key, operands.past_value},
+                  std::move(settings), output_count, kBroadcastingOpset);
+  Results results{};
+  std::ranges::copy(node.outputs(), results.begin());
+  return results;
+}
+
+/// From [batch, length, heads * size] to [batch, heads, length, size].
+ir::Value* split_heads(Lowering& op, ir::Value* x) {
+  ir::Value* shape = op.list({0, 0, cpu::read_at_least(op.attributes, "num_heads", 1), -1});
+  return op.transpose(op.add("Reshape", {x, shape}), {0, 2, 1, 3});
+}
+
+Results attend(Lowering& op, Operands operands, size_t output_count) {
+  if (operands.past_length == nullptr || operands.past_key == nullptr || operands.past_value == nullptr) {
+    return attend_to_past(op, operands, output_count);
+  }
+  if (operands.key->fact.rank() == 4)
+    invalid_graph("it has a past, and also keys that come by heads, as a past does. Give only one of them.");
+  const CacheBuffer keys{operands.past_key, operands.past_length, operands.beams};
+  const CacheBuffer values{operands.past_value, operands.past_length, operands.beams};
+  operands.past_key = keys.past(op);
+  operands.past_value = values.past(op);
+  Results results = attend_to_past(op, operands, output_count > Scores ? ResultCount : 1);
+  results[PresentKey] = keys.present(op, split_heads(op, operands.key));
+  results[PresentValue] = values.present(op, split_heads(op, operands.value));
+  return results;
 }
 
 ir::Value* select(const Lowering& op, ir::Value* x, int64_t axis, int64_t index) {
@@ -72,10 +111,10 @@ ir::Value* select(const Lowering& op, ir::Value* x, int64_t axis, int64_t index)
 }
 
 bool packed_attention(Lowering& op) {
-  enum Input : uint8_t { X, Weights, Bias, Mask, Past, AttentionBias };
+  enum Input : uint8_t { X, Weights, Bias, Mask, Past, AttentionBias, PastLength };
   if (!op.knows_ranks()) return false;
   attend_to_projection(op, op.sum(op.add("MatMul", {op.input(X), op.input(Weights)}), op.input(Bias)),
-                       {op.input(Mask), op.input(Past), op.input(AttentionBias)});
+                       {op.input(Mask), op.input(Past), op.input(AttentionBias), op.input(PastLength)});
   return true;
 }
 
@@ -107,25 +146,20 @@ void add_biases(const Lowering& op, ir::Value* biases, bool only_to_queries, Ope
 
 bool multi_head_attention(Lowering& op) {
   enum Input : uint8_t { Q, K, V, Bias, Mask, AttentionBias, PastKey, PastValue, PastLength, Beams };
-  if (op.input(PastLength) != nullptr || op.input(Beams) != nullptr) {
-    fail_unsupported("past_sequence_length or cache_indirection");
-  }
   if (!op.knows_ranks()) return false;
-  Operands operands{op.input(Q),       op.input(K),        op.input(V), op.input(Mask), op.input(AttentionBias),
-                    op.input(PastKey), op.input(PastValue)};
+  Operands operands{
+      op.input(Q),       op.input(K),         op.input(V),          op.input(Mask), op.input(AttentionBias),
+      op.input(PastKey), op.input(PastValue), op.input(PastLength), op.input(Beams)};
   // Keys and values that come by heads are a cache, which has had its biases.
   const bool by_heads = operands.key != nullptr && operands.key->fact.rank() == 4;
   unpack(op, operands);
   if (op.input(Bias) != nullptr) add_biases(op, op.input(Bias), by_heads, operands);
-  if (by_heads) {
-    ir::Value* shape = op.list({0, 0, cpu::read_at_least(op.attributes, "num_heads", 1), -1});
-    operands.query = op.transpose(op.add("Reshape", {operands.query, shape}), {0, 2, 1, 3});
-  }
-  size_t count = 4;
+  if (by_heads) operands.query = split_heads(op, operands.query);
+  size_t count = ResultCount;
   while (count > 1 && !op.wants(count - 1)) --count;
-  const ir::Node& attention = attend(op, operands, count);
-  op.set_output(0, by_heads ? merge_heads(op, op.transpose(attention.output(), {0, 2, 1, 3})) : attention.output());
-  for (size_t i = 1; i < count; ++i) op.set_output(i, attention.output(i));
+  Results results = attend(op, operands, count);
+  if (by_heads) results[Y] = merge_heads(op, op.transpose(results[Y], {0, 2, 1, 3}));
+  for (size_t i = 0; i < count; ++i) op.set_output(i, results[i]);
   return true;
 }
 
@@ -133,7 +167,12 @@ bool multi_head_attention(Lowering& op) {
 
 void attend_to_projection(Lowering& op, ir::Value* projected, const PackedAttentionInputs& inputs) {
   if (op.attributes.flag("do_rotary")) fail_unsupported("do_rotary");
-  if (op.attributes.flag("past_present_share_buffer")) fail_unsupported("past_present_share_buffer");
+  const bool shares_buffer = op.attributes.flag("past_present_share_buffer") && inputs.past != nullptr;
+  if (shares_buffer && inputs.past_length == nullptr) {
+    invalid_graph(
+        "it sets past_present_share_buffer, but does not say how much of the past is filled. Give "
+        "past_sequence_length, or clear the attribute.");
+  }
   const std::span<const int64_t> sizes = op.attributes.integers("qkv_hidden_sizes");
   ir::Attributes settings{{"axis", int64_t{2}}};
   if (sizes.empty()) {
@@ -148,11 +187,12 @@ void attend_to_projection(Lowering& op, ir::Value* projected, const PackedAttent
     operands.past_key = select(op, inputs.past, 0, 0);
     operands.past_value = select(op, inputs.past, 0, 1);
   }
-  const ir::Node& attention = attend(op, operands, op.wants(1) ? 3 : 1);
-  op.set_output(0, attention.output());
+  if (shares_buffer) operands.past_length = inputs.past_length;
+  const Results results = attend(op, operands, op.wants(1) ? 3 : 1);
+  op.set_output(0, results[Y]);
   if (!op.wants(1)) return;
-  const auto lifted = [&](size_t output) { return op.add("Unsqueeze", {attention.output(output), op.list({0})}); };
-  op.set_output(1, op.add("Concat", {lifted(1), lifted(2)}, {{"axis", int64_t{0}}}));
+  const auto lifted = [&](Result result) { return op.add("Unsqueeze", {results[result], op.list({0})}); };
+  op.set_output(1, op.add("Concat", {lifted(PresentKey), lifted(PresentValue)}, {{"axis", int64_t{0}}}));
 }
 
 void add_attention_lowering_rules(Rules& rules) {

@@ -10,6 +10,8 @@ struct PackedAttentionInputs {
   /// [2, batch, heads, past, size].
   ir::Value* past;
   ir::Value* bias;
+  /// How much of `past` is filled, if it is a buffer that the present shares.
+  ir::Value* past_length = nullptr;
 };
 
 /// Gives the node its outputs, from queries, keys and values that lie side by side in `projected`. The ranks of the

@@ -29,10 +29,10 @@ ir::Attributes Lowering::passed_on(std::initializer_list<std::string_view> names
   return found;
 }
 
-ir::Node& Lowering::add_node(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings,
-                             size_t outputs) const {
+ir::Node& Lowering::add_node(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings, size_t outputs,
+                             int opset) const {
   while (inputs.back() == nullptr) inputs.pop_back();
-  return patch_->add_node({std::move(type), std::move(settings)}, std::move(inputs), outputs);
+  return patch_->add_node({std::move(type), std::move(settings), {}, opset}, std::move(inputs), outputs);
 }
 
 ir::Value* Lowering::add(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings) const {

@@ -23,7 +23,8 @@ class Lowering {
   ir::Attributes passed_on(std::initializer_list<std::string_view> names, std::string_view prefix = {}) const;
 
   ir::Value* add(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings = {}) const;
-  ir::Node& add_node(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings, size_t outputs) const;
+  ir::Node& add_node(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings, size_t outputs,
+                     int opset = kNewestOpset) const;
 
   /// A scalar with the type of `like`.
   ir::Value* number(float value, ir::Value* like) const;

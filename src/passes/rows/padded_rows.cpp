@@ -63,7 +63,7 @@ class Packing {
       if (attentions_.contains(node) || (region_.contains(node) && node->op.type == "Attention")) {
         rebuild_attention(*node);
       } else if (region_.contains(node)) {
-        rebuild(*node);
+        region_.rebuild(*patch_, *node, [&](ir::Value* input) { return packed(input); }, packed_);
       }
     }
     for (const PartialRead& read : partial_reads_) unpack(read.value);
@@ -144,15 +144,6 @@ class Packing {
       patch_->replace(value, patch_->add(fused("UnpackRows"), {packed(value), live_}));
   }
 
-  void rebuild(ir::Node& node) {
-    std::vector<ir::Value*> inputs = node.inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (region_.is_row_input(node, i)) inputs[i] = packed(inputs[i]);
-    }
-    const ir::Node& smaller = patch_->add_in_place_of(node, node.op, inputs);
-    for (size_t i = 0; i < node.outputs().size(); ++i) packed_[node.output(i)] = smaller.output(i);
-  }
-
   void rebuild_attention(ir::Node& node) {
     AttentionNode attention(node);
     if (attentions_.contains(&node)) {
@@ -176,7 +167,7 @@ class Packing {
   std::vector<PartialRead> partial_reads_;
   ir::Value* live_ = nullptr;
   ir::Value* positions_ = nullptr;
-  std::unordered_map<const ir::Value*, ir::Value*> packed_;
+  Region::Reduced packed_;
   std::unordered_set<const ir::Value*> unpacked_;
 };
 

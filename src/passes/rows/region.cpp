@@ -78,6 +78,15 @@ void Region::grow(ir::Node* candidate) {
   }
 }
 
+void Region::rebuild(Patch& patch, ir::Node& node, FunctionRef<ir::Value*(ir::Value*)> reduce, Reduced& reduced) const {
+  std::vector<ir::Value*> inputs = node.inputs();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (is_row_input(node, i)) inputs[i] = reduce(inputs[i]);
+  }
+  const ir::Node& smaller = patch.add_in_place_of(node, node.op, inputs);
+  for (size_t i = 0; i < node.outputs().size(); ++i) reduced[node.output(i)] = smaller.output(i);
+}
+
 bool Region::has_matrix_product() const {
   return std::ranges::any_of(joined_, [](const ir::Node* node) { return node->op.domain == kFusedDomain; });
 }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "passes/patch.h"
 
 namespace ortolan::impl::passes {
@@ -34,10 +35,14 @@ class Region {
   bool contains(const ir::Node* node) const { return members_.contains(node); }
   bool has_matrix_product() const;
 
-  /// Whether this input of a member has rows that match the member's.
-  bool is_row_input(const ir::Node& node, size_t index) const;
+  /// For each value, the one that holds only its chosen rows.
+  using Reduced = std::unordered_map<const ir::Value*, ir::Value*>;
+  /// Adds a member's twin that works on the chosen rows, which `reduce` takes from an input, and notes its outputs.
+  void rebuild(Patch& patch, ir::Node& node, FunctionRef<ir::Value*(ir::Value*)> reduce, Reduced& reduced) const;
 
  private:
+  /// Whether this input of a member has rows that match the member's.
+  bool is_row_input(const ir::Node& node, size_t index) const;
   bool works_by_rows(const ir::Node& node) const;
   bool is_admitted(const ir::Value* value);
   void grow(ir::Node* candidate);

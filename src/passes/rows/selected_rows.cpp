@@ -10,9 +10,14 @@ namespace {
 /// Builds the region's values for the selected rows alone.
 class Selection {
  public:
-  Selection(Patch& patch, const Region& region, ir::Value* positions)
-      : patch_(&patch), region_(&region), positions_(positions) {
-    for (ir::Node* node : region.nodes()) node->op.type == "Attention" ? rebuild_attention(*node) : rebuild(*node);
+  Selection(Patch& patch, const Region& region, ir::Value* positions) : patch_(&patch), positions_(positions) {
+    for (ir::Node* node : region.nodes()) {
+      if (node->op.type == "Attention") {
+        rebuild_attention(*node);
+      } else {
+        region.rebuild(patch, *node, [&](ir::Value* input) { return of(input); }, selected_);
+      }
+    }
   }
 
   /// Rows lie along the last axis but one, in activations, in queries with their heads apart and in masks alike.
@@ -23,15 +28,6 @@ class Selection {
   }
 
  private:
-  void rebuild(ir::Node& node) {
-    std::vector<ir::Value*> inputs = node.inputs();
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (region_->is_row_input(node, i)) inputs[i] = of(inputs[i]);
-    }
-    const ir::Node& smaller = patch_->add_in_place_of(node, node.op, inputs);
-    for (size_t i = 0; i < node.outputs().size(); ++i) selected_[node.output(i)] = smaller.output(i);
-  }
-
   void rebuild_attention(ir::Node& node) {
     AttentionNode attention(node);
     attention.query = of(attention.query);
@@ -46,9 +42,8 @@ class Selection {
   }
 
   Patch* patch_;
-  const Region* region_;
   ir::Value* positions_;
-  std::unordered_map<const ir::Value*, ir::Value*> selected_;
+  Region::Reduced selected_;
 };
 
 bool select_early(Patch& patch, ir::Node& node) {

@@ -102,6 +102,7 @@ def test_embedding():
 
 
 MASKS = [None, PADDING, np.array([3, 5], "i4"), np.array([4, 5, 1, 0], "i4"), PADDING[:, None] * PADDING[..., None]]
+MASKS += [np.array([3, 5, 0, 3, 8, 0, 3, 8], "i4"), np.ones((BATCH, 1), "i4")]
 PROJECTION = floats(WIDTH, 3 * WIDTH) / 4, floats(3 * WIDTH)
 
 
@@ -126,6 +127,60 @@ def test_multi_head_attention():
     check("MultiHeadAttention", X, -X, X, None, None, None, cache, -cache, num_heads=HEADS, unidirectional=1, outputs=3)
 
 
+@pytest.mark.parametrize(("length", "filled"), [(1, 4), (3, 0), (3, 2)])
+def test_multi_head_attention_appends_to_a_shared_buffer(length, filled):
+    x, buffer = X[:, :length], floats(BATCH, HEADS, 6, SIZE)
+    buffer[:, :, filled:] = 0
+    inputs = x, -x, x[::-1], floats(3 * WIDTH), None, None, buffer, -buffer, np.array([filled], "i4")
+    # Unless the two are bound to one buffer, ONNX Runtime does not carry the past over.
+    op = microsoft("MultiHeadAttention", num_heads=HEADS, unidirectional=1, outputs=3)
+    y, *present = op.onnxruntime(*inputs[:6], buffer[:, :, :filled], -buffer[:, :, :filled])
+    expected = [y, *(np.pad(each, [(0, 0), (0, 0), (0, 6 - filled - length), (0, 0)]) for each in present)]
+    for dynamic in False, True:
+        assert_close(run_ortolan(*op.model(*inputs, dynamic=dynamic)), expected, atol=1e-5)
+
+
+def test_multi_head_attention_follows_beams():
+    x, buffer, sources = floats(6, 1, WIDTH), floats(6, HEADS, 7, SIZE), abs(random_array((2, 3, 7), "i4")) % 3
+    inputs = x, -x, x[::-1], None, None, None, buffer, -buffer, np.array([4], "i4"), sources
+    check("MultiHeadAttention", *inputs, num_heads=HEADS, outputs=3)
+
+
+def test_attention_appends_to_a_shared_buffer():
+    buffer, options = floats(2, BATCH, HEADS, 9, SIZE), {"num_heads": HEADS, "unidirectional": 1, "outputs": 2}
+    y, present = microsoft("Attention", **options).onnxruntime(X, *PROJECTION, None, buffer[..., :2, :])
+    op = microsoft("Attention", past_present_share_buffer=1, **options)
+    got = run_ortolan(*op.model(X, *PROJECTION, None, buffer, None, np.array([2], "i4")))
+    assert_close(got, [y, np.concatenate([present, buffer[..., 7:, :]], 3)], atol=1e-5)
+    with pytest.raises(Exception, match=r"axis 2 \(size 9\)"):
+        run_ortolan(*op.model(X, *PROJECTION, None, buffer, None, np.array([10], "i4")))
+
+
+@pytest.mark.parametrize("length", [1, 9])
+@pytest.mark.parametrize("dilation", [1, 2])
+def test_causal_conv(length, dilation):
+    parameters, options = (floats(6, 1, 3), floats(6)), {"dilation": dilation, "outputs": 2}
+    x, past = floats(BATCH, 6, length), floats(BATCH, 6, 2 * dilation)
+    check("CausalConvWithState", x, *parameters, past, activation="silu", ndim=1, **options)
+    check("CausalConvWithState", x, parameters[0], **options)
+    x, past = floats(BATCH, length, 2, 3), floats(BATCH, 2 * dilation, 2, 3)
+    check("CausalConvWithState", x, *parameters, past, channels_last=1, **options)
+
+
+@pytest.mark.parametrize("rule", ["linear", "gated", "delta", "gated_delta"])
+@pytest.mark.parametrize(("queries", "keys", "states"), [(2, 2, 2), (4, 2, 2), (2, 2, 4), (2, 4, 4), (4, 1, 2)])
+def test_linear_attention(rule, queries, keys, states):
+    q, k, v = (floats(BATCH, LENGTH, width) / 3 for width in (queries * 4, keys * 4, states * 3))
+    decay, rate = -abs(floats(BATCH, LENGTH, states * (4 if keys == 2 else 1))), abs(floats(BATCH, LENGTH, states))
+    options = {"q_num_heads": queries, "kv_num_heads": states, "update_rule": rule, "state_window": 0, "outputs": 2}
+    check("LinearAttention", q, -k, v, floats(BATCH, states, 4, 3), decay, rate, **options)
+
+
+def test_rotary_embedding_attributes_without_effect():
+    inputs = X, IDS.astype("i8"), floats(7, 2), -floats(7, 2)
+    check("RotaryEmbedding", *inputs, scale=2.0, is_packed_batching=1)
+
+
 def test_multi_head_attention_shows_its_scores():
     past = floats(BATCH, HEADS, 0, SIZE)
     op = microsoft("MultiHeadAttention", num_heads=HEADS, outputs=4)
@@ -148,6 +203,12 @@ def test_multi_head_attention_takes_interleaved_inputs():
         (microsoft("Attention", num_heads=HEADS, do_rotary=1), (X, *PROJECTION), "Attention.*uses do_rotary"),
         (microsoft("Attention", num_heads=0), (X, *PROJECTION), "'num_heads' is 0"),
         (microsoft("MultiHeadAttention", num_heads=HEADS), (X,), "lacks keys or values"),
+        (microsoft("CausalConvWithState", state_window=2), (X, floats(LENGTH, 1, 2)), "'state_window' is 2"),
+        (
+            microsoft("LinearAttention", q_num_heads=3, kv_num_heads=3, update_rule="linear"),
+            (X, X[..., :8], X),
+            "3 heads cannot be shared",
+        ),
         (microsoft("FusedGemm", activation="Cube"), (X[0], X[0].T), "'activation' is 'Cube'"),
         (microsoft("QuickGelu", beta=1.0), (X,), "beta"),
         (microsoft("SlowGelu"), (X,), r"does not have: SlowGelu \(com.microsoft"),

@@ -1,0 +1,71 @@
+#include "cpu/microsoft/router.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "base/scratch.h"
+#include "cpu/support/attribute_checks.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+/// Lists all experts, the best `count` first and in order. A NaN ranks highest, and so reaches the output.
+void rank(std::span<const float> logits, int64_t count, std::span<int64_t> experts) {
+  std::iota(experts.begin(), experts.end(), 0);
+  std::ranges::partial_sort(experts, experts.begin() + count, {}, [&](int64_t expert) {
+    return std::pair(std::isnan(logits[expert]) ? -std::numeric_limits<float>::infinity() : -logits[expert], expert);
+  });
+}
+
+/// The sum of a softmax over these experts, of which the first is the best.
+float softmax_sum(std::span<const float> logits, std::span<const int64_t> experts) {
+  float sum = 0;
+  for (const int64_t expert : experts) sum += std::exp(logits[expert] - logits[experts.front()]);
+  return sum;
+}
+
+/// SparseMixer's weight for the first of these experts, which is the best: its softmax among those that come close.
+float sparse_weight(std::span<const float> logits, std::span<const int64_t> experts) {
+  constexpr float kCloseness = 0.02F;
+  const float best = logits[experts.front()];
+  float sum = 0;
+  for (const int64_t expert : experts) {
+    const float gap = best - logits[expert];
+    sum += gap > kCloseness * std::max(std::abs(logits[expert]), best) ? 0 : std::exp(-gap);
+  }
+  return 1 / sum;
+}
+
+void normalize(std::span<Visit> visits) {
+  float sum = 0;
+  for (const Visit& visit : visits) sum += visit.weight;
+  if (sum == 0) return;
+  for (Visit& visit : visits) visit.weight /= sum;
+}
+
+}  // namespace
+
+Router::Router(NodeInfo& node)
+    : visits_per_token_(read_at_least(node, "k", 1, 1)),
+      normalizes_(node.flag("normalize_routing_weights")),
+      mixes_sparsely_(node.flag("use_sparse_mixer")) {}
+
+void Router::route(int64_t token, std::span<const float> logits, const float* given, std::span<Visit> visits) const {
+  const Scratch<int64_t> ranking(std::ssize(logits));
+  rank(logits, visits_per_token_, ranking.span());
+  for (size_t i = 0; i < visits.size(); ++i) visits[i] = {token, ranking.span()[i], 0};
+  if (given != nullptr) {
+    for (Visit& visit : visits) visit.weight = given[visit.expert];
+    if (normalizes_) normalize(visits);
+  } else if (mixes_sparsely_) {
+    for (size_t i = 0; i < visits.size(); ++i) visits[i].weight = sparse_weight(logits, ranking.span().subspan(i));
+  } else {
+    const float sum = softmax_sum(logits, ranking.span().first(normalizes_ ? visits.size() : logits.size()));
+    for (Visit& visit : visits) visit.weight = std::exp(logits[visit.expert] - logits[ranking[0]]) / sum;
+  }
+}
+
+}  // namespace ortolan::impl::cpu

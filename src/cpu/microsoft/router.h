@@ -1,0 +1,32 @@
+#pragma once
+
+#include <span>
+
+#include "provider/node_info.h"
+
+namespace ortolan::impl::cpu {
+
+/// One token's visit to one expert, whose result counts with this weight.
+struct Visit {
+  int64_t token;
+  int64_t expert;
+  float weight;
+};
+
+/// Chooses the experts of a token from its logits: the largest, and among equals the first.
+class Router {
+ public:
+  explicit Router(NodeInfo& node);
+
+  int64_t visits_per_token() const { return visits_per_token_; }
+
+  /// `given` is null, or has a weight for each expert, which takes the place of the logits' softmax.
+  void route(int64_t token, std::span<const float> logits, const float* given, std::span<Visit> visits) const;
+
+ private:
+  int64_t visits_per_token_;
+  bool normalizes_;
+  bool mixes_sparsely_;
+};
+
+}  // namespace ortolan::impl::cpu
