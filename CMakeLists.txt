@@ -8,6 +8,7 @@ option(ORTOLAN_BENCHMARKS "Offer the target ortolan_bench" ${PROJECT_IS_TOP_LEVE
 option(ORTOLAN_FETCH "Download the libraries that the system lacks" ON)
 option(ORTOLAN_SYSTEM_LIBRARIES "Prefer the system's libraries to downloaded ones" ON)
 option(ORTOLAN_WERROR "Treat compiler warnings as errors" OFF)
+set(ORTOLAN_SANITIZER "" CACHE STRING "Build with a sanitizer: address (which includes undefined) or thread")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -27,6 +28,10 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 # Hot loops are written with vectors, so -O3 would add only build time and size.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+if(ORTOLAN_SANITIZER)
+  include(cmake/sanitizers.cmake)
+endif()
 
 # Before the options below, which are for Ortolan's own code.
 include(cmake/dependencies.cmake)
@@ -49,6 +54,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ortolan_core STATIC ${sources})
 target_include_directories(ortolan_core PUBLIC include src)
 target_link_libraries(ortolan_core PUBLIC ortolan_dependencies)
+if(ORTOLAN_SANITIZER)
+  target_precompile_headers(ortolan_core PRIVATE ${common_headers})
+endif()
 
 # What users link: the same library, with only the public headers.
 add_library(ortolan INTERFACE)
@@ -65,6 +73,7 @@ if(ORTOLAN_HOSTS)
 endif()
 if(ORTOLAN_TESTS)
   include(cmake/tests.cmake)
+  include(cmake/fuzz.cmake)
 endif()
 if(ORTOLAN_BENCHMARKS)
   include(cmake/benchmarks.cmake)

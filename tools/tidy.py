@@ -18,8 +18,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MEMORY = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ortolan/tidy"
-CHECKED_FOLDERS = {"bench", "examples", "hosts", "python", "src", "tests"}
-HEADER_FOLDERS = [ROOT / "include", ROOT / "src", ROOT / "tests"]
+CHECKED_FOLDERS = {"bench", "examples", "fuzz", "hosts", "python", "src", "tests"}
+HEADER_FOLDERS = [ROOT / "fuzz", ROOT / "include", ROOT / "src", ROOT / "tests"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 # GCC's own option, and one that would promote clang's warnings, which the build does not heed.
 DROPPED_FLAGS = ("-fvect-cost-model", "-Werror")

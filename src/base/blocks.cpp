@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/memory.h"
+#include "base/poison.h"
 
 namespace ortolan::impl {
 namespace {
@@ -27,14 +28,17 @@ void* map_pages(size_t size) {
 }
 
 void* allocate_block(size_t capacity) {
-  if (!is_mapped(capacity)) return std::malloc(capacity + kAlignment);
-  void* const block = map_pages(capacity + kHugePage);
-  if (block != nullptr) madvise(aligned_start(block, capacity), capacity, MADV_HUGEPAGE);
+  const size_t size = capacity + (is_mapped(capacity) ? kHugePage : kAlignment);
+  void* const block = is_mapped(capacity) ? map_pages(size) : std::malloc(size);
+  if (block == nullptr) return nullptr;
+  if (is_mapped(capacity)) madvise(aligned_start(block, capacity), capacity, MADV_HUGEPAGE);
+  poison(block, size);
   return block;
 }
 
 void free_block(void* block, size_t capacity) {
   if (is_mapped(capacity)) {
+    unpoison(block, capacity + kHugePage);
     munmap(block, capacity + kHugePage);
   } else {
     std::free(block);

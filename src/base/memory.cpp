@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/lasting_memory.h"
 #include "base/machine.h"
+#include "base/poison.h"
 #include "base/spare_blocks.h"
 
 namespace ortolan::impl {
@@ -31,10 +32,12 @@ Buffer::Buffer(size_t size) : size_(size) {
   if (block_ == nullptr) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
   data_ = aligned_start(block_, capacity);
+  unpoison(data_, size);
 }
 
 Buffer::~Buffer() {
   if (block_ != nullptr) {
+    poison(data_, size_);
     keep_or_free_block(block_, block_capacity(size_));
   } else if (data_ != nullptr) {
     free_lasting(data_, size_);

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/poison.h"
 
 namespace ortolan::impl {
 namespace {
@@ -24,11 +25,16 @@ void* detail::push_scratch(int64_t bytes) {
   Buffer& block = own.blocks[own.depth];
   const auto size = static_cast<size_t>(bytes);
   if (block.size() < size) block = Buffer(std::max(size, block.size() + block.size() / 2));
+  poison_beyond(block.data(), size, block.size());
   ++own.depth;
   return block.data();
 }
 
-void detail::pop_scratch() { --stack.depth; }
+void detail::pop_scratch() {
+  ScratchStack& own = stack;
+  --own.depth;
+  poison(own.blocks[own.depth].data(), own.blocks[own.depth].size());
+}
 
 void trim_scratch(size_t keep_bytes) {
   for (size_t i = stack.depth; i < stack.blocks.size(); ++i) {

@@ -82,6 +82,12 @@ void unsqueeze_loop_counters(const std::vector<ir::Port>& inputs, ir::Graph& bod
   }
 }
 
+void check_rank(const ir::Port& input) {
+  if (!input.type.dims || std::ssize(*input.type.dims) <= kMaxRank) return;
+  fail(ErrorCode::NotImplemented, "input '{}' has {} axes, past Ortolan's limit of {}. Merge some of them.", input.name,
+       input.type.dims->size(), kMaxRank);
+}
+
 class GraphBuilder {
  public:
   explicit GraphBuilder(const ModelProto& model) : model_(&model) {
@@ -267,6 +273,7 @@ ir::Model build_graph(const ModelProto& proto) {
   ir::Model model{.graph = std::make_unique<ir::Graph>()};
   Frame frame(*model.graph);
   model.inputs = GraphBuilder(proto).fill(proto.graph, frame, {});
+  for (const ir::Port& input : model.inputs) check_rank(input);
   for (const auto& [name, type] : proto.graph.outputs) model.outputs.push_back({std::string(name), type});
   return model;
 }

@@ -13,6 +13,6 @@ inline constexpr size_t kMaxInlinedParts = 1'000'000;
 /// Long names and lists count as further parts.
 inline constexpr size_t kBytesPerPart = 256;
 /// Of all of a model's sparse tensors, once they are dense.
-inline constexpr int64_t kMaxSparseBytes = int64_t{1} << 30;
+inline constexpr int64_t kMaxSparseBytes = int64_t{1} << 29;
 
 }  // namespace ortolan::impl::onnx

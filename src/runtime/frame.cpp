@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "base/check_cancelled.h"
+#include "base/poison.h"
 #include "compute/copy/copy.h"
 #include "runtime/destinations.h"
 
@@ -140,6 +141,7 @@ Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
     memory.buffer = Buffer();
     memory.buffer = Buffer(with_room_to_grow(bytes));
   }
+  if (!placement.in_place) poison_beyond(memory.buffer.data(), bytes, memory.buffer.size());
   return {type, shape, memory.buffer.data()};
 }
 
