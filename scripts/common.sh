@@ -97,3 +97,24 @@ build_targets() {
     cmake --build "$build" -j "$(nproc)" --target "$@"
   fi
 }
+
+# usage: build_sanitized address|thread TARGET...     (in build-address or build-thread)
+build_sanitized() {
+  install_build_packages clang-19 libclang-rt-19-dev llvm-19 libgtest-dev
+  step "Building with the $1 sanitizer (half an hour of one core, the first time)"
+  cmake -S "$root" -B "$root/build-$1" -G Ninja -DCMAKE_CXX_COMPILER="${CLANG:-clang++-19}" -DORTOLAN_SANITIZER="$1" \
+    -DORTOLAN_PYTHON=OFF -DORTOLAN_BENCHMARKS=OFF --log-level=WARNING
+  cmake --build "$root/build-$1" -j "${JOBS:-$(nproc)}" --target "${@:2}"
+  export UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+}
+
+# Fills build/cases with the models that the Python tests run, and their feeds.
+record_cases() {
+  [ ! -e "$build/cases" ] || return 0
+  install_build_packages
+  use_python_group test
+  build_targets all
+  step "Recording the models of the Python tests"
+  PYTHONPATH=$root/fuzz pytest -q -p record_cases --cases "$build/cases.partial" "$root"/tests/{conformance,cpu,onnx,passes}
+  mv "$build/cases.partial" "$build/cases"
+}
