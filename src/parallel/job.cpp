@@ -1,5 +1,6 @@
 #include "parallel/job.h"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -23,6 +24,13 @@ void Job::publish(int64_t count, int width, const FunctionRef<void(int64_t)>& bo
     const auto end = static_cast<uint64_t>(ceil_div(count * (seat + 1), width));
     runs_[seat].bounds.store(end * kHighOne + begin, std::memory_order_release);
   }
+}
+
+bool Job::has_chunks() const {
+  return std::any_of(runs_.begin(), runs_.begin() + width(), [](const Run& run) {
+    const uint64_t bounds = run.bounds.load(std::memory_order_relaxed);
+    return bounds % kHighOne < bounds / kHighOne;
+  });
 }
 
 int64_t Job::claim(Run& run, bool from_front) {

@@ -26,6 +26,9 @@ class Job {
   /// How many threads the latest offer has seats for.
   int width() const { return width_.load(std::memory_order_relaxed); }
 
+  /// Whether a thread that came now would find work.
+  bool has_chunks() const;
+
   /// Offers the chunks. The caller holds the job.
   void publish(int64_t count, int width, const FunctionRef<void(int64_t)>& body);
 

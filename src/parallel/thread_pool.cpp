@@ -131,7 +131,7 @@ class Pool {
     // A job that was announced before this worker counted as asleep has not roused it.
     if (announcements_.load() == seen || !work_on_all_jobs(index)) state.wait(kAsleep);
     --sleepers_;
-    if (const int job = state.exchange(0); job != kAsleep) rouse(job);
+    if (const int job = state.exchange(0); job != kAsleep && jobs_[job].has_chunks()) rouse(job);
   }
 
   std::array<Job, kMaxCallers> jobs_;

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/conv/conv.h"
 
@@ -47,6 +48,7 @@ void convolve_float64(const Filter& filter, const Window& window, const Tensor& 
       double* to = output.mutable_data<double>() + plane * output_plane;
       std::fill_n(to, output_plane, bias != nullptr ? bias[channel] : 0.0);
       for (int64_t i = 0; i < filter.inputs; ++i) {
+        check_cancelled();
         const int64_t pair = filter.transposed ? (first_input + i) * filter.outputs + channel % filter.outputs
                                                : channel * filter.inputs + i;
         add_plane(window, strides, filter.transposed, sample + (first_input + i) * input_plane,

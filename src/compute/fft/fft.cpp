@@ -6,6 +6,7 @@
 #include <numbers>
 #include <utility>
 
+#include "base/check_cancelled.h"
 #include "base/memory.h"
 #include "base/scratch.h"
 #include "compute/fft/pass.h"
@@ -24,6 +25,7 @@ bool is_smooth(int64_t length) {
 
 /// Appends exp(-2 pi i k / n), for k in 0..n-1, as a pair. Quarter turns are exact.
 void append_root(int64_t k, int64_t n, std::vector<double>& pairs) {
+  if (k % 4096 == 0) check_cancelled();
   const double angle = std::numbers::pi / 2 * static_cast<double>(4 * k % n) / static_cast<double>(n);
   double real = std::cos(angle);
   double imaginary = -std::sin(angle);
@@ -100,6 +102,7 @@ void Fft::forward(ComplexSignals signals, int64_t batch) const {
   int64_t done = 1;
   for (const int radix : kRadices) {
     for (; length_ / done % radix == 0; done *= radix) {
+      check_cancelled();
       run(FftPass{radix, length_ / done / radix, done * batch, factors_.data(), done}, from, to);
       std::swap(from, to);
     }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -14,6 +15,7 @@ double determinant(double* matrix, int64_t size) {
   double fraction = 1;
   int exponent = 0;
   for (int64_t step = 0; step < size; ++step) {
+    if (step % 16 == 15) check_cancelled();
     double* const top = matrix + step * size;
     double* const end = matrix + size * size;
     double* pivot = top;

@@ -7,6 +7,7 @@
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "cpu/movement/take.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -24,7 +25,7 @@ uint64_t float_key(double number) {
 void rank_strings(std::span<const std::string> strings, uint64_t* keys) {
   const Scratch<int64_t> order(std::ssize(strings));
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](int64_t a, int64_t b) { return strings[a] < strings[b]; });
+  sort_cancellably(order.begin(), order.end(), [&](int64_t a, int64_t b) { return strings[a] < strings[b]; });
   uint64_t rank = 0;
   for (int64_t i = 0; i < order.size(); ++i) {
     if (i > 0 && strings[order[i]] != strings[order[i - 1]]) ++rank;
@@ -69,7 +70,7 @@ int64_t group_rows(const Tensor& keys, std::span<int64_t> groups) {
   };
   const Scratch<Row> rows(std::ssize(groups));
   for (int64_t i = 0; i < rows.size(); ++i) rows[i] = {width > 0 ? all[i * width] : 0, i};
-  std::sort(rows.begin(), rows.end(), less);
+  sort_cancellably(rows.begin(), rows.end(), less);
   int64_t group = 0;
   for (int64_t i = 0; i < rows.size(); ++i) {
     if (i > 0 && less(rows[i - 1], rows[i])) ++group;

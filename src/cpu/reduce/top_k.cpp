@@ -6,6 +6,7 @@
 
 #include "base/scratch.h"
 #include "cpu/reduce/lines.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -87,7 +88,7 @@ void select_many(const Line<T>& line, int64_t k, std::span<Candidate> room) {
     }
     keep_best(room.first(count), k);
   }
-  std::sort(room.begin(), room.begin() + k);
+  sort_cancellably(room.begin(), room.begin() + k);
 }
 
 class TopK final : public Kernel {

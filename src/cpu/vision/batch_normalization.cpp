@@ -141,16 +141,17 @@ class LocalResponseNormalization final : public Kernel {
     const Tensor& input = op.input(0);
     const int64_t channels = input.dim(1);
     const int64_t inner = input.size() / input.dim(0) / channels;
-    parallel_for(op.threads(), input.dim(0) * channels, 16 * inner, [&](int64_t begin, int64_t end) {
-      dispatch<kNativeFloats>(input.type(), [&]<class T>() {
-        for (int64_t plane = begin; plane < end; ++plane) {
-          const int64_t before = std::min(plane % channels, (size_ - 1) / 2);
-          const int64_t after = std::min(channels - 1 - plane % channels, size_ / 2);
-          normalize(input.data<T>() + plane * inner, before, after, inner,
-                    op.output().mutable_data<T>() + plane * inner);
-        }
-      });
-    });
+    parallel_for(op.threads(), input.dim(0) * channels, (16 + std::min(size_, channels)) * inner,
+                 [&](int64_t begin, int64_t end) {
+                   dispatch<kNativeFloats>(input.type(), [&]<class T>() {
+                     for (int64_t plane = begin; plane < end; ++plane) {
+                       const int64_t before = std::min(plane % channels, (size_ - 1) / 2);
+                       const int64_t after = std::min(channels - 1 - plane % channels, size_ / 2);
+                       normalize(input.data<T>() + plane * inner, before, after, inner,
+                                 op.output().mutable_data<T>() + plane * inner);
+                     }
+                   });
+                 });
   }
 
  private:

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "provider/registry.h"
 
@@ -133,6 +134,7 @@ class NonMaxSuppression final : public Kernel {
     std::make_heap(heap.data(), end);
     ChosenBoxes chosen(std::ssize(indices));
     while (end != heap.data() && chosen.size() < std::ssize(indices)) {
+      if ((end - heap.data()) % 256 == 0) check_cancelled();
       std::pop_heap(heap.data(), end--);
       const Box box = read_box(boxes + 4 * end->index);
       if (chosen.suppress(box, threshold)) continue;

@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "base/check_cancelled.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/samples.h"
 #include "provider/registry.h"
@@ -34,7 +35,10 @@ void for_each_region(const Execution& op, Body body) {
   const Tensor& output = op.output();
   parallel_for(op.threads(), output.dim(0), 32 * output.stride(0), [&](int64_t begin, int64_t end) {
     dispatch<kNativeFloats>(output.type(), [&]<class T>() {
-      for (int64_t region = begin; region < end; ++region) body.template operator()<T>(region);
+      for (int64_t region = begin; region < end; ++region) {
+        check_cancelled();
+        body.template operator()<T>(region);
+      }
     });
   });
 }
