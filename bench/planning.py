@@ -1,9 +1,8 @@
-"""Times what planning costs: a shape never seen before against a repeated one, and loading against the node count.
+"""Times what planning costs: loading against the node count, and a shape never seen before against a repeated one.
 
-usage: planning.py ZOO     a folder made by build.py, with minilm in it
+usage: planning.py [ZOO]     a folder made by build.py, with minilm in it; without it, only loading is timed
 """
 
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -13,10 +12,13 @@ from onnx import TensorProto, helper, numpy_helper
 
 import ortolan
 
+NODE_COUNTS = (2000, 20000)
+ROUNDS = 5
+
 
 def seconds(function, *arguments):
     start = time.perf_counter()
-    function(*arguments)
+    result = function(*arguments)  # noqa: F841 (its release is not timed)
     return time.perf_counter() - start
 
 
@@ -32,30 +34,90 @@ def new_shapes(model):
     return first / second
 
 
-def chain(node_count):
-    """Residual blocks of five nodes, with shape arithmetic, a weight and a chain to fuse in each."""
-    nodes, weights = [], []
-    for k in range(node_count // 5):
-        weights.append(numpy_helper.from_array(np.full((8, 8), k, "f4"), f"w{k}"))
-        nodes += [
-            helper.make_node("Shape", [f"x{k}"], [f"s{k}"]),
-            helper.make_node("MatMul", [f"x{k}", f"w{k}"], [f"p{k}"]),
-            helper.make_node("Reshape", [f"p{k}", f"s{k}"], [f"r{k}"]),
-            helper.make_node("Tanh", [f"r{k}"], [f"t{k}"]),
-            helper.make_node("Add", [f"t{k}", f"x{k}"], [f"x{k + 1}"]),
-        ]
-    ends = [[helper.make_tensor_value_info(f"x{k}", TensorProto.FLOAT, ["rows", 8])] for k in (0, node_count // 5)]
-    return helper.make_model(helper.make_graph(nodes, "chain", *ends, weights)).SerializeToString()
+class Graph:
+    """Grows from the input `x`, of shape [rows, 8]."""
+
+    def __init__(self):
+        self.nodes, self.constants = [], []
+
+    def __call__(self, op_type, *inputs, **attributes):
+        name = f"{op_type}_{len(self.nodes)}"
+        self.nodes.append(helper.make_node(op_type, inputs, [f"{name}_output"], name, **attributes))
+        return f"{name}_output"
+
+    def constant(self, value):
+        self.constants.append(numpy_helper.from_array(np.asarray(value), f"constant_{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def weight(self, *shape):
+        return self.constant(np.full(shape, len(self.constants) + 2, "f4"))
+
+    def model(self, outputs):
+        x = helper.make_tensor_value_info("x", TensorProto.FLOAT, ["rows", 8])
+        outputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs]
+        return helper.make_model(helper.make_graph(self.nodes, "graph", [x], outputs, self.constants))
+
+
+def chain_of(block):
+    def build(g, node_count):
+        x = "x"
+        while len(g.nodes) < node_count:
+            x = block(g, x)
+        return [x]
+
+    return build
+
+
+def residual_block(g, x):
+    return g("Add", g("Tanh", g("Reshape", g("MatMul", x, g.weight(8, 8)), g("Shape", x))), x)
+
+
+def shape_block(g, x):
+    rows = g("Unsqueeze", g("Gather", g("Shape", x), g.constant(0)), g.constant([0]))
+    heads = g("Reshape", x, g("Concat", rows, g.constant([2, 4]), axis=0))
+    return g("Flatten", g("Softmax", heads))
+
+
+def branches(g, node_count):
+    return [g("Tanh", g("MatMul", "x", g.weight(8, 8))) for _ in range(node_count // 2)]
+
+
+def convolutions(g, node_count):
+    image = g("Reshape", "x", g.constant([-1, 2, 2, 2]))
+    while len(g.nodes) < node_count:
+        image = g("Add", g("Relu", g("Conv", image, g.weight(2, 2, 1, 1))), image)
+    return [image]
+
+
+GRAPHS = {
+    "a chain": chain_of(lambda g, x: g("Softmax", x)),
+    "residual blocks": chain_of(residual_block),
+    "shape arithmetic": chain_of(shape_block),
+    "elementwise": chain_of(lambda g, x: g("Tanh", g("Add", x, "x"))),
+    "many constants": chain_of(lambda g, x: g("Mul", g("Add", x, g.weight(8)), g.constant(np.float32(3)))),
+    "no-ops": chain_of(lambda g, x: g("Identity", g("Mul", x, g.constant(np.float32(1))))),
+    "convolutions": convolutions,
+    "many outputs": branches,
+    "one wide Concat": lambda g, node_count: [g("Concat", *branches(g, node_count), axis=1)],
+}
+
+
+def model_of(build, node_count):
+    g = Graph()
+    return g.model(build(g, node_count)).SerializeToString()
 
 
 def main():
-    print(
-        f"a new shape takes {new_shapes(Path(sys.argv[1]) / 'minilm/model.onnx'):.3f} times as long as a repeated one"
-    )
-    models = {count: chain(count) for count in (2000, 20000)}
-    for count, model in models.items():
-        load = statistics.median(seconds(ortolan.InferenceSession, model) for _ in range(5))
-        print(f"{count:6} nodes load in {1e3 * load:.1f} ms")
+    for name, build in GRAPHS.items():
+        models = [model_of(build, count) for count in NODE_COUNTS]
+        few, many = np.min([[seconds(ortolan.InferenceSession, m) for m in models] for _ in range(ROUNDS)], axis=0)
+        print(
+            f"{name:18} {NODE_COUNTS[0]} nodes load in {1e3 * few:5.1f} ms,"
+            f" {NODE_COUNTS[1]} in {1e3 * many:4.0f} ms: {many / few:4.1f} times as long"
+        )
+    if len(sys.argv) > 1:
+        ratio = new_shapes(Path(sys.argv[1]) / "minilm/model.onnx")
+        print(f"a new shape takes {ratio:.3f} times as long as a repeated one")
 
 
 if __name__ == "__main__":

@@ -25,3 +25,11 @@ foreach(name IN LISTS package_files)
   file(MAKE_DIRECTORY "${folder}")
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/ortolan/${name}" "${package}/${name}" SYMBOLIC)
 endforeach()
+
+# With bytecode, as pip installs it: compiling the sources would take most of an import's time.
+list(FILTER package_files INCLUDE REGEX "\\.py$")
+list(TRANSFORM package_files PREPEND "${package}/")
+add_custom_command(OUTPUT bytecode.stamp DEPENDS ${package_files} COMMENT "Compiling the Python package"
+                   COMMAND Python::Interpreter -m compileall -q "${package}"
+                   COMMAND "${CMAKE_COMMAND}" -E touch bytecode.stamp)
+add_custom_target(ortolan_bytecode ALL DEPENDS bytecode.stamp)

@@ -57,7 +57,7 @@ struct AttributeFields {
     if (type == Undefined) type = implied;
   }
 
-  Type read_value(const FieldReader& field) {
+  Type read_value(FieldReader& field) {
     switch (field.number()) {
       case 2: real = field.real(); return Float;
       case 3: integer = field.integer(); return Int;
@@ -66,7 +66,7 @@ struct AttributeFields {
       case 6: bytes = field.bytes(); return Graph;
       case 7: field.append_to(reals); return Floats;
       case 8: field.append_to(integers); return Ints;
-      case 9: strings.emplace_back(field.bytes()); return Strings;
+      case 9: field.append_to(strings); return Strings;
       case 14: bytes = field.bytes(); return TypeProto;
       case 22: bytes = field.bytes(); return Sparse;
       default: return Undefined;

@@ -21,7 +21,11 @@ static_assert(std::endian::native == std::endian::little, "ONNX's numbers are us
        detail);
 }
 
-uint64_t take_varint(std::string_view& bytes) {
+[[noreturn]] void fail_unknown_wire(uint64_t number, int wire) {
+  fail_malformed(format("field {} has the unknown wire type {}", number, wire));
+}
+
+uint64_t take_long_varint(std::string_view& bytes) {
   const char* next = bytes.data();
   try {
     const uint64_t value = protozero::decode_varint(&next, next + bytes.size());
@@ -34,7 +38,22 @@ uint64_t take_varint(std::string_view& bytes) {
   }
 }
 
+uint64_t take_varint(std::string_view& bytes) {
+  const uint8_t first = bytes.empty() ? 0x80 : bytes.front();
+  if (first >= 0x80) return take_long_varint(bytes);
+  bytes.remove_prefix(1);
+  return first;
+}
+
 }  // namespace
+
+bool FieldReader::next_of_run() {
+  const uint64_t key = number_ << 3 | static_cast<uint64_t>(wire_);
+  if (key >= 0x80 || !rest_.starts_with(static_cast<char>(key))) return false;
+  rest_.remove_prefix(1);
+  take_value();
+  return true;
+}
 
 bool FieldReader::next() {
   if (rest_.empty()) return false;
@@ -42,14 +61,24 @@ bool FieldReader::next() {
   number_ = key >> 3;
   wire_ = static_cast<Wire>(key & 7);
   if (number_ == 0) fail_malformed("a field has the number 0");
+  take_value();
+  return true;
+}
+
+void FieldReader::take_value() {
   switch (wire_) {
     case Wire::Varint: varint_ = take_varint(rest_); break;
     case Wire::Fixed64: payload_ = take(8); break;
     case Wire::Delimited: payload_ = take(take_varint(rest_)); break;
     case Wire::Fixed32: payload_ = take(4); break;
-    default: fail_malformed(format("field {} has the unknown wire type {}", number_, key & 7));
+    default: fail_unknown_wire(number_, static_cast<int>(wire_));
   }
-  return true;
+}
+
+size_t FieldReader::run_length() const {
+  size_t length = 1;
+  for (FieldReader ahead = *this; ahead.next_of_run();) ++length;
+  return length;
 }
 
 std::string_view FieldReader::take(uint64_t length) {
@@ -81,15 +110,34 @@ std::string_view FieldReader::bytes() const {
   return payload_;
 }
 
-void FieldReader::append_to(std::vector<int64_t>& integers) const {
-  if (wire_ != Wire::Delimited) return integers.push_back(integer());
+void FieldReader::append_to(std::vector<int64_t>& integers) {
+  if (wire_ != Wire::Delimited) {
+    if (integers.empty()) integers.reserve(run_length());
+    do {
+      integers.push_back(integer());
+    } while (next_of_run());
+    return;
+  }
   for (std::string_view packed = payload_; !packed.empty();) {
     integers.push_back(static_cast<int64_t>(take_varint(packed)));
   }
 }
 
-void FieldReader::append_to(std::vector<float>& reals) const {
-  if (wire_ != Wire::Delimited) return reals.push_back(real());
+void FieldReader::append_to(std::vector<std::string>& strings) {
+  if (strings.empty()) strings.reserve(run_length());
+  do {
+    strings.emplace_back(bytes());
+  } while (next_of_run());
+}
+
+void FieldReader::append_to(std::vector<float>& reals) {
+  if (wire_ != Wire::Delimited) {
+    if (reals.empty()) reals.reserve(run_length());
+    do {
+      reals.push_back(real());
+    } while (next_of_run());
+    return;
+  }
   const std::string_view packed = fixed_width(sizeof(float));
   const size_t before = reals.size();
   reals.resize(before + packed.size() / sizeof(float));

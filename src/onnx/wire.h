@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,15 +23,21 @@ class FieldReader {
   /// Of a string or a nested message.
   std::string_view bytes() const;
 
-  // A repeated field may be packed or not.
-  void append_to(std::vector<int64_t>& integers) const;
-  void append_to(std::vector<float>& reals) const;
+  // A repeated field may be packed or not. These also consume the items of the field that follow at once, since a tree
+  // ensemble has millions.
+  void append_to(std::vector<int64_t>& integers);
+  void append_to(std::vector<float>& reals);
+  void append_to(std::vector<std::string>& strings);
   /// The bytes of numbers that take `width` bytes each.
   std::string_view fixed_width(size_t width) const;
 
  private:
   enum class Wire : uint8_t { Varint = 0, Fixed64 = 1, Delimited = 2, Fixed32 = 5 };
 
+  /// Moves to the next field if it has the same key, of one byte, as this one.
+  bool next_of_run();
+  size_t run_length() const;
+  void take_value();
   std::string_view take(uint64_t length);
   void expect(Wire wire) const;
 

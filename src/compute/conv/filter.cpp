@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/scratch.h"
+#include "compute/gemm/block.h"
 #include "compute/gemm/pack.h"
 
 namespace ortolan::impl::compute {
@@ -52,6 +54,32 @@ void for_each_weight(const Filter& filter, const Threads& threads, Visit visit) 
   });
 }
 
+/// A panel of a plain filter is the transpose of 16 stored rows, but with the taps before the input channels.
+void pack_plain_panel(const Filter& filter, int64_t panel, const float* stored, float* packed) {
+  constexpr int64_t kRowsAtOnce = 256;
+  const int64_t depth = filter.depth();
+  const int64_t first_column = panel % panels_per_group(filter) * kPanelColumns;
+  const int64_t width = std::min(kPanelColumns, filter.outputs - first_column);
+  const float* const from = stored + (panel / panels_per_group(filter) * filter.outputs + first_column) * depth;
+  float* const to = packed + panel * filter.panel_size();
+  if (filter.taps == 1) return pack_panels({from, 1, depth}, depth, width, to, 0);
+
+  const Scratch<float> rows(kRowsAtOnce * kPanelColumns);
+  int64_t input = 0;
+  int64_t tap = 0;
+  for (int64_t first = 0; first < depth; first += kRowsAtOnce) {
+    const int64_t count = std::min(kRowsAtOnce, depth - first);
+    pack_panels({from + first, 1, depth}, count, width, rows.data(), 0);
+    for (int64_t row = 0; row < count; ++row) {
+      std::memcpy(to + (tap * filter.inputs + input) * kPanelColumns, &rows[row * kPanelColumns],
+                  kPanelColumns * sizeof(float));
+      if (++tap < filter.taps) continue;
+      tap = 0;
+      ++input;
+    }
+  }
+}
+
 }  // namespace
 
 Filter::Filter(const Shape& weight, int64_t group_count, bool is_transposed)
@@ -69,6 +97,13 @@ int64_t Filter::group_size() const { return panels_per_group(*this) * panel_size
 int64_t Filter::packed_size() const { return is_depthwise() ? taps * all_outputs() : groups * group_size(); }
 
 void pack_filter(const Filter& filter, const std::byte* stored, float* packed, const Threads& threads) {
+  if (!filter.is_depthwise() && !filter.transposed) {
+    return parallel_for(threads, filter.groups * panels_per_group(filter), filter.panel_size(),
+                        [&](int64_t begin, int64_t end) {
+                          for (int64_t panel = begin; panel < end; ++panel)
+                            pack_plain_panel(filter, panel, reinterpret_cast<const float*>(stored), packed);
+                        });
+  }
   if (!filter.is_depthwise() && filter.columns() % kPanelColumns != 0) {
     for (int64_t group = 1; group <= filter.groups; ++group) {
       std::fill_n(packed + group * filter.group_size() - filter.panel_size(), filter.panel_size(), 0.0F);

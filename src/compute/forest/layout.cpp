@@ -44,6 +44,7 @@ std::vector<int64_t> count_parents(const std::vector<Split>& splits) {
 void check_for_cycles(const std::vector<Split>& splits) {
   std::vector<int64_t> parents = count_parents(splits);
   std::vector<Reference> orphans;
+  orphans.reserve(splits.size());
   for (Reference split = 0; split < std::ssize(splits); ++split) {
     if (parents[split] == 0) orphans.push_back(split);
   }
@@ -212,7 +213,9 @@ void settle_votes(ForestLayout& layout) {
 /// Gives each root a position, and the children of each test two neighbouring ones, depth first.
 class Placement {
  public:
-  explicit Placement(std::vector<Test> tests) : tests_(std::move(tests)), visits_(tests_.size()) {}
+  Placement(std::vector<Test> tests, int64_t tree_count) : tests_(std::move(tests)), visits_(tests_.size()) {
+    occupants_.reserve(2 * tests_.size() + tree_count + ForestLayout::kLanes);
+  }
 
   /// Returns the position of the root.
   int32_t add_tree(Reference root) {
@@ -319,7 +322,7 @@ ForestLayout lay_out(const ForestDescription& description) {
 
   constexpr int64_t kStepCost = 4;
   layout.row_cost = layout.column_count() + layout.target_count;
-  Placement placement(std::move(tests));
+  Placement placement(std::move(tests), layout.tree_count);
   for (int64_t tree = 0; tree < layout.tree_count;) {
     ForestLayout::Group& group = layout.groups.emplace_back();
     for (int32_t& position : group.roots) {

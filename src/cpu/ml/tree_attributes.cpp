@@ -122,6 +122,7 @@ std::vector<Reference> read_named_nodes(NodeInfo& node, std::span<const int64_t>
   expect_length("nodes_values", thresholds.size(), std::ssize(trees), "node");
 
   std::vector<Reference> references;
+  references.reserve(modes.size());
   int64_t split_count = 0;
   for (const std::string_view mode : modes) references.push_back(mode == "LEAF" ? ~forest.leaf_count++ : split_count++);
 
