@@ -16,7 +16,7 @@ if [ ! -e "$sysroot/ready" ]; then
     -o APT::Architectures=arm64 -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
   (cd "$sysroot" && "${apt[@]}" download libre2-dev && dpkg -x libre2-dev_*.deb . && rm usr/lib/*/libre2.so)
-  ln -sf /usr/include/{hwy,protozero,fmt} "$sysroot/include"
+  ln -sf /usr/include/{hwy,protozero,fmt,xxhash.h} "$sysroot/include"
   touch "$sysroot/ready"
 fi
 

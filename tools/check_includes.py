@@ -29,7 +29,7 @@ FRONT_ENDS = ["include", "python", "hosts", "examples"]
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
     ("protozero/",): "src/onnx",
-    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h"): "src/base",
+    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h", "xxhash.h"): "src/base",
     ("nanobind/", "numpy/", "Python.h"): "python",
     ("onnxruntime_",): "hosts",
 }

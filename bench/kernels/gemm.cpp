@@ -24,7 +24,7 @@ std::vector<float> random_floats(int64_t count, uint32_t kept_bits = ~0U) {
 }
 
 Buffer pack(const std::vector<float>& weights, int64_t depth, int64_t columns, bool transposed = false) {
-  const LastingAllocations lasting;
+  const WeightAllocations lasting(WeightAllocations::Life::Lasting);
   return pack_matrix({ElementType::Float32, depth, columns, transposed}, std::as_bytes(std::span(weights)).data());
 }
 

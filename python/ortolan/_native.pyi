@@ -21,7 +21,16 @@ class RunOptions:
     terminate: bool
 
 class Session:
-    def __init__(self, source: bytes, is_path: bool, threads: int, optimize: bool, skip_padding: bool) -> None: ...
+    def __init__(
+        self,
+        source: bytes,
+        is_path: bool,
+        threads: int,
+        optimize: bool,
+        skip_padding: bool,
+        cache_dir: bytes,
+        memory_limit: int,
+    ) -> None: ...
     def run(
         self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]: ...

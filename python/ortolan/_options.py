@@ -1,6 +1,7 @@
 """Options for a session and for one call, spelled as in ONNX Runtime."""
 
 import enum
+import os
 from typing import Any, NoReturn
 
 from ortolan import _errors, _native
@@ -48,6 +49,12 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
     #: Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
     skip_padding: bool = False
+    #: A folder for packed weights, which sessions then map: processes share one copy, and only the pages in use take
+    #: memory. Its files may be deleted at any time.
+    cache_dir: str | os.PathLike[str] | None = None
+    #: The most bytes that loading may hold, and that each call may hold besides the weights. Beyond that they raise
+    #: `OutOfMemory`. 0 for all that the process may use.
+    memory_limit: int = 0
     #: From 3 up, warnings about the model are dropped.
     log_severity_level: int = -1
     #: Records every call until `InferenceSession.end_profiling`, which writes PREFIX_DATE_TIME.json.

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 import warnings
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
@@ -65,6 +66,21 @@ class _File(NamedTuple):
         return cls(os.path.abspath(path), (status.st_size, status.st_mtime_ns))
 
 
+class _Bytes:
+    """A model's bytes, which a session keeps so that it can be pickled. Sessions of one model keep one copy."""
+
+    _living: "weakref.WeakValueDictionary[bytes, _Bytes]" = weakref.WeakValueDictionary()
+
+    def __init__(self, contents: bytes) -> None:
+        self.contents = contents
+
+    @classmethod
+    def shared(cls, contents: bytes) -> "_Bytes":
+        own = cls(contents)
+        other = cls._living.setdefault(contents[:: len(contents) // 256 | 1], own)
+        return other if other.contents == contents else own
+
+
 class InferenceSession(_native.Session):
     """A compiled model, from a path, its bytes or a `ModelProto`. Any number of threads may `run` it at once."""
 
@@ -80,7 +96,7 @@ class InferenceSession(_native.Session):
         _warn_of_other_providers(providers)
         self._model_path = os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         source = _model_bytes(path_or_bytes) if self._model_path is None else _path_bytes(self._model_path)
-        self._source = source if self._model_path is None else _File.at(self._model_path)
+        self._source = _Bytes.shared(source) if self._model_path is None else _File.at(self._model_path)
         _native.Session.__init__(
             self,
             source,
@@ -88,6 +104,8 @@ class InferenceSession(_native.Session):
             threads=operator.index(options.intra_op_num_threads),
             optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
             skip_padding=bool(options.skip_padding),
+            cache_dir=os.fsencode(options.cache_dir or ""),
+            memory_limit=min(operator.index(options.memory_limit), sys.maxsize),
         )
         if options.log_severity_level < _ERRORS_ONLY:
             for message in self._warnings():
@@ -104,7 +122,7 @@ class InferenceSession(_native.Session):
                 f"cannot pickle the session: '{source.path}' has changed or gone since it was loaded. "
                 "Keep the file as it is, or make the session from bytes."
             )
-        model = source.path if isinstance(source, _File) else source
+        model = source.path if isinstance(source, _File) else source.contents
         state = {name: value for name, value in vars(self).items() if name not in ("_source", "_model_path")}
         return _load_again, (type(self), model, self._sess_options), state
 
@@ -230,6 +248,13 @@ def _checked_options(options: SessionOptions | None) -> SessionOptions:
     if not hasattr(threads, "__index__") or not 0 <= threads <= _MAX_THREADS:
         raise _errors.InvalidArgument(
             f"intra_op_num_threads is {threads!r}. Give an integer from 1 to {_MAX_THREADS}, or 0 for all cores."
+        )
+    if not isinstance(options.cache_dir, str | bytes | os.PathLike | None):
+        raise _errors.InvalidArgument(f"cache_dir is {options.cache_dir!r}. Give the path of a folder, or None.")
+    if not hasattr(options.memory_limit, "__index__") or options.memory_limit < 0:
+        raise _errors.InvalidArgument(
+            f"memory_limit is {options.memory_limit!r}. Give a whole number of bytes, such as 2 * 10**9, "
+            "or 0 for all that the process may use."
         )
     if options.graph_optimization_level not in list(GraphOptimizationLevel):
         raise _errors.InvalidArgument(

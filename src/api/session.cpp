@@ -6,6 +6,8 @@
 
 #include "api/bridge.h"
 #include "base/error.h"
+#include "base/fork_delay.h"
+#include "base/memory_budget.h"
 #include "base/scratch.h"
 #include "cpu/cpu_provider.h"
 #include "onnx/load.h"
@@ -49,6 +51,9 @@ ProfileEvent publish(impl::runtime::ProfileEvent&& e) {
 impl::runtime::SessionOptions internal(const SessionOptions& options) {
   if (options.threads < 0) {
     invalid_argument("the number of threads is {}. Give a positive number, or 0 for all cores.", options.threads);
+  }
+  if (options.cache_dir.find('\0') != std::string::npos) {
+    invalid_argument("cache_dir holds a null character. Give the path of a folder.");
   }
   return {.threads = options.threads,
           .optimize = options.optimize,
@@ -102,6 +107,15 @@ auto reporting_memory(const char* activity, const Function& function) {
   }
 }
 
+/// One budget covers reading a model and compiling it.
+template <class Function>
+auto loading(const SessionOptions& options, const Function& function) {
+  const impl::ForkDelay no_fork;
+  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, options.memory_limit);
+  const impl::BudgetScope charged(&budget);
+  return reporting_memory("loading", function);
+}
+
 }  // namespace
 
 struct Session::State {
@@ -118,13 +132,11 @@ struct Session::State {
 };
 
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
-  return Session(
-      reporting_memory("loading", [&] { return std::make_shared<State>(impl::onnx::load_file(path), options); }));
+  return Session(loading(options, [&] { return std::make_shared<State>(impl::onnx::load_file(path), options); }));
 }
 
 Session Session::from_bytes(std::string_view bytes, const SessionOptions& options) {
-  return Session(
-      reporting_memory("loading", [&] { return std::make_shared<State>(impl::onnx::load_bytes(bytes), options); }));
+  return Session(loading(options, [&] { return std::make_shared<State>(impl::onnx::load_bytes(bytes), options); }));
 }
 
 const std::vector<Port>& Session::inputs() const { return state_->inputs; }

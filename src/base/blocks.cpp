@@ -9,11 +9,6 @@
 #include "base/poison.h"
 
 namespace ortolan::impl {
-namespace {
-
-bool is_mapped(size_t size) { return size >= kHugePage; }
-
-}  // namespace
 
 // Mapped buffers start on a huge page: one fault and one TLB entry then serve 2 MB.
 std::byte* aligned_start(void* block, size_t capacity) {

@@ -9,6 +9,9 @@ namespace ortolan::impl {
 
 inline constexpr size_t kHugePage = size_t{2} << 20;
 
+/// A mapped block is new from the system, and so all zeros.
+inline bool is_mapped(size_t capacity) { return capacity >= kHugePage; }
+
 /// Null if the system refuses.
 void* map_pages(size_t size);
 

@@ -14,7 +14,7 @@ namespace ortolan::impl {
 namespace {
 
 constexpr size_t kLeastLastingSize = size_t{64} << 10;
-thread_local bool allocations_last = false;
+thread_local WeightAllocations::Life life_of_weights = WeightAllocations::Life::None;
 
 /// Deals out a mapping from front to back, in whole pages. Each piece is unmapped by its owner, so there is nothing
 /// to keep track of but the rest.
@@ -55,13 +55,17 @@ Shelf shelf;
 
 }  // namespace
 
-LastingAllocations::LastingAllocations() : outer_(std::exchange(allocations_last, true)) {}
+WeightAllocations::WeightAllocations(Life life) : outer_(std::exchange(life_of_weights, life)) {}
 
-LastingAllocations::~LastingAllocations() { allocations_last = outer_; }
+WeightAllocations::~WeightAllocations() { life_of_weights = outer_; }
 
-std::byte* allocate_lasting(size_t size) {
-  return size >= kLeastLastingSize && allocations_last ? shelf.take(size) : nullptr;
+bool allocates_weights() { return life_of_weights != WeightAllocations::Life::None; }
+
+bool is_lasting(size_t size) {
+  return size >= kLeastLastingSize && life_of_weights == WeightAllocations::Life::Lasting;
 }
+
+std::byte* allocate_lasting(size_t size) { return shelf.take(size); }
 
 void free_lasting(std::byte* data, size_t size) { munmap(data, size); }
 

@@ -84,6 +84,15 @@ size_t usable_memory() {
   return static_cast<size_t>(kBytes);
 }
 
+size_t private_memory() {
+  std::string pages = read_small_file("/proc/self/statm");
+  char* next = pages.data();
+  static_cast<void>(std::strtoull(next, &next, 10));
+  const size_t resident = std::strtoull(next, &next, 10);
+  const size_t of_files = std::strtoull(next, &next, 10);
+  return (resident - std::min(resident, of_files)) * sysconf(_SC_PAGESIZE);
+}
+
 bool has_arm_dot_product() {
 #ifdef HWCAP_ASIMDDP
   return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;

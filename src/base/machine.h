@@ -11,6 +11,9 @@ int usable_cores();
 /// The bytes that this process may use: the machine's memory, or its cgroup's limit if that is lower.
 std::size_t usable_memory();
 
+/// The bytes that this process has in memory, without the pages of files, which the system can drop.
+std::size_t private_memory();
+
 /// Whether this is an Arm CPU with the dotprod extension.
 bool has_arm_dot_product();
 

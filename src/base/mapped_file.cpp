@@ -33,6 +33,8 @@ MappedFile::MappedFile(const std::string& path) {
   if (!regular) fail_open(path, S_ISDIR(status.st_mode) ? "it is a folder, not a file" : "it is not a regular file");
   if (pages == MAP_FAILED) fail_open(path, std::generic_category().message(reason));
   bytes_ = {static_cast<const char*>(pages), size};
+  device_ = status.st_dev;
+  inode_ = status.st_ino;
 }
 
 MappedFile::~MappedFile() {
@@ -43,6 +45,20 @@ void MappedFile::let_go(std::string_view part) const {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   const size_t into_page = static_cast<size_t>(part.data() - bytes_.data()) % page;
   madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
+}
+
+void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
+  constexpr size_t kPiece = size_t{4} << 20;
+  for (size_t at = 0; at < bytes.size(); at += kPiece) {
+    const ByteRange piece{bytes.substr(at, kPiece), file};
+    take(piece.bytes);
+    piece.let_go();
+  }
+}
+
+void ByteRange::let_go() const {
+  constexpr size_t kWorthASystemCall = size_t{64} << 10;
+  if (file != nullptr && bytes.size() >= kWorthASystemCall) file->let_go(bytes);
 }
 
 }  // namespace ortolan::impl

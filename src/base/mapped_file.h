@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
+
+#include "base/function_ref.h"
 
 namespace ortolan::impl {
 
@@ -19,8 +22,26 @@ class MappedFile {
   /// Takes the pages of `part`, a range of `bytes()`, out of the process's memory. They can still be read.
   void let_go(std::string_view part) const;
 
+  /// Whether both map the very same file, at the same length.
+  bool maps_the_same_as(const MappedFile& other) const {
+    return device_ == other.device_ && inode_ == other.inode_ && bytes_.size() == other.bytes_.size();
+  }
+
  private:
   std::string_view bytes_;
+  std::uint64_t device_ = 0;
+  std::uint64_t inode_ = 0;
+};
+
+/// Bytes that may lie in a mapped file, and be more than memory holds.
+struct ByteRange {
+  std::string_view bytes;
+  const MappedFile* file = nullptr;
+
+  /// Hands them over in order, in pieces, and lets go of the file's pages behind it.
+  void read(FunctionRef<void(std::string_view piece)> take) const;
+  /// Lets go of the file's pages, if there are enough to be worth a system call.
+  void let_go() const;
 };
 
 }  // namespace ortolan::impl

@@ -1,45 +1,42 @@
 #include "base/memory.h"
 
+#include <cstring>
+
 #include "base/blocks.h"
-#include "base/error.h"
 #include "base/lasting_memory.h"
-#include "base/machine.h"
+#include "base/memory_budget.h"
 #include "base/poison.h"
 #include "base/spare_blocks.h"
 
 namespace ortolan::impl {
-namespace {
 
-[[noreturn]] void fail_allocation(size_t bytes) {
-  fail(ErrorCode::OutOfMemory,
-       "cannot allocate {} bytes ({:.1f} GB); this process may use {:.1f} GB in all. Feed smaller inputs, or check the "
-       "shapes that the model computes.",
-       bytes, static_cast<double>(bytes) / 1e9, static_cast<double>(usable_memory()) / 1e9);
-}
-
-}  // namespace
-
-void check_allocation(size_t bytes) {
-  if (bytes >= kHugePage && bytes > usable_memory()) fail_allocation(bytes);
-}
-
-Buffer::Buffer(size_t size) : size_(size) {
-  check_allocation(size);
-  data_ = allocate_lasting(size);
-  if (data_ != nullptr) return;
+Buffer::Buffer(size_t size, size_t used) : size_(size), charge_(used) {
   const size_t capacity = block_capacity(size);
-  block_ = take_spare_block(capacity);
-  if (block_ == nullptr) block_ = allocate_block(capacity);
+  const bool lasts = is_lasting(size);
+  if (!lasts) block_ = take_spare_block(capacity);
+  const bool is_new = block_ == nullptr;
+  if (is_new) check_room_in_process(used);
+  if (lasts && (data_ = allocate_lasting(size)) != nullptr) return;
+  if (is_new) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
   data_ = aligned_start(block_, capacity);
   unpoison(data_, size);
+  if (allocates_weights() && !(is_new && is_mapped(capacity))) std::memset(data_, 0, size);
+}
+
+Buffer Buffer::borrowing(const void* data, size_t size) {
+  Buffer buffer;
+  buffer.data_ = static_cast<std::byte*>(const_cast<void*>(data));
+  buffer.size_ = size;
+  buffer.is_borrowed_ = true;
+  return buffer;
 }
 
 Buffer::~Buffer() {
   if (block_ != nullptr) {
     poison(data_, size_);
     keep_or_free_block(block_, block_capacity(size_));
-  } else if (data_ != nullptr) {
+  } else if (data_ != nullptr && !is_borrowed_) {
     free_lasting(data_, size_);
   }
 }

@@ -24,7 +24,12 @@ void* detail::push_scratch(int64_t bytes) {
   if (own.depth == own.blocks.size()) own.blocks.emplace_back(kAlignment);
   Buffer& block = own.blocks[own.depth];
   const auto size = static_cast<size_t>(bytes);
-  if (block.size() < size) block = Buffer(std::max(size, block.size() + block.size() / 2));
+  if (block.size() < size || block.data() == nullptr) {
+    const size_t room = std::max(size, block.size() + block.size() / 2);
+    block = Buffer();
+    block = Buffer(room, size);
+  }
+  block.reuse(size);
   poison_beyond(block.data(), size, block.size());
   ++own.depth;
   return block.data();

@@ -2,9 +2,14 @@
 
 #include <algorithm>
 #include <bit>
+#include <optional>
+#include <span>
+#include <type_traits>
 #include <utility>
 
+#include "base/digest.h"
 #include "base/format.h"
+#include "base/sharing.h"
 
 namespace ortolan::impl::ir {
 namespace {
@@ -32,10 +37,30 @@ std::string describe(const std::vector<T>& items) {
   return "[" + join(std::span(items).first(std::min(items.size(), kShown))) + (items.size() > kShown ? ", ...]" : "]");
 }
 
+/// None for a value that is not worth sharing.
+template <class T>
+std::optional<uint64_t> hint_for(const T& value) {
+  constexpr size_t kLongList = 1024;
+  if constexpr (std::is_same_v<T, std::vector<int64_t>> || std::is_same_v<T, std::vector<float>>) {
+    if (value.size() >= kLongList) return glance_at(bytes_of(std::span(value)));
+  } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
+    if (value.size() >= kLongList) return glance_at(value[value.size() / 2], glance_at(value.back(), value.size()));
+  }
+  return std::nullopt;
+}
+
+std::shared_ptr<const AttributeValue> shared(AttributeValue value) {
+  const auto make = [&] { return std::make_shared<const AttributeValue>(std::move(value)); };
+  const std::optional<uint64_t> hint = std::visit([](const auto& each) { return hint_for(each); }, value);
+  if (!hint) return make();
+  return find_or_make<AttributeValue>(
+      *hint, [&](const AttributeValue& other) { return same_value(value, other); }, make);
+}
+
 }  // namespace
 
 Attribute::Attribute(std::string name, AttributeValue value)
-    : name_(std::move(name)), value_(std::make_shared<const AttributeValue>(std::move(value))) {}
+    : name_(std::move(name)), value_(shared(std::move(value))) {}
 
 const AttributeValue* find_attribute(const Attributes& attributes, std::string_view name) {
   for (const Attribute& attribute : attributes) {

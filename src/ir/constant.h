@@ -13,6 +13,8 @@ class MappedFile;
 
 namespace ortolan::impl::ir {
 
+class WeightCache;
+
 /// Turns a constant into the form that a kernel reads. "Stored" bytes are as in an ONNX file: row-major, perhaps
 /// unaligned, with 2-, 4- and 6-bit elements packed.
 class Packer {
@@ -21,7 +23,8 @@ class Packer {
 
   /// Names the packed form completely: packers with the same name give the same bytes for the same constant.
   virtual std::string format() const = 0;
-  /// The result holds no pointers.
+  /// The result holds no pointers, and no bytes of chance, such as the padding of a copied struct: sessions share what
+  /// is equal. A new `Buffer` starts as zeros here.
   virtual Buffer pack(const std::byte* stored) const = 0;
   /// Whether `unpack` works, so that the packed form can be the only copy.
   virtual bool is_reversible() const { return false; }
@@ -29,6 +32,7 @@ class Packer {
 };
 
 /// An immutable tensor of the model, held in whichever forms its readers have asked for. Safe to use from any thread.
+/// Equal constants of all sessions share the memory of those forms.
 class Constant {
  public:
   /// Contents up to this many elements are always at hand, for shape rules and rewrites.
@@ -48,13 +52,15 @@ class Constant {
   const Value* small() const { return size_ <= kSmall ? &small_ : nullptr; }
   /// The contents for passing use, which may be a view of the file or a temporary copy.
   Tensor read() const;
-  /// The contents in the session's own memory, where they stay from now on.
+  /// The contents in memory that the model's file does not affect, where they stay from now on.
   Tensor keep() const;
   /// The packed form, which is made once for each format.
   std::shared_ptr<const Buffer> pack(const std::shared_ptr<const Packer>& packer) const;
 
   /// Ends any dependence on borrowed bytes, by copying them unless a packed form can restore them.
   void detach() const;
+  /// The forms that are kept, packed or detached from now on lie in this cache's files, if it can take them.
+  void use_cache(const std::shared_ptr<WeightCache>& cache) const;
 
  private:
   struct Forms;

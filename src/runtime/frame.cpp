@@ -16,7 +16,6 @@ int64_t now_ns() { return std::chrono::nanoseconds(std::chrono::steady_clock::no
 /// Room to spare costs no memory until it is touched, and serves the slightly longer inputs that tend to follow.
 size_t with_room_to_grow(size_t bytes) {
   constexpr size_t kMostRoom = size_t{16} << 20;
-  check_allocation(bytes);
   return bytes + std::min(bytes / 4, kMostRoom);
 }
 
@@ -139,8 +138,9 @@ Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
   memory.largest_request = std::max(memory.largest_request, bytes);
   if (memory.buffer.size() < bytes || memory.buffer.data() == nullptr) {
     memory.buffer = Buffer();
-    memory.buffer = Buffer(with_room_to_grow(bytes));
+    memory.buffer = Buffer(with_room_to_grow(bytes), bytes);
   }
+  memory.buffer.reuse(bytes);
   if (!placement.in_place) poison_beyond(memory.buffer.data(), bytes, memory.buffer.size());
   return {type, shape, memory.buffer.data()};
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "base/error.h"
+
 namespace ortolan::impl::runtime {
 namespace {
 
@@ -11,6 +13,14 @@ std::vector<const ir::Constant*> constant_inputs(const ir::Node& node) {
   for (const ir::Value* input : node.inputs())
     constants.push_back(input != nullptr ? input->constant().get() : nullptr);
   return constants;
+}
+
+Tensor keep(const ir::Value& value) {
+  try {
+    return value.constant()->keep();
+  } catch (const Error& error) {
+    throw_with_context(error, value.name.empty() ? "a folded constant" : format("constant '{}'", value.name));
+  }
 }
 
 class PlanBuilder {
@@ -28,7 +38,7 @@ class PlanBuilder {
     for (const ir::Value* output : graph.outputs()) plan.outputs.push_back(slot_of(output));
     plan.buffer_count = memory_.buffer_count;
     compilation.threads().run(std::ssize(kept_),
-                              [&](int64_t i) { plan.constants[kept_[i].first] = kept_[i].second->keep(); });
+                              [&](int64_t i) { plan.constants[kept_[i].first] = keep(*kept_[i].second); });
   }
 
   Plan plan;
@@ -66,7 +76,7 @@ class PlanBuilder {
     if (is_new) {
       const bool is_small = constant->small() != nullptr;
       plan.constants.push_back(is_small ? *constant->small() : Tensor(constant->type(), constant->shape(), nullptr));
-      if (needs_contents && !is_small) kept_.emplace_back(entry->second, constant);
+      if (needs_contents && !is_small) kept_.emplace_back(entry->second, value);
     }
     return {Slot::Kind::Constant, entry->second};
   }
@@ -100,7 +110,7 @@ class PlanBuilder {
   std::unordered_map<const ir::Value*, int> registers_;
   std::vector<int> free_registers_;
   std::map<std::pair<const ir::Constant*, bool>, int> constants_;
-  std::vector<std::pair<int, const ir::Constant*>> kept_;
+  std::vector<std::pair<int, const ir::Value*>> kept_;
 };
 
 }  // namespace

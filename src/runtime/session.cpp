@@ -4,10 +4,14 @@
 #include <set>
 
 #include "base/fork_delay.h"
+#include "base/memory_budget.h"
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
+#include "ir/weight_cache.h"
 #include "parallel/thread_pool.h"
 #include "passes/pipeline.h"
+#include "runtime/call_threads.h"
+#include "runtime/constants.h"
 #include "runtime/feeds.h"
 #include "runtime/variant.h"
 
@@ -46,21 +50,6 @@ void separate_seeds(const ir::Graph& graph) {
   });
 }
 
-void detach_constants(const ir::Model& model) {
-  for (const ir::Port& input : model.inputs) {
-    if (input.default_value) input.default_value->detach();
-  }
-  for_each_node(*model.graph, [](const ir::Graph& graph, const ir::Node* node) {
-    for (const ir::Value* value : node != nullptr ? node->inputs() : graph.outputs()) {
-      if (value != nullptr && value->constant()) value->constant()->detach();
-    }
-    if (node == nullptr) return;
-    for (const ir::Attribute& attribute : node->op.attributes) {
-      if (const auto* tensor = std::get_if<ir::ConstantPtr>(&attribute.value())) (*tensor)->detach();
-    }
-  });
-}
-
 /// Fills in what the model leaves undeclared about an output.
 void complete(ir::DeclaredType& type, const Fact& fact) {
   using Kind = ir::DeclaredType::Kind;
@@ -88,9 +77,12 @@ class Session::State {
     check_operators(*source_.model.graph, provider);
     separate_seeds(*source_.model.graph);
     symbol_count_ = symbol_count(source_.model.inputs);
+    if (!options.cache_dir.empty()) use_cache(options.cache_dir);
     if (options.optimize) fold_constants();
     const Variant& first = add_variant(usual_purpose());
-    detach_constants(source_.model);
+    for_each_constant(source_.model, [](const ir::Constant& constant) { constant.detach(); });
+    if (const auto warning = source_.cache ? source_.cache->warning() : std::nullopt)
+      source_.model.warnings.push_back(*warning);
     for (size_t i = 0; i < source_.model.outputs.size(); ++i)
       complete(source_.model.outputs[i].type, first.output_facts()[i]);
   }
@@ -120,9 +112,15 @@ class Session::State {
  private:
   static constexpr int kMaxVariants = 8;
 
+  void use_cache(const std::string& folder) {
+    source_.cache = std::make_shared<ir::WeightCache>(folder);
+    for_each_constant(source_.model, [&](const ir::Constant& constant) { constant.use_cache(source_.cache); });
+  }
+
   void fold_constants() {
     SymbolTable no_symbols;
-    passes::Compilation compilation(*source_.provider, threads_, no_symbols);
+    const CallThreads threads(threads_);
+    passes::Compilation compilation(*source_.provider, threads, no_symbols);
     passes::fold_constants(*source_.model.graph, compilation);
     source_.model.graph = source_.model.graph->clone();  // The copy lacks the constants that folding used up.
   }
@@ -155,6 +153,8 @@ class Session::State {
     const ForkDelay no_fork;
     const std::scoped_lock lock(compiling_);
     if (const Variant* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
+    MemoryBudget budget(MemoryBudget::Work::Loading, source_.options.memory_limit);
+    const BudgetScope charged(&budget);
     const bool serves_all = variant_count_ + 1 == kMaxVariants;
     Purpose purpose = usual_purpose();
     purpose.may_assume &= !serves_all;
@@ -179,6 +179,7 @@ class Session::State {
 Session::Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider) {
   const ForkDelay no_fork;
   state_ = std::make_unique<State>(std::move(model), options, provider);
+  free_spare_blocks(0);
 }
 
 Session::~Session() {

@@ -3,10 +3,12 @@
 #include <algorithm>
 
 #include "base/cancellation.h"
+#include "base/memory_budget.h"
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
 #include "passes/pipeline.h"
 #include "runtime/call_threads.h"
+#include "runtime/constants.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
 #include "runtime/feeds.h"
@@ -57,8 +59,10 @@ struct Variant::Workspace {
 };
 
 Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purpose_(std::move(purpose)) {
-  passes::Compilation compilation(*source.provider, *source.threads, symbols_);
+  const CallThreads threads(*source.threads);
+  passes::Compilation compilation(*source.provider, threads, symbols_);
   const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
+  if (source.cache) for_each_constant(*graph, [&](const ir::Constant& constant) { constant.use_cache(source.cache); });
   plan_ = make_plan(*graph, compilation, *source.seeded);
   for (const ir::Value* output : graph->outputs()) output_facts_.emplace_back(output->fact).value = nullptr;
   int position = 0;
@@ -120,6 +124,8 @@ void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
 
 void Variant::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
                   std::span<const int64_t> symbols, const RunOptions& options) const {
+  MemoryBudget budget(MemoryBudget::Work::Call, source_->options.memory_limit);
+  const BudgetScope charged(&budget);
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
   std::unique_ptr<Workspace> workspace = borrow_workspace();
   workspace->threads.use(options.threads != nullptr ? *options.threads : *source_->threads);

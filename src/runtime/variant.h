@@ -19,6 +19,8 @@ struct Source {
   const Threads* threads;
   /// Changes only while a plan is made.
   SeededOperations* seeded;
+  /// Null unless the options name a folder.
+  std::shared_ptr<ir::WeightCache> cache;
 };
 
 /// The calls that a plan is made for.

@@ -45,8 +45,8 @@ Tensor Tensor::allocate(ElementType type, const Shape& shape) {
   const auto bytes = static_cast<size_t>(checked_multiply(count, element_size(type)));
   if (type == ElementType::String) {
     check_allocation(bytes);
-    const auto strings = std::make_shared<std::vector<std::string>>(count);
-    return {type, shape, strings->data(), strings};
+    const auto strings = std::make_shared<std::pair<MemoryCharge, std::vector<std::string>>>(bytes, count);
+    return {type, shape, strings->second.data(), strings};
   }
   const auto buffer = std::make_shared<Buffer>(bytes);
   return {type, shape, buffer->data(), buffer};

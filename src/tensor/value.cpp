@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/memory.h"
+
 namespace ortolan::impl {
 
 std::string to_string(ValueKind kind) {
@@ -14,8 +16,9 @@ std::string to_string(ValueKind kind) {
 }
 
 Value::Value(ValueKind kind, ElementType type, std::vector<Value> items) : kind_(kind) {
-  const auto shared = std::make_shared<const std::vector<Value>>(std::move(items));
-  tensor_ = Tensor(type, {0}, shared.get(), shared);
+  const size_t bytes = items.size() * sizeof(Value);
+  const auto shared = std::make_shared<const std::pair<MemoryCharge, std::vector<Value>>>(bytes, std::move(items));
+  tensor_ = Tensor(type, {0}, &shared->second, shared);
 }
 
 Value Value::sequence(ElementType type, std::vector<Value> items) {

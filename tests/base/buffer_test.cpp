@@ -44,8 +44,7 @@ TEST(Buffer, LiveBuffersNeverOverlap) {
     if (buffer.size() > 0) {
       ASSERT_TRUE(buffer.data()[0] == mark && buffer.data()[buffer.size() - 1] == mark);
     }
-    std::optional<LastingAllocations> lasting;
-    if (turn % 16 == 0) lasting.emplace();
+    const WeightAllocations weights(turn % 16 == 0 ? WeightAllocations::Life::Lasting : WeightAllocations::Life::None);
     buffer = Buffer(1 + random() % (size_t{1} << (random() % 23)));
     ASSERT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % kAlignment, 0U);
     buffer.data()[0] = mark;

@@ -169,6 +169,10 @@ def test_another_thread_can_stop_a_call():
         ({"intra_op_num_threads": -1}, ortolan.InvalidArgument),
         ({"intra_op_num_threads": 1.5}, ortolan.InvalidArgument),
         ({"graph_optimization_level": "all"}, ortolan.InvalidArgument),
+        ({"memory_limit": -1}, ortolan.InvalidArgument),
+        ({"memory_limit": "2GB"}, ortolan.InvalidArgument),
+        ({"cache_dir": True}, ortolan.InvalidArgument),
+        ({"cache_dir": "a\0b"}, ortolan.InvalidArgument),
         ({"optimized_model_filepath": "out.onnx"}, ortolan.NotImplemented),
     ],
 )

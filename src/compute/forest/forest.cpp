@@ -3,8 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <span>
+#include <utility>
 
+#include "base/digest.h"
 #include "base/scratch.h"
+#include "base/sharing.h"
 #include "compute/forest/layout.h"
 
 namespace ortolan::impl::compute {
@@ -153,9 +157,15 @@ void score_rows(const ForestLayout& forest, const std::vector<Node>& nodes, cons
   }
 }
 
+std::shared_ptr<const ForestLayout> shared(ForestLayout layout) {
+  return find_or_make<ForestLayout>(
+      glance_at(bytes_of<WideNode>(layout.wide_nodes)), [&](const ForestLayout& other) { return other == layout; },
+      [&] { return std::make_shared<const ForestLayout>(std::move(layout)); });
+}
+
 }  // namespace
 
-Forest::Forest(const ForestDescription& description) : layout_(std::make_shared<ForestLayout>(lay_out(description))) {}
+Forest::Forest(const ForestDescription& description) : layout_(shared(lay_out(description))) {}
 
 int64_t Forest::feature_count() const { return layout_->feature_count; }
 int64_t Forest::target_count() const { return layout_->target_count; }

@@ -30,6 +30,8 @@ struct ForestNode {
   Key threshold;
   Column column;
   Jump jump;
+
+  bool operator==(const ForestNode&) const = default;
 };
 
 /// For float32 rows, where the forest fits it.
@@ -44,6 +46,8 @@ struct ForestLayout {
   struct Group {
     std::array<int32_t, kLanes> roots;
     int32_t depth;
+
+    bool operator==(const Group&) const = default;
   };
 
   /// What the threshold of a leaf holds.
@@ -75,6 +79,8 @@ struct ForestLayout {
   int64_t target_count = 0;
   int64_t feature_count = 0;
   int64_t row_cost = 0;
+
+  bool operator==(const ForestLayout&) const = default;
 
   int64_t column_count() const { return leaf_columns + std::ssize(features); }
   bool adds_votes() const {

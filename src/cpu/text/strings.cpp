@@ -1,3 +1,4 @@
+#include "base/memory.h"
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"
@@ -8,6 +9,7 @@ namespace ortolan::impl::cpu {
 namespace {
 
 constexpr int64_t kStringCost = 128;
+constexpr size_t kLongString = 4096;
 
 class StringConcat final : public Kernel {
  public:
@@ -25,7 +27,9 @@ class StringConcat final : public Kernel {
         for (int64_t i = 0; i < count; ++i, ++next) {
           const std::string& head = op.input(0).data<std::string>()[at[0] + i * loop.stride(0)];
           const std::string& tail = op.input(1).data<std::string>()[at[1] + i * loop.stride(1)];
-          next->reserve(head.size() + tail.size());
+          const size_t length = head.size() + tail.size();
+          if (length >= kLongString) check_allocation(length);
+          next->reserve(length);
           next->assign(head).append(tail);
         }
       });
