@@ -41,5 +41,7 @@ class Scratch {
 
 /// Gives back the calling thread's idle scratch blocks of more than `keep_bytes` each.
 void trim_scratch(size_t keep_bytes);
+/// Gives back the idle scratch blocks of the calling thread, and all those of threads that use none at the moment.
+void release_scratch();
 
 }  // namespace ortolan::impl

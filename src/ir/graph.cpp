@@ -2,16 +2,17 @@
 
 #include <algorithm>
 #include <deque>
-#include <unordered_map>
 #include <utility>
 
+#include "base/arena.h"
 #include "base/error.h"
 
 namespace ortolan::impl::ir {
 
 struct Graph::Storage {
-  std::deque<Value> values;
-  std::deque<Node> nodes;
+  Arena arena;
+  std::pmr::deque<Value> values{&arena};
+  std::pmr::deque<Node> nodes{&arena};
 };
 
 std::string Node::label() const {
@@ -30,9 +31,14 @@ std::vector<Node*> Graph::nodes() const {
   return all;
 }
 
+size_t Graph::node_count() const { return storage_->nodes.size(); }
+
+size_t Graph::value_count() const { return storage_->values.size(); }
+
 Value* Graph::add_value(std::string name) {
   Value& value = storage_->values.emplace_back();
   value.name = std::move(name);
+  value.index_ = static_cast<uint32_t>(value_count() - 1);
   return &value;
 }
 
@@ -54,12 +60,24 @@ void Graph::set_outputs(std::vector<Value*> outputs) {
   for (Value* value : outputs_) ++value->output_uses_;
 }
 
-void Graph::add_user(Value* value, Node& node) {
-  if (value != nullptr) value->users_.push_back(&node);
+ValueList Graph::make_list(std::span<Value* const> values, Node* reader) {
+  if (values.empty()) return {};
+  auto* const slots = storage_->arena.make_array<Value*>(values.size());
+  std::ranges::copy(values, slots);
+  ValueList list(std::span<Value* const>(slots, values.size()));
+  if (reader == nullptr) return list;
+  list.uses_ = storage_->arena.make_array<Use>(values.size());
+  for (size_t i = 0; i < values.size(); ++i) {
+    list.uses_[i] = {.user = reader, .slot = &slots[i]};
+    if (slots[i] != nullptr) slots[i]->users_.add(list.uses_[i]);
+  }
+  return list;
 }
 
-void Graph::drop_user(Value* value, const Node& node) {
-  if (value != nullptr) value->users_.erase(std::ranges::find(value->users_, &node));
+void Graph::stop_reading(const ValueList& list) {
+  for (size_t i = 0; i < list.size(); ++i) {
+    if (list[i] != nullptr) list[i]->users_.drop(list.uses_[i]);
+  }
 }
 
 void Graph::link(Node& node, Node* position) {
@@ -73,13 +91,16 @@ void Graph::unlink(Node& node) {
   (node.next_ != nullptr ? node.next_->previous_ : last_) = node.previous_;
 }
 
-Node& Graph::add_node(Operator op, std::vector<Value*> inputs, std::vector<Value*> outputs, Node* position) {
-  while (!inputs.empty() && inputs.back() == nullptr) inputs.pop_back();
+Node& Graph::add_node(Operator op, const std::vector<Value*>& inputs, const std::vector<Value*>& outputs,
+                      Node* position) {
+  size_t input_count = inputs.size();
+  while (input_count > 0 && inputs[input_count - 1] == nullptr) --input_count;
   Node& node = storage_->nodes.emplace_back();
+  node.graph_ = this;
+  node.index_ = static_cast<uint32_t>(node_count() - 1);
   node.op = std::move(op);
-  node.inputs_ = std::move(inputs);
-  node.outputs_ = std::move(outputs);
-  for (Value* value : node.inputs_) add_user(value, node);
+  node.inputs_ = make_list({inputs.data(), input_count}, &node);
+  node.outputs_ = make_list(outputs, nullptr);
   for (Value* value : node.outputs_) {
     if (value != nullptr) value->producer_ = &node;
   }
@@ -88,46 +109,72 @@ Node& Graph::add_node(Operator op, std::vector<Value*> inputs, std::vector<Value
 }
 
 void Graph::set_input(Node& node, size_t index, Value* value) {
-  if (index >= node.inputs_.size()) node.inputs_.resize(index + 1);
-  drop_user(std::exchange(node.inputs_[index], value), node);
-  add_user(value, node);
+  if (index >= node.inputs_.size()) {
+    std::vector<Value*> inputs = node.inputs_;
+    inputs.resize(index + 1);
+    stop_reading(node.inputs_);
+    node.inputs_ = make_list(inputs, &node);
+  }
+  Use& use = node.inputs_.uses_[index];
+  if (Value* old_value = std::exchange(*use.slot, value)) old_value->users_.drop(use);
+  if (value != nullptr) value->users_.add(use);
 }
 
-void Graph::set_captures(Node& node, std::vector<Value*> captures) {
-  for (Value* value : node.captures_) drop_user(value, node);
-  node.captures_ = std::move(captures);
-  for (Value* value : node.captures_) add_user(value, node);
+void Graph::set_captures(Node& node, const std::vector<Value*>& captures) {
+  stop_reading(node.captures_);
+  node.captures_ = make_list(captures, &node);
 }
 
 void Graph::replace_uses(Value& old_value, Value& new_value) {
   if (&old_value == &new_value) return;
-  for (Node* user : std::exchange(old_value.users_, {})) {
-    std::ranges::replace(user->inputs_, &old_value, &new_value);
-    std::ranges::replace(user->captures_, &old_value, &new_value);
-    new_value.users_.push_back(user);
+  while (Use* use = old_value.users_.first_) {
+    old_value.users_.drop(*use);
+    *use->slot = &new_value;
+    new_value.users_.add(*use);
   }
   if (old_value.is_graph_output()) std::ranges::replace(outputs_, &old_value, &new_value);
   new_value.output_uses_ += std::exchange(old_value.output_uses_, 0);
 }
 
 void Graph::remove(Node& node) {
-  for (Value* value : node.inputs_) drop_user(value, node);
+  stop_reading(node.inputs_);
   set_captures(node, {});
   node.removed_ = true;
   unlink(node);
 }
 
+void Graph::move(Node& node, Node* position) {
+  if (&node == position) return;
+  unlink(node);
+  link(node, position);
+}
+
+void Graph::release_unused() {
+  for (Value& value : storage_->values) {
+    if (!value.constant_ || value.is_used()) continue;
+    value.constant_.reset();
+    value.fact.value = nullptr;
+  }
+  for (Node& node : storage_->nodes) {
+    if (node.removed_) {
+      node.op.attributes.clear();
+      node.bodies.clear();
+    }
+    for (const Body& body : node.bodies) body.graph->release_unused();
+  }
+}
+
 void Graph::sort() {
   enum class Mark : uint8_t { Unseen, Open, Placed };
-  std::unordered_map<const Node*, Mark> marks;
+  std::vector<Mark> marks(node_count());
   std::vector<Node*> order;
   std::vector<std::pair<Node*, size_t>> path;  // Not recursion: a chain of nodes may be longer than the stack allows.
   const auto visit = [&](Node* node) {
-    if (marks[node] == Mark::Open) {
+    if (marks[node->index_] == Mark::Open) {
       invalid_graph("{} depends on its own output, so the graph has a cycle. Export the model again.", node->label());
     }
-    if (marks[node] == Mark::Placed) return;
-    marks[node] = Mark::Open;
+    if (marks[node->index_] == Mark::Placed) return;
+    marks[node->index_] = Mark::Open;
     path.emplace_back(node, 0);
   };
   for (Node* root = first_; root != nullptr; root = root->next_) {
@@ -139,7 +186,7 @@ void Graph::sort() {
         const Value* value = index < inputs ? node->inputs_[index] : node->captures_[index - inputs];
         if (value != nullptr && value->producer_ != nullptr) visit(value->producer_);
       } else {
-        marks[node] = Mark::Placed;
+        marks[node->index_] = Mark::Placed;
         order.push_back(node);
         path.pop_back();
       }
@@ -161,18 +208,19 @@ std::unique_ptr<Graph> Graph::clone() const {
 }
 
 std::vector<Value*> Graph::splice(const Graph& other, const std::vector<Value*>& arguments, Node* position) {
-  std::unordered_map<const Value*, Value*> twins{{nullptr, nullptr}};
+  std::vector<Value*> twins(other.value_count());
   auto argument = arguments.begin();
-  for (const Value* value : other.inputs_) twins[value] = *argument++;
-  for (const Value* value : other.captures_) twins[value] = *argument++;
-  const auto twins_of = [&](const std::vector<Value*>& values) {
-    std::vector<Value*> result;
-    for (const Value* value : values) {
-      const auto [twin, is_new] = twins.try_emplace(value);
-      if (is_new)
-        twin->second = value->constant_ ? add_constant(value->name, value->constant_) : add_value(value->name);
-      result.push_back(twin->second);
-    }
+  for (const Value* value : other.inputs_) twins[value->index_] = *argument++;
+  for (const Value* value : other.captures_) twins[value->index_] = *argument++;
+  const auto twin_of = [&](const Value* value) -> Value* {
+    if (value == nullptr) return nullptr;
+    Value*& twin = twins[value->index_];
+    if (twin == nullptr) twin = value->constant_ ? add_constant(value->name, value->constant_) : add_value(value->name);
+    return twin;
+  };
+  const auto twins_of = [&](std::span<Value* const> values) {
+    std::vector<Value*> result(values.size());
+    std::ranges::transform(values, result.begin(), twin_of);
     return result;
   };
   for (const Node* node = other.first_; node != nullptr; node = node->next_) {

@@ -1,18 +1,18 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "ir/attribute.h"
 #include "ir/domains.h"
+#include "ir/edges.h"
 #include "symbolic/fact.h"
 
 namespace ortolan::impl::ir {
-
-class Graph;
-class Node;
 
 /// An edge of a graph: an input, a capture, a constant or a node's output.
 class Value {
@@ -25,16 +25,19 @@ class Value {
   Node* producer() const { return producer_; }
   const ConstantPtr& constant() const { return constant_; }
   /// Once for each time that a node reads or captures the value.
-  const std::vector<Node*>& users() const { return users_; }
+  const Users& users() const { return users_; }
   bool is_graph_output() const { return output_uses_ > 0; }
   bool is_used() const { return !users_.empty() || is_graph_output(); }
+  /// Below the graph's `value_count`, for tables with an entry for each value.
+  size_t index() const { return index_; }
 
  private:
   friend class Graph;
   Node* producer_ = nullptr;
   ConstantPtr constant_;
-  std::vector<Node*> users_;
+  Users users_;
   int output_uses_ = 0;
+  uint32_t index_ = 0;
 };
 
 /// A graph attribute, such as If's "then_branch".
@@ -61,10 +64,10 @@ class Node {
   std::vector<Body> bodies;
 
   /// An omitted optional input or output is null.
-  const std::vector<Value*>& inputs() const { return inputs_; }
-  const std::vector<Value*>& outputs() const { return outputs_; }
+  const ValueList& inputs() const { return inputs_; }
+  const ValueList& outputs() const { return outputs_; }
   /// The values of this graph that the bodies read. Each body has a capture of its own for each, in this order.
-  const std::vector<Value*>& captures() const { return captures_; }
+  const ValueList& captures() const { return captures_; }
   /// Null past the end too.
   Value* input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
   Value* output(size_t index = 0) const { return index < outputs_.size() ? outputs_[index] : nullptr; }
@@ -89,12 +92,17 @@ class Node {
   /// In the graph's order. A removed node keeps its address, and the successor that it had.
   Node* next() const { return next_; }
   bool is_removed() const { return removed_; }
+  const Graph& graph() const { return *graph_; }
+  /// Below the graph's `node_count`, for tables with an entry for each node. It says nothing of the order.
+  size_t index() const { return index_; }
 
  private:
   friend class Graph;
-  std::vector<Value*> inputs_, outputs_, captures_;
+  ValueList inputs_, outputs_, captures_;
+  const Graph* graph_ = nullptr;
   Node* previous_ = nullptr;
   Node* next_ = nullptr;
+  uint32_t index_ = 0;
   bool removed_ = false;
 };
 
@@ -117,6 +125,9 @@ class Graph {
   Node* first_node() const { return first_; }
   /// A snapshot, which edits leave as it is.
   std::vector<Node*> nodes() const;
+  /// Of all that the graph has ever had.
+  size_t node_count() const;
+  size_t value_count() const;
 
   /// A value that is waiting for its node.
   Value* add_value(std::string name);
@@ -126,13 +137,18 @@ class Graph {
   void set_outputs(std::vector<Value*> outputs);
 
   /// Adds a node before `position`, or at the end.
-  Node& add_node(Operator op, std::vector<Value*> inputs, std::vector<Value*> outputs, Node* position = nullptr);
+  Node& add_node(Operator op, const std::vector<Value*>& inputs, const std::vector<Value*>& outputs,
+                 Node* position = nullptr);
   void set_input(Node& node, size_t index, Value* value);
-  void set_captures(Node& node, std::vector<Value*> captures);
+  void set_captures(Node& node, const std::vector<Value*>& captures);
   /// Makes the users of `old_value`, and the graph's outputs, read `new_value`.
   void replace_uses(Value& old_value, Value& new_value);
   /// Removes a node whose outputs are unused.
   void remove(Node& node);
+  /// Puts a node before `position`, or at the end.
+  void move(Node& node, Node* position);
+  /// Lets go of the constants that nothing reads, and of the attributes and bodies of removed nodes. In bodies too.
+  void release_unused();
 
   /// Restores a valid order after edits that broke it, moving as little as it can. Throws `InvalidGraph` on a cycle.
   void sort();
@@ -148,8 +164,9 @@ class Graph {
 
   void link(Node& node, Node* position);
   void unlink(Node& node);
-  static void add_user(Value* value, Node& node);
-  static void drop_user(Value* value, const Node& node);
+  /// A list in the graph's memory; with a `reader`, which becomes a user of the values.
+  ValueList make_list(std::span<Value* const> values, Node* reader);
+  static void stop_reading(const ValueList& list);
 
   std::unique_ptr<Storage> storage_;
   std::vector<Value*> inputs_, captures_, outputs_;

@@ -2,15 +2,21 @@
 
 namespace ortolan::impl::passes {
 
+std::unique_ptr<Operation>& Compilation::entry_of(const ir::Node& node) {
+  std::vector<std::unique_ptr<Operation>>& table = operations_[&node.graph()];
+  if (node.index() >= table.size()) table.resize(node.graph().node_count());
+  return table[node.index()];
+}
+
 Operation& Compilation::operation(const ir::Node& node) {
-  std::unique_ptr<Operation>& operation = operations_[&node];
+  std::unique_ptr<Operation>& operation = entry_of(node);
   if (!operation) operation = provider_->create(node);
   return *operation;
 }
 
 std::unique_ptr<Operation> Compilation::take_operation(const ir::Node& node) {
   operation(node);
-  return std::move(operations_[&node]);
+  return std::move(entry_of(node));
 }
 
 }  // namespace ortolan::impl::passes

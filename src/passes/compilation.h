@@ -29,11 +29,17 @@ class Compilation {
   Operation& operation(const ir::Node& node);
   std::unique_ptr<Operation> take_operation(const ir::Node& node);
 
+  /// Destroys the kernel of a node that has been removed, so that the next one reuses its memory.
+  void forget(const ir::Node& node) { entry_of(node).reset(); }
+
  private:
+  std::unique_ptr<Operation>& entry_of(const ir::Node& node);
+
   const ExecutionProvider* provider_;
   const Threads* threads_;
   SymbolTable* symbols_;
-  std::unordered_map<const ir::Node*, std::unique_ptr<Operation>> operations_;
+  /// For each graph, by the index of the node.
+  std::unordered_map<const ir::Graph*, std::vector<std::unique_ptr<Operation>>> operations_;
 };
 
 }  // namespace ortolan::impl::passes

@@ -17,9 +17,10 @@ ir::Node* made_by(const ir::Value* value, std::string_view type, std::string_vie
 }
 
 ir::Node* sole_user(const ir::Value* value) {
-  const std::vector<ir::Node*>& users = value->users();
+  const ir::Users& users = value->users();
   if (value->is_graph_output() || users.empty()) return nullptr;
-  return std::ranges::all_of(users, [&](const ir::Node* user) { return user == users[0]; }) ? users[0] : nullptr;
+  return std::ranges::all_of(users, [&](const ir::Node* user) { return user == users.front(); }) ? users.front()
+                                                                                                 : nullptr;
 }
 
 bool is_used(const ir::Value* value) { return value != nullptr && value->is_used(); }

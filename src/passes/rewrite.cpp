@@ -68,7 +68,7 @@ void remove_unused(ir::Graph& graph) {
         captures[i] = graph.add_constant({}, std::make_shared<const ir::Constant>(Tensor::scalar(false)));
       }
     }
-    graph.set_captures(node, std::move(captures));
+    graph.set_captures(node, captures);
   }
 }
 
