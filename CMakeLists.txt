@@ -20,7 +20,8 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_program(ORTOLAN_CCACHE ccache)
 if(ORTOLAN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  # Without this setting, ccache would pass over all that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ccache)
 endif()
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -54,6 +55,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 add_library(ortolan_core STATIC ${sources})
 target_include_directories(ortolan_core PUBLIC include src)
 target_link_libraries(ortolan_core PUBLIC ortolan_dependencies)
+# Saves nearly a third of the build. clang-tidy goes without, and so finds an include that is missing.
+target_precompile_headers(ortolan_core PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <map> <memory>
+                          <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
 if(ORTOLAN_SANITIZER)
   target_precompile_headers(ortolan_core PRIVATE ${common_headers})
 endif()

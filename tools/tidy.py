@@ -23,6 +23,7 @@ HEADER_FOLDERS = [ROOT / "fuzz", ROOT / "include", ROOT / "src", ROOT / "tests"]
 INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
 # GCC's own option, and one that would promote clang's warnings, which the build does not heed.
 DROPPED_FLAGS = ("-fvect-cost-model", "-Werror")
+PRECOMPILED_HEADER = re.compile(r" -Winvalid-pch -include \S+")
 
 
 @functools.cache
@@ -51,7 +52,7 @@ def compiler_flags(build: Path) -> dict[Path, list[str]]:
     """For each of the project's own sources."""
     flags = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        file, words = Path(entry["file"]).resolve(), shlex.split(entry["command"])
+        file, words = Path(entry["file"]).resolve(), shlex.split(PRECOMPILED_HEADER.sub("", entry["command"]))
         if file.is_relative_to(ROOT) and file.relative_to(ROOT).parts[0] in CHECKED_FOLDERS:
             flags[file] = [word for word in words[1 : words.index("-o")] if not word.startswith(DROPPED_FLAGS)]
     return flags

@@ -38,8 +38,6 @@ class Execution {
 
   const Threads& threads() const { return host_->threads(); }
   std::span<const int64_t> symbols() const { return host_->symbols(); }
-  /// For a loop whose length is not bounded by the size of its tensors.
-  void check_cancelled() const { host_->check_cancelled(); }
   /// Runs one of the node's bodies. The outputs own their contents.
   void run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs) const {
     host_->run_body(body, inputs, outputs);

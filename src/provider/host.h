@@ -23,8 +23,6 @@ class Host {
   virtual bool accepts_view(size_t /*output*/, const Tensor& /*view*/) const { return false; }
 
   virtual void run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs);
-  /// Throws `Cancelled` if the caller has asked the call to stop.
-  virtual void check_cancelled() const {}
   /// The size of each dynamic input axis in this call, for `Dim::evaluate`.
   virtual std::span<const int64_t> symbols() const { return {}; }
   /// Hears the cost of a kernel that has just run, if it is listening.

@@ -54,7 +54,6 @@ class ScratchValues {
 class WideningHost final : public Host {
  public:
   explicit WideningHost(const Host& host) : Host(host.threads()), host_(&host) {}
-  void check_cancelled() const override { host_->check_cancelled(); }
   std::span<const int64_t> symbols() const override { return host_->symbols(); }
 
  private:

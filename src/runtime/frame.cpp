@@ -81,7 +81,7 @@ void Frame::run_steps() {
   for (step_ = 0; step_ < wiring_.size(); ++step_) {
     const Step& step = plan_->steps[step_];
     const Wiring& wiring = wiring_[step_];
-    impl::check_cancelled();
+    check_cancelled();
     if (is_profiling()) {
       run_and_profile(step, wiring);
     } else {
