@@ -3,6 +3,7 @@ project(Ortolan VERSION 0.1.0 LANGUAGES CXX)
 
 option(ORTOLAN_PYTHON "Build the Python package, in python/ of the build folder" ${PROJECT_IS_TOP_LEVEL})
 option(ORTOLAN_HOSTS "Build the parts that need ONNX Runtime's headers, if those are found" ${PROJECT_IS_TOP_LEVEL})
+option(ORTOLAN_LIBRARIES "Build and install the libraries for C and C++ programs" ${PROJECT_IS_TOP_LEVEL})
 option(ORTOLAN_TESTS "Offer the targets ortolan_tests and ortolan_example" ${PROJECT_IS_TOP_LEVEL})
 option(ORTOLAN_BENCHMARKS "Offer the target ortolan_bench" ${PROJECT_IS_TOP_LEVEL})
 option(ORTOLAN_FETCH "Download the libraries that the system lacks" ON)
@@ -61,6 +62,7 @@ target_precompile_headers(ortolan_core PRIVATE <algorithm> <array> <atomic> <cma
 if(ORTOLAN_SANITIZER)
   target_precompile_headers(ortolan_core PRIVATE ${common_headers})
 endif()
+set_source_files_properties(src/api/c/status.cpp PROPERTIES COMPILE_DEFINITIONS ORTOLAN_VERSION="${PROJECT_VERSION}")
 
 # What users link: the same library, with only the public headers.
 add_library(ortolan INTERFACE)
@@ -69,6 +71,9 @@ target_include_directories(ortolan INTERFACE include)
 target_link_libraries(ortolan INTERFACE $<LINK_ONLY:ortolan_core>)
 target_compile_features(ortolan INTERFACE cxx_std_20)
 
+if(ORTOLAN_LIBRARIES)
+  include(cmake/install.cmake)
+endif()
 if(ORTOLAN_PYTHON)
   add_subdirectory(python)
 endif()

@@ -1,5 +1,7 @@
 add_executable(ortolan_example EXCLUDE_FROM_ALL examples/run_model.cpp)
 target_link_libraries(ortolan_example PRIVATE ortolan::ortolan)
+add_executable(ortolan_custom_example EXCLUDE_FROM_ALL examples/custom_operator.cpp)
+target_link_libraries(ortolan_custom_example PRIVATE ortolan::ortolan)
 
 find_package(GTest QUIET)
 if(NOT GTest_FOUND)

@@ -16,7 +16,7 @@ check() {
   "${@:2}" || failed+=("$1")
 }
 
-mapfile -t sources < <(find bench examples fuzz hosts include python src tests -name '*.cpp' -o -name '*.h')
+mapfile -t sources < <(find bench examples fuzz hosts include python src tests -name '*.cpp' -o -name '*.[ch]')
 check clang-format clang-format --dry-run --Werror "${sources[@]}"
 check "ruff format" ruff format --check
 check "ruff check" ruff check

@@ -17,20 +17,25 @@ enum class ErrorCode : std::uint8_t {
   NotImplemented,       ///< The model is valid, but needs something that Ortolan lacks.
   OutOfMemory,
   Cancelled,
-  Internal,  ///< A fault in Ortolan itself.
+  Internal,        ///< A fault in Ortolan itself.
+  OperatorFailed,  ///< A custom operator threw, or gave what it should not.
 };
 
 /// The one exception that Ortolan throws. Its message says what failed, why, and how to mend it.
 class ORTOLAN_API Error : public std::exception {
  public:
-  Error(ErrorCode code, std::string message) : code_(code), message_(std::move(message)) {}
+  Error(ErrorCode code, std::string message, std::exception_ptr cause = nullptr)
+      : code_(code), message_(std::move(message)), cause_(std::move(cause)) {}
 
   ErrorCode code() const noexcept { return code_; }
   const char* what() const noexcept override { return message_.c_str(); }
+  /// What a custom operator threw, if that is what failed.
+  const std::exception_ptr& cause() const noexcept { return cause_; }
 
  private:
   ErrorCode code_;
   std::string message_;
+  std::exception_ptr cause_;
 };
 
 }  // namespace ortolan

@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -31,6 +32,15 @@ struct Node {
   std::string domain;
   /// The newest, unless given.
   std::optional<int> opset;
+
+  /// Null if the attribute is absent, or is not a `T`.
+  template <class T>
+  const T* attribute(std::string_view name) const {
+    for (const Attribute& each : attributes) {
+      if (each.name == name) return std::get_if<T>(&each.value);
+    }
+    return nullptr;
+  }
 };
 
 /// One operator, run without a model. It serves every shape, and any number of threads at once.

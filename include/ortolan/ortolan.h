@@ -1,10 +1,13 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include "ortolan/custom_operator.h"
+#include "ortolan/dlpack.h"
 #include "ortolan/element_type.h"
 #include "ortolan/error.h"
 #include "ortolan/operator.h"
 #include "ortolan/session.h"
+#include "ortolan/type.h"
 #include "ortolan/value.h"
 // IWYU pragma: end_exports
 

@@ -12,30 +12,11 @@
 #include <utility>
 #include <vector>
 
+#include "ortolan/custom_operator.h"
+#include "ortolan/type.h"
 #include "ortolan/value.h"
 
 namespace ortolan {
-
-/// One axis of a declared shape: a fixed size, a name, or neither.
-struct Dimension {
-  std::optional<std::int64_t> size;
-  std::string name;
-};
-
-/// A type as a model declares it.
-struct Type {
-  enum class Kind : std::uint8_t { Unspecified, Tensor, Sequence, Map, Optional };
-
-  Kind kind = Kind::Unspecified;
-  /// ONNX's spelling, such as "seq(tensor(float))".
-  std::string name;
-  /// Of a tensor's elements, or of a map's keys.
-  ElementType element = ElementType::Undefined;
-  /// Of a tensor whose rank is known.
-  std::optional<std::vector<Dimension>> shape;
-  /// What a sequence or an optional holds, or a map's values.
-  std::shared_ptr<const Type> item;
-};
 
 /// An input or an output of a model.
 struct Port {
@@ -86,6 +67,7 @@ struct SessionOptions {
   /// The most bytes that loading may hold, and that each call may hold besides the weights. Beyond that they throw
   /// `ErrorCode::OutOfMemory`. 0 stands for all that the process may use.
   std::size_t memory_limit = 0;
+  std::vector<CustomOperator> custom_operators;
 };
 
 struct RunOptions {

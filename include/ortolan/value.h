@@ -79,6 +79,9 @@ class ORTOLAN_API Value {
   /// From two vectors of one length.
   static Value map(const Value& keys, const Value& values);
 
+  /// A deep copy, whose tensors are contiguous and own their elements.
+  Value clone() const;
+
   Kind kind() const noexcept;
   bool is_none() const noexcept { return kind() == Kind::None; }
   /// Of a tensor's elements, of those of a sequence's items, or of a map's values.

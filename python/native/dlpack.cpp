@@ -1,31 +1,61 @@
 #include "dlpack.h"
 
-#include <nanobind/ndarray.h>
-
-#include <cstdint>
-#include <vector>
+#include "gil.h"
+#include "ortolan/dlpack.h"
+#include "values.h"
 
 namespace ortolan::python {
 namespace {
 
-namespace nb = nanobind;
+using namespace nb::literals;
 
-using Source = nb::ndarray<nb::device::cpu>;
+// A consumer renames the capsule when it takes the tensor over.
+template <class Managed>
+constexpr const char* kUnused = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
-nb::tuple relabel(const Source& source, uint8_t code) {
-  const std::vector<size_t> shape(source.shape_ptr(), source.shape_ptr() + source.ndim());
-  const nb::capsule owner(new Source(source), [](void* held) noexcept { delete static_cast<Source*>(held); });
-  const nb::dlpack::dtype type{code, source.dtype().bits, source.dtype().lanes};
-  const nb::ndarray<nb::array_api> view(source.data(), shape.size(), shape.data(), owner, source.stride_ptr(), type,
-                                        nb::device::cpu::value);
-  return nb::make_tuple(nb::cast(view, nb::rv_policy::reference), source.dtype().code);
+nb::object import_capsule(nb::handle capsule) {
+  auto* const tensor = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), kUnused<DLManagedTensor>));
+  if (tensor == nullptr) throw nb::python_error();
+  const Value value = from_dlpack(tensor);
+  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
+  return view_array(value);
+}
+
+template <class Managed>
+nb::object capsule_of(Managed* tensor) {
+  const auto delete_if_unused = [](PyObject* capsule) noexcept {
+    if (PyCapsule_IsValid(capsule, kUnused<Managed>) == 0) return;
+    from_dlpack(static_cast<Managed*>(PyCapsule_GetPointer(capsule, kUnused<Managed>)));
+  };
+  PyObject* capsule = PyCapsule_New(tensor, kUnused<Managed>, delete_if_unused);
+  if (capsule == nullptr) throw nb::python_error();
+  return nb::steal(capsule);
+}
+
+/// For a consumer that may let go on any thread, even after Python has ended.
+Value::Owner owner_of(nb::object object) {
+  return {object.release().ptr(), [](PyObject* held) {
+            if (!nb::is_alive()) return;
+            const WithGil locked;
+            Py_DECREF(held);
+          }};
+}
+
+nb::object export_array(nb::handle array, bool versioned) {
+  Value view;
+  nb::object keeper;
+  if (!try_borrow(array, {.kind = Type::Kind::Tensor}, view, keeper)) {
+    throw nb::buffer_error("the array is unaligned or byte-swapped. Export a copy of it.");
+  }
+  const Value tensor = Value::view(view.type(), view.data(), view.shape(), view.strides(), owner_of(keeper));
+  return versioned ? capsule_of(to_dlpack(tensor)) : capsule_of(to_legacy_dlpack(tensor));
 }
 
 }  // namespace
 
 void bind_dlpack(nb::module_& module) {
-  module.def("relabel", relabel, nb::arg("source").noconvert(), nb::arg("code"),
-             "The same memory under another of DLPack's type codes, and the code that it had.");
+  module.def("from_dlpack", import_capsule, "capsule"_a, "An array on the memory of a capsule in the legacy form.");
+  module.def("to_dlpack", export_array, "array"_a, "versioned"_a, "A capsule on the memory of an array.");
 }
 
 }  // namespace ortolan::python

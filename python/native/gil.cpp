@@ -13,14 +13,28 @@ bool is_main_thread() {
   return nb::cast<unsigned long>(main.attr("ident")) == PyThread_get_thread_ident();
 }
 
-}  // namespace
-
-void WithoutGil::take_gil() noexcept {
+/// For a function of Python's C interface, which throws only to end the thread.
+template <class Function>
+auto unless_exiting(const Function& function) noexcept {
   try {
-    PyEval_RestoreThread(state_);
+    return function();
   } catch (...) {
     for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
   }
+}
+
+}  // namespace
+
+WithGil::WithGil() noexcept : state_(unless_exiting(PyGILState_Ensure)) {}
+
+nb::object call_unless_exiting(nb::handle function, const nb::tuple& arguments) {
+  PyObject* result = unless_exiting([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+void WithoutGil::take_gil() noexcept {
+  unless_exiting([&] { PyEval_RestoreThread(state_); });
 }
 
 bool WithoutGil::signal_raises() {

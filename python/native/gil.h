@@ -24,4 +24,19 @@ class WithoutGil {
   bool may_be_main_thread_ = true;
 };
 
+/// Holds the lock for the length of a scope, on any thread. At exit the thread sleeps, as for `WithoutGil`.
+class WithGil {
+ public:
+  WithGil() noexcept;
+  ~WithGil() { PyGILState_Release(state_); }
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+
+ private:
+  PyGILState_STATE state_;
+};
+
+/// Python code may let go of the lock and take it again, so at exit the thread sleeps here too.
+nanobind::object call_unless_exiting(nanobind::handle function, const nanobind::tuple& arguments);
+
 }  // namespace ortolan::python

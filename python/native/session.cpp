@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "custom.h"
 #include "gil.h"
 #include "ortolan/session.h"
 #include "small_array.h"
@@ -84,13 +85,14 @@ Session load(const nb::bytes& source, bool is_path, const SessionOptions& option
 class PythonSession {
  public:
   PythonSession(const nb::bytes& source, bool is_path, int threads, bool optimize, bool skip_padding,
-                const nb::bytes& cache_dir, size_t memory_limit)
+                const nb::bytes& cache_dir, size_t memory_limit, const nb::tuple& operators)
       : session_(load(source, is_path,
                       {.threads = threads,
                        .optimize = optimize,
                        .skip_padding = skip_padding,
                        .cache_dir = {cache_dir.c_str(), cache_dir.size()},
-                       .memory_limit = memory_limit})),
+                       .memory_limit = memory_limit,
+                       .custom_operators = custom_operators(operators)})),
         input_positions_(positions_of(session_.inputs())),
         output_positions_(positions_of(session_.outputs())) {}
 
@@ -227,8 +229,9 @@ void bind_session(nb::module_& module) {
 
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session")
-      .def(nb::init<const nb::bytes&, bool, int, bool, bool, const nb::bytes&, size_t>(), "source"_a, "is_path"_a,
-           "threads"_a, "optimize"_a, "skip_padding"_a, "cache_dir"_a, "memory_limit"_a)
+      .def(nb::init<const nb::bytes&, bool, int, bool, bool, const nb::bytes&, size_t, const nb::tuple&>(), "source"_a,
+           "is_path"_a, "threads"_a, "optimize"_a, "skip_padding"_a, "cache_dir"_a, "memory_limit"_a,
+           "custom_operators"_a)
       .def("run", &PythonSession::run, "output_names"_a.none(), "input_feed"_a.none(),
            "run_options"_a.none() = nb::none(),
            "Computes the named outputs, or all of them for None, from a mapping of input names to values.")

@@ -3,6 +3,7 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -129,12 +130,12 @@ bool try_borrow_map(nb::handle object, const Type& type, Value& value) {
 }
 
 /// On `data`, or on memory of its own if that is null.
-nb::object new_array(const Value& tensor, void* data) {
+nb::object new_array(const Value& tensor, void* data, const int64_t* byte_strides = nullptr) {
   PyArray_Descr* dtype = dtype_of(tensor.type());
   Py_INCREF(dtype);
   const std::span<const int64_t> shape = tensor.shape();
-  return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, static_cast<int>(shape.size()), shape.data(), nullptr, data,
-                                      data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
+  return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, static_cast<int>(shape.size()), shape.data(), byte_strides,
+                                      data, data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
 }
 
 nb::object to_string_array(const Value& tensor) {
@@ -154,11 +155,7 @@ nb::object to_array(const Value& tensor) {
     if (bytes > 0) std::memcpy(PyArray_DATA(as_array(array)), tensor.data(), bytes);
     return array;
   }
-  nb::object array = new_array(tensor, tensor.data());
-  nb::capsule base(new Value::Owner(tensor.owner()),
-                   [](void* owner) noexcept { delete static_cast<Value::Owner*>(owner); });
-  if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) != 0) throw nb::python_error();
-  return array;
+  return view_array(tensor);
 }
 
 /// An element of a vector as a Python scalar. The types of a classifier's results go without an array.
@@ -246,6 +243,17 @@ bool try_borrow(nb::handle object, const Type& type, Value& value, nb::object& k
              try_borrow_sequence(object, {.kind = Type::Kind::Tensor}, value, keeper) ||
              try_borrow_map(object, type, value);
   }
+}
+
+nb::object view_array(const Value& tensor) {
+  std::array<int64_t, NPY_MAXDIMS> byte_strides;
+  const auto element_size = static_cast<int64_t>(size_of(tensor.type()));
+  std::ranges::transform(tensor.strides(), byte_strides.begin(), [&](int64_t stride) { return stride * element_size; });
+  nb::object array = new_array(tensor, tensor.data(), tensor.is_contiguous() ? nullptr : byte_strides.data());
+  nb::capsule base(new Value::Owner(tensor.owner()),
+                   [](void* owner) noexcept { delete static_cast<Value::Owner*>(owner); });
+  if (PyArray_SetBaseObject(as_array(array), base.release().ptr()) != 0) throw nb::python_error();
+  return array;
 }
 
 nb::list to_list(std::span<const Value> values) {

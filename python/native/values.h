@@ -23,6 +23,9 @@ bool from_text(nb::handle text, std::string& bytes);
 /// `ortolan._feeds.convert` gives any other object that form.
 bool try_borrow(nb::handle object, const Type& type, Value& value, nb::object& keeper);
 
+/// An array with the strides of a tensor of numbers, which shares in owning its elements.
+nb::object view_array(const Value& tensor);
+
 /// An array, a list, a dict or None for each. Tensors are contiguous and own their elements, which arrays take over.
 nb::list to_list(std::span<const Value> values);
 

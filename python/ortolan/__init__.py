@@ -13,6 +13,7 @@ import numpy as _numpy  # noqa: F401
 
 from ortolan import ops
 from ortolan._binding import IOBinding
+from ortolan._custom import TensorType
 from ortolan._errors import (
     Cancelled,
     Error,
@@ -22,6 +23,7 @@ from ortolan._errors import (
     InvalidProtobuf,
     ModelWarning,
     NoSuchFile,
+    OperatorFailed,
     OutOfMemory,
 )
 from ortolan._errors import NotImplemented as NotImplemented
@@ -51,11 +53,13 @@ __all__ = [
     "ModelWarning",
     "NoSuchFile",
     "NodeArg",
+    "OperatorFailed",
     "OrtValue",
     "OutOfMemory",
     "Profile",
     "RunOptions",
     "SessionOptions",
+    "TensorType",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",

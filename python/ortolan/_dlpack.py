@@ -1,22 +1,13 @@
-"""DLPack in and out. NumPy does the work, but for the narrow floats that it lacks, which cross as unsigned integers."""
+"""DLPack in and out. NumPy converts its own types, and the native library the narrow floats that NumPy lacks."""
 
 from typing import Any
 
 import numpy as np
 
-from ortolan import _native
-from ortolan._types import Array, dtype_of
+from ortolan import _errors, _native
+from ortolan._types import Array
 
-_UNSIGNED = 1
-#: DLPack's type codes, and ONNX's names for those types.
-_NARROW = {
-    4: "bfloat16",
-    10: "float8e4m3fn",
-    11: "float8e4m3fnuz",
-    12: "float8e5m2",
-    13: "float8e5m2fnuz",
-    14: "float8e8m0",
-}
+_CPU = (1, 0)
 
 
 def import_array(tensor: Any) -> Array:
@@ -25,16 +16,21 @@ def import_array(tensor: Any) -> Array:
         return np.from_dlpack(tensor)
     except (RuntimeError, BufferError) as error:
         try:
-            bits, code = _native.relabel(tensor, _UNSIGNED)
-            return np.from_dlpack(bits).view(dtype_of(_NARROW[code]))
-        except (TypeError, KeyError):
+            array: Array = _native.from_dlpack(tensor.__dlpack__())
+        except (RuntimeError, BufferError):
             raise error from None
+        return array
 
 
-def exporter(array: Array) -> Any:
-    """An object whose `__dlpack__` gives the array's elements."""
-    if array.dtype.isbuiltin == 2:
-        for code, name in _NARROW.items():
-            if dtype_of(name) == array.dtype:
-                return _native.relabel(np.require(array, requirements="W").view(f"u{array.itemsize}"), code)[0]
-    return array
+def export_array(array: Array, **options: Any) -> Any:
+    """What `array.__dlpack__(**options)` would give, if NumPy knew every type."""
+    if array.dtype.isbuiltin != 2:
+        return array.__dlpack__(**options)
+    if options.get("dl_device") not in (None, _CPU):
+        raise BufferError(f"the tensor cannot go to device {options['dl_device']}. Take it on the CPU.")
+    if options.get("copy") or not array.flags.writeable:
+        array = array.copy()
+    try:
+        return _native.to_dlpack(array, versioned=(options.get("max_version") or (0, 0))[0] >= 1)
+    except _errors.InvalidArgument as error:
+        raise BufferError(str(error)) from None

@@ -37,6 +37,10 @@ class Cancelled(Fail):
     """`RunOptions.terminate` stopped the call."""
 
 
+class OperatorFailed(Fail):
+    """A custom operator raised the exception that is this one's `__cause__`, or gave what it should not."""
+
+
 class ModelWarning(UserWarning):
     """Something is odd about a model, which runs all the same."""
 

@@ -2,9 +2,11 @@
 
 import enum
 import os
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from ortolan import _errors, _native
+from ortolan._custom import CustomOperator
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -77,12 +79,31 @@ class SessionOptions:
 
     def __init__(self) -> None:
         self._entries: dict[str, str] = {}
+        self._custom_operators: tuple[CustomOperator, ...] = ()
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
             fields = ", ".join(SessionOptions.__annotations__)
             raise AttributeError(f"SessionOptions has no field '{name}'. Its fields are {fields}.")
         super().__setattr__(name, value)
+
+    def add_custom_operator(
+        self,
+        domain: str,
+        name: str,
+        function: Callable[..., Any],
+        *,
+        infer: Callable[..., Any] | None = None,
+        pure: bool = False,
+    ) -> None:
+        """Lets `function(*inputs, **attributes)` run the nodes of this domain and type. It gives an array, or a tuple
+        for several outputs. `infer` takes and gives a `TensorType` in the place of each array. If equal inputs give
+        equal outputs, `pure` lets a node run at load, or in place of its twin."""
+        if not isinstance(domain, str) or not isinstance(name, str):
+            raise TypeError(f"the domain and the name are {domain!r} and {name!r}. Pass two strings.")
+        if not callable(function) or not (infer is None or callable(infer)):
+            raise TypeError(f"the function or the shape rule of {name} is not callable. Pass functions.")
+        self._custom_operators += (CustomOperator(domain, name, function, infer, bool(pure)),)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Entries are kept, but have no effect."""
@@ -111,7 +132,7 @@ class SessionOptions:
     def register_custom_ops_library(self, path: str) -> NoReturn:
         raise _errors.NotImplemented(
             f"cannot load '{path}': Ortolan does not run ONNX Runtime's custom operators. "
-            "Export the model with standard operators."
+            "Export the model with standard operators, or supply them with add_custom_operator."
         )
 
 

@@ -97,6 +97,8 @@ class InferenceSession(_native.Session):
         self._model_path = os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         source = _model_bytes(path_or_bytes) if self._model_path is None else _path_bytes(self._model_path)
         self._source = _Bytes.shared(source) if self._model_path is None else _File.at(self._model_path)
+        # The native session holds them weakly.
+        self._custom_operators = options._custom_operators
         _native.Session.__init__(
             self,
             source,
@@ -106,6 +108,7 @@ class InferenceSession(_native.Session):
             skip_padding=bool(options.skip_padding),
             cache_dir=os.fsencode(options.cache_dir or ""),
             memory_limit=min(operator.index(options.memory_limit), sys.maxsize),
+            custom_operators=self._custom_operators,
         )
         if options.log_severity_level < _ERRORS_ONLY:
             for message in self._warnings():
@@ -123,7 +126,8 @@ class InferenceSession(_native.Session):
                 "Keep the file as it is, or make the session from bytes."
             )
         model = source.path if isinstance(source, _File) else source.contents
-        state = {name: value for name, value in vars(self).items() if name not in ("_source", "_model_path")}
+        set_by_loading = ("_source", "_model_path", "_custom_operators")
+        state = {name: value for name, value in vars(self).items() if name not in set_by_loading}
         return _load_again, (type(self), model, self._sess_options), state
 
     def run_async(

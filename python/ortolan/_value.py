@@ -116,7 +116,7 @@ class OrtValue:
         return np.asarray(self.numpy(), dtype) if copy is None else np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return _dlpack.exporter(self.numpy()).__dlpack__(**options)
+        return _dlpack.export_array(self.numpy(), **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self.numpy().__dlpack_device__()

@@ -17,6 +17,7 @@ inline std::span<impl::Value> inner(std::span<Value> values) {
   return {reinterpret_cast<impl::Value*>(values.data()), values.size()};
 }
 
+inline const Value& outer(const impl::Value& value) { return reinterpret_cast<const Value&>(value); }
 inline std::span<const Value> outer(std::span<const impl::Value> values) {
   return {reinterpret_cast<const Value*>(values.data()), values.size()};
 }

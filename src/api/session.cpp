@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "api/bridge.h"
+#include "api/custom_provider.h"
 #include "base/error.h"
 #include "base/fork_delay.h"
 #include "base/memory_budget.h"
@@ -60,6 +61,10 @@ impl::runtime::SessionOptions internal(const SessionOptions& options) {
           .skip_padding = options.skip_padding,
           .cache_dir = options.cache_dir,
           .memory_limit = options.memory_limit};
+}
+
+impl::onnx::ValueInfo value_info_for(const SessionOptions& options) {
+  return options.custom_operators.empty() ? impl::onnx::ValueInfo::Skip : impl::onnx::ValueInfo::Read;
 }
 
 int position_of(std::string_view name, const std::vector<Port>& ports, const char* role) {
@@ -120,11 +125,13 @@ auto loading(const SessionOptions& options, const Function& function) {
 
 struct Session::State {
   State(impl::ir::Model model, const SessionOptions& options)
-      : session(std::move(model), internal(options), impl::cpu::provider()),
+      : custom(options.custom_operators),
+        session(std::move(model), internal(options), impl::Providers({&custom, &impl::cpu::provider()})),
         inputs(publish(session.inputs())),
         outputs(publish(session.outputs())),
         metadata(publish(session.metadata())) {}
 
+  api::CustomProvider custom;
   impl::runtime::Session session;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -132,11 +139,14 @@ struct Session::State {
 };
 
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
-  return Session(loading(options, [&] { return std::make_shared<State>(impl::onnx::load_file(path), options); }));
+  return Session(loading(
+      options, [&] { return std::make_shared<State>(impl::onnx::load_file(path, value_info_for(options)), options); }));
 }
 
 Session Session::from_bytes(std::string_view bytes, const SessionOptions& options) {
-  return Session(loading(options, [&] { return std::make_shared<State>(impl::onnx::load_bytes(bytes), options); }));
+  return Session(loading(options, [&] {
+    return std::make_shared<State>(impl::onnx::load_bytes(bytes, value_info_for(options)), options);
+  }));
 }
 
 const std::vector<Port>& Session::inputs() const { return state_->inputs; }

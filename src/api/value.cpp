@@ -7,6 +7,7 @@
 
 #include "api/bridge.h"
 #include "base/error.h"
+#include "compute/copy/copy.h"
 
 namespace ortolan {
 namespace {
@@ -130,6 +131,15 @@ Value Value::map(const Value& keys, const Value& values) {
     invalid_argument("a map has keys of type {}. Use integers or strings.", keys.type());
   }
   return wrap(impl::Value::map(key_tensor, value_tensor));
+}
+
+Value Value::clone() const {
+  if (is_none()) return {};
+  if (kind() == Kind::Tensor) return wrap(impl::compute::clone(tensor_of(*this), impl::single_thread()));
+  if (kind() == Kind::Map) return map(keys().clone(), values().clone());
+  std::vector<Value> copies(items().size());
+  std::ranges::transform(items(), copies.begin(), &Value::clone);
+  return sequence(type(), copies);
 }
 
 Value::Kind Value::kind() const noexcept { return static_cast<Kind>(inner(*this).kind()); }

@@ -7,7 +7,7 @@ namespace ortolan::impl {
 void throw_error(ErrorCode code, std::string message) { throw Error(code, std::move(message)); }
 
 void throw_with_context(const Error& error, std::string_view context) {
-  fail(error.code(), "{}: {}", context, error.what());
+  throw Error(error.code(), impl::format("{}: {}", context, error.what()), error.cause());
 }
 
 void internal_error(std::string_view what) {

@@ -30,6 +30,7 @@ class CpuProvider final : public ExecutionProvider {
 
   std::string_view name() const override { return "CPUExecutionProvider"; }
   const Registry& registry() const override { return registry_; }
+  bool runs_at_load() const override { return true; }
 
  private:
   Registry registry_;

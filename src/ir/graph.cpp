@@ -15,6 +15,13 @@ struct Graph::Storage {
   std::pmr::deque<Node> nodes{&arena};
 };
 
+void Operator::delegate() {
+  is_delegated = true;
+  domain += '*';
+}
+
+std::string_view Operator::original_domain() const { return {domain.data(), domain.size() - (is_delegated ? 1 : 0)}; }
+
 std::string Node::label() const {
   if (!name.empty()) return format("{} '{}'", op.type, name);
   const auto named = std::ranges::find_if(outputs_, [](const Value* value) { return value && !value->name.empty(); });

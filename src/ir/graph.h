@@ -53,6 +53,14 @@ struct Operator {
   std::string domain;
   /// The version of `domain` that the model, or the function around the node, imports.
   int opset = kNewestOpset;
+  /// What the model says of the outputs. It is read only for a session that has custom operators.
+  std::vector<DeclaredType> declared_outputs;
+  /// Another provider than the CPU has taken the node. `domain` is then one that no rule knows.
+  bool is_delegated = false;
+
+  void delegate();
+  /// The domain as the model spells it.
+  std::string_view original_domain() const;
 };
 
 class Node {

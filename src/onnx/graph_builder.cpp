@@ -173,7 +173,7 @@ class GraphBuilder {
     std::vector<ir::Body> bodies = make_bodies(proto, place, captures);
 
     ir::Operator op{std::string(proto.type), attributes_of(proto, place), std::string(proto.domain),
-                    opset_of(proto, place.call)};
+                    opset_of(proto, place.call), proto.declared_outputs};
     ir::Node& node = frame.graph().add_node(std::move(op), std::move(inputs), outputs_of(proto, *place.scope));
     node.name = name_at(place, proto);
     node.bodies = std::move(bodies);

@@ -27,9 +27,9 @@ std::vector<std::string> version_warnings(const ModelProto& proto) {
   return warnings;
 }
 
-ir::Model load(const Stored& stored, const std::optional<std::string>& path) {
+ir::Model load(const Stored& stored, const std::optional<std::string>& path, ValueInfo value_info) {
   try {
-    ModelProto proto = parse_model(stored, path);
+    ModelProto proto = parse_model(stored, path, value_info == ValueInfo::Read);
     ir::Model model = build_graph(proto);
     model.warnings = version_warnings(proto);
     model.metadata = std::move(proto.metadata);
@@ -43,11 +43,11 @@ ir::Model load(const Stored& stored, const std::optional<std::string>& path) {
 
 }  // namespace
 
-ir::Model load_file(const std::string& path) {
+ir::Model load_file(const std::string& path, ValueInfo value_info) {
   const auto file = std::make_shared<const MappedFile>(path);
-  return load({file->bytes(), file}, path);
+  return load({file->bytes(), file}, path, value_info);
 }
 
-ir::Model load_bytes(std::string_view bytes) { return load({bytes}, std::nullopt); }
+ir::Model load_bytes(std::string_view bytes, ValueInfo value_info) { return load({bytes}, std::nullopt, value_info); }
 
 }  // namespace ortolan::impl::onnx

@@ -76,8 +76,8 @@ struct AttributeFields {
 
 class Parser {
  public:
-  Parser(std::shared_ptr<const MappedFile> file, std::optional<std::string> path)
-      : tensors_(types_, std::move(file), std::move(path)) {}
+  Parser(std::shared_ptr<const MappedFile> file, std::optional<std::string> path, bool reads_value_info)
+      : tensors_(types_, std::move(file), std::move(path)), reads_value_info_(reads_value_info) {}
 
   ModelProto model(std::string_view message) {
     // clang-format off
@@ -118,7 +118,16 @@ class Parser {
 
  private:
   GraphProto graph(std::string_view message, int depth) {
-    enum : uint8_t { Node = 1, Name = 2, Initializer = 5, Description = 10, Input = 11, Output = 12, Sparse = 15 };
+    enum : uint8_t {
+      Node = 1,
+      Name = 2,
+      Initializer = 5,
+      Description = 10,
+      Input = 11,
+      Output = 12,
+      ValueInfo = 13,
+      Sparse = 15
+    };
     if (depth > kMaxNesting) {
       fail(ErrorCode::NotImplemented, "subgraphs are nested more than {} deep, which is Ortolan's limit. Flatten them.",
            kMaxNesting);
@@ -136,11 +145,22 @@ class Parser {
         default: break;
       }
     }
+    declare_outputs(graph.nodes, message, {Output, ValueInfo});
     return graph;
   }
 
   FunctionProto function(std::string_view message) {
-    enum : uint8_t { Name = 1, Input = 4, Output = 5, Node = 7, Opset = 9, Domain = 10, Default = 11, Overload = 13 };
+    enum : uint8_t {
+      Name = 1,
+      Input = 4,
+      Output = 5,
+      Node = 7,
+      Opset = 9,
+      Domain = 10,
+      Default = 11,
+      ValueInfo = 12,
+      Overload = 13
+    };
     FunctionProto function;
     for (FieldReader field(message); field.next();) {
       switch (field.number()) {
@@ -155,7 +175,22 @@ class Parser {
         default: break;
       }
     }
+    declare_outputs(function.nodes, message, {ValueInfo});
     return function;
+  }
+
+  /// Gives the nodes the types that these fields of their graph or function declare.
+  void declare_outputs(std::vector<NodeProto>& nodes, std::string_view message, std::initializer_list<int64_t> fields) {
+    if (!reads_value_info_) return;
+    std::unordered_map<std::string_view, ir::DeclaredType> types;
+    for (FieldReader field(message); field.next();) {
+      if (std::ranges::count(fields, static_cast<int64_t>(field.number())) == 0) continue;
+      ValueInfoProto info = value_info(field.bytes());
+      if (info.type.kind != ir::DeclaredType::Kind::Unspecified) types.try_emplace(info.name, std::move(info.type));
+    }
+    for (NodeProto& node : nodes) {
+      for (const std::string_view name : node.outputs) node.declared_outputs.push_back(std::exchange(types[name], {}));
+    }
   }
 
   NodeProto node(std::string_view message, int depth) {
@@ -220,12 +255,13 @@ class Parser {
 
   TypeReader types_;
   TensorReader tensors_;
+  bool reads_value_info_;
 };
 
 }  // namespace
 
-ModelProto parse_model(const Stored& model, std::optional<std::string> path) {
-  return Parser(model.file, std::move(path)).model(model.bytes);
+ModelProto parse_model(const Stored& model, std::optional<std::string> path, bool reads_value_info) {
+  return Parser(model.file, std::move(path), reads_value_info).model(model.bytes);
 }
 
 }  // namespace ortolan::impl::onnx

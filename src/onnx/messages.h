@@ -40,6 +40,8 @@ struct NodeProto {
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<AttributeProto> attributes;
+  /// Empty, or one for each output.
+  std::vector<ir::DeclaredType> declared_outputs;
 };
 
 struct ValueInfoProto {
@@ -76,6 +78,6 @@ struct ModelProto {
 };
 
 /// A model that came as bytes has neither a file nor a path.
-ModelProto parse_model(const Stored& model, std::optional<std::string> path);
+ModelProto parse_model(const Stored& model, std::optional<std::string> path, bool reads_value_info);
 
 }  // namespace ortolan::impl::onnx

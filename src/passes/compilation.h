@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "provider/execution_provider.h"
+#include "provider/providers.h"
 #include "symbolic/symbol_table.h"
 
 namespace ortolan::impl::passes {
@@ -14,14 +14,15 @@ namespace ortolan::impl::passes {
 /// What the passes share while they turn one graph into one plan.
 class Compilation {
  public:
-  Compilation(const ExecutionProvider& provider, const Threads& threads, SymbolTable& symbols)
-      : provider_(&provider), threads_(&threads), symbols_(&symbols) {}
+  Compilation(Providers providers, const Threads& threads, SymbolTable& symbols)
+      : providers_(std::move(providers)), threads_(&threads), symbols_(&symbols) {}
 
   /// The graph, if any, in whose outputs the rows that a mask marks as padding may be zeros.
   const ir::Graph* skips_padding_in = nullptr;
   /// If set, hears why a rewrite that nearly applied was turned down.
   std::vector<std::string>* refusals = nullptr;
 
+  const Providers& providers() const { return providers_; }
   const Threads& threads() const { return *threads_; }
   SymbolTable& symbols() const { return *symbols_; }
 
@@ -35,7 +36,7 @@ class Compilation {
  private:
   std::unique_ptr<Operation>& entry_of(const ir::Node& node);
 
-  const ExecutionProvider* provider_;
+  Providers providers_;
   const Threads* threads_;
   SymbolTable* symbols_;
   /// For each graph, by the index of the node.

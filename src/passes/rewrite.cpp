@@ -24,6 +24,7 @@ bool try_rules(ir::Graph& graph, ir::Node& node, const Rules& rules, Compilation
   Patch patch(graph, node, compilation);
   for (const Rule& rule : rules) {
     if (!rule.type.empty() && rule.type != node.op.type) continue;
+    if (node.op.is_delegated && !rule.for_any_provider) continue;
     if (rule.apply(patch, node) && patch.apply()) return true;
     patch.discard();
   }

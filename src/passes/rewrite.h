@@ -13,6 +13,8 @@ struct Rule {
   std::string_view type;
   /// Fills the patch and returns true, or returns false. Every rule makes progress: none undoes another's work.
   bool (*apply)(Patch& patch, ir::Node& node);
+  /// It is tried also at the nodes that another provider has taken.
+  bool for_any_provider = false;
 };
 
 using Rules = std::vector<Rule>;

@@ -5,7 +5,7 @@
 namespace ortolan::impl {
 
 const OperatorSpec* ExecutionProvider::find(const ir::Node& node) const {
-  return registry().find(node.op.domain, node.op.type, node.op.opset);
+  return registry().find(node.op.original_domain(), node.op.type, node.op.opset);
 }
 
 std::unique_ptr<Operation> ExecutionProvider::create(const ir::Node& node) const {
@@ -14,7 +14,7 @@ std::unique_ptr<Operation> ExecutionProvider::create(const ir::Node& node) const
     invalid_graph("Ortolan has no operator {} in opset {} of domain '{}'. docs/operators.md lists those that it has.",
                   node.op.type, node.op.opset, node.op.domain.empty() ? "ai.onnx" : node.op.domain);
   }
-  return std::make_unique<Operation>(*spec, node);
+  return std::make_unique<Operation>(*spec, node, [&](NodeInfo& info) { return make_kernel(*spec, info); });
 }
 
 }  // namespace ortolan::impl

@@ -26,6 +26,11 @@ bool NodeInfo::has(std::string_view name) const {
          std::ranges::find(node_->bodies, name, &ir::Body::name) != node_->bodies.end();
 }
 
+const ir::Node& NodeInfo::read_whole() {
+  read_.assign(read_.size(), true);
+  return *node_;
+}
+
 void NodeInfo::ignore(std::string_view name) {
   for (size_t i = 0; i < read_.size(); ++i) {
     if (node_->op.attributes[i].name() == name) read_[i] = true;

@@ -65,6 +65,9 @@ class NodeInfo {
   std::optional<ir::DeclaredType> declared_type(std::string_view name);
   BodyInfo body(std::string_view name);
 
+  /// For a kernel that takes any attributes: all count as read. Valid while the constructor runs.
+  const ir::Node& read_whole();
+
   /// For an attribute that cannot change the result.
   void ignore(std::string_view name);
   void check_all_attributes_read() const;

@@ -62,12 +62,14 @@ class WideningHost final : public Host {
 
 }  // namespace
 
-Operation::Operation(const OperatorSpec& spec, const ir::Node& node) : spec_(&spec), label_(node.label()) {
+Operation::Operation(const OperatorSpec& spec, const ir::Node& node,
+                     FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make)
+    : spec_(&spec), label_(node.label()) {
   for (const ir::Value* input : node.inputs()) input_names_.push_back(input != nullptr ? input->name : "");
   try {
     check_arity(node);
     NodeInfo info(node);
-    kernel_ = spec.create(info);
+    kernel_ = make(info);
     info.check_all_attributes_read();
   } catch (const Error& error) {
     throw_with_context(error, label_);
@@ -76,7 +78,7 @@ Operation::Operation(const OperatorSpec& spec, const ir::Node& node) : spec_(&sp
 
 void Operation::check_arity(const ir::Node& node) const {
   const std::vector<Parameter>& parameters = spec_->inputs;
-  const bool variadic = !parameters.empty() && parameters.back().presence == Presence::Repeated;
+  const bool variadic = !parameters.empty() && parameters.back().is_variadic();
   if (!variadic && node.inputs().size() > parameters.size()) {
     invalid_graph("it has {} inputs, but takes at most {} in opset {}. Check the model with onnx.checker.",
                   node.inputs().size(), parameters.size(), node.op.opset);

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl {
@@ -14,7 +15,7 @@ namespace ortolan::impl {
 class Operation {
  public:
   /// Checks the node's arity and attributes. Keeps nothing of the node but names.
-  Operation(const OperatorSpec& spec, const ir::Node& node);
+  Operation(const OperatorSpec& spec, const ir::Node& node, FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make);
 
   const Traits& traits() const { return kernel_->traits(); }
   const std::string& label() const { return label_; }

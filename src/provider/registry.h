@@ -15,10 +15,12 @@ namespace ortolan::impl {
 
 /// What an operator takes at one input position. A `TypeSet` alone stands for a required tensor.
 struct Parameter {
-  enum class Presence : uint8_t { Required, Optional, Repeated };
+  enum class Presence : uint8_t { Required, Optional, Repeated, RepeatedOptional };
   enum class Kinds : uint8_t { Tensor, Sequence, Map, Any };
 
   constexpr Parameter(TypeSet allowed) : types(allowed) {}
+
+  bool is_variadic() const { return presence == Presence::Repeated || presence == Presence::RepeatedOptional; }
 
   TypeSet types;
   /// The earlier input whose element type this one shares, or -1.
@@ -54,6 +56,12 @@ constexpr Parameter map_to(Parameter parameter) {
 inline constexpr Parameter kAnyValue = [] {
   Parameter parameter = kAllTypes;
   parameter.kinds = Parameter::Kinds::Any;
+  return parameter;
+}();
+/// Any number of any values, each of which may be omitted.
+inline constexpr Parameter kAnyInputs = [] {
+  Parameter parameter = kAnyValue;
+  parameter.presence = Parameter::Presence::RepeatedOptional;
   return parameter;
 }();
 

@@ -26,17 +26,17 @@ void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Graph&, ir
   }
 }
 
-void check_operators(const ir::Graph& graph, const ExecutionProvider& provider) {
+void assign_nodes(const ir::Graph& graph, const Providers& providers) {
   std::set<std::string> missing;
-  for_each_node(graph, [&](const ir::Graph&, const ir::Node* node) {
-    if (node == nullptr || provider.find(*node) != nullptr) return;
+  for_each_node(graph, [&](const ir::Graph&, ir::Node* node) {
+    if (node == nullptr || providers.assign(*node)) return;
     const ir::Operator& op = node->op;
     missing.insert(format("{} ({} opset {})", op.type, op.domain.empty() ? "ai.onnx" : op.domain, op.opset));
   });
   if (missing.empty()) return;
   invalid_graph(
       "The model uses operators that Ortolan does not have: {}. Export it with standard operators of opset 7 to {}; "
-      "docs/operators.md lists all that Ortolan has.",
+      "docs/operators.md lists all that Ortolan has. Or supply them as custom operators, in the session's options.",
       join(missing), kNewestOpset);
 }
 
@@ -72,9 +72,9 @@ void complete(ir::DeclaredType& type, const Fact& fact) {
 /// limit; after that, one plan that assumes nothing serves all the rest. Plans share their packed weights.
 class Session::State {
  public:
-  State(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider)
-      : threads_(options.threads), source_{std::move(model), options, &provider, &threads_, &seeded_} {
-    check_operators(*source_.model.graph, provider);
+  State(ir::Model model, const SessionOptions& options, const Providers& providers)
+      : threads_(options.threads), source_{std::move(model), options, providers, &threads_, &seeded_} {
+    assign_nodes(*source_.model.graph, providers);
     separate_seeds(*source_.model.graph);
     symbol_count_ = symbol_count(source_.model.inputs);
     if (!options.cache_dir.empty()) use_cache(options.cache_dir);
@@ -120,7 +120,7 @@ class Session::State {
   void fold_constants() {
     SymbolTable no_symbols;
     const CallThreads threads(threads_);
-    passes::Compilation compilation(*source_.provider, threads, no_symbols);
+    passes::Compilation compilation(source_.providers, threads, no_symbols);
     passes::fold_constants(*source_.model.graph, compilation);
     source_.model.graph = source_.model.graph->clone();  // The copy lacks the constants that folding used up.
   }
@@ -176,9 +176,9 @@ class Session::State {
   std::mutex compiling_;
 };
 
-Session::Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider) {
+Session::Session(ir::Model model, const SessionOptions& options, const Providers& providers) {
   const ForkDelay no_fork;
-  state_ = std::make_unique<State>(std::move(model), options, provider);
+  state_ = std::make_unique<State>(std::move(model), options, providers);
   free_spare_blocks(0);
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "ir/model.h"
-#include "provider/execution_provider.h"
+#include "provider/providers.h"
 #include "runtime/profile.h"
 
 namespace ortolan::impl::runtime {
@@ -45,7 +45,7 @@ struct RunOptions {
 class Session {
  public:
   /// Compiles the model. Afterwards nothing depends on its file or its bytes.
-  Session(ir::Model model, const SessionOptions& options, const ExecutionProvider& provider);
+  Session(ir::Model model, const SessionOptions& options, const Providers& providers);
   ~Session();
 
   /// Inputs with a default value included.

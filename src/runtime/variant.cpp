@@ -60,7 +60,7 @@ struct Variant::Workspace {
 
 Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purpose_(std::move(purpose)) {
   const CallThreads threads(*source.threads);
-  passes::Compilation compilation(*source.provider, threads, symbols_);
+  passes::Compilation compilation(source.providers, threads, symbols_);
   const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
   if (source.cache) for_each_constant(*graph, [&](const ir::Constant& constant) { constant.use_cache(source.cache); });
   plan_ = make_plan(*graph, compilation, *source.seeded);
@@ -80,7 +80,7 @@ Variant::~Variant() {
 std::string Variant::explain(const Source& source, const Purpose& purpose) {
   SymbolTable symbols;
   std::vector<std::string> refusals;
-  passes::Compilation compilation(*source.provider, *source.threads, symbols);
+  passes::Compilation compilation(source.providers, *source.threads, symbols);
   compilation.refusals = &refusals;
   return runtime::explain(*compile(source, purpose, compilation), compilation);
 }

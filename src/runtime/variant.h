@@ -15,7 +15,7 @@ namespace ortolan::impl::runtime {
 struct Source {
   ir::Model model;
   SessionOptions options;
-  const ExecutionProvider* provider;
+  Providers providers;
   const Threads* threads;
   /// Changes only while a plan is made.
   SeededOperations* seeded;

@@ -2,6 +2,7 @@
 #include <string>
 
 #include "api/helpers.h"
+#include "api/models.h"
 
 namespace ortolan::testing {
 namespace {
@@ -9,25 +10,7 @@ namespace {
 using enum ErrorCode;
 using Floats = std::vector<float>;
 
-// Protobuf fields, for numbers and lengths below 128.
-std::string field(int number, int value) { return {static_cast<char>(number << 3), static_cast<char>(value)}; }
-std::string field(int number, const std::string& bytes) {
-  return std::string{static_cast<char>(number << 3 | 2), static_cast<char>(bytes.size())} + bytes;
-}
-
-std::string vector_port(const std::string& name, ElementType type, const std::string& size) {
-  const std::string tensor = field(1, static_cast<int>(type)) + field(2, field(1, field(2, size)));
-  return field(1, name) + field(2, field(1, tensor));
-}
-
-/// y = Gather(data, at)
-Session gather_session() {
-  const std::string node = field(1, "data") + field(1, "at") + field(2, "y") + field(3, "pick") + field(4, "Gather");
-  const std::string graph =
-      field(1, node) + field(2, "tiny") + field(11, vector_port("data", ElementType::Float32, "n")) +
-      field(11, vector_port("at", ElementType::Int64, "k")) + field(12, vector_port("y", ElementType::Float32, "k"));
-  return Session::from_bytes(field(1, 10) + field(7, graph) + field(8, field(2, 21)), {.threads = 1});
-}
+Session gather_session() { return Session::from_bytes(gather_model(), {.threads = 1}); }
 
 constexpr std::array<float, 3> kData{10, 20, 30};
 constexpr std::array<int64_t, 2> kAt{2, 0};

@@ -38,6 +38,7 @@ bool stays_for_packing(const ir::Node& node) {
 bool fold_node(Patch& patch, ir::Node& node) {
   const auto is_constant = [](const ir::Value* value) { return value == nullptr || value->constant(); };
   if (node.inputs().empty() || !node.bodies.empty() || !std::ranges::all_of(node.inputs(), is_constant)) return false;
+  if (!patch.compilation().providers().of(node).runs_at_load()) return false;
   const Operation& operation = patch.compilation().operation(node);
   if (operation.traits().random || node.output() == nullptr || stays_for_packing(node)) return false;
 
@@ -90,7 +91,7 @@ bool remove_identity(Patch& patch, ir::Node& node) {
 
 void add_fold_rules(Rules& rules) {
   rules.push_back({"Identity", remove_identity});
-  rules.push_back({"", fold_node});
+  rules.push_back({.apply = fold_node, .for_any_provider = true});
   rules.push_back({"If", inline_decided_branch});
 }
 
