@@ -15,7 +15,7 @@ Operation& Compilation::operation(const ir::Node& node) {
 }
 
 std::unique_ptr<Operation> Compilation::take_operation(const ir::Node& node) {
-  operation(node);
+  operation(node).set_label(node.label());  // A patch names its outputs after it has made their kernels.
   return std::move(entry_of(node));
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "ir/graph.h"
@@ -10,6 +11,13 @@
 #include "symbolic/symbol_table.h"
 
 namespace ortolan::impl::passes {
+
+/// How many more bytes folding may make, so that a small file cannot unfold to fill the memory.
+struct FoldingBudget {
+  int64_t bytes = int64_t{32} << 20;
+  /// The constants that have added to the budget, or that folding has made and that therefore never will.
+  std::unordered_set<const ir::Constant*> counted;
+};
 
 /// What the passes share while they turn one graph into one plan.
 class Compilation {
@@ -21,6 +29,7 @@ class Compilation {
   const ir::Graph* skips_padding_in = nullptr;
   /// If set, hears why a rewrite that nearly applied was turned down.
   std::vector<std::string>* refusals = nullptr;
+  FoldingBudget folding;
 
   const Providers& providers() const { return providers_; }
   const Threads& threads() const { return *threads_; }

@@ -19,6 +19,7 @@ class Operation {
 
   const Traits& traits() const { return kernel_->traits(); }
   const std::string& label() const { return label_; }
+  void set_label(std::string label) { label_.swap(label); }
 
   /// Describes the outputs, as far as the inputs tell. An absent input is null. `compiler` is null at run time.
   void infer(std::span<const Fact* const> inputs, std::span<Fact> outputs, BodyInference* compiler) const;

@@ -9,6 +9,16 @@ namespace {
 
 // A folded constant may be this much larger than what it is made from.
 constexpr int64_t kMaxGrowth = int64_t{1} << 20;
+// Each of the model's own constants pays for this many copies of itself.
+constexpr int64_t kCopiesPerConstant = 8;
+
+int64_t bytes_held_by(const Tensor& tensor) {
+  int64_t bytes = tensor.byte_size();
+  for (int64_t i = 0; tensor.type() == ElementType::String && i < tensor.size(); ++i) {
+    bytes += std::ssize(tensor.data<std::string>()[i]);
+  }
+  return bytes;
+}
 
 /// Refuses to expand constants: that is cheaper done at run time, where an Expand is a view.
 class FoldingHost final : public Host {
@@ -46,14 +56,21 @@ bool fold_node(Patch& patch, ir::Node& node) {
   std::vector<const Value*> inputs;
   std::vector<Value*> outputs;
   auto next = values.begin();
+  FoldingBudget& budget = patch.compilation().folding;
   int64_t limit = kMaxGrowth;
   for (const ir::Value* input : node.inputs()) {
-    if (input != nullptr) *next = input->constant()->read();
-    limit += next->tensor().byte_size();
+    if (input != nullptr) {
+      *next = input->constant()->read();
+      limit += next->tensor().byte_size();
+      if (budget.counted.insert(input->constant().get()).second) {
+        budget.bytes += kCopiesPerConstant * bytes_held_by(next->tensor());
+      }
+    }
     inputs.push_back(input != nullptr ? &*next : nullptr);
     ++next;
   }
   for (const ir::Value* output : node.outputs()) outputs.push_back(output != nullptr ? &*next++ : nullptr);
+  if (budget.bytes <= 0) return false;
   try {
     FoldingHost host(patch.compilation().threads(), limit);
     operation.run(inputs, outputs, host);
@@ -64,7 +81,10 @@ bool fold_node(Patch& patch, ir::Node& node) {
     if (outputs[i] == nullptr) continue;
     if (!outputs[i]->is_tensor()) return false;
     const Value result = compute::unshared(std::move(*outputs[i]), patch.compilation().threads());
-    patch.replace(node.output(i), patch.constant(result.tensor()));
+    ir::Value* folded = patch.constant(result.tensor());
+    budget.bytes -= bytes_held_by(result.tensor());
+    budget.counted.insert(folded->constant().get());
+    patch.replace(node.output(i), folded);
   }
   return true;
 }
