@@ -60,7 +60,7 @@ target_link_libraries(ortolan_core PUBLIC ortolan_dependencies)
 target_precompile_headers(ortolan_core PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <map> <memory>
                           <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
 if(ORTOLAN_SANITIZER)
-  ortolan_tune_sanitized(ortolan_core)
+  ortolan_relax_vector_code(ortolan_core)
 endif()
 set_source_files_properties(src/api/c/status.cpp PROPERTIES COMPILE_DEFINITIONS ORTOLAN_VERSION="${PROJECT_VERSION}")
 

@@ -17,10 +17,8 @@ add_link_options(${sanitizer_flags} -Wno-unused-command-line-argument)
 # Highway's own checks, which a sanitizer would turn on, call into its library.
 add_compile_definitions(HWY_IS_DEBUG_BUILD=0)
 
-function(ortolan_tune_sanitized target)
-  target_precompile_headers(${target} PRIVATE <algorithm> <array> <chrono> <cmath> <map> <memory> <optional> <span>
-                            <string> <unordered_map> <variant> <vector>)
-  # In unrolled tiles these checks are most of the code, and AddressSanitizer still sees every access.
+# In unrolled tiles these checks are most of the code, and AddressSanitizer still sees every access.
+function(ortolan_relax_vector_code target)
   get_target_property(sources ${target} SOURCES)
   foreach(source IN LISTS sources)
     file(STRINGS "${source}" is_vector_code REGEX "foreach_target")
