@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <initializer_list>
 #include <optional>
 
@@ -29,6 +30,28 @@ class InputSet {
   uint64_t bits_ = 0;
 };
 
+/// Pairs of an output and the input that it goes on from, as the present of a cache goes on from its past.
+class Continuations {
+ public:
+  struct Pair {
+    int output;
+    int input;
+  };
+
+  constexpr Continuations() = default;
+  /// Among the first four outputs.
+  constexpr Continuations(std::initializer_list<Pair> pairs) {
+    for (const Pair& pair : pairs) inputs_[pair.output] = static_cast<uint8_t>(pair.input);
+  }
+
+  constexpr std::optional<size_t> input_of(size_t output) const {
+    return output < inputs_.size() ? inputs_[output] : std::nullopt;
+  }
+
+ private:
+  std::array<std::optional<uint8_t>, 4> inputs_;
+};
+
 /// What a kernel tells the runtime about itself.
 struct Traits {
   /// The inputs that it reads with any strides. All others arrive contiguous.
@@ -37,6 +60,8 @@ struct Traits {
   InputSet shape_only;
   /// The inputs whose memory output 0 may take over, when shape and type are the same.
   InputSet overwrites;
+  /// Where the caller binds such a pair to one buffer, `execute` finds the output in the input's own memory.
+  Continuations continues;
   /// The inputs whose elements it only moves to its outputs. Symbolic elements then pass through it with no rule.
   InputSet moves;
   /// It has a `view` rule.

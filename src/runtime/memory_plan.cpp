@@ -18,11 +18,9 @@ bool keeps_order(const ir::Node& node) {
   return node.is("Reshape") || node.is("Squeeze") || node.is("Unsqueeze") || node.is("Flatten") || node.is("Identity");
 }
 
-std::optional<size_t> input_to_update(const ir::Node& node, const ir::Value& output) {
-  std::optional<size_t> index;
-  if (node.is("GroupQueryAttention", kMicrosoftDomain) && &output != node.output())
-    index = &output == node.output(1) ? 3 : 4;
-  if (node.is("TensorScatter")) index = 0;
+std::optional<size_t> input_to_update(const ir::Node& node, const Traits& traits, const ir::Value& output) {
+  const auto position = std::ranges::find(node.outputs(), &output) - node.outputs().begin();
+  const std::optional<size_t> index = traits.continues.input_of(position);
   const ir::Value* input = index ? node.input(*index) : nullptr;
   return input != nullptr && input->users().size() == 1 && input->producer() == nullptr && !input->is_graph_output()
              ? index
@@ -125,7 +123,7 @@ class Planner {
     }
     if (const auto escaping = escaping_.find(&value); escaping != escaping_.end()) {
       placement.output = escaping->second;
-      placement.updates = input_to_update(node, value);
+      placement.updates = input_to_update(node, traits(node), value);
       return;
     }
 

@@ -201,7 +201,7 @@ class ScatterND final : public ScatterKernel {
 class TensorScatter final : public Kernel {
  public:
   explicit TensorScatter(NodeInfo& node)
-      : Kernel({.strided = {0}, .overwrites = {0}}),
+      : Kernel({.strided = {0}, .overwrites = {0}, .continues = {{.output = 0, .input = 0}}}),
         axis_(node.integer("axis", -2)),
         mode_(node.choice("mode", {"linear", "circular"}, Mode::Linear)) {}
 

@@ -112,7 +112,7 @@ void refuse_unimplemented(NodeInfo& node) {
 class GroupQueryAttention final : public Kernel {
  public:
   explicit GroupQueryAttention(NodeInfo& node)
-      : Kernel({.computes_in_float32 = true}),
+      : Kernel({.continues = {{PresentKey, PastKey}, {PresentValue, PastValue}}, .computes_in_float32 = true}),
         heads_(required_head_count(node, "num_heads")),
         kv_heads_(required_head_count(node, "kv_num_heads")),
         scale_(node.number("scale", 0)),
