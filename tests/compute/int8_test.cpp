@@ -58,13 +58,45 @@ void expect_exact(const Case& test, ElementType left, ElementType right, DotMeth
 TEST(Int8, EveryMethodIsExactForEveryPairing) {
   using enum DotMethod;
   for_each_target([] {
-    for (const DotMethod method : {Widened, Pairs, Quads, Native}) {
+    for (const DotMethod method : {Widened, Chains, Native}) {
       if (!is_available(method)) continue;
       SCOPED_TRACE(static_cast<int>(method));
       for (const Case& test : {Case{1, 1, 1, 1}, Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3},
-                               Case{64, 72, 130, 11}, Case{31, 256, 16, 97}}) {
+                               Case{64, 72, 130, 11}, Case{31, 256, 16, 97}, Case{5, 1700, 20, 61}}) {
         for (const ElementType left : kBytes.members()) {
           for (const ElementType right : kBytes.members()) expect_exact(test, left, right, method);
+        }
+      }
+    }
+  });
+}
+
+/// Equal factors in a few places make the bound on a chain tight, so one that is too long by a step would overflow.
+TEST(Int8, ChainsAreExactAtTheirLimits) {
+  for_each_target([] {
+    constexpr int64_t kRows = 3 * 256 + 2;
+    constexpr int64_t kDepth = 3 * kStretch;
+    const Guarded<uint8_t> a(kRows * kDepth);
+    const Guarded<uint8_t> b(kDepth);
+    const Guarded<int32_t> c(kRows);
+    for (const int64_t every : {4, 8, 12, 16, 32}) {
+      const auto is_used = [=](int64_t k) { return k % kStretch % every / 2 == every / 4 % 2; };
+      for (int64_t i = 0; i < kRows * kDepth; ++i) {
+        const int64_t row = i / kDepth;
+        a.span()[i] = is_used(i % kDepth) && row % 3 == row / 3 % 3 ? static_cast<uint8_t>(row / 3) : 0;
+      }
+      for (const int weight : {-128, -65, -32, -9, 8, 17, 33, 64, 127}) {
+        for (int64_t k = 0; k < kDepth; ++k) b.span()[k] = static_cast<uint8_t>(is_used(k) ? weight : 0);
+        const StoredInt8Matrix matrix{ElementType::Int8, kDepth, 1};
+        multiply({{ElementType::UInt8, bytes_of(a), kRows, kDepth},
+                  matrix,
+                  nullptr,
+                  {reinterpret_cast<std::byte*>(c.data()), 1}},
+                 pack_int8_matrix(matrix, bytes_of(b), DotMethod::Chains), single_thread());
+        for (int64_t row = 0; row < kRows; ++row) {
+          int sum = 0;
+          for (int64_t k = 0; k < kDepth; ++k) sum += a[row * kDepth + k] * weight;
+          ASSERT_EQ(c[row], sum) << "row " << row << ", weight " << weight << " in every " << every;
         }
       }
     }

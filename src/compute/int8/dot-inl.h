@@ -9,7 +9,10 @@
 
 #include <hwy/highway.h>
 
+#include <cstring>
+
 #include "compute/gemm/tile-inl.h"
+#include "compute/int8/dot.h"
 #include "compute/lanes-inl.h"
 
 #undef ORTOLAN_X86
@@ -54,62 +57,140 @@ HWY_INLINE Words accumulated(Words sum, Words term) {
 #endif
 }
 
-/// A method adds to each sum the products of `kWords` words of unsigned bytes `a` and of signed bytes `w`.
-struct Widened {
-  static constexpr int kWords = 1;
-  static constexpr int kRows = kTileSums / 3;
-
-  HWY_INLINE static Words add(Words sum, const Words* a, const Words* w) {
-    const auto left = hn::BitCast(hn::RebindToUnsigned<HalfTag>(), a[0]);
-    const Halves right = hn::BitCast(HalfTag(), w[0]);
-    const Halves even = hn::And(hn::BitCast(HalfTag(), left), hn::Set(HalfTag(), 0xff));
-    const Halves odd = hn::BitCast(HalfTag(), hn::ShiftRight<8>(left));
-    sum = accumulated(sum, sum_of_products(even, hn::ShiftRight<8>(hn::ShiftLeft<8>(right))));
-    return accumulated(sum, sum_of_products(odd, hn::ShiftRight<8>(right)));
-  }
-};
-
+/// Keeps GCC from hoisting a load out of the branches that share it, and from repeating it for each use.
+HWY_INLINE Words in_register(Words words) {
 #ifdef ORTOLAN_X86
-template <int Count>
-struct InHalves {
-  static constexpr int kWords = Count;
-  static constexpr int kRows = kTileSums / 3;
+  asm volatile("" : "+v"(words.raw));
+#endif
+  return words;
+}
 
-  HWY_INLINE static Words add(Words sum, const Words* a, const Words* w) {
-    Halves pairs{ORTOLAN_X86(maddubs_epi16)(a[0].raw, w[0].raw)};
-    if constexpr (Count == 2) pairs = hn::Add(pairs, Halves{ORTOLAN_X86(maddubs_epi16)(a[1].raw, w[1].raw)});
-    return accumulated(sum, sum_of_products(pairs, hn::Set(HalfTag(), 1)));
-  }
+struct Factors {
+  Halves even_a, odd_a, even_w, odd_w;
 };
 
-using Pairs = InHalves<1>;
-using Quads = InHalves<2>;
+/// Of unsigned bytes `a` and signed bytes `w`.
+HWY_INLINE Factors widened(Words a, Words w) {
+  const auto left = hn::BitCast(hn::RebindToUnsigned<HalfTag>(), a);
+  const Halves right = hn::BitCast(HalfTag(), w);
+  return {hn::And(hn::BitCast(HalfTag(), left), hn::Set(HalfTag(), 0xff)),
+          hn::BitCast(HalfTag(), hn::ShiftRight<8>(left)), hn::ShiftRight<8>(hn::ShiftLeft<8>(right)),
+          hn::ShiftRight<8>(right)};
+}
+
+/// In each half, the sum of two products of unsigned bytes `a` and signed bytes `w`, which has to fit.
+HWY_INLINE Halves sums_of_pairs(Words a, Words w) {
+#ifdef ORTOLAN_X86
+  return {ORTOLAN_X86(maddubs_epi16)(a.raw, w.raw)};
 #else
-using Pairs = Widened;
-using Quads = Widened;
+  const Factors factors = widened(a, w);
+  return hn::Add(hn::Mul(factors.even_a, factors.even_w), hn::Mul(factors.odd_a, factors.odd_w));
 #endif
+}
+
+/// `chain + sums_of_pairs(a, w)`, modulo 2^16.
+HWY_INLINE Halves with_pairs(Halves chain, Words a, Words w) {
+  const Halves pairs = sums_of_pairs(a, w);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vpaddw %1, %0, %0" : "+v"(chain.raw) : "v"(pairs.raw));
+  return chain;
+#else
+  return hn::Add(chain, pairs);
+#endif
+}
+
+/// A method adds to each sum the four products of a word of unsigned bytes `a` and one of signed bytes `w`.
+struct Widened {
+  static constexpr int kRows = kTileSums / 3;
+
+  HWY_INLINE static Words add(Words sum, Words a, Words w) {
+    const Factors factors = widened(a, w);
+    sum = accumulated(sum, sum_of_products(factors.even_a, factors.even_w));
+    return accumulated(sum, sum_of_products(factors.odd_a, factors.odd_w));
+  }
+};
 
 /// Written in assembly, since the compiler's target lacks these instructions.
 struct Native {
-  static constexpr int kWords = 1;
   static constexpr int kRows = kTileSums / 2;
 
-  HWY_INLINE static Words add(Words sum, [[maybe_unused]] const Words* a, [[maybe_unused]] const Words* w) {
+  HWY_INLINE static Words add(Words sum, [[maybe_unused]] Words a, [[maybe_unused]] Words w) {
 #if HWY_TARGET == HWY_AVX3
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a->raw), "v"(w->raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(w.raw));
 #elif HWY_TARGET == HWY_AVX2
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a->raw), "x"(w->raw));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(w.raw));
 #elif HWY_ARCH_ARM_A64
-    const Words shifted = hn::Xor(*a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
+    const Words shifted = hn::Xor(a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
     asm(
 #ifndef __ARM_FEATURE_DOTPROD
         ".arch armv8.2-a+dotprod\n\t"
 #endif
         "sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
-        : "w"(shifted.raw), "w"(w->raw));
+        : "w"(shifted.raw), "w"(w.raw));
 #endif
     return sum;
+  }
+};
+
+/// The sums of some rows and one panel, in registers.
+template <int Rows>
+struct SumTile {
+  Words sums[Rows][kPanelVectors];
+
+  // NOLINTNEXTLINE(modernize-use-equals-default): on NEON, GCC would compile a defaulted one for the wrong target.
+  HWY_INLINE SumTile() {}
+
+  /// Calls `visit(sum, row, vector)`.
+  template <class Visit>
+  HWY_INLINE void for_each(const Visit& visit) {
+    ORTOLAN_UNROLL
+    for (int i = 0; i < Rows * kPanelVectors; ++i) {
+      visit(sums[i / kPanelVectors][i % kPanelVectors], i / kPanelVectors, i % kPanelVectors);
+    }
+  }
+
+  HWY_INLINE void load(const int32_t* from, int64_t stride) {
+    for_each([=](Words& sum, int64_t row, int64_t v)
+                 HWY_ATTR { sum = hn::LoadU(WordTag(), from + row * stride + v * kLanes); });
+  }
+  HWY_INLINE void store(int32_t* to, int64_t stride) {
+    for_each([=](Words& sum, int64_t row, int64_t v)
+                 HWY_ATTR { hn::StoreU(sum, WordTag(), to + row * stride + v * kLanes); });
+  }
+
+  /// As the rows of `product` from `first` on.
+  HWY_INLINE void start(const PanelProduct& product, int64_t first) {
+    load(product.starts, 0);
+    for (const UpcomingLines& lines : product.upcoming) {
+      if (lines.first == nullptr) continue;
+      const std::byte* line = lines.first + first * lines.row_stride;
+      ORTOLAN_UNROLL
+      for (int row = 0; row < Rows; ++row, line += lines.row_stride) __builtin_prefetch(line, 0, 2);
+    }
+  }
+
+  /// Calls `visit(row, vector, left, right)` with each row's word at `a`, and each vector of words at `panel`.
+  template <class Visit>
+  HWY_INLINE static void for_each_product(const uint8_t* a, int64_t stride, const int32_t* panel, const Visit& visit) {
+    Words right[kPanelVectors];
+    ORTOLAN_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) right[v] = in_register(hn::Load(WordTag(), panel + v * kLanes));
+    ORTOLAN_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      int32_t word = 0;
+      std::memcpy(&word, a + row * stride, sizeof(word));
+      const Words left = in_register(hn::Set(WordTag(), word));
+      ORTOLAN_UNROLL
+      for (int v = 0; v < kPanelVectors; ++v) visit(row, v, left, right[v]);
+    }
+  }
+
+  template <class Method>
+  HWY_INLINE void add_word(const uint8_t* a, int64_t stride, const int32_t* panel) {
+    for_each_product(a, stride, panel, [this](int row, int v, Words left, Words right) HWY_ATTR {
+      sums[row][v] = Method::add(sums[row][v], left, right);
+    });
   }
 };
 

@@ -1,7 +1,5 @@
 #include "compute/int8/dot.h"
 
-#include <cstring>
-
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -23,57 +21,21 @@ namespace {
 
 using namespace dot;
 
-HWY_INLINE Words broadcast_word(const uint8_t* bytes) {
-  int32_t word = 0;
-  std::memcpy(&word, bytes, sizeof(word));
-  return hn::Set(WordTag(), word);
-}
-
 /// The rows from `first` on. Fetches from `ahead`, in steps of `ahead_step` bytes for each `kDotDepth`.
 template <class Method, int Rows>
 HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const int8_t* ahead, int64_t ahead_step) {
-  const WordTag d;
   const int64_t stride = product.a_row_stride;
   const uint8_t* const a = product.a + first * stride;
-  Words sums[Rows][kPanelVectors];
-  ORTOLAN_UNROLL
-  for (int i = 0; i < Rows * kPanelVectors; ++i) {
-    sums[i / kPanelVectors][i % kPanelVectors] = hn::LoadU(d, product.starts + i % kPanelVectors * kLanes);
-  }
-  for (const UpcomingLines& lines : product.upcoming) {
-    if (lines.first == nullptr) continue;
-    const std::byte* line = lines.first + first * lines.row_stride;
-    ORTOLAN_UNROLL
-    for (int row = 0; row < Rows; ++row, line += lines.row_stride) __builtin_prefetch(line, 0, 2);
-  }
+  SumTile<Rows> tile;
+  tile.start(product, first);
   const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
   const uint8_t* const end = a + product.depth;
   for (const uint8_t* next = a; next < end; next += kDotDepth, panel += 2 * kColumns, ahead += ahead_step) {
     __builtin_prefetch(ahead, 0, 2);
-    ORTOLAN_UNROLL
-    for (int64_t word = 0; word < 2; word += Method::kWords) {
-      Words right[kPanelVectors][Method::kWords];
-      ORTOLAN_UNROLL
-      for (int i = 0; i < kPanelVectors * Method::kWords; ++i) {
-        right[i % kPanelVectors][i / kPanelVectors] = hn::Load(d, panel + word * kColumns + i * kLanes);
-      }
-      ORTOLAN_UNROLL
-      for (int row = 0; row < Rows; ++row) {
-        Words left[Method::kWords];
-        ORTOLAN_UNROLL
-        for (int i = 0; i < Method::kWords; ++i) left[i] = broadcast_word(next + row * stride + 4 * (word + i));
-        ORTOLAN_UNROLL
-        for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = Method::add(sums[row][v], left, right[v]);
-      }
-    }
+    tile.template add_word<Method>(next, stride, panel);
+    tile.template add_word<Method>(next + 4, stride, panel + kColumns);
   }
-  const int64_t sums_stride = product.sums_row_stride;
-  int32_t* const to = product.sums + first * sums_stride;
-  ORTOLAN_UNROLL
-  for (int i = 0; i < Rows * kPanelVectors; ++i) {
-    const int row = i / kPanelVectors;
-    hn::StoreU(sums[row][i % kPanelVectors], d, to + row * sums_stride + i % kPanelVectors * kLanes);
-  }
+  tile.store(product.sums + first * product.sums_row_stride, product.sums_row_stride);
 }
 
 /// The tiles share the fetching of the next panel. The last rows go in tiles of 4, 2 and 1.
@@ -97,11 +59,17 @@ HWY_NOINLINE void multiply_tiles(const PanelProduct product) {
 
 int64_t int8_panel_columns() { return kColumns; }
 
-void multiply_panel(const PanelProduct& product) {
-  if (product.method == DotMethod::Quads) return multiply_tiles<Quads>(product);
-  if (product.method == DotMethod::Pairs) return multiply_tiles<Pairs>(product);
-  if (HWY_TARGET != HWY_SSE4 && product.method == DotMethod::Native) return multiply_tiles<Native>(product);
+void multiply_panel(DotMethod method, const PanelProduct& product) {
+  if (HWY_TARGET != HWY_SSE4 && method == DotMethod::Native) return multiply_tiles<Native>(product);
   multiply_tiles<Widened>(product);
+}
+
+void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel) {
+  const hn::CappedTag<uint8_t, kColumns> d;
+  const auto row = [=](size_t i) HWY_ATTR { return hn::Xor(hn::LoadU(d, from + offsets[i]), hn::Set(d, flip)); };
+  for (size_t i = 0; i < offsets.size(); i += 4, panel += 4 * kColumns) {
+    hn::StoreInterleaved4(row(i), row(i + 1), row(i + 2), row(i + 3), d, reinterpret_cast<uint8_t*>(panel));
+  }
 }
 
 void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
@@ -170,14 +138,15 @@ bool is_available(DotMethod method) {
   return current_target() == Target::Avx2 && has_avx_vnni;
 }
 
+DotMethod fastest_method() { return is_available(DotMethod::Native) ? DotMethod::Native : DotMethod::Chains; }
+
 int32_t left_shift_of(DotMethod /*method*/) { return 0; }
 
 #else
 
-bool is_available(DotMethod method) {
-  if (method == DotMethod::Native) return has_arm_dot_product();
-  return method == DotMethod::Widened;
-}
+bool is_available(DotMethod method) { return method != DotMethod::Native || has_arm_dot_product(); }
+
+DotMethod fastest_method() { return is_available(DotMethod::Native) ? DotMethod::Native : DotMethod::Widened; }
 
 int32_t left_shift_of(DotMethod method) { return method == DotMethod::Native ? 128 : 0; }
 
@@ -185,7 +154,11 @@ int32_t left_shift_of(DotMethod method) { return method == DotMethod::Native ? 1
 
 int64_t int8_panel_columns() { return ORTOLAN_SIMD(int8_panel_columns)(); }
 
-void multiply_panel(const PanelProduct& product) { ORTOLAN_SIMD(multiply_panel)(product); }
+void multiply_panel(DotMethod method, const PanelProduct& product) { ORTOLAN_SIMD(multiply_panel)(method, product); }
+
+void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel) {
+  ORTOLAN_SIMD(fill_panel)(from, offsets, flip, panel);
+}
 
 void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
                        const int32_t* starts, int32_t* sums) {

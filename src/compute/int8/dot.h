@@ -2,20 +2,19 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "base/checked.h"
 
-// The exact products of unsigned and signed bytes that int8_gemm.cpp schedules.
+// The exact products of unsigned and signed bytes that gemm.cpp schedules.
 namespace ortolan::impl::compute {
 
 /// How the products are summed. All give the same result.
 enum class DotMethod : uint8_t {
-  /// Both sides are widened to 16 bits first. It runs anywhere, on any weights.
+  /// Both sides are widened to 16 bits first.
   Widened,
-  /// x86's pmaddubsw, which sums two products in 16 bits. Their weights must be such that this cannot saturate.
-  Pairs,
-  /// Likewise, but two of those sums are added before they are widened, which saves a quarter of the multiplications.
-  Quads,
+  /// In 16 bits, as far as they are sure to fit: see chains.h.
+  Chains,
   /// One instruction: AVX-VNNI, AVX-512 VNNI or Arm's dotprod.
   Native,
 };
@@ -23,13 +22,15 @@ enum class DotMethod : uint8_t {
 /// Whether the current target can use the method on this CPU.
 bool is_available(DotMethod method);
 
+DotMethod fastest_method();
+
 /// What the method subtracts from each unsigned byte before it multiplies: Arm's sdot takes signed bytes alone.
 int32_t left_shift_of(DotMethod method);
 
 /// A panel holds this many columns on the current target, as [depth / 4, columns, 4].
 int64_t int8_panel_columns();
 
-/// Depths are padded to a multiple of this.
+/// Depths are padded to a multiple of this, at least.
 inline constexpr int64_t kDotDepth = 8;
 
 /// Memory that will be needed soon: one cache line in each row.
@@ -40,7 +41,6 @@ struct UpcomingLines {
 
 /// `sums = starts + a * panel`, modulo 2^32.
 struct PanelProduct {
-  DotMethod method;
   int64_t rows;
   int64_t depth;
   const uint8_t* a;
@@ -54,7 +54,11 @@ struct PanelProduct {
   std::array<UpcomingLines, 2> upcoming;
 };
 
-void multiply_panel(const PanelProduct& product);
+/// For any method but `Chains`.
+void multiply_panel(DotMethod method, const PanelProduct& product);
+
+/// Makes a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.
+void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel);
 
 /// `sums[row, c] = starts[c] + sum over taps of a[row, tap, c] * weights[tap, c]`. All three arrays are contiguous.
 void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,

@@ -16,11 +16,13 @@ namespace ortolan::impl::compute {
 namespace {
 
 // A block of sums stays in the cache until its epilogue has run.
-constexpr int64_t kBlockRows = 64;
+constexpr int64_t kBlockRows = 66;
 constexpr int64_t kBlockSums = 8192;
 /// Blocks start on a cache line of bytes, which is also a whole number of panels.
 constexpr int64_t kColumnUnit = 64;
-constexpr int64_t kRowUnit = 4;
+/// Weights of up to this many bytes stay in the second-level cache, so that fewer rows at a time cost nothing.
+constexpr int64_t kResidentBytes = 256 << 10;
+constexpr int64_t kFewBlockRows = 24;
 
 int32_t negated(int32_t number) { return static_cast<int32_t>(0U - static_cast<uint32_t>(number)); }
 
@@ -46,13 +48,57 @@ std::array<UpcomingLines, 2> upcoming_lines(const Int8Epilogue& epilogue, int64_
   return lines;
 }
 
+/// Room for some of a group's rows as the panels meet them, and for what is measured of them.
+class RowBlock {
+ public:
+  RowBlock(const Int8Product& product, const Int8Panels& panels, int64_t group, Interval rows)
+      : source_(&product.rows),
+        channels_{group * product.matrix.channels, (group + 1) * product.matrix.channels},
+        first_(rows.begin),
+        depth_(product.matrix.depth()),
+        stretches_(panels.stretches()),
+        in_place_(source_->shift() == 0 && source_->are_pixels() && depth_ == panels.padded_depth()),
+        stride_(in_place_ ? source_->channels : panels.padded_depth()),
+        gathered_(in_place_ ? 0 : rows.size() * stride_),
+        norms_(ceil_div(rows.size(), kChainRows) * stretches_),
+        sums_(product.zero_points != nullptr ? rows.size() : 0) {}
+
+  /// `rows` start on a tile.
+  void fill(Interval rows) const {
+    if (!in_place_) source_->gather(rows, channels_, &gathered_[(rows.begin - first_) * stride_], stride_);
+    if (stretches_ > 0) measure_rows(bytes(rows.begin), stride_, rows.size(), stretches_, norms(rows.begin));
+    for (int64_t row = rows.begin; sums_.size() > 0 && row < rows.end; ++row) {
+      sums_[row - first_] = sum_of_bytes(bytes(row), depth_);
+    }
+  }
+
+  const uint8_t* bytes(int64_t row) const {
+    if (!in_place_) return &gathered_[(row - first_) * stride_];
+    return reinterpret_cast<const uint8_t*>(source_->data) + row * stride_ + channels_.begin;
+  }
+  int64_t stride() const { return stride_; }
+  ChainNorms* norms(int64_t row) const { return &norms_[(row - first_) / kChainRows * stretches_]; }
+  /// Only for weights that are not symmetric.
+  int32_t sum(int64_t row) const { return sums_[row - first_]; }
+
+ private:
+  const Int8Rows* source_;
+  Interval channels_;
+  int64_t first_, depth_, stretches_;
+  bool in_place_;
+  int64_t stride_;
+  Scratch<uint8_t> gathered_;
+  Scratch<ChainNorms> norms_;
+  Scratch<int32_t> sums_;
+};
+
 class Multiplication {
  public:
-  Multiplication(const Int8Product& product, const Buffer& packed)
+  Multiplication(const Int8Product& product, const Int8Panels& panels)
       : rows_(&product.rows),
         matrix_(product.matrix),
         epilogue_(&product.epilogue),
-        panels_(matrix_, packed),
+        panels_(panels),
         zero_points_(product.zero_points != nullptr ? matrix_.all_columns() : 0),
         own_sums_(zero_points_.size()),
         centred_sums_(is_symmetric() ? panels_.column_sums() : own_sums_.data()),
@@ -70,36 +116,32 @@ class Multiplication {
   }
 
   /// Computes some rows of some of a group's columns.
-  void compute(int64_t group, Interval rows, Interval columns) const {
-    const bool in_place = rows_->shift() == 0 && rows_->are_pixels() && matrix_.depth() == panels_.padded_depth();
-    const int64_t stride = in_place ? rows_->channels : panels_.padded_depth();
-    const Interval channels{group * matrix_.channels, (group + 1) * matrix_.channels};
-    const Scratch<uint8_t> gathered(in_place ? 0 : rows.size() * stride);
-    if (!in_place) rows_->gather(rows, channels, gathered.data(), stride);
-    const uint8_t* const a = in_place
-                                 ? reinterpret_cast<const uint8_t*>(rows_->data) + rows.begin * stride + channels.begin
-                                 : gathered.data();
-    const Scratch<int32_t> row_sums(is_symmetric() ? 0 : rows.size());
-    for (int64_t i = 0; i < row_sums.size(); ++i) row_sums[i] = sum_of_bytes(a + i * stride, matrix_.depth());
-
+  void compute(const RowBlock& left, int64_t group, Interval rows, Interval columns) const {
     const int64_t width = std::min(round_up(columns.size(), panels_.panel_columns()),
                                    kBlockSums / rows.size() / kColumnUnit * kColumnUnit);
-    const Scratch<int32_t> sums(round_up(rows.size(), LeftoverProduct::kRowUnit) * width);
+    const Scratch<int32_t> sums(rows.size() * width);
     const int64_t group_start = group * matrix_.columns;
     int64_t panel = group * panels_.group_panels() + columns.begin / panels_.panel_columns();
-    const int64_t panel_count = ceil_div(columns.size(), panels_.panel_columns());
-    const LeftoverProduct leftovers(a, stride, rows.size(), panels_.padded_depth(),
-                                    std::ssize(panels_.leftovers(panel, panel_count)), panel_count);
     for (int64_t first = columns.begin; first < columns.end; first += width) {
       const int64_t last = std::min(first + width, columns.end);
       for (int64_t column = first; column < last; column += panels_.panel_columns(), ++panel) {
-        multiply_panel({panels_.method(), rows.size(), panels_.padded_depth(), a, stride, panels_.panel(panel),
-                        &starts_[group_start + column], &sums[column - first], width,
-                        upcoming_lines(*epilogue_, rows.begin, group_start + column)});
-        leftovers.add(panels_.leftovers(panel), &sums[column - first], width);
+        const PanelProduct product{rows.size(),
+                                   panels_.padded_depth(),
+                                   left.bytes(rows.begin),
+                                   left.stride(),
+                                   panels_.panel(panel),
+                                   &starts_[group_start + column],
+                                   &sums[column - first],
+                                   width,
+                                   upcoming_lines(*epilogue_, rows.begin, group_start + column)};
+        if (panels_.stretches() > 0) {
+          multiply_in_chains(product, left.norms(rows.begin), panels_.limits(panel));
+        } else {
+          multiply_panel(panels_.method(), product);
+        }
       }
       const Interval block{group_start + first, group_start + last};
-      add_row_terms(row_sums.span(), rows, block, sums.data(), width);
+      add_row_terms(left, rows, block, sums.data(), width);
       finish(*epilogue_, sums.data(), width, rows, block);
     }
   }
@@ -107,10 +149,9 @@ class Multiplication {
  private:
   bool is_symmetric() const { return zero_points_.size() == 0; }
 
-  void add_row_terms(std::span<const int32_t> row_sums, Interval rows, Interval columns, int32_t* sums,
-                     int64_t stride) const {
-    for (int64_t i = 0; i < std::ssize(row_sums); ++i) {
-      add_multiple(negated(row_sums[i]), &zero_points_[columns.begin], columns.size(), sums + i * stride);
+  void add_row_terms(const RowBlock& left, Interval rows, Interval columns, int32_t* sums, int64_t stride) const {
+    for (int64_t i = 0; !is_symmetric() && i < rows.size(); ++i) {
+      add_multiple(negated(left.sum(rows.begin + i)), &zero_points_[columns.begin], columns.size(), sums + i * stride);
     }
     for (int64_t i = 0; rows_->row_zero_points != nullptr && i < rows.size(); ++i) {
       add_multiple(-rows_->row_zero_points[rows.begin + i], &centred_sums_[columns.begin], columns.size(),
@@ -128,31 +169,73 @@ class Multiplication {
   Scratch<int32_t> starts_;
 };
 
+/// How a group's output is divided into tasks.
+class Division {
+ public:
+  Division(const Int8Product& product, DotMethod method, const Threads& threads)
+      : rows_(product.rows.count),
+        columns_(product.matrix.columns),
+        row_unit_(method == DotMethod::Chains ? kChainRows : 6) {
+    const StoredInt8Matrix& matrix = product.matrix;
+    const int64_t wanted = threads.width() > 1 ? ceil_div(int64_t{8} * threads.width(), matrix.groups) : 1;
+    const bool is_resident = matrix.depth() * columns_ <= kResidentBytes;
+    row_parts_ = ceil_div(rows_, is_resident && rows_ >= wanted * kFewBlockRows ? kFewBlockRows : kBlockRows);
+    column_parts_ = std::min(ceil_div(wanted, row_parts_), ceil_div(columns_, kColumnUnit));
+    cost_ = (rows_ / row_parts_ + 4) * (columns_ / column_parts_) * (matrix.depth() / 8 + 2);
+  }
+
+  int64_t tasks() const { return row_parts_ * column_parts_; }
+  /// Of one task, as `parallel_for` counts it.
+  int64_t cost() const { return cost_; }
+  bool shares_rows() const { return column_parts_ > 1; }
+
+  Interval rows(int64_t task) const {
+    return even_part(rows_, row_parts_, by_rows() ? task / column_parts_ : task % row_parts_, row_unit_);
+  }
+  Interval columns(int64_t task) const {
+    return even_part(columns_, column_parts_, by_rows() ? task % column_parts_ : task / row_parts_, kColumnUnit);
+  }
+
+ private:
+  /// Neighbouring tasks tend to share a thread, so they share the larger side.
+  bool by_rows() const { return rows_ >= columns_; }
+
+  int64_t rows_, columns_, row_unit_, row_parts_, column_parts_, cost_;
+};
+
+/// Like `parallel_for`, but large tasks are handed out one by one.
+void for_each_task(const Threads& threads, int64_t count, int64_t cost, FunctionRef<void(int64_t)> task) {
+  constexpr int64_t kLarge = 1 << 16;
+  if (cost >= kLarge) return threads.run(count, task);
+  parallel_for(threads, count, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) task(i);
+  });
+}
+
 }  // namespace
 
 void multiply(const Int8Product& product, const Buffer& packed, const Threads& threads) {
-  const Multiplication multiplication(product, packed);
-  const StoredInt8Matrix& matrix = product.matrix;
-  const int64_t rows = product.rows.count;
-  const int64_t row_parts = ceil_div(rows, kBlockRows);
-  const int64_t wanted_tasks = threads.width() > 1 ? 4 * threads.width() : 1;
-  const int64_t column_parts =
-      std::min(ceil_div(wanted_tasks, row_parts * matrix.groups), ceil_div(matrix.columns, kColumnUnit));
-  // Neighbouring tasks tend to share a thread, so they share the larger side.
-  const bool by_rows = rows >= matrix.columns;
-  const int64_t group_tasks = row_parts * column_parts;
-  const int64_t cost = row_parts > 1 ? kBlockRows : rows + kRowUnit;
-  parallel_for(
-      threads, matrix.groups * group_tasks, cost * (matrix.columns / column_parts) * (matrix.depth() / 8 + 2),
-      [&](int64_t begin, int64_t end) {
-        for (int64_t task = begin; task < end; ++task) {
-          const int64_t part = task % group_tasks;
-          multiplication.compute(
-              task / group_tasks,
-              even_part(rows, row_parts, by_rows ? part / column_parts : part % row_parts, kRowUnit),
-              even_part(matrix.columns, column_parts, by_rows ? part % column_parts : part / row_parts, kColumnUnit));
-        }
-      });
+  const Int8Panels panels(product.matrix, packed);
+  const Multiplication multiplication(product, panels);
+  const Division division(product, panels.method(), threads);
+  if (division.shares_rows() && product.matrix.groups == 1) {
+    const int64_t rows = product.rows.count;
+    const RowBlock left(product, panels, 0, {0, rows});
+    parallel_for(threads, ceil_div(rows, kChainRows), panels.padded_depth(), [&](int64_t begin, int64_t end) {
+      left.fill({begin * kChainRows, std::min(end * kChainRows, rows)});
+    });
+    return for_each_task(threads, division.tasks(), division.cost(), [&](int64_t task) {
+      multiplication.compute(left, 0, division.rows(task), division.columns(task));
+    });
+  }
+  for_each_task(threads, product.matrix.groups * division.tasks(), division.cost(), [&](int64_t index) {
+    const int64_t group = index / division.tasks();
+    const int64_t task = index % division.tasks();
+    const Interval rows = division.rows(task);
+    const RowBlock left(product, panels, group, rows);
+    left.fill(rows);
+    multiplication.compute(left, group, rows, division.columns(task));
+  });
 }
 
 void multiply_depthwise(const Int8Product& product, const std::byte* stored, const Threads& threads) {

@@ -1,10 +1,7 @@
 #pragma once
 
-#include <optional>
-
 #include "base/memory.h"
-#include "compute/int8/dot.h"
-#include "compute/int8/leftovers.h"
+#include "compute/int8/chains.h"
 #include "tensor/element_type.h"
 
 namespace ortolan::impl::compute {
@@ -28,8 +25,8 @@ struct StoredInt8Matrix {
   int64_t all_columns() const { return groups * columns; }
 };
 
-/// Packs for the current target and a method, by default the fastest for these weights. The result holds no pointers.
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, std::optional<DotMethod> method = {});
+/// Packs for the current target and a method. The result holds no pointers.
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, DotMethod method = fastest_method());
 
 /// Restores every bit that `pack_int8_matrix` was given.
 void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
@@ -45,20 +42,19 @@ class Int8Panels {
   int64_t padded_depth() const { return padded_depth_; }
   int64_t group_panels() const { return group_panels_; }
 
-  const int8_t* panel(int64_t index) const { return panels_ + index * padded_depth_ * panel_columns_; }
-  std::span<const Leftover> leftovers(int64_t first_panel, int64_t count = 1) const {
-    return {leftovers_ + leftover_starts_[first_panel], leftovers_ + leftover_starts_[first_panel + count]};
-  }
+  int8_t* panel(int64_t index) const { return panels_ + index * padded_depth_ * panel_columns_; }
+  /// Of a row or a panel; none unless the method is `Chains`.
+  int64_t stretches() const { return method_ == DotMethod::Chains ? padded_depth_ / kStretch : 0; }
+  ChainLimits* limits(int64_t panel) const { return limits_ + panel * stretches(); }
   /// The sum of each column of all groups, modulo 2^32.
-  const int32_t* column_sums() const { return column_sums_; }
+  int32_t* column_sums() const { return column_sums_; }
 
  private:
   DotMethod method_;
   int64_t panel_columns_, padded_depth_, group_panels_;
-  const int8_t* panels_;
-  const int64_t* leftover_starts_;
-  const int32_t* column_sums_;
-  const Leftover* leftovers_;
+  int8_t* panels_;
+  ChainLimits* limits_;
+  int32_t* column_sums_;
 };
 
 }  // namespace ortolan::impl::compute

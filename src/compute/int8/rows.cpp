@@ -66,9 +66,11 @@ void Int8Rows::gather(Interval rows, Interval part, uint8_t* to, int64_t row_siz
   } else if (depth > 0) {
     gather_windows(*this, rows, part, to, row_size);
   }
-  if (shift() == 0) return;
   const int64_t size = rows.size() * row_size;
-  for (int64_t i = 0; i < size; ++i) to[i] ^= 0x80U;
+  if (shift() != 0) {
+    for (int64_t i = 0; i < size; ++i) to[i] ^= 0x80U;
+  }
+  for (int64_t end = depth; depth < row_size && end < size; end += row_size) std::memset(to + end, 0, row_size - depth);
 }
 
 }  // namespace ortolan::impl::compute

@@ -26,7 +26,7 @@ struct Int8Rows {
   /// Whether each row is the pixel of its number.
   bool are_pixels() const;
 
-  /// Writes each of these rows as unsigned bytes [taps, `part` of the channels], `row_size` apart.
+  /// Writes each of these rows as unsigned bytes [taps, `part` of the channels], padded with zeros to `row_size`.
   void gather(Interval rows, Interval part, uint8_t* to, int64_t row_size) const;
 };
 

@@ -34,12 +34,9 @@ void Int8Weights::prepare(Preparation& op, size_t input, const compute::StoredIn
 }
 
 void Int8Weights::multiply(const compute::Int8Product& product, const std::byte* stored, const Threads& threads) const {
-  using enum compute::DotMethod;
   if (packed_) return compute::multiply(product, *packed_, threads);
   if (is_depthwise(product.matrix)) return multiply_depthwise(product, stored, threads);
-  // The search for left-overs would not pay for itself in one product.
-  compute::multiply(product, pack_int8_matrix(product.matrix, stored, is_available(Native) ? Native : Widened),
-                    threads);
+  compute::multiply(product, pack_int8_matrix(product.matrix, stored), threads);
 }
 
 }  // namespace ortolan::impl::cpu
