@@ -67,7 +67,7 @@ use_python_group() {
     step "Installing the Python packages of group '$1' in .venv"
     [ -x "$venv/bin/pip" ] || "$(find_python)" -m venv "$venv"
     "$venv/bin/pip" install -q 'pip>=25.1'
-    "$venv/bin/pip" install -q --group "$root/pyproject.toml:$1"
+    "$venv/bin/pip" install -q --no-compile --group "$root/pyproject.toml:$1"
     echo "$build/python" >"$("$venv/bin/python" -c 'import site; print(site.getsitepackages()[0])')/ortolan.pth"
     cp "$root/pyproject.toml" "$stamp"
   fi
@@ -78,6 +78,13 @@ use_python_group() {
 fetch_onnxruntime() {
   [ -n "${ORTOLAN_ONNXRUNTIME_DIR:-}" ] || "$root/scripts/fetch_onnxruntime.sh" || [ "${CI:-}" != true ]
 }
+
+# The libraries of tests/clients get an environment of their own: they need an older tokenizers than the examples do.
+clients_venv=$build/clients
+install_clients() (
+  venv=$clients_venv
+  use_python_group clients
+)
 
 configure() {
   local strict=OFF

@@ -17,7 +17,5 @@ if [ -n "$dir" ]; then
   export ORTOLAN_TORCH_PYTHON=$dir/export/bin/python LD_LIBRARY_PATH=$dir/export/lib
 fi
 
-# An environment of their own, because they need an older release of tokenizers than the examples.
-venv=$build/clients
-use_python_group clients
-PYTHONPATH=$build/python pytest -q tests/clients
+install_clients
+PYTHONPATH=$build/python "$clients_venv/bin/pytest" -q tests/clients

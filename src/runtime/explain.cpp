@@ -1,6 +1,7 @@
 #include "runtime/explain.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "cpu/support/program_attributes.h"
 #include "runtime/plan.h"
@@ -31,10 +32,22 @@ class Printer {
     text += format("{}return {}\n", indent, names_of(graph.outputs()));
   }
 
+  /// Of those that have been printed.
+  std::string describe_constants() const {
+    int64_t elements = 0;
+    int64_t bytes = 0;
+    for (const ir::Constant* constant : constants_) {
+      elements += constant->size();
+      if (constant->type() != ElementType::String) bytes += ir::stored_size(constant->type(), constant->size());
+    }
+    return format("\nConstants: {} tensors, {} elements, {} bytes\n", constants_.size(), elements, bytes);
+  }
+
  private:
   std::string name_of(const ir::Value* value) {
     if (value == nullptr) return "_";
     if (!value->constant()) return names_.try_emplace(value, format("%{}", names_.size())).first->second;
+    constants_.insert(value->constant().get());
     if (value->constant()->size() > 4 || !(kNumbers | kBool).contains(value->fact.type)) return to_string(value->fact);
     const Tensor& tensor = value->fact.value->tensor();
     std::vector<std::string> numbers;
@@ -72,6 +85,7 @@ class Printer {
 
   passes::Compilation* compilation_;
   std::unordered_map<const ir::Value*, std::string> names_;
+  std::unordered_set<const ir::Constant*> constants_;
 };
 
 std::string section(const char* title, std::vector<std::string> lines) {
@@ -85,7 +99,7 @@ std::string section(const char* title, std::vector<std::string> lines) {
 std::string explain(const ir::Graph& graph, passes::Compilation& compilation) {
   Printer printer(compilation);
   printer.print(graph, "");
-  return printer.text + section("Guards", compilation.symbols().describe_guards()) +
+  return printer.text + printer.describe_constants() + section("Guards", compilation.symbols().describe_guards()) +
          section("Turned down", *compilation.refusals);
 }
 

@@ -1,7 +1,7 @@
 """Libraries give the same results under `ortolan.dropin` as on ONNX Runtime.
 
-A library that is not installed is skipped. scripts/test_clients.sh installs them, and sets ORTOLAN_TORCH_PYTHON to an
-interpreter for those that need PyTorch.
+A library that is not installed is skipped. scripts/test.sh installs those that need no PyTorch; scripts/test_clients.sh
+sets ORTOLAN_TORCH_PYTHON to an interpreter for the others.
 """
 
 import importlib.util
@@ -47,7 +47,7 @@ def compare(python, job, folder):
 @pytest.mark.parametrize("job", ["chromadb", "fastembed", "faster_whisper", "magika", "piper", "rapidocr", "skl2onnx"])
 def test_without_torch(job, tmp_path):
     if importlib.util.find_spec(job) is None:
-        pytest.skip(f"{job} is not installed; run scripts/test_clients.sh")
+        pytest.skip(f"{job} is not installed; run scripts/test.sh")
     compare(sys.executable, job, tmp_path)
 
 

@@ -66,6 +66,8 @@ def test_inspect(report):
 def test_a_model_from_the_hub(report):
     found = report("inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
     assert found["outputs"][0]["name"] == "last_hidden_state"
+    assert 0.99 * found["file_bytes"] < found["weights"]["bytes"] < found["file_bytes"]
+    assert found["weights"]["elements"] == pytest.approx(22.6e6, rel=0.01)
 
 
 @pytest.mark.parametrize("inputs", ["-i feeds.npz", "-i x.npy -i input_1.pb", "-i at=input_1.pb -i x=x.npy"])

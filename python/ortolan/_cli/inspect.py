@@ -11,6 +11,7 @@ from ortolan._cli.output import table
 
 #: A step in `InferenceSession.explain`: its operator, and the nodes that it stands for.
 _STEP = re.compile(r"^ *[%_][%\d_, ]* = (\w+)\(.*?(?:  # (.*))?$", re.MULTILINE)
+_CONSTANTS = re.compile(r"^Constants: (\d+) tensors, (\d+) elements, (\d+) bytes$", re.MULTILINE)
 _MISSING = re.compile(r"(\S+) \((\S+) opset (\d+)\)")
 
 
@@ -21,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
     try:
-        written = _STEP.findall(load(path, arguments.threads, optimize=False).explain())
+        as_written = load(path, arguments.threads, optimize=False).explain()
     except ortolan.InvalidGraph as error:
         missing = [{"operator": op, "domain": d, "opset": int(v)} for op, d, v in _MISSING.findall(str(error))]
         if not missing:
@@ -33,12 +34,15 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     report = {
         "model": arguments.model,
         "file_bytes": os.path.getsize(path),
+        "weights": dict(
+            zip(("tensors", "elements", "bytes"), map(int, _CONSTANTS.findall(as_written)[-1]), strict=True)
+        ),
         "metadata": session.get_modelmeta()._asdict(),
         "inputs": [port._asdict() for port in session.get_inputs()],
         "overridable_initializers": [port._asdict() for port in session.get_overridable_initializers()],
         "outputs": [port._asdict() for port in session.get_outputs()],
         "unsupported": [],
-        "operators": dict(Counter(op for op, _ in written).most_common()),
+        "operators": dict(Counter(op for op, _ in _STEP.findall(as_written)).most_common()),
         "steps": dict(Counter(op for op, _ in steps).most_common()),
         "fused": _fusions(steps),
     }
@@ -55,6 +59,7 @@ def render(report: Report) -> str:
         return str(report["error"])
     producer = report["metadata"]["producer_name"]
     lines = [f"{report['model']}: {report['file_bytes']:,} bytes" + (f", from {producer}" if producer else "")]
+    lines += ["weights: {elements:,} elements in {tensors:,} tensors, {bytes:,} bytes".format(**report["weights"])]
     for role in ("inputs", "outputs"):
         rows = [(port["name"], port["type"], _shape(port["shape"])) for port in report[role]]
         lines += [f"\n{role}", table(rows, "<<<", "  ")]
