@@ -48,7 +48,7 @@ std::unique_ptr<impl::Operation> create_operation(const Node& node) {
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? nullptr : graph.add_input(name));
   std::vector<impl::ir::Value*> outputs(node.output_count);
   for (impl::ir::Value*& output : outputs) output = graph.add_value("");
-  return impl::cpu::provider().create(graph.add_node(std::move(op), std::move(inputs), std::move(outputs)));
+  return impl::cpu::provider().create(graph.add_node(std::move(op), inputs, outputs));
 }
 
 void check_output(size_t index, const Tensor& given, ElementType type, const impl::Shape& shape) {

@@ -5,6 +5,10 @@
 #include <cstdlib>
 #include <memory>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "base/memory.h"
 #include "base/poison.h"
 
@@ -38,6 +42,12 @@ void free_block(void* block, size_t capacity) {
   } else {
     std::free(block);
   }
+}
+
+void shrink_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace ortolan::impl

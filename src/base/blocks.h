@@ -20,4 +20,7 @@ void* allocate_block(size_t capacity);
 std::byte* aligned_start(void* block, size_t capacity);
 void free_block(void* block, size_t capacity);
 
+/// Gives the free pages of `malloc`'s heap back to the system. It takes time in proportion to the heap.
+void shrink_heap();
+
 }  // namespace ortolan::impl

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <unordered_map>
 #include <utility>
 
 #include "base/arena.h"
@@ -13,6 +14,8 @@ struct Graph::Storage {
   Arena arena;
   std::pmr::deque<Value> values{&arena};
   std::pmr::deque<Node> nodes{&arena};
+  /// Where each value is among the graph's outputs.
+  std::pmr::unordered_multimap<const Value*, size_t> output_positions{&arena};
 };
 
 void Operator::delegate() {
@@ -64,7 +67,11 @@ Value* Graph::add_constant(std::string name, ConstantPtr constant) {
 void Graph::set_outputs(std::vector<Value*> outputs) {
   for (Value* value : outputs_) --value->output_uses_;
   outputs_ = std::move(outputs);
-  for (Value* value : outputs_) ++value->output_uses_;
+  storage_->output_positions.clear();
+  for (size_t i = 0; i < outputs_.size(); ++i) {
+    ++outputs_[i]->output_uses_;
+    storage_->output_positions.emplace(outputs_[i], i);
+  }
 }
 
 ValueList Graph::make_list(std::span<Value* const> values, Node* reader) {
@@ -139,8 +146,11 @@ void Graph::replace_uses(Value& old_value, Value& new_value) {
     *use->slot = &new_value;
     new_value.users_.add(*use);
   }
-  if (old_value.is_graph_output()) std::ranges::replace(outputs_, &old_value, &new_value);
-  new_value.output_uses_ += std::exchange(old_value.output_uses_, 0);
+  for (; old_value.is_graph_output(); --old_value.output_uses_, ++new_value.output_uses_) {
+    auto position = storage_->output_positions.extract(&old_value);
+    position.key() = outputs_[position.mapped()] = &new_value;
+    storage_->output_positions.insert(std::move(position));
+  }
 }
 
 void Graph::remove(Node& node) {

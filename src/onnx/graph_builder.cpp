@@ -174,7 +174,7 @@ class GraphBuilder {
 
     ir::Operator op{std::string(proto.type), attributes_of(proto, place), std::string(proto.domain),
                     opset_of(proto, place.call), proto.declared_outputs};
-    ir::Node& node = frame.graph().add_node(std::move(op), std::move(inputs), outputs_of(proto, *place.scope));
+    ir::Node& node = frame.graph().add_node(std::move(op), inputs, outputs_of(proto, *place.scope));
     node.name = name_at(place, proto);
     node.bodies = std::move(bodies);
     frame.graph().set_captures(node, captures.values());

@@ -58,7 +58,7 @@ std::vector<ir::Node*> remove_if_unused(ir::Graph& graph, ir::Node& node) {
 ir::Node& Patch::add_node(ir::Operator op, std::vector<ir::Value*> inputs, size_t output_count) {
   std::vector<ir::Value*> outputs(output_count);
   for (ir::Value*& output : outputs) output = graph_->add_value({});
-  ir::Node& node = graph_->add_node(std::move(op), std::move(inputs), std::move(outputs), anchor_);
+  ir::Node& node = graph_->add_node(std::move(op), inputs, outputs, anchor_);
   node.name = anchor_->name;
   added_.push_back(&node);
   infer(node, *compilation_);
@@ -130,6 +130,7 @@ bool Patch::apply() {
   for (const auto& [old_value, new_value] : replacements_) {
     if (old_value->producer() == nullptr) continue;
     for (ir::Node* removed : remove_if_unused(*graph_, *old_value->producer())) {
+      compilation_->forget(*removed);
       if (const auto successor = successors_.find(removed); successor != successors_.end()) {
         inherit(*successor->second, *removed);
       } else if (heir != added_.rend()) {

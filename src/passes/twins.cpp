@@ -1,15 +1,62 @@
 #include "passes/twins.h"
 
 #include <algorithm>
+#include <bit>
+#include <string_view>
+#include <utility>
 
 #include "passes/patch.h"
 
 namespace ortolan::impl::passes {
 namespace {
 
-template <class T>
-void append_bytes(std::string& key, const T* items, size_t count) {
-  key.append(reinterpret_cast<const char*>(items), count * sizeof(T));
+/// What is equal has equal hashes. A long list counts by its start.
+class Hash {
+ public:
+  uint64_t value = 0;
+
+  void add(int64_t number) {
+    value = (value ^ static_cast<uint64_t>(number)) * 0x9e3779b97f4a7c15U + 1;
+    value ^= value >> 32;
+  }
+  void add(float number) { add(int64_t{std::bit_cast<int32_t>(number)}); }
+  void add(std::string_view text) { add(static_cast<int64_t>(std::hash<std::string_view>()(text))); }
+  void add(const void* address) { add(reinterpret_cast<int64_t>(address)); }
+  void add(const ir::ConstantPtr& tensor) { add(tensor.get()); }
+  void add(const ir::DeclaredType& type) { add(to_string(type)); }
+  void add(Dim dim) { dim.is_constant() ? add(dim.value()) : add(dim.expression()); }
+  template <class T>
+  void add(const std::vector<T>& items) {
+    constexpr size_t kMostItems = 32;
+    add(std::ssize(items));
+    for (size_t i = 0; i < std::min(items.size(), kMostItems); ++i) add(items[i]);
+  }
+};
+
+uint64_t hash_of(const ir::Node& node) {
+  Hash hash;
+  hash.add(node.op.type);
+  for (const ir::Value* input : node.inputs()) hash.add(input);
+  for (const ir::Attribute& attribute : node.op.attributes) {
+    std::visit([&](const auto& value) { hash.add(value); }, attribute.value());
+  }
+  return hash.value;
+}
+
+std::string_view bytes_of(const Tensor& tensor) {
+  return {tensor.data<char>(), static_cast<size_t>(tensor.byte_size())};
+}
+
+uint64_t hash_of(const Tensor& tensor) {
+  Hash hash;
+  hash.add(static_cast<int64_t>(tensor.type()));
+  for (const int64_t size : tensor.shape()) hash.add(size);
+  hash.add(bytes_of(tensor));
+  return hash.value;
+}
+
+bool are_twins(const Tensor& a, const Tensor& b) {
+  return a.type() == b.type() && a.shape() == b.shape() && bytes_of(a) == bytes_of(b);
 }
 
 bool are_twins(const ir::Node& a, const ir::Node& b) {
@@ -24,12 +71,34 @@ bool are_twins(const ir::Node& a, const ir::Node& b) {
 
 }  // namespace
 
+template <class T>
+typename Twins::ByHash<T>::Entry& Twins::ByHash<T>::find(uint64_t hash) {
+  for (size_t i = hash;; ++i) {
+    Entry& entry = entries_[i & (entries_.size() - 1)];
+    if (entry.item == nullptr || entry.hash == hash) return entry;
+  }
+}
+
+template <class T>
+T*& Twins::ByHash<T>::operator[](uint64_t hash) {
+  if (2 * count_ >= entries_.size()) {
+    const std::vector<Entry> old =
+        std::exchange(entries_, std::vector<Entry>(std::max<size_t>(64, 4 * entries_.size())));
+    for (const Entry& entry : old) {
+      if (entry.item != nullptr) find(entry.hash) = entry;
+    }
+  }
+  Entry& entry = find(hash);
+  count_ += entry.item == nullptr ? 1 : 0;
+  entry.hash = hash;
+  return entry.item;
+}
+
 ir::Value* Twins::first_equal(ir::Value* constant) {
   const Tensor& tensor = constant->fact.value->tensor();
-  std::string key{static_cast<char>(tensor.type()), static_cast<char>(tensor.rank())};
-  append_bytes(key, tensor.shape().data(), tensor.rank());
-  append_bytes(key, tensor.data(), tensor.byte_size());
-  return constants_.try_emplace(std::move(key), constant).first->second;
+  ir::Value*& first = constants_[hash_of(tensor)];
+  if (first != constant && (first == nullptr || !are_twins(first->fact.value->tensor(), tensor))) first = constant;
+  return first;
 }
 
 bool Twins::merge(ir::Node& node) {
@@ -39,10 +108,7 @@ bool Twins::merge(ir::Node& node) {
   }
   if (!node.bodies.empty() || compilation_->operation(node).traits().random) return false;
 
-  std::string key = node.op.type;
-  append_bytes(key, node.inputs().data(), node.inputs().size());
-  for (const ir::Attribute& attribute : node.op.attributes) key += to_string(attribute);
-  ir::Node*& earlier = nodes_[key];
+  ir::Node*& earlier = nodes_[hash_of(node)];
   if (earlier == nullptr || earlier == &node || earlier->is_removed() || !are_twins(*earlier, node)) {
     earlier = &node;
     return false;
@@ -51,6 +117,7 @@ bool Twins::merge(ir::Node& node) {
     if (node.output(i) != nullptr) graph_->replace_uses(*node.output(i), *earlier->output(i));
   }
   remove_if_unused(*graph_, node);
+  compilation_->forget(node);
   return true;
 }
 

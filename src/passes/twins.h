@@ -1,7 +1,7 @@
 #pragma once
 
-#include <string>
-#include <unordered_map>
+#include <cstdint>
+#include <vector>
 
 #include "passes/compilation.h"
 
@@ -16,12 +16,31 @@ class Twins {
   bool merge(ir::Node& node);
 
  private:
+  /// Holds one item for each hash, in a single array.
+  template <class T>
+  class ByHash {
+   public:
+    /// Null for a new hash, and then to be set.
+    T*& operator[](uint64_t hash);
+
+   private:
+    struct Entry {
+      uint64_t hash;
+      T* item;
+    };
+
+    Entry& find(uint64_t hash);
+
+    std::vector<Entry> entries_;
+    size_t count_ = 0;
+  };
+
   ir::Value* first_equal(ir::Value* constant);
 
   ir::Graph* graph_;
   Compilation* compilation_;
-  std::unordered_map<std::string, ir::Value*> constants_;
-  std::unordered_map<std::string, ir::Node*> nodes_;
+  ByHash<ir::Value> constants_;
+  ByHash<ir::Node> nodes_;
 };
 
 }  // namespace ortolan::impl::passes

@@ -77,7 +77,7 @@ class Printer {
       line += " " + (is_program ? to_string(cpu::read_program(node.op.attributes)) : to_string(attribute));
     }
     for (const ir::Value* output : node.outputs()) {
-      if (output != nullptr) line += format(" -> {} ({})", output->fact, describe(memory.placements.at(output)));
+      if (output != nullptr) line += format(" -> {} ({})", output->fact, describe(memory.placements[output]));
     }
     const std::vector<std::string> origins = origins_of(node);
     return origins.empty() ? line : line + "  # " + join(origins);

@@ -34,12 +34,7 @@ std::string describe(const Values& values, int64_t& bytes) {
 }  // namespace
 
 Frame::Frame(const Plan& plan, const Threads& threads, int depth)
-    : Host(threads),
-      plan_(&plan),
-
-      depth_(depth),
-      registers_(plan.register_count),
-      memory_(plan.buffer_count) {
+    : Host(threads), plan_(&plan), depth_(depth), registers_(plan.register_count), memory_(plan.buffer_count) {
   wiring_.reserve(plan.steps.size());
   for (const Step& step : plan.steps) {
     Wiring& wiring = wiring_.emplace_back();
@@ -113,7 +108,7 @@ void Frame::run_and_profile(const Step& step, const Wiring& wiring) {
 const Tensor* Frame::usable_destination(const Placement& placement, ElementType type, const Shape& shape) const {
   if (depth_ > 0 || call_->destinations.empty() || placement.output < 0) return nullptr;
   const Value* destination = call_->destinations[placement.output];
-  if (destination == nullptr) return nullptr;
+  if (destination == nullptr || type == ElementType::String) return nullptr;
   const Tensor& tensor = destination->tensor();
   if (tensor.type() != type || !tensor.is_contiguous() || tensor.size() != element_count(shape)) return nullptr;
   const Tensor* updated = placement.updates ? &wiring_[step_].inputs[*placement.updates]->tensor() : nullptr;
@@ -126,16 +121,17 @@ const Tensor* Frame::usable_destination(const Placement& placement, ElementType 
 }
 
 Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
-  if (type == ElementType::String) return Tensor::allocate(type, shape);
+  const auto bytes = static_cast<size_t>(checked_multiply(element_count(shape), element_size(type)));
   const Placement& placement = plan_->steps[step_].placements[output];
-  if (placement.buffer == Placement::kFresh) {
+  if (placement.buffer == Placement::kFresh || type == ElementType::String) {
+    if (depth_ == 0) *call_->bytes += bytes;
     if (const Tensor* destination = usable_destination(placement, type, shape))
       return {type, shape, destination->data()};
     return Tensor::allocate(type, shape);
   }
   Memory& memory = memory_[placement.buffer];
-  const auto bytes = static_cast<size_t>(checked_multiply(element_count(shape), element_size(type)));
-  memory.largest_request = std::max(memory.largest_request, bytes);
+  if (std::exchange(memory.call, call_->number) != call_->number) memory.largest_request = 0;
+  if (bytes > memory.largest_request) *call_->bytes += bytes - std::exchange(memory.largest_request, bytes);
   if (memory.buffer.size() < bytes || memory.buffer.data() == nullptr) {
     memory.buffer = Buffer();
     memory.buffer = Buffer(with_room_to_grow(bytes), bytes);
@@ -164,18 +160,6 @@ void Frame::run_body(size_t body, std::span<const Value> inputs, std::span<Value
   for (Value& output : outputs) {
     const bool is_strided = output.is_tensor() && !output.tensor().is_contiguous();
     output = is_strided ? compute::clone(output.tensor(), threads()) : compute::owned(std::move(output), threads());
-  }
-}
-
-void Frame::trim() {
-  constexpr size_t kNotWorthIt = size_t{64} << 10;
-  for (Memory& memory : memory_) {
-    if (memory.buffer.size() > 3 * std::exchange(memory.largest_request, 0) + kNotWorthIt) memory.buffer = Buffer();
-  }
-  for (const Wiring& wiring : wiring_) {
-    for (const auto& body : wiring.bodies) {
-      if (body) body->trim();
-    }
   }
 }
 

@@ -17,6 +17,10 @@ struct Call {
   std::span<const Value* const> feeds;
   /// Empty, or for each of the main plan's outputs the caller's memory or null.
   std::span<const Value* const> destinations;
+  /// Tells the calls of one frame apart.
+  uint64_t number = 0;
+  /// Counts the memory that the call needs: for buffers, and for its outputs.
+  size_t* bytes = nullptr;
   /// What the profiler has spent on its own notes, which its clock leaves out.
   int64_t profiling_ns = 0;
 };
@@ -32,13 +36,12 @@ class Frame final : private Host {
   /// The outputs may be strided, and may share memory with arguments, constants and each other.
   void run(Call& call, std::span<Value> outputs);
 
-  /// Gives back the memory of buffers that have been far too large since the last time.
-  void trim();
-
  private:
   struct Memory {
     Buffer buffer;
+    /// The most that the last call to use it asked for, and that call's number.
     size_t largest_request = 0;
+    uint64_t call = 0;
   };
 
   /// A step's share of the frame.

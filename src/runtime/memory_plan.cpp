@@ -53,7 +53,8 @@ class FreeBuffers {
 
 class Planner {
  public:
-  Planner(const ir::Graph& graph, passes::Compilation& compilation) : compilation_(&compilation) {
+  Planner(const ir::Graph& graph, passes::Compilation& compilation)
+      : plan(graph), compilation_(&compilation), lives_(graph) {
     for (int i = 0; i < std::ssize(graph.outputs()); ++i) mark_escaping(graph.outputs()[i], i);
     for (const ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) place_outputs(*node);
     plan.buffer_count = static_cast<int>(sizes_.size());
@@ -68,21 +69,24 @@ class Planner {
     size_t viewers = 0;
     const ir::Value* viewed = nullptr;
     bool holds_buffer = false;
+    /// The position among the graph's outputs of the one whose elements it holds.
+    std::optional<int> output;
   };
 
   const Traits& traits(const ir::Node& node) const { return compilation_->operation(node).traits(); }
 
   /// An output is computed straight into the memory that the caller gets, also through a change of shape.
   void mark_escaping(const ir::Value* value, int output) {
-    while (escaping_.try_emplace(value, output).second && value->producer() != nullptr &&
-           keeps_order(*value->producer())) {
+    while (!lives_[value].output) {
+      lives_[value].output = output;
+      if (value->producer() == nullptr || !keeps_order(*value->producer())) return;
       value = value->producer()->input(0);
     }
   }
 
   /// One copy where the view is made is better than one in each reader that cannot take strides.
   Placement::Views views_for(const ir::Value& value) const {
-    if (escaping_.contains(&value)) {
+    if (lives_[&value].output) {
       return keeps_order(*value.producer()) ? Placement::Views::Contiguous : Placement::Views::Never;
     }
     for (const ir::Node* user : value.users()) {
@@ -121,8 +125,8 @@ class Planner {
       life.viewed = node.input(0);
       ++lives_[life.viewed].viewers;
     }
-    if (const auto escaping = escaping_.find(&value); escaping != escaping_.end()) {
-      placement.output = escaping->second;
+    if (life.output) {
+      placement.output = *life.output;
       placement.updates = input_to_update(node, traits(node), value);
       return;
     }
@@ -171,8 +175,7 @@ class Planner {
   }
 
   passes::Compilation* compilation_;
-  std::unordered_map<const ir::Value*, int> escaping_;
-  std::unordered_map<const ir::Value*, Life> lives_;
+  ir::Table<ir::Value, Life> lives_;
   std::vector<double> sizes_;
   FreeBuffers free_;
   FreeBuffers free_for_views_;

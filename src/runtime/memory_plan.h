@@ -1,9 +1,9 @@
 #pragma once
 
 #include <optional>
-#include <unordered_map>
 #include <vector>
 
+#include "ir/table.h"
 #include "passes/compilation.h"
 
 namespace ortolan::impl::runtime {
@@ -28,9 +28,11 @@ struct Placement {
 
 /// Which values share memory. It is decided once, from lifetimes, and holds for every shape.
 struct MemoryPlan {
-  std::unordered_map<const ir::Value*, Placement> placements;
+  explicit MemoryPlan(const ir::Graph& graph) : placements(graph), deaths(graph) {}
+
+  ir::Table<ir::Value, Placement> placements;
   /// For each node, the values that nothing reads after it. Constants and the graph's outputs are not among them.
-  std::unordered_map<const ir::Node*, std::vector<const ir::Value*>> deaths;
+  ir::Table<ir::Node, std::vector<const ir::Value*>> deaths;
   int buffer_count = 0;
 };
 

@@ -1,7 +1,7 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
-#include <map>
+#include <array>
 
 #include "base/error.h"
 
@@ -23,10 +23,37 @@ Tensor keep(const ir::Value& value) {
   }
 }
 
+bool reads_contents(const Operation& operation, const Preparation& preparation, size_t input) {
+  return !preparation.is_released(input) && !operation.traits().shape_only.contains(input);
+}
+
+/// The elements of the node's constant inputs, but for small ones.
+int64_t weight_of(const ir::Node& node) {
+  int64_t elements = 0;
+  for (const ir::Value* input : node.inputs()) {
+    if (input != nullptr && input->constant() && input->fact.value == nullptr) elements += input->constant()->size();
+  }
+  return elements;
+}
+
+/// Packs a node's weights, and takes those that it reads as they are out of the file.
+void settle_weights(const ir::Node& node, Operation& operation, Preparation& preparation) {
+  operation.prepare(preparation);
+  for (size_t i = 0; i < node.inputs().size(); ++i) {
+    const ir::Constant* constant = preparation.constant(i);
+    if (constant != nullptr && constant->small() == nullptr && reads_contents(operation, preparation, i))
+      keep(*node.input(i));
+  }
+}
+
 class PlanBuilder {
  public:
   PlanBuilder(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded)
-      : compilation_(&compilation), seeded_(&seeded), memory_(plan_memory(graph, compilation)) {
+      : compilation_(&compilation),
+        seeded_(&seeded),
+        memory_(plan_memory(graph, compilation)),
+        registers_(graph),
+        constants_(graph) {
     for (const auto* arguments : {&graph.inputs(), &graph.captures()}) {
       for (const ir::Value* value : *arguments)
         plan.arguments.push_back(value->is_used() ? new_register(value) : Slot());
@@ -37,26 +64,40 @@ class PlanBuilder {
     for (size_t i = 0; i < nodes.size(); ++i) add_step(*nodes[i], preparations[i]);
     for (const ir::Value* output : graph.outputs()) plan.outputs.push_back(slot_of(output));
     plan.buffer_count = memory_.buffer_count;
-    compilation.threads().run(std::ssize(kept_),
-                              [&](int64_t i) { plan.constants[kept_[i].first] = keep(*kept_[i].second); });
   }
 
   Plan plan;
 
  private:
+  static constexpr int64_t kWorthThreads = 65536;
+
+  struct Job {
+    int64_t weight;
+    const ir::Node* node;
+    Operation* operation;
+    Preparation* preparation;
+  };
+
   std::vector<Preparation> prepare(const std::vector<ir::Node*>& nodes) const {
     std::vector<Preparation> preparations;
-    std::vector<Operation*> operations;
+    std::vector<Job> jobs;
+    preparations.reserve(nodes.size());
     for (const ir::Node* node : nodes) {
-      preparations.emplace_back(constant_inputs(*node));
-      operations.push_back(&compilation_->operation(*node));
+      Preparation& preparation = preparations.emplace_back(constant_inputs(*node));
+      Operation& operation = compilation_->operation(*node);
+      if (const int64_t weight = weight_of(*node); weight > 0) {
+        jobs.push_back({weight, node, &operation, &preparation});
+      } else {
+        operation.prepare(preparation);
+      }
     }
-    // Without weights to pack, the pool's threads are not worth waking.
-    const auto has_weights = [](const ir::Node* node) {
-      return std::ranges::any_of(constant_inputs(*node), [](const ir::Constant* c) { return c && c->size() > 65536; });
-    };
-    const Threads& threads = std::ranges::any_of(nodes, has_weights) ? compilation_->threads() : single_thread();
-    threads.run(std::ssize(nodes), [&](int64_t i) { operations[i]->prepare(preparations[i]); });
+    if (jobs.empty()) return preparations;
+    // An embedding table may outweigh all the rest, so it goes first. The others lie in the order in which they run.
+    const auto heaviest = std::ranges::max_element(jobs, {}, &Job::weight);
+    std::rotate(jobs.begin(), heaviest, heaviest + 1);
+    const Threads& threads = jobs[0].weight > kWorthThreads ? compilation_->threads() : single_thread();
+    threads.run(std::ssize(jobs),
+                [&](int64_t i) { settle_weights(*jobs[i].node, *jobs[i].operation, *jobs[i].preparation); });
     return preparations;
   }
 
@@ -71,14 +112,15 @@ class PlanBuilder {
   Slot slot_of(const ir::Value* value, bool needs_contents = true) {
     if (value == nullptr) return {};
     const ir::Constant* constant = value->constant().get();
-    if (constant == nullptr) return {Slot::Kind::Register, registers_.at(value)};
-    const auto [entry, is_new] = constants_.try_emplace({constant, needs_contents}, std::ssize(plan.constants));
-    if (is_new) {
-      const bool is_small = constant->small() != nullptr;
-      plan.constants.push_back(is_small ? *constant->small() : Tensor(constant->type(), constant->shape(), nullptr));
-      if (needs_contents && !is_small) kept_.emplace_back(entry->second, value);
+    if (constant == nullptr) return {Slot::Kind::Register, registers_[value]};
+    Slot& slot = constants_[value][needs_contents ? 1 : 0];
+    if (slot.kind != Slot::Kind::Absent) return slot;
+    if (constant->small() != nullptr) {
+      plan.constants.push_back(*constant->small());
+    } else {
+      plan.constants.emplace_back(needs_contents ? keep(*value) : Tensor(constant->type(), constant->shape(), nullptr));
     }
-    return {Slot::Kind::Constant, entry->second};
+    return slot = {Slot::Kind::Constant, static_cast<int>(plan.constants.size() - 1)};
   }
 
   std::shared_ptr<const Operation> take_operation(const ir::Node& node) {
@@ -89,16 +131,16 @@ class PlanBuilder {
 
   void add_step(const ir::Node& node, const Preparation& preparation) {
     Step step{.operation = take_operation(node), .type = node.op.type, .name = node.name, .origins = origins_of(node)};
+    step.inputs.reserve(node.inputs().size());
     for (size_t i = 0; i < node.inputs().size(); ++i) {
-      const bool is_read = !preparation.is_released(i) && !step.operation->traits().shape_only.contains(i);
-      step.inputs.push_back(slot_of(node.input(i), is_read));
+      step.inputs.push_back(slot_of(node.input(i), reads_contents(*step.operation, preparation, i)));
     }
     for (const ir::Value* capture : node.captures()) step.captures.push_back(slot_of(capture));
     for (const ir::Value* output : node.outputs()) {
       step.outputs.push_back(output != nullptr ? new_register(output) : Slot());
-      step.placements.push_back(output != nullptr ? memory_.placements.at(output) : Placement());
+      step.placements.push_back(output != nullptr ? memory_.placements[output] : Placement());
     }
-    for (const ir::Value* dead : memory_.deaths[&node]) step.releases.push_back(registers_.at(dead));
+    for (const ir::Value* dead : memory_.deaths[&node]) step.releases.push_back(registers_[dead]);
     free_registers_.insert(free_registers_.end(), step.releases.begin(), step.releases.end());
     for (const ir::Body& body : node.bodies) step.bodies.push_back(make_plan(*body.graph, *compilation_, *seeded_));
     plan.steps.push_back(std::move(step));
@@ -107,10 +149,10 @@ class PlanBuilder {
   passes::Compilation* compilation_;
   SeededOperations* seeded_;
   MemoryPlan memory_;
-  std::unordered_map<const ir::Value*, int> registers_;
+  ir::Table<ir::Value, int> registers_;
   std::vector<int> free_registers_;
-  std::map<std::pair<const ir::Constant*, bool>, int> constants_;
-  std::vector<std::pair<int, const ir::Value*>> kept_;
+  /// Without the contents, and with them.
+  ir::Table<ir::Value, std::array<Slot, 2>> constants_;
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "base/blocks.h"
 #include "base/fork_delay.h"
 #include "base/memory_budget.h"
 #include "base/scratch.h"
@@ -13,6 +14,7 @@
 #include "runtime/call_threads.h"
 #include "runtime/constants.h"
 #include "runtime/feeds.h"
+#include "runtime/peak_watch.h"
 #include "runtime/variant.h"
 
 namespace ortolan::impl::runtime {
@@ -66,10 +68,18 @@ void complete(ir::DeclaredType& type, const Fact& fact) {
   }
 }
 
+/// What the process keeps for the calls of all sessions.
+void give_back_spare_memory() {
+  release_scratch();
+  free_spare_blocks(0);
+  shrink_heap();
+}
+
 }  // namespace
 
 /// The first plan is compiled at load, for the likeliest calls. A call that it does not suit gets another, up to a
 /// limit; after that, one plan that assumes nothing serves all the rest. Plans share their packed weights.
+/// A later plan is on trial until a call succeeds with it, so that bad calls cannot use up the limit.
 class Session::State {
  public:
   State(ir::Model model, const SessionOptions& options, const Providers& providers)
@@ -79,12 +89,12 @@ class Session::State {
     symbol_count_ = symbol_count(source_.model.inputs);
     if (!options.cache_dir.empty()) use_cache(options.cache_dir);
     if (options.optimize) fold_constants();
-    const Variant& first = add_variant(usual_purpose());
+    adopt(std::make_shared<const Variant>(source_, usual_purpose()));
     for_each_constant(source_.model, [](const ir::Constant& constant) { constant.detach(); });
     if (const auto warning = source_.cache ? source_.cache->warning() : std::nullopt)
       source_.model.warnings.push_back(*warning);
     for (size_t i = 0; i < source_.model.outputs.size(); ++i)
-      complete(source_.model.outputs[i].type, first.output_facts()[i]);
+      complete(source_.model.outputs[i].type, variants_[0]->output_facts()[i]);
   }
 
   const ir::Model& model() const { return source_.model; }
@@ -96,21 +106,54 @@ class Session::State {
     const Scratch<int64_t> symbols(symbol_count_);
     int64_t* next_symbol = symbols.data();
     for (size_t i = 0; i < feeds.size(); ++i) check_feed(model().inputs[i], feeds[i], next_symbol);
-    const Variant* variant = find_variant(feeds, wanted, symbols.span());
-    if (variant == nullptr) variant = &compile_for(feeds, wanted, symbols.span());
+    if (const auto* variant = find_variant(feeds, wanted, symbols.span())) {
+      run_with(**variant, feeds, wanted, results, symbols.span(), options);
+    } else {
+      run_on_trial(feeds, wanted, results, symbols.span(), options);
+    }
+    if (!peaks_.take_passed_peak()) return;
+    for (int i = 0; i < variant_count_; ++i) variants_[i]->drop_frames();
+    give_back_spare_memory();
+  }
+
+  bool holds_much_for_calls() const { return peaks_.is_high(); }
+
+ private:
+  static constexpr int kMaxVariants = 8;
+
+  void run_with(const Variant& variant, std::span<const Value* const> feeds, std::span<const int> wanted,
+                std::span<Value> results, std::span<const int64_t> symbols, const RunOptions& options) {
     try {
-      variant->run(feeds, wanted, results, symbols.span(), options);
+      PeakWatch::Visit visit(peaks_);
+      variant.run(feeds, wanted, results, symbols, options, visit.bytes);
     } catch (const Error& error) {
       // What the first plan assumed is what the model was made for, such as a length that fits its position table.
-      std::vector<std::string> broken = variants_[0]->symbols().describe_guards(symbols.span());
+      std::vector<std::string> broken = variants_[0]->symbols().describe_guards(symbols);
       if (error.code() != ErrorCode::InvalidArgument || broken.empty()) throw;
       broken.resize(std::min<size_t>(broken.size(), 3));
       invalid_argument("{} The likely cause: this model expects {}.", error.what(), join(broken, " and "));
     }
   }
 
- private:
-  static constexpr int kMaxVariants = 8;
+  void run_on_trial(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
+                    std::span<const int64_t> symbols, const RunOptions& options) {
+    std::shared_ptr<const Variant> variant = compile_for(feeds, wanted, symbols);
+    const auto end_trial = [&](bool passed) {
+      const ForkDelay no_fork;
+      const std::scoped_lock lock(compiling_);
+      if (passed && on_trial_ == variant) on_trial_.reset();
+      if (passed && variant_count_ + 1 < kMaxVariants && find_variant(feeds, wanted, symbols) == nullptr)
+        adopt(variant);
+      variant.reset();
+    };
+    try {
+      run_with(*variant, feeds, wanted, results, symbols, options);
+    } catch (...) {
+      end_trial(false);
+      throw;
+    }
+    end_trial(true);
+  }
 
   void use_cache(const std::string& folder) {
     source_.cache = std::make_shared<ir::WeightCache>(folder);
@@ -122,7 +165,7 @@ class Session::State {
     const CallThreads threads(threads_);
     passes::Compilation compilation(source_.providers, threads, no_symbols);
     passes::fold_constants(*source_.model.graph, compilation);
-    source_.model.graph = source_.model.graph->clone();  // The copy lacks the constants that folding used up.
+    source_.model.graph->release_unused();
   }
 
   Purpose usual_purpose() const {
@@ -132,27 +175,28 @@ class Session::State {
     return purpose;
   }
 
-  const Variant& add_variant(Purpose purpose) {
+  void adopt(std::shared_ptr<const Variant> variant) {
     const int index = variant_count_.load(std::memory_order_relaxed);
-    variants_[index] = std::make_unique<Variant>(source_, std::move(purpose));
+    variants_[index] = std::move(variant);
     variant_count_.store(index + 1, std::memory_order_release);
-    return *variants_[index];
   }
 
-  const Variant* find_variant(std::span<const Value* const> feeds, std::span<const int> wanted,
-                              std::span<const int64_t> symbols) const {
+  const std::shared_ptr<const Variant>* find_variant(std::span<const Value* const> feeds, std::span<const int> wanted,
+                                                     std::span<const int64_t> symbols) const {
     const int count = variant_count_.load(std::memory_order_acquire);
     for (int i = 0; i < count; ++i) {
-      if (i + 1 == kMaxVariants || variants_[i]->suits(feeds, wanted, symbols)) return variants_[i].get();
+      if (i + 1 == kMaxVariants || variants_[i]->suits(feeds, wanted, symbols)) return &variants_[i];
     }
     return nullptr;
   }
 
-  const Variant& compile_for(std::span<const Value* const> feeds, std::span<const int> wanted,
-                             std::span<const int64_t> symbols) {
+  std::shared_ptr<const Variant> compile_for(std::span<const Value* const> feeds, std::span<const int> wanted,
+                                             std::span<const int64_t> symbols) {
     const ForkDelay no_fork;
     const std::scoped_lock lock(compiling_);
-    if (const Variant* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
+    if (const auto* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
+    if (on_trial_ && on_trial_->suits(feeds, wanted, symbols)) return on_trial_;
+    on_trial_.reset();
     MemoryBudget budget(MemoryBudget::Work::Loading, source_.options.memory_limit);
     const BudgetScope charged(&budget);
     const bool serves_all = variant_count_ + 1 == kMaxVariants;
@@ -164,16 +208,22 @@ class Session::State {
     for (size_t i = 0; i < feeds.size(); ++i) {
       if (serves_all || feeds[i] != nullptr) purpose.takes_input[i] = true;
     }
-    return add_variant(std::move(purpose));
+    auto variant = std::make_shared<const Variant>(source_, std::move(purpose));
+    if (!serves_all) return on_trial_ = variant;
+    adopt(variant);
+    return variant;
   }
 
   PoolThreads threads_;
   SeededOperations seeded_;
   Source source_;
   int64_t symbol_count_ = 0;
-  std::array<std::unique_ptr<Variant>, kMaxVariants> variants_;
+  std::array<std::shared_ptr<const Variant>, kMaxVariants> variants_;
   std::atomic<int> variant_count_{0};
   std::mutex compiling_;
+  /// The newest plan, while every call with it has failed. A caller who repeats the mistake is spared the compiling.
+  std::shared_ptr<const Variant> on_trial_;
+  PeakWatch peaks_;
 };
 
 Session::Session(ir::Model model, const SessionOptions& options, const Providers& providers) {
@@ -184,8 +234,10 @@ Session::Session(ir::Model model, const SessionOptions& options, const Providers
 
 Session::~Session() {
   const ForkDelay no_fork;
+  const bool held_much = state_->holds_much_for_calls();
   state_.reset();
   free_spare_blocks(0);
+  if (held_much) give_back_spare_memory();
 }
 
 const std::vector<ir::Port>& Session::inputs() const { return state_->model().inputs; }

@@ -16,9 +16,8 @@
 namespace ortolan::impl::runtime {
 namespace {
 
-constexpr int kCallsBetweenTrims = 8;
+constexpr uint64_t kCallsBetweenTrims = 8;
 constexpr double kSpareSeconds = 1;
-constexpr size_t kScratchKept = size_t{8} << 20;
 
 std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
   const ir::Model& model = source.model;
@@ -50,12 +49,13 @@ std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose,
 }  // namespace
 
 struct Variant::Workspace {
-  explicit Workspace(const Plan& plan) : frame(plan, threads), outputs(plan.outputs.size()) {}
+  Workspace(const Plan& plan, int drops) : frame(plan, threads), outputs(plan.outputs.size()), earlier_drops(drops) {}
 
   CallThreads threads;
   Frame frame;
   std::vector<Value> outputs;
-  int calls = 0;
+  int earlier_drops;
+  uint64_t calls = 0;
 };
 
 Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purpose_(std::move(purpose)) {
@@ -73,8 +73,11 @@ Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purp
   }
 }
 
-Variant::~Variant() {
-  for (const std::atomic<Workspace*>& idle : idle_) delete idle.load();
+Variant::~Variant() { drop_frames(); }
+
+void Variant::drop_frames() const {
+  ++drops_;
+  for (std::atomic<Workspace*>& idle : idle_) delete idle.exchange(nullptr, std::memory_order_acquire);
 }
 
 std::string Variant::explain(const Source& source, const Purpose& purpose) {
@@ -105,16 +108,12 @@ std::unique_ptr<Variant::Workspace> Variant::borrow_workspace() const {
     if (Workspace* workspace = idle.exchange(nullptr, std::memory_order_acquire))
       return std::unique_ptr<Workspace>(workspace);
   }
-  return std::make_unique<Workspace>(plan_);
+  return std::make_unique<Workspace>(plan_, drops_);
 }
 
 void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
-  if (++workspace->calls == kCallsBetweenTrims) {
-    workspace->calls = 0;
-    workspace->frame.trim();
-    trim_scratch(kScratchKept);
-    free_spare_blocks(kSpareSeconds);
-  }
+  if (workspace->earlier_drops != drops_) return;
+  if (workspace->calls % kCallsBetweenTrims == 0) free_spare_blocks(kSpareSeconds);
   // Each exchange parks what is in hand and picks up what was there, until that is nothing.
   for (std::atomic<Workspace*>& idle : idle_) {
     workspace.reset(idle.exchange(workspace.release(), std::memory_order_acq_rel));
@@ -123,7 +122,7 @@ void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
 }
 
 void Variant::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
-                  std::span<const int64_t> symbols, const RunOptions& options) const {
+                  std::span<const int64_t> symbols, const RunOptions& options, size_t& bytes) const {
   MemoryBudget budget(MemoryBudget::Work::Call, source_->options.memory_limit);
   const BudgetScope charged(&budget);
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
@@ -132,6 +131,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
   const Cancellation cancellation(options.cancelled, options.should_stop);
   const CancellationScope scope(&cancellation);
   for (size_t i = 0; i < feeds.size(); ++i) {
+    if (feeds[i] != nullptr && feeds[i]->is_tensor()) bytes += feeds[i]->tensor().byte_size();
     if (feeds[i] != nullptr && stands_for_scalar(source_->model.inputs[i], *feeds[i])) {
       workspace->frame.set_argument(i, feeds[i]->tensor().reshaped({}));
     } else {
@@ -142,7 +142,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
   std::ranges::fill(destinations, nullptr);
   for (size_t i = 0; i < options.destinations.size(); ++i)
     destinations[output_positions_[wanted[i]]] = options.destinations[i];
-  Call call{symbols, options, feeds, destinations.span()};
+  Call call{symbols, options, feeds, destinations.span(), ++workspace->calls, &bytes};
   workspace->frame.run(call, workspace->outputs);
 
   for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];

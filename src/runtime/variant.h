@@ -51,8 +51,12 @@ class Variant {
   /// Whether the plan gives the right answer for this call, and no output that the call does not want.
   bool suits(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<const int64_t> symbols) const;
 
+  /// Adds to `bytes` the memory that the call needs, also if it fails.
   void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
-           std::span<const int64_t> symbols, const RunOptions& options) const;
+           std::span<const int64_t> symbols, const RunOptions& options, size_t& bytes) const;
+
+  /// Drops the frames, with their buffers: the idle ones now, the others when their calls end.
+  void drop_frames() const;
 
  private:
   struct Workspace;
@@ -71,6 +75,7 @@ class Variant {
   /// For each input, the value that stands in when a call gives none.
   std::vector<Value> defaults_;
   mutable std::array<std::atomic<Workspace*>, kIdleWorkspaces> idle_{};
+  mutable std::atomic<int> drops_{0};
 };
 
 }  // namespace ortolan::impl::runtime

@@ -36,6 +36,18 @@ def test_any_number_of_output_sets_and_overrides_share_the_packed_weights():
         assert_close(session.run([outputs[k].name for k in picks], feeds), expected, atol=1e-5)
 
 
+def test_failing_calls_use_up_no_plans():
+    """The plan that serves all calls after the limit would compute the unwanted outputs too, and fail."""
+    g = Graph()
+    x, at = g.input((3, 4)), g.input(np.array([7]))
+    failing, fine = [g.Gather(x + k, at) for k in range(4)], x * 2
+    session = open_session(g.model(*failing, fine))
+    for chosen in range(2, 32):
+        with pytest.raises(ortolan.InvalidArgument, match="index 7"):
+            session.run([y.name for k, y in enumerate(failing) if chosen // 2 >> k & 1], g.feeds)
+    assert_close(session.run([fine.name], g.feeds), [g.feeds["x0"] * 2])
+
+
 def test_a_later_plan_restores_a_weight_that_is_held_only_packed(tmp_path):
     g = Graph()
     weight = g.weight(40, 30)

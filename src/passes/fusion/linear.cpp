@@ -87,7 +87,8 @@ bool merge_siblings(Patch& patch, ir::Node& node) {
   if (!can_merge(&node)) return false;
   std::vector<ir::Node*> siblings{&node};
   for (ir::Node* user : node.input(0)->users()) {
-    if (user != &node && siblings.size() < kMostWeights && can_merge(user)) siblings.push_back(user);
+    if (user != &node && can_merge(user)) siblings.push_back(user);
+    if (siblings.size() == kMostWeights) break;
   }
   if (siblings.size() == 1) return false;
   std::vector<ir::Value*> inputs{node.input(0)};

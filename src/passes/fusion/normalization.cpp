@@ -78,13 +78,6 @@ bool absorb_parameter(Patch& patch, ir::Node& node) {
   return patch.replace(patch.add(old.op, inputs));
 }
 
-bool is_read_before(const ir::Node& producer, const ir::Node& limit) {
-  for (const ir::Node* node = producer.next(); node != &limit; node = node->next()) {
-    if (std::ranges::count(producer.output()->users(), node) > 0) return true;
-  }
-  return false;
-}
-
 bool fuse_residual_norm(Patch& patch, ir::Node& node) {
   ir::Node* add = node.op.domain == kOnnxDomain ? made_by(node.input(0), "Add") : nullptr;
   if (add == nullptr || !only_first_output_is_used(node) || !is_float32(node.output()) || !is_float32(add->output()))
@@ -98,12 +91,12 @@ bool fuse_residual_norm(Patch& patch, ir::Node& node) {
   if (!node.input(1)->constant() || (node.input(2) != nullptr && !node.input(2)->constant())) return false;
 
   const bool keeps_sum = sole_user(add->output()) != &node;
-  const ir::Node& merged = patch.add_node(
+  ir::Node& merged = patch.add_node(
       fused("AddNorm", {{"epsilon", node.attribute("epsilon", 1e-5F)}, {"rms", int64_t{node.is("RMSNormalization")}}}),
       {add->input(0), add->input(1), node.input(1), node.input(2)}, keeps_sum ? 2 : 1);
   if (keeps_sum) {
     patch.replace(add->output(), merged.output(1));
-    if (is_read_before(*add, node)) patch.needs_sorting();
+    patch.graph().move(merged, add);  // Others may read the sum before the norm does.
   }
   return patch.replace(merged.output());
 }
