@@ -8,7 +8,7 @@ cd "$root"
 install_build_packages libgtest-dev libgl1 libglib2.0-0
 use_python_group test
 fetch_onnxruntime
-build_targets all ortolan_tests ortolan_example
+build_targets all ortolan_tests ortolan_host_tests ortolan_example
 
 reports=$build/reports
 rm -rf "$reports"

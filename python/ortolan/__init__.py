@@ -27,7 +27,7 @@ from ortolan._errors import (
     OutOfMemory,
 )
 from ortolan._errors import NotImplemented as NotImplemented
-from ortolan._install import install
+from ortolan._install import install, libonnxruntime_path
 from ortolan._native import vector_target
 from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ortolan._profile import Profile
@@ -68,6 +68,7 @@ __all__ = [
     "get_device",
     "get_version_string",
     "install",
+    "libonnxruntime_path",
     "ops",
     "preload_dlls",
     "set_default_logger_severity",

@@ -32,6 +32,17 @@ def install() -> None:
     importlib.import_module("onnxruntime")
 
 
+def libonnxruntime_path() -> str:
+    """The shared library with ONNX Runtime's C interface, for `LD_PRELOAD` or for a binding that takes a path."""
+    path = os.path.join(SITE, "onnxruntime", "capi", "libonnxruntime.so")
+    if not os.path.exists(path):
+        raise FileNotFoundError(
+            f"there is no {path}: this Ortolan was built without ONNX Runtime's headers. "
+            "Run scripts/fetch_onnxruntime.sh, or set ORTOLAN_ONNXRUNTIME_DIR, and build it again."
+        )
+    return path
+
+
 def pass_on_to_children() -> None:
     others = os.environ["PYTHONPATH"].split(os.pathsep) if os.environ.get("PYTHONPATH") else []
     os.environ["PYTHONPATH"] = os.pathsep.join([SITE, *(folder for folder in others if folder != SITE)])

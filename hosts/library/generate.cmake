@@ -1,0 +1,41 @@
+# Writes a macro for each of ONNX Runtime's tables of functions, which applies its argument to every entry in order:
+#   #define ORTOLAN_ENTRIES_OF_OrtApi(ENTRY) ENTRY(CreateStatus) ENTRY(GetErrorCode) ...
+function(write_entry_names output)
+  set(name "[A-Za-z0-9_]+")
+  set(spellings "ORT_API2_STATUS\\([ \n]*" "ORT_API_T\\([^,]+,[ \n]*" "ORT_CLASS_RELEASE\\("
+                "[A-Za-z_][A-Za-z0-9_ *]*\\(ORT_API_CALL ?\\* ?")
+  list(JOIN spellings "|" spellings)
+  set(text "#pragma once\n")
+  foreach(header IN LISTS ARGN)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${header}")
+    file(READ "${header}" source)
+    string(REGEX MATCHALL "\nstruct ${name}Api {|\n}|\n +(${spellings})${name}" marks "${source}")
+    set(within_table FALSE)
+    foreach(mark IN LISTS marks)
+      if(mark MATCHES "^\nstruct (${name})")
+        string(APPEND text "\n#define ORTOLAN_ENTRIES_OF_${CMAKE_MATCH_1}(ENTRY)")
+        set(within_table TRUE)
+      elseif(mark STREQUAL "\n}")
+        set(within_table FALSE)
+      elseif(within_table)
+        string(REPLACE "ORT_CLASS_RELEASE(" "Release" mark "${mark}")
+        string(REGEX MATCH "${name}$" entry "${mark}")
+        string(APPEND text " ENTRY(${entry})")
+      endif()
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT "${output}" CONTENT "${text}\n" @ONLY)
+endfunction()
+
+# A program asks for OrtGetApiBase in the symbol version of the release that it was linked with, and the loader refuses
+# a library that lacks that version. So each release, past or future, gets an empty one. The symbols themselves have no
+# version, which satisfies a request for any.
+function(write_version_script output)
+  set(text "ORTOLAN { local: _Z*; };\n")
+  foreach(minor RANGE 63)
+    foreach(patch RANGE 7)
+      string(APPEND text "VERS_1.${minor}.${patch} {};\n")
+    endforeach()
+  endforeach()
+  file(CONFIGURE OUTPUT "${output}" CONTENT "${text}" @ONLY)
+endfunction()

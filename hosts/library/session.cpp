@@ -1,0 +1,147 @@
+#include "session.h"
+
+#include <algorithm>
+
+#include "allocator.h"
+#include "table.h"
+
+struct OrtPrepackedWeightsContainer {};
+
+namespace ortolan::library {
+namespace {
+
+using Ports = std::vector<OrtSession::Port> OrtSession::*;
+
+OrtSession::Port list(const Port& port, const OrtSessionOptions& options) {
+  Type type = port.type;
+  if (!type.shape) return {port.name, describe(type)};
+  for (Dimension& axis : *type.shape) {
+    const auto fixed = options.dimensions.find(axis.name);
+    if (!axis.size && fixed != options.dimensions.end()) axis = {fixed->second};
+  }
+  return {port.name, describe(type)};
+}
+
+Logger logger_for(const OrtEnv& env, Logger own) {
+  if (own.least_severity < 0) own.least_severity = env.logger.least_severity;
+  if (own.id.empty()) own.id = env.logger.id;
+  if (own.function != nullptr) return own;
+  return {own.least_severity, own.id, env.logger.function, env.logger.parameter};
+}
+
+void report(const Session& session, const Logger& logger) {
+  logger.log(ORT_LOGGING_LEVEL_INFO, "Ortolan " ORTOLAN_RELEASE " loaded '" + session.metadata().graph_name + "'.");
+  for (const std::string& warning : session.warnings()) logger.log(ORT_LOGGING_LEVEL_WARNING, warning);
+  if (logger.shows(ORT_LOGGING_LEVEL_VERBOSE)) logger.log(ORT_LOGGING_LEVEL_VERBOSE, session.explain());
+}
+
+template <class Load>
+OrtSession* new_session(const OrtEnv& env, const OrtSessionOptions* given, const Load& load) {
+  const OrtSessionOptions options = given != nullptr ? *given : OrtSessionOptions();
+  SessionOptions engine = options.engine;
+  // ONNX Runtime takes a negative number for the default too.
+  engine.threads = std::max(0, options.uses_threads_of_env ? env.threads : engine.threads);
+  Session session = load(engine);
+  report(session, logger_for(env, options.logger));
+  return new OrtSession(std::move(session), options);
+}
+
+OrtSession* from_file(const OrtEnv& env, std::string_view path, const OrtSessionOptions* options) {
+  return new_session(env, options, [&](const auto& engine) { return Session::from_file(std::string(path), engine); });
+}
+
+OrtSession* from_bytes(const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options) {
+  const std::string_view bytes(array_of(static_cast<const char*>(data), size, "the model's data").data(), size);
+  return new_session(env, options, [&](const auto& engine) { return Session::from_bytes(bytes, engine); });
+}
+
+/// A profile that nobody asked for is written now.
+void release(OrtSession* session) {
+  const std::unique_ptr<OrtSession> owned(session);
+  if (owned) owned->profiler.finish();
+}
+
+void define_creation(Table& table) {
+  table.define<&OrtApi::CreateSession>(from_file);
+  table.define<&OrtApi::CreateSessionFromArray>(from_bytes);
+  table.define<&OrtApi::ReleaseSession>(release);
+
+  using Container = OrtPrepackedWeightsContainer;
+  table.define<&OrtApi::CreatePrepackedWeightsContainer>(create<Container>);
+  table.define<&OrtApi::ReleasePrepackedWeightsContainer>(destroy<Container>);
+  table.define<&OrtApi::CreateSessionWithPrepackedWeightsContainer>(
+      [](const OrtEnv& env, std::string_view path, const OrtSessionOptions* options, Container*) {
+        return from_file(env, path, options);
+      });
+  table.define<&OrtApi::CreateSessionFromArrayWithPrepackedWeightsContainer>(
+      [](const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options, Container*) {
+        return from_bytes(env, data, size, options);
+      });
+}
+
+const OrtSession::Port& port_at(const std::vector<OrtSession::Port>& ports, size_t index) {
+  if (index >= ports.size()) fail(ORT_FAIL, "index ", index, " is out of range. Keep it below ", ports.size(), ".");
+  return ports[index];
+}
+
+template <Ports List, auto Count, auto Name, auto TypeInfo>
+void define_ports(Table& table) {
+  table.define<Count>([](const OrtSession& session) { return (session.*List).size(); });
+  table.define<Name>([](const OrtSession& session, size_t index, OrtAllocator& allocator) {
+    return allocate_string(allocator, port_at(session.*List, index).name);
+  });
+  table.define<TypeInfo>(
+      [](const OrtSession& session, size_t index) { return new OrtTypeInfo(port_at(session.*List, index).type); });
+}
+
+template <Ports List>
+void get_memory(const OrtSession& session, const OrtMemoryInfo** memories, size_t count) {
+  const size_t needed = (session.*List).size();
+  if (count < needed) invalid_argument("the array has room for ", count, ". Give it room for ", needed, ".");
+  std::ranges::fill(array_of(memories, needed, "the array"), &cpu_memory());
+}
+
+}  // namespace
+
+void define_sessions(Table& table) {
+  define_creation(table);
+  define_ports<&OrtSession::inputs, &OrtApi::SessionGetInputCount, &OrtApi::SessionGetInputName,
+               &OrtApi::SessionGetInputTypeInfo>(table);
+  define_ports<&OrtSession::outputs, &OrtApi::SessionGetOutputCount, &OrtApi::SessionGetOutputName,
+               &OrtApi::SessionGetOutputTypeInfo>(table);
+  define_ports<&OrtSession::initializers, &OrtApi::SessionGetOverridableInitializerCount,
+               &OrtApi::SessionGetOverridableInitializerName, &OrtApi::SessionGetOverridableInitializerTypeInfo>(table);
+  table.define<&OrtApi::SessionGetMemoryInfoForInputs>(get_memory<&OrtSession::inputs>);
+  table.define<&OrtApi::SessionGetMemoryInfoForOutputs>(get_memory<&OrtSession::outputs>);
+
+  table.define<&OrtApi::SessionEndProfiling>([](OrtSession& session, OrtAllocator& allocator) {
+    return allocate_string(allocator, session.profiler.finish());
+  });
+  table.define<&OrtApi::SessionGetProfilingStartTimeNs>(
+      [](const OrtSession& session) { return session.profiler.start_ns(); });
+  table.accept<&OrtApi::SetEpDynamicOptions>();
+}
+
+}  // namespace ortolan::library
+
+OrtSession::OrtSession(ortolan::Session loaded, const OrtSessionOptions& options)
+    : engine(std::move(loaded)), profiler(options.profile_prefix) {
+  for (const ortolan::Port& port : engine.inputs()) {
+    input_positions_.emplace(port.name, inputs.size() + initializers.size());
+    (port.has_default ? initializers : inputs).push_back(ortolan::library::list(port, options));
+  }
+  for (const ortolan::Port& port : engine.outputs()) {
+    output_positions_.emplace(port.name, outputs.size());
+    outputs.push_back(ortolan::library::list(port, options));
+  }
+}
+
+int OrtSession::input_position(std::string_view name) const {
+  const auto found = input_positions_.find(name);
+  return found != input_positions_.end() ? found->second : engine.input_position(name);
+}
+
+int OrtSession::output_position(std::string_view name) const {
+  const auto found = output_positions_.find(name);
+  return found != output_positions_.end() ? found->second : engine.output_position(name);
+}

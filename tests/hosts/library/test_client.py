@@ -1,0 +1,136 @@
+"""A C++ program that is linked with ONNX Runtime prints the same on Ortolan's library, under LD_LIBRARY_PATH."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import onnx
+import pytest
+
+import ortolan
+
+BUILT = Path(ortolan._native.__file__).parents[2] / "hosts/library"
+CLIENT = BUILT / "ortolan_onnxruntime_client"
+pytestmark = pytest.mark.skipif(
+    not CLIENT.exists() and os.environ.get("CI") != "true", reason="needs ONNX Runtime's headers and library"
+)
+
+HEADER = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1], producer_name: "tests",
+             domain: "example", model_version: 3, doc_string: "a model">"""
+MODELS = {
+    "affine": """
+        affine (float[batch, 2] x, float[2] bias) => (float[batch, 2] y, int64[2] shape)
+        <float[2, 2] w = {1, 2, 3, 4}, float[2] bias = {10, 20}> {
+            product = MatMul(x, w)
+            y = Add(product, bias)
+            shape = Shape(x)
+        }""",
+    "text": "text (string[n] words) => (string[m] twice) { twice = Concat<axis = 0>(words, words) }",
+    "containers": """
+        containers (seq(float[1, 3]) rows, map(string, float) counts, optional(float[1]) maybe)
+        => (seq(float[1, 3]) longer, seq(map(string, float)) scores, float[1, 3] vector, optional(float[1]) same) {
+            vector = ai.onnx.ml.DictVectorizer<string_vocabulary = ["c", "b", "a"]>(counts)
+            longer = SequenceInsert(rows, vector)
+            scores = ai.onnx.ml.ZipMap<classlabels_strings = ["z", "x", "y"]>(vector)
+            same = Identity(maybe)
+        }""",
+    "decoder": """
+        decoder (float[1, 1, 8] x, float[1, 1, n, 8] keys, float[1, 1, n, 8] values, int32[1] last, int32 total)
+        => (float[1, 1, 8] y, float[1, 1, m, 8] new_keys, float[1, 1, m, 8] new_values) {
+            y, new_keys, new_values = com.microsoft.GroupQueryAttention<num_heads = 1, kv_num_heads = 1, scale = 0.1>(
+                x, x, x, keys, values, last, total)
+        }""",
+}
+
+
+@pytest.fixture
+def run(tmp_path):
+    for name, text in MODELS.items():
+        model = onnx.parser.parse_model(HEADER + text)
+        if name == "affine":
+            model.graph.doc_string = "a graph"
+            onnx.helper.set_model_props(model, {"rate": "16000", "language": "en"})
+        onnx.save(model, tmp_path / f"{name}.onnx")
+
+    def run(scenario, library="ortolan", **variables):
+        if library == "ortolan" and not variables:
+            variables = {"LD_LIBRARY_PATH": BUILT}
+        done = subprocess.run(
+            [CLIENT, scenario], cwd=tmp_path, env=os.environ | variables, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        found, *lines = map(str.strip, done.stdout.splitlines())
+        assert found == library
+        return lines, done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        *("allocators", "asynchronous", "binding", "cache", "containers", "errors"),
+        *("metadata", "options", "tensors", "text", "types"),
+    ],
+)
+def test_same_as_onnxruntime(run, scenario):
+    assert run(scenario)[0] == run(scenario, "onnxruntime")[0]
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"), [("LD_LIBRARY_PATH", BUILT), ("LD_PRELOAD", BUILT / "libonnxruntime.so")]
+)
+def test_the_loader_takes_it_silently(run, variable, value):
+    assert run("tensors", **{variable: value})[1] == ""
+
+
+def test_it_exports_two_symbols():
+    symbols = subprocess.check_output(["nm", "-D", "--defined-only", ortolan.libonnxruntime_path()], text=True)
+    assert [name for _, kind, name in map(str.split, symbols.splitlines()) if kind != "A"] == [
+        "OrtGetApiBase",
+        "OrtSessionOptionsAppendExecutionProvider_CPU",
+    ]
+
+
+def test_every_entry_survives_zeros_and_names_itself(run):
+    lines, printed = run("zeros")
+    messages = {name: message for name, _, message in (line.partition(" ") for line in lines)}
+    assert len(messages) > 300
+    unnamed = {name for name, message in messages.items() if not message.startswith(f"{name}: ")}
+    assert unnamed == {"CreateStatus", "ReleaseAvailableProviders"}
+    assert messages["SessionEndProfiling"] == "SessionEndProfiling: argument 3 is null. Pass a valid pointer."
+    assert "ClearBoundInputs: argument 1 is null" in printed
+    assert "EpDevice_EpName: Ortolan's libonnxruntime lacks this function" in printed
+    assert "Release" not in printed
+
+
+def test_what_it_lacks_is_an_error_with_advice(run):
+    lines, printed = run("refusals")
+    assert [line.rpartition(" ")[2] for line in lines] == ["9", "9", "9", "2", "1", "9", "9", "9"]
+    for part in [
+        "RegisterCustomOpsLibrary_V2: Ortolan's libonnxruntime lacks this function. It does not run",
+        "SessionOptionsAppendExecutionProvider_CUDA: Ortolan's libonnxruntime lacks this function. It runs on the CPU",
+        "SetOptimizedModelFilePath: cannot write 'saved.onnx'",
+        "AddSessionConfigEntry: Ortolan has no option 'ortolan.skip'",
+        "CreateModelCompilationOptionsFromSessionOptions: Ortolan's",
+        "CreateTensorAsOrtValue: tensors of int4",
+        "the function 3 places past the end",
+    ]:
+        assert part in printed
+
+
+def test_the_engine_s_message_comes_through(run):
+    assert "Run: Input 'x' has shape [1, 1], but the model takes [batch, 2]" in run("errors")[1]
+
+
+def test_logging(run):
+    assert run("logging")[0] == [f"1 mine Ortolan {ortolan.__version__} loaded 'affine'."]
+
+
+def test_profile(run, tmp_path):
+    run("options")
+    (path,) = tmp_path.glob("profile_*.json")
+    *steps, call = json.loads(path.read_text())
+    assert (call["cat"], call["name"]) == ("Session", "model_run")
+    assert [step["args"]["op_name"] for step in steps] == ["MatMul", "Add", "Shape"]
