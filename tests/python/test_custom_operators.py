@@ -145,7 +145,7 @@ def test_declared_types_and_ranks_serve_without_a_rule():
         (lambda x: None, same, "for output 0, but its shape rule says"),
         (lambda x: (x, x), None, "its function gave 2 outputs, but the node has 1"),
         (lambda x: object(), None, "its result 0"),
-        (lambda x: x.astype("M8[s]"), None, "its result 0"),
+        (lambda x: x.astype("M8[s]"), None, "a type that ONNX lacks"),
         (same, lambda x: (x, x), "its shape rule gave 2 outputs"),
         (same, lambda x: ("f4", [2, 3]), "Give an ortolan.TensorType"),
         (same, lambda x: TensorType("f4", [2, -3]), r"says float\[2, -3\]"),
