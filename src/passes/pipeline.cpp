@@ -93,6 +93,7 @@ std::vector<Rules> merging_sweeps() {
   ORTOLAN_RULES(sweeps[0], chain);
   ORTOLAN_RULES(sweeps[1], epilogue);
   ORTOLAN_RULES(sweeps[1], int8_epilogue);
+  ORTOLAN_RULES(sweeps[2], int8_elementwise);
   ORTOLAN_RULES(sweeps[2], residual_norm);
   ORTOLAN_RULES(sweeps[2], merged_linear);
   return sweeps;

@@ -128,6 +128,16 @@ TEST(Int8, DepthwiseSumsAreExact) {
   });
 }
 
+TEST(Int8, LooksUpEveryByte) {
+  for_each_target([] {
+    const Guarded<uint8_t> table(kByteCount, 1, 0, 256);
+    const Guarded<uint8_t> bytes(kByteCount + 19);
+    for (size_t i = 0; i < bytes.span().size(); ++i) bytes.span()[i] = static_cast<uint8_t>(7 * i);
+    look_up(bytes.data(), kByteCount + 19, table.data(), bytes.data());
+    for (int64_t i = 0; i < kByteCount + 19; ++i) ASSERT_EQ(bytes[i], table[7 * i % kByteCount]) << i;
+  });
+}
+
 TEST(Int8, QuantizesAndDequantizesAnyLength) {
   for_each_target([] {
     for (const int64_t count : {1, 7, 16, 83}) {

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from support.graphs import Graph
+from support.models import open_session
 from support.quantized import random_bytes, random_scales
 
 STEP = 0.05
@@ -69,7 +70,7 @@ def test_a_residual_that_broadcasts_or_a_result_that_is_read_twice_is_not_taken_
     x = image(g)
     first, second = requantized(g, conv(g, x)), requantized(g, conv(g, x, group=2))
     plan = within_a_step(g, requantized(g, first + image(g, (2, 8, 1, 1))), requantized(g, second + x), second)
-    assert plan.work.count("QuantizeLinear") == 2
+    assert plan.work.count("Int8Elementwise") == 2
 
 
 @pytest.mark.parametrize(
@@ -142,4 +143,51 @@ def test_only_the_rows_read_from_a_table_are_dequantized(scales, axis):
 def test_moving_elements_needs_no_round_trip(between, scale, cancels):
     g = Graph()
     plan = g.check(g.QuantizeLinear(between(g, image(g)), scale, np.uint8(120)))
-    assert ("QuantizeLinear" not in plan.work) == cancels
+    assert {"QuantizeLinear", "ByteTable"}.isdisjoint(plan.work) == cancels
+
+
+@pytest.mark.parametrize(("source", "result"), [("u1", "u1"), ("i1", "u1"), ("u1", "i1")])
+def test_a_spelled_out_activation_becomes_one_table(source, result):
+    g = Graph()
+    x = g.DequantizeLinear(g.input(random_bytes((3, 700), source)), 0.04, np.array(9, source))
+    one = g.DequantizeLinear(np.int8(-100), 0.01, np.int8(0))
+    gate = requantized(g, requantized(g, g.Erf(x / 1.4142), 0.008) - one, 0.008, 0)
+    y = g.QuantizeLinear(requantized(g, x * gate, 0.06, 6) * 0.5, 0.03, np.array(6, result))
+    assert g.check(y, atol=0).work == ["ByteTable"]
+
+
+@pytest.mark.parametrize("shape", [(2, 8, 19, 17), (2, 8, 1, 1), (1, 17)])
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+def test_programs_on_several_tensors_read_and_write_bytes(shape, dtype):
+    g = Graph()
+    other = g.DequantizeLinear(g.input(random_bytes(shape, dtype), dynamic=()), 0.01, np.array(3, dtype))
+    y = g.QuantizeLinear(g.Relu(image(g, (2, 8, 19, 17)) * other + g.weight(17)), STEP, np.array(20, dtype))
+    assert g.check(y, atol=0).work == ["Int8Elementwise"]
+
+
+def test_a_scalar_of_higher_rank_is_no_part_of_a_table():
+    g = Graph()
+    y = g.QuantizeLinear(image(g, (5, 9)) * np.float32([[[0.7]]]), STEP, np.uint8(3))
+    assert "QuantizeLinear" not in g.check(y, atol=0).work
+
+
+@pytest.mark.parametrize("right", [(2, 3, 40, 21), (2, 1, 40, 21), (40, 21)])
+def test_a_product_of_two_activations_stays_in_bytes(right):
+    g = Graph()
+    b = g.DequantizeLinear(g.input(random_bytes(right, "i1", spread=30), dynamic=()), 0.004)
+    assert within_a_step(g, requantized(g, image(g, (2, 3, 7, 40)) @ b)).work == ["QLinearMatMul", "DequantizeLinear"]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+@pytest.mark.parametrize("rows", [(), (5,)])
+@pytest.mark.parametrize("scale", [np.nan, np.inf])
+def test_a_scale_that_is_no_number_saturates_as_in_quantizing(dtype, rows, scale):
+    g = Graph()
+    a, w, zero = random_bytes((5, 8), dtype), random_bytes((8, 40), dtype), np.array(7, dtype)
+    a_scale = np.full(rows, scale, "f4")
+    y = g.QLinearMatMul(g.input(a, dynamic=()), a_scale, np.full(rows, zero), w, 0.5, zero, 0.5, zero)
+    sums = (a.astype("f4") - 7) @ (w.astype("f4") - 7)
+    limits = np.iinfo(dtype)
+    expected = np.where((sums > 0) & (scale > 0), limits.max, limits.min)
+    for optimize in (True, False):
+        assert (open_session(g.model(y), optimize=optimize).run(None, g.feeds)[0] == expected).all()

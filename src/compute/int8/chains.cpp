@@ -204,7 +204,9 @@ HWY_FLATTEN void multiply_in_chains(const PanelProduct& given, const ChainNorms*
   for (int64_t first = 0; first < stretches; first += kSlabStretches) {
     const int64_t count = HWY_MIN(kSlabStretches, stretches - first);
     Slab slab{first, count, product.panel + (first + count) * kStretch * kColumns, ahead_step};
-    __builtin_prefetch(limits + first + 2 * count);
+    for (int64_t i = 0; i < count; i += kLine / int64_t{sizeof(ChainLimits)}) {
+      __builtin_prefetch(limits + first + 2 * count + i);
+    }
     const ChainNorms* tile_norms = norms + first;
     int64_t row = 0;
     for (; row + kChainRows <= product.rows; row += kChainRows, tile_norms += stretches) {

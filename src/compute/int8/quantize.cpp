@@ -11,6 +11,27 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 
+namespace {
+
+/// From `Size` entries. A shuffle reaches 16 of them, and the upper bits of each byte choose among the shuffles.
+template <int Size, class V>
+HWY_INLINE V entries_for(V bytes, const uint8_t* table) {
+  const hn::DFromV<V> d;
+  if constexpr (Size == 16) {
+    return hn::TableLookupBytes(hn::LoadDup128(d, table), hn::And(bytes, hn::Set(d, 15)));
+  } else {
+    return hn::IfThenElse(hn::TestBit(bytes, hn::Set(d, Size / 2)), entries_for<Size / 2>(bytes, table + Size / 2),
+                          entries_for<Size / 2>(bytes, table));
+  }
+}
+
+}  // namespace
+
+void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to) {
+  for_each_vector(hn::ScalableTag<uint8_t>(), 0, count,
+                  [=](auto at) HWY_ATTR { at.store(entries_for<kByteCount>(at.load(from), table), to); });
+}
+
 HWY_FLATTEN void quantize(const float* from, int64_t count, const Quantization& quantization, uint8_t* to) {
   const ByteCodec::Floats d;
   const ByteCodec codec(quantization);
@@ -50,6 +71,10 @@ void quantize(const float* from, int64_t count, const Quantization& quantization
 
 void dequantize(const uint8_t* from, int64_t count, const Quantization& quantization, float* to) {
   ORTOLAN_SIMD(dequantize)(from, count, quantization, to);
+}
+
+void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to) {
+  ORTOLAN_SIMD(look_up)(from, count, table, to);
 }
 
 Range range_with_zero(const float* numbers, int64_t count) { return ORTOLAN_SIMD(range_with_zero)(numbers, count); }

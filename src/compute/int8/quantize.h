@@ -22,6 +22,11 @@ struct Quantization {
 void quantize(const float* from, int64_t count, const Quantization& quantization, uint8_t* to);
 void dequantize(const uint8_t* from, int64_t count, const Quantization& quantization, float* to);
 
+inline constexpr int64_t kByteCount = 256;
+
+/// `to[i] = table[from[i]]`, where `to` may be `from`.
+void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to);
+
 struct Range {
   float low = 0;
   float high = 0;

@@ -83,8 +83,8 @@ class ZeroPointProduct {
     return op.output().shape().slice(0, std::max(a.size(), b.size()) - 2) + Shape{a[a.size() - 2], b.back()};
   }
 
-  /// Into int32 `sums` of that shape.
-  void multiply_bytes(const Execution& op, const Tensor& sums) const {
+  /// Into `sums` of that shape, which are int32 unless they go through an epilogue.
+  void multiply_bytes(const Execution& op, const Tensor& sums, const compute::Int8Epilogue& epilogue = {}) const {
     const Tensor& b = op.input(b_);
     const Shape batch = leading(sums.shape());
     const int64_t depth = op.input(0).dim(-1);
@@ -100,11 +100,14 @@ class ZeroPointProduct {
 
     parallel_for(op.threads(), count, rows * depth * columns / 4, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
+        compute::Int8Epilogue own = epilogue;
+        own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
+        own.columns = columns;
         weights_.multiply({.rows = {op.input(0).type(), matrix_of(op.input(0), batch, i), rows, depth, nullptr,
                                     by_rows ? 0 : a_zeros[0], by_rows ? &a_zeros[i * rows] : nullptr},
                            .matrix = {b.type(), depth, columns},
                            .zero_points = &b_zeros[i * columns],
-                           .epilogue = {sums.mutable_data() + i * rows * columns * element_size(sums.type()), columns}},
+                           .epilogue = own},
                           matrix_of(b, batch, i), op.threads());
       }
     });
@@ -180,9 +183,14 @@ class QLinearMatMul final : public Kernel {
 
   void execute(Execution& op) const override {
     const Shape shape = product_.shape(op);
+    const bool has_bytes = kBytes.contains(op.input(kX).type()) && kBytes.contains(op.input(kWeight).type());
+    if (has_bytes && kBytes.contains(op.output().type()) && op.input(kXScale).size() == 1 &&
+        element_count(leading(op.input(kWeightScale).shape())) == 1) {
+      return multiply_with_epilogue(op, op.output().reshaped(shape));
+    }
     const Scratch<float> room(op.output().size());
     const Tensor sums(ElementType::Float32, shape, room.data());
-    if (kBytes.contains(op.input(kX).type()) && kBytes.contains(op.input(kWeight).type())) {
+    if (has_bytes) {
       const Scratch<int32_t> integer_room(room.size());
       const Tensor integers(ElementType::Int32, shape, integer_room.data());
       product_.multiply_bytes(op, integers);
@@ -196,23 +204,42 @@ class QLinearMatMul final : public Kernel {
   int64_t multiply_adds(const Execution& op) const override { return op.output().size() * op.input(0).dim(-1); }
 
  private:
+  static compute::Quantization output_quantization(const Execution& op, float scale) {
+    return {op.output().type(), scale, static_cast<int32_t>(op.input(kYZero).integer_at(0))};
+  }
+
+  /// For scales that vary along the columns at most.
+  void multiply_with_epilogue(const Execution& op, const Tensor& output) const {
+    const Tensor& given = op.input(kWeightScale);
+    const float y_scale = *op.input(kYScale).data<float>();
+    const Scratch<float> scales(output.dim(-1));
+    const Scratch<float> bias(scales.size());
+    compute::rescale(given.data<float>(), given.size(), *op.input(kXScale).data<float>(), y_scale, scales.data());
+    std::ranges::fill(scales.span().subspan(given.size()), float{scales[0]});
+    std::ranges::fill(bias, 0.0F);
+    product_.multiply_bytes(
+        op, output, {.scales = scales.data(), .bias = bias.data(), .quantization = output_quantization(op, y_scale)});
+  }
+
   void requantize(const Execution& op, const Tensor& sums) const {
+    const bool to_bytes = kBytes.contains(op.output().type());
     float zero = 0;
     const Tensor y_zero(ElementType::Float32, {}, &zero);
-    compute::convert(op.input(kYZero).reshaped({}), y_zero, op.threads());
+    if (!to_bytes) compute::convert(op.input(kYZero).reshaped({}), y_zero, op.threads());
     const Tensor a_scale = parameter_view(op.input(kXScale), Side::Left);
     const Tensor b_scale = parameter_view(op.input(kWeightScale), Side::Right);
     const Tensor y_scale = op.input(kYScale).reshaped({});
-    compute::run(kBytes.contains(op.output().type()) ? to_integer_ : to_float_,
-                 std::array{&sums, &a_scale, &b_scale, &y_scale, &y_zero}, sums, op.threads());
-    compute::convert(sums.reshaped(op.output().shape()), op.output(), op.threads());
+    compute::run(rescaling_, std::array{&sums, &a_scale, &b_scale, &y_scale, &y_zero}, sums, op.threads());
+    if (!to_bytes) return compute::convert(sums.reshaped(op.output().shape()), op.output(), op.threads());
+    parallel_for(op.threads(), sums.size(), 1, [&](int64_t begin, int64_t end) {
+      compute::quantize(sums.data<float>() + begin, end - begin, output_quantization(op, 1),
+                        op.output().mutable_data<uint8_t>() + begin);
+    });
   }
 
   using enum compute::Opcode;
   ZeroPointProduct product_{kWeight, kXZero, kWeightZero};
-  // The conversion that follows saturates.
-  compute::Program to_float_{5, {{Mul, 1, 2}, {Div, 5, 3}, {Mul, 0, 6}, {Add, 7, 4}}};
-  compute::Program to_integer_{5, {{Mul, 1, 2}, {Div, 5, 3}, {Mul, 0, 6}, {Round, 7}, {Add, 8, 4}}};
+  compute::Program rescaling_{5, {{Mul, 1, 2}, {Div, 5, 3}, {Mul, 0, 6}, {Add, 7, 4}}};
 };
 
 }  // namespace

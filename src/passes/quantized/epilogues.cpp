@@ -1,6 +1,5 @@
 // An 8-bit layer takes in the QuantizeLinear after it, and then a quantized residual.
 
-#include "compute/convert/convert.h"
 #include "cpu/quantized/int8_inputs.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
@@ -10,14 +9,6 @@ namespace ortolan::impl::passes {
 namespace {
 
 using namespace cpu::int8_input;
-
-/// Sets a scale, and the zero point that follows it.
-void set_parameters(const Patch& patch, std::vector<ir::Value*>& inputs, size_t scale,
-                    const compute::Quantization& to) {
-  if (inputs.size() < scale + 2) inputs.resize(scale + 2);
-  inputs[scale] = patch.scalar(to.scale);
-  inputs[scale + 1] = patch.constant(compute::converted(Tensor::scalar(to.zero_point), to.type, single_thread()));
-}
 
 std::optional<compute::Quantization> output_quantization(const ir::Node& layer) {
   const std::optional<double> scale = scalar_of(layer.input(kYScale));

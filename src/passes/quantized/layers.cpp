@@ -12,6 +12,9 @@ namespace {
 using namespace cpu::int8_input;
 using compute::kBytes;
 
+/// Beyond this depth, a sum might not fit 32 bits.
+constexpr int64_t kMostDepth = INT32_MAX / (255 * 255);
+
 bool is_absent_or_single(const ir::Value* value) { return value == nullptr || has_one_element(value); }
 
 /// Whether `value` broadcasts to `result` and varies along no axis but this one, which counts from the end.
@@ -77,8 +80,6 @@ bool lower_qlinear_matmul(Patch& patch, ir::Node& node) {
 /// The first inputs of a layer in place of a float one whose inputs 0 and 1 are dequantized bytes; else none.
 /// `output_axis` is the weight's axis of output channels.
 std::vector<ir::Value*> inputs_behind(const ir::Node& node, int output_axis) {
-  // Beyond this depth, a sum might not fit 32 bits.
-  constexpr int64_t kMostDepth = INT32_MAX / (255 * 255);
   const ir::Node* x = dequantizer_of(node.input(0));
   const ir::Node* weight = dequantizer_of(node.input(1));
   if (x == nullptr || weight == nullptr || !is_float32(node.output()) || node.op.domain != kOnnxDomain) return {};
@@ -112,6 +113,25 @@ bool fuse_dequantized_matmul(Patch& patch, ir::Node& node) {
   if (addend != nullptr && !broadcasts_to(addend->fact.dims, node.output()->fact.dims)) return false;
   ir::Value* product = patch.add(fused("Int8Linear", {{"transposed", int64_t{transposed}}}), std::move(inputs));
   return patch.replace(addend != nullptr ? patch.add({"Add"}, {product, addend}) : product);
+}
+
+/// `Quantize(Dequantize(a) @ Dequantize(b))`, where both are activations, as in attention.
+bool fuse_activation_product(Patch& patch, ir::Node& node) {
+  const std::optional<compute::Quantization> result = quantization_of(node);
+  ir::Node* product = result ? made_by(node.input(0), "MatMul") : nullptr;
+  if (!result || product == nullptr || sole_user(product->output()) != &node) return false;
+  std::vector<ir::Value*> inputs;
+  for (const ir::Value* factor : product->inputs()) {
+    const ir::Node* dequantize = dequantizer_of(factor);
+    const std::optional<compute::Quantization> own =
+        dequantize != nullptr ? quantization_of(*dequantize) : std::nullopt;
+    if (!own || factor->fact.rank() < 2) return false;
+    inputs.push_back(dequantize->input(0));
+    set_parameters(patch, inputs, inputs.size(), *own);
+  }
+  set_parameters(patch, inputs, kYScale, *result);
+  return assume_at_most(inputs[kX]->fact.dim(-1), kMostDepth) &&
+         patch.replace(patch.add_in_place_of(*product, {"QLinearMatMul"}, std::move(inputs)).output());
 }
 
 bool absorb_bias(Patch& patch, ir::Node& node) {
@@ -150,6 +170,7 @@ void add_int8_layer_rules(Rules& rules) {
   rules.push_back({"QLinearMatMul", lower_qlinear_matmul});
   rules.push_back({"Conv", fuse_dequantized_conv});
   for (const char* type : {"MatMul", "Gemm"}) rules.push_back({type, fuse_dequantized_matmul});
+  rules.push_back({"QuantizeLinear", fuse_activation_product});
   rules.push_back({"Add", absorb_bias});
   rules.push_back({"DequantizeLinear", spell_out_bias});
 }

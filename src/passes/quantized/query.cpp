@@ -1,5 +1,6 @@
 #include "passes/quantized/query.h"
 
+#include "compute/convert/convert.h"
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
@@ -38,6 +39,13 @@ ir::Node* int8_layer_behind(const ir::Value* value, const ir::Node& user) {
     if (layer != nullptr && value->fact.is_tensor() && sole_user(value) == &user) return layer;
   }
   return nullptr;
+}
+
+void set_parameters(const Patch& patch, std::vector<ir::Value*>& inputs, size_t scale,
+                    const compute::Quantization& to) {
+  if (inputs.size() < scale + 2) inputs.resize(scale + 2);
+  inputs[scale] = patch.scalar(to.scale);
+  inputs[scale + 1] = patch.constant(compute::converted(Tensor::scalar(to.zero_point), to.type, single_thread()));
 }
 
 }  // namespace ortolan::impl::passes

@@ -24,4 +24,7 @@ std::optional<compute::Quantization> quantization_of(const ir::Node& node);
 /// The Int8Linear, Int8Conv or ChannelsLastInt8Conv that computes `value` for `user` alone; or null.
 ir::Node* int8_layer_behind(const ir::Value* value, const ir::Node& user);
 
+/// Sets a scale among a node's inputs, and the zero point that follows it.
+void set_parameters(const Patch& patch, std::vector<ir::Value*>& inputs, size_t scale, const compute::Quantization& to);
+
 }  // namespace ortolan::impl::passes

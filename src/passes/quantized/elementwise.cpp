@@ -1,0 +1,115 @@
+// An elementwise program between DequantizeLinear and QuantizeLinear works on the bytes. If its result depends on one
+// tensor of bytes alone it becomes a table, and so do all the steps of a spelled-out activation together.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "cpu/math/as_program.h"
+#include "cpu/support/program_attributes.h"
+#include "passes/quantized/query.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+using compute::kByteCount;
+
+/// What a QuantizeLinear quantizes.
+struct Formula {
+  compute::Program program;
+  std::vector<ir::Value*> operands;
+};
+
+Formula formula_behind(const ir::Node& quantize) {
+  ir::Value* reals = quantize.input(0);
+  const ir::Node* node = sole_user(reals) == &quantize ? reals->producer() : nullptr;
+  std::optional<compute::Program> program = node != nullptr ? cpu::as_program(*node) : std::nullopt;
+  if (!program) return {{}, {reals}};
+  std::vector<ir::Value*> operands(node->inputs().begin(), node->inputs().begin() + program->operand_count);
+  return {std::move(*program), std::move(operands)};
+}
+
+/// Of the bytes that `value` is dequantized from, if any.
+std::optional<compute::Quantization> quantization_behind(const ir::Value* value) {
+  const ir::Node* dequantize = dequantizer_of(value);
+  return dequantize != nullptr ? quantization_of(*dequantize) : std::nullopt;
+}
+
+/// Gives what `operand` is for each byte of `source`, and sets that if it is null. False if there is no such function.
+bool tabulate(const ir::Value* operand, ir::Value*& source, std::span<float> numbers) {
+  if (const std::optional<double> number = scalar_of(operand)) {
+    std::ranges::fill(numbers, static_cast<float>(*number));
+    return true;
+  }
+  const std::optional<compute::Quantization> quantization = quantization_behind(operand);
+  if (!quantization) return false;
+  ir::Value* bytes = operand->producer()->input(0);
+  std::array<uint8_t, kByteCount> codes{};
+  if (const std::optional<double> code = scalar_of(bytes)) {
+    codes.fill(static_cast<uint8_t>(static_cast<int>(*code)));
+  } else {
+    std::iota(codes.begin(), codes.end(), 0);
+    if (const ir::Node* table = made_by(bytes, "ByteTable", kFusedDomain)) {
+      std::copy_n(table->input(1)->constant()->read().data<uint8_t>(), kByteCount, codes.begin());
+      bytes = table->input(0);
+    }
+    if (source != nullptr && source != bytes) return false;
+    source = bytes;
+  }
+  compute::dequantize(codes.data(), kByteCount, *quantization, numbers.data());
+  return true;
+}
+
+bool replace_by_table(Patch& patch, const ir::Node& node, const Formula& formula, const compute::Quantization& to) {
+  std::vector<std::array<float, kByteCount>> numbers(formula.operands.size());
+  std::vector<compute::Operand> operands;
+  ir::Value* source = nullptr;
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    if (!tabulate(formula.operands[i], source, numbers[i])) return false;
+    operands.push_back({numbers[i].data(), 0, 1});
+  }
+  if (source == nullptr || !known_equal(source->fact.dims, node.output()->fact.dims)) return false;
+  std::array<float, kByteCount> results{};
+  run(formula.program, operands, 1, kByteCount, results.data(), kByteCount);
+  Tensor table = Tensor::allocate(to.type, {kByteCount});
+  compute::quantize(results.data(), kByteCount, to, table.mutable_data<uint8_t>());
+  return patch.replace(patch.add(fused("ByteTable"), {source, patch.constant(std::move(table))}));
+}
+
+bool replace_by_program(Patch& patch, Formula formula, const compute::Quantization& to) {
+  if (formula.program.instructions.empty() || !std::ranges::any_of(formula.operands, [](const ir::Value* operand) {
+        return quantization_behind(operand).has_value();
+      })) {
+    return false;
+  }
+  std::vector<float> scales;
+  std::vector<int64_t> zero_points;
+  for (ir::Value*& operand : formula.operands) {
+    const std::optional<compute::Quantization> from = quantization_behind(operand);
+    if (from) operand = operand->producer()->input(0);
+    scales.push_back(from ? from->scale : 1);
+    zero_points.push_back(from ? from->zero_point : 0);
+  }
+  scales.push_back(to.scale);
+  zero_points.push_back(to.zero_point);
+  ir::Operator op = fused("Int8Elementwise", {{"scales", std::move(scales)},
+                                              {"zero_points", std::move(zero_points)},
+                                              {"signed", int64_t{to.type == ElementType::Int8 ? 1 : 0}}});
+  cpu::write_program(formula.program, op.attributes);
+  return patch.replace(patch.add(std::move(op), std::move(formula.operands)));
+}
+
+bool compute_on_bytes(Patch& patch, ir::Node& node) {
+  const std::optional<compute::Quantization> to = quantization_of(node);
+  if (!to) return false;
+  const Formula formula = formula_behind(node);
+  return replace_by_table(patch, node, formula, *to) || replace_by_program(patch, formula, *to);
+}
+
+}  // namespace
+
+void add_int8_elementwise_rules(Rules& rules) { rules.push_back({"QuantizeLinear", compute_on_bytes}); }
+
+}  // namespace ortolan::impl::passes
