@@ -9,16 +9,6 @@
 namespace ortolan::impl::runtime {
 namespace {
 
-std::pair<intptr_t, intptr_t> extent_of(const Tensor& tensor) {
-  auto first = reinterpret_cast<intptr_t>(tensor.data());
-  intptr_t end = first + element_size(tensor.type());
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    (tensor.stride(axis) < 0 ? first : end) +=
-        (tensor.dim(axis) - 1) * tensor.stride(axis) * element_size(tensor.type());
-  }
-  return {first, end};
-}
-
 void check_fit(const Value& result, const Tensor& destination, const ir::Port& output) {
   if (!result.is_tensor() || result.type() != destination.type() || result.tensor().shape() != destination.shape()) {
     invalid_argument("Output '{}' is {}, but is bound to memory for {}{}. Bind memory of that type and shape, or none.",
@@ -33,15 +23,34 @@ bool lies_in(const Value& result, const Value* destination) {
 
 }  // namespace
 
+Extent extent_of(const Tensor& tensor) {
+  if (tensor.size() == 0) return {};
+  const int64_t size = element_size(tensor.type());
+  const auto origin = reinterpret_cast<intptr_t>(tensor.data());
+  Extent extent{origin, origin + size};
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    (tensor.stride(axis) < 0 ? extent.first : extent.end) += (tensor.dim(axis) - 1) * tensor.stride(axis) * size;
+  }
+  return extent;
+}
+
+Extent extent_of(const Value* value) {
+  if (value == nullptr || value->is_none()) return {};
+  if (value->is_tensor()) return extent_of(value->tensor());
+  Extent all;
+  for (const Value& item : value->items()) {
+    const Extent one = extent_of(&item);
+    all = {std::min(all.first, one.first), std::max(all.end, one.end)};
+  }
+  return all;
+}
+
 bool overlap(const Value& value, const Tensor& tensor) {
   if (value.is_none()) return false;
   if (!value.is_tensor()) {
     return std::ranges::any_of(value.items(), [&](const Value& item) { return overlap(item, tensor); });
   }
-  if (value.tensor().size() == 0 || tensor.size() == 0) return false;
-  const auto [first, end] = extent_of(tensor);
-  const auto [other_first, other_end] = extent_of(value.tensor());
-  return first < other_end && other_first < end;
+  return extent_of(value.tensor()).overlaps(extent_of(tensor));
 }
 
 void check_destination(const Tensor& destination, std::string_view output) {

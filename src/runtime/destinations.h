@@ -9,6 +9,18 @@
 // The caller's own memory for outputs.
 namespace ortolan::impl::runtime {
 
+/// From the first byte of some tensors to just past their last.
+struct Extent {
+  bool overlaps(const Extent& other) const { return first < other.end && other.first < end; }
+
+  intptr_t first = INTPTR_MAX;
+  intptr_t end = INTPTR_MIN;
+};
+
+Extent extent_of(const Tensor& tensor);
+/// Of all its tensors together. Null has none.
+Extent extent_of(const Value* value);
+
 /// Whether any byte lies within the extent of both `tensor` and a tensor in `value`.
 bool overlap(const Value& value, const Tensor& tensor);
 

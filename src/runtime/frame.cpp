@@ -6,7 +6,6 @@
 #include "base/check_cancelled.h"
 #include "base/poison.h"
 #include "compute/copy/copy.h"
-#include "runtime/destinations.h"
 
 namespace ortolan::impl::runtime {
 namespace {
@@ -114,9 +113,9 @@ const Tensor* Frame::usable_destination(const Placement& placement, ElementType 
   const Tensor* updated = placement.updates ? &wiring_[step_].inputs[*placement.updates]->tensor() : nullptr;
   const bool updates =
       updated != nullptr && updated->data() == tensor.data() && updated->is_contiguous() && updated->shape() == shape;
-  const auto is_in_the_way = [&](const Value* other) { return other != nullptr && overlap(*other, tensor); };
-  const bool is_alone = std::ranges::count_if(call_->feeds, is_in_the_way) == (updates ? 1 : 0) &&
-                        std::ranges::count_if(call_->destinations, is_in_the_way) == 1;
+  // It overlaps itself, and the feed that it updates.
+  const auto is_in_the_way = [own = extent_of(tensor)](const Extent& other) { return other.overlaps(own); };
+  const bool is_alone = std::ranges::count_if(call_->extents, is_in_the_way) == (updates ? 2 : 1);
   return is_alone ? &tensor : nullptr;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "runtime/destinations.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"
 
@@ -14,9 +15,10 @@ namespace ortolan::impl::runtime {
 struct Call {
   std::span<const int64_t> symbols;
   RunOptions options;
-  std::span<const Value* const> feeds;
   /// Empty, or for each of the main plan's outputs the caller's memory or null.
   std::span<const Value* const> destinations;
+  /// Where the feeds and the destinations lie, if there are any of the latter.
+  std::span<const Extent> extents;
   /// Tells the calls of one frame apart.
   uint64_t number = 0;
   /// Counts the memory that the call needs: for buffers, and for its outputs.

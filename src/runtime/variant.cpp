@@ -142,7 +142,11 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
   std::ranges::fill(destinations, nullptr);
   for (size_t i = 0; i < options.destinations.size(); ++i)
     destinations[output_positions_[wanted[i]]] = options.destinations[i];
-  Call call{symbols, options, feeds, destinations.span(), ++workspace->calls, &bytes};
+  const Scratch<Extent> extents(destinations.size() == 0 ? 0 : std::ssize(feeds) + destinations.size());
+  for (int64_t i = 0; i < extents.size(); ++i) {
+    extents[i] = extent_of(i < destinations.size() ? destinations[i] : feeds[i - destinations.size()]);
+  }
+  Call call{symbols, options, destinations.span(), extents.span(), ++workspace->calls, &bytes};
   workspace->frame.run(call, workspace->outputs);
 
   for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];
