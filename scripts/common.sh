@@ -6,6 +6,8 @@ build=$root/build
 # Lets checkouts in different folders share one compiler cache.
 export CCACHE_BASEDIR=$root
 export ORT_DISABLE_TELEMETRY=1
+# pip leaves the compiling of modules to their first import, since most are never imported.
+unset PYTHONDONTWRITEBYTECODE
 
 step() { printf '\n== %s\n' "$*"; }
 
