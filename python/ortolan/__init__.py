@@ -8,12 +8,14 @@ For example:
     outputs = session.run(None, {"input_ids": ids, "attention_mask": mask})
 """
 
+import importlib as _importlib
+import typing as _typing
+
 # NumPy comes first, so that an environment's own C++ library is loaded before the system's can be.
 import numpy as _numpy  # noqa: F401
 
-from ortolan import ops
+from ortolan import _feeds  # noqa: F401 (or else a call would import it)
 from ortolan._binding import IOBinding
-from ortolan._custom import TensorType
 from ortolan._errors import (
     Cancelled,
     Error,
@@ -30,9 +32,26 @@ from ortolan._errors import NotImplemented as NotImplemented
 from ortolan._install import install, libonnxruntime_path
 from ortolan._native import vector_target
 from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
-from ortolan._profile import Profile
 from ortolan._session import CPU_PROVIDER, InferenceSession, ModelMetadata, NodeArg
 from ortolan._value import OrtValue
+
+if _typing.TYPE_CHECKING:
+    from ortolan import ops
+    from ortolan._custom import TensorType
+    from ortolan._profile import Profile
+else:
+
+    def __getattr__(name):
+        """Imports on first use what few programs need."""
+        if name == "ops":
+            return _importlib.import_module("ortolan.ops")
+        if module := {"Profile": "ortolan._profile", "TensorType": "ortolan._custom"}.get(name):
+            return getattr(_importlib.import_module(module), name)
+        raise AttributeError(f"module 'ortolan' has no attribute '{name}'")
+
+    def __dir__():
+        return sorted({*globals(), *__all__})
+
 
 __version__ = "0.1.0"
 

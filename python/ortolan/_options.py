@@ -3,10 +3,12 @@
 import enum
 import os
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from ortolan import _errors, _native
-from ortolan._custom import CustomOperator
+
+if TYPE_CHECKING:
+    from ortolan._custom import CustomOperator
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -103,6 +105,8 @@ class SessionOptions:
             raise TypeError(f"the domain and the name are {domain!r} and {name!r}. Pass two strings.")
         if not callable(function) or not (infer is None or callable(infer)):
             raise TypeError(f"the function or the shape rule of {name} is not callable. Pass functions.")
+        from ortolan._custom import CustomOperator
+
         self._custom_operators += (CustomOperator(domain, name, function, infer, bool(pure)),)
 
     def add_session_config_entry(self, key: str, value: str) -> None:

@@ -14,11 +14,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from ortolan import _errors, _native
 from ortolan._binding import IOBinding
 from ortolan._options import GraphOptimizationLevel, SessionOptions
-from ortolan._profile import Event, Profile
 from ortolan._value import OrtValue, unwrapped
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
+
+    from ortolan._profile import Profile
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _ERRORS_ONLY = 3
@@ -206,12 +207,12 @@ class InferenceSession(_native.Session):
 
     def profile(
         self, input_feed: Mapping[str, Any], *, runs: int = 10, output_names: Sequence[str] | None = None
-    ) -> Profile:
+    ) -> "Profile":
         """Times every step of the plan over `runs` calls, after one that warms up. Print the result for a table."""
         if runs < 1:
             raise _errors.InvalidArgument(f"runs is {runs}. Profile at least 1.")
         calls = [self._run_profiled(output_names, input_feed) for _ in range(runs + 1)]
-        return Profile([[Event(*event) for event in call] for call in calls[1:]])
+        return _profile_of(calls[1:])
 
     def get_profiling_start_time_ns(self) -> int:
         return self._profiling_start_ns
@@ -224,8 +225,14 @@ class InferenceSession(_native.Session):
         seconds, microseconds = divmod(time.time_ns() // 1000, 10**6)
         stamp = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(seconds))
         path = f"{os.fspath(self._sess_options.profile_file_prefix)}_{stamp}_{microseconds:06}.json"
-        Profile([[Event(*event) for event in call] for call in calls]).save_trace(path)
+        _profile_of(calls).save_trace(path)
         return path
+
+
+def _profile_of(calls: Sequence[Sequence[Any]]) -> "Profile":
+    from ortolan._profile import Event, Profile
+
+    return Profile([[Event(*event) for event in call] for call in calls])
 
 
 def _load_again(kind: type[InferenceSession], model: str | bytes, options: SessionOptions) -> InferenceSession:

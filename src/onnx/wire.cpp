@@ -21,6 +21,14 @@ static_assert(std::endian::native == std::endian::little, "ONNX's numbers are us
        detail);
 }
 
+[[noreturn]] void fail_short_field(uint64_t length, size_t left) {
+  fail_truncated(format("a field needs {} bytes, but {} are left", length, left));
+}
+
+[[noreturn]] void fail_wrong_wire(uint64_t number, int wire, int expected) {
+  fail_malformed(format("field {} has wire type {}, not {}", number, wire, expected));
+}
+
 [[noreturn]] void fail_unknown_wire(uint64_t number, int wire) {
   fail_malformed(format("field {} has the unknown wire type {}", number, wire));
 }
@@ -38,16 +46,19 @@ uint64_t take_long_varint(std::string_view& bytes) {
   }
 }
 
-uint64_t take_varint(std::string_view& bytes) {
-  const uint8_t first = bytes.empty() ? 0x80 : bytes.front();
-  if (first >= 0x80) return take_long_varint(bytes);
-  bytes.remove_prefix(1);
-  return first;
+/// Nearly all numbers of a tree ensemble have one or two bytes, in no order that a branch could foresee.
+inline uint64_t take_varint(std::string_view& bytes) {
+  if (bytes.size() < 2 || (bytes[0] & bytes[1] & 0x80) != 0) return take_long_varint(bytes);
+  const uint64_t low = static_cast<uint8_t>(bytes[0]);
+  const uint64_t continues = low >> 7;
+  const uint64_t high = static_cast<uint8_t>(bytes[1]) * continues;
+  bytes.remove_prefix(1 + continues);
+  return (low & 0x7f) | high << 7;
 }
 
 }  // namespace
 
-bool FieldReader::next_of_run() {
+inline bool FieldReader::next_of_run() {
   const uint64_t key = number_ << 3 | static_cast<uint64_t>(wire_);
   if (key >= 0x80 || !rest_.starts_with(static_cast<char>(key))) return false;
   rest_.remove_prefix(1);
@@ -65,7 +76,7 @@ bool FieldReader::next() {
   return true;
 }
 
-void FieldReader::take_value() {
+inline void FieldReader::take_value() {
   switch (wire_) {
     case Wire::Varint: varint_ = take_varint(rest_); break;
     case Wire::Fixed64: payload_ = take(8); break;
@@ -81,16 +92,15 @@ size_t FieldReader::run_length() const {
   return length;
 }
 
-std::string_view FieldReader::take(uint64_t length) {
-  if (length > rest_.size()) fail_truncated(format("a field needs {} bytes, but {} are left", length, rest_.size()));
+inline std::string_view FieldReader::take(uint64_t length) {
+  if (length > rest_.size()) fail_short_field(length, rest_.size());
   const std::string_view taken = rest_.substr(0, length);
   rest_.remove_prefix(length);
   return taken;
 }
 
-void FieldReader::expect(Wire wire) const {
-  if (wire_ == wire) return;
-  fail_malformed(format("field {} has wire type {}, not {}", number_, static_cast<int>(wire_), static_cast<int>(wire)));
+inline void FieldReader::expect(Wire wire) const {
+  if (wire_ != wire) fail_wrong_wire(number_, static_cast<int>(wire_), static_cast<int>(wire));
 }
 
 int64_t FieldReader::integer() const {

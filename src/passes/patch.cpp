@@ -55,6 +55,7 @@ std::vector<ir::Node*> remove_if_unused(ir::Graph& graph, ir::Node& node) {
   return removed;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): rules move their lists in.
 ir::Node& Patch::add_node(ir::Operator op, std::vector<ir::Value*> inputs, size_t output_count) {
   std::vector<ir::Value*> outputs(output_count);
   for (ir::Value*& output : outputs) output = graph_->add_value({});

@@ -19,6 +19,7 @@ import pytest
 
 import ortolan
 from ortolan.capi import onnxruntime_pybind11_state
+from support.processes import reported
 
 MODEL = onnx.parser.parse_model("""
     <ir_version: 10, opset_import: ["": 21], producer_name: "tests",
@@ -302,3 +303,11 @@ def test_version_is_the_same_everywhere():
     root = Path(__file__).parents[2]
     assert f'version = "{ortolan.__version__}"' in (root / "pyproject.toml").read_text()
     assert f"Ortolan VERSION {ortolan.__version__} " in (root / "CMakeLists.txt").read_text()
+
+
+def test_what_few_programs_need_is_imported_on_first_use():
+    script = """
+        early = [name for name in ("ortolan.ops", "ortolan._profile", "ortolan._custom") if name in sys.modules]
+        report([early, [name for name in ortolan.__all__ if name not in dir(ortolan) or not hasattr(ortolan, name)]])
+    """
+    assert reported(script) == [[], []]
