@@ -24,7 +24,7 @@ OrtErrorCode code_of(const Error& error) {
 }
 
 template <class... Parts>
-OrtStatus* new_status(OrtErrorCode code, Parts... parts) noexcept {
+OrtStatus* new_status(OrtErrorCode code, const Parts&... parts) noexcept {
   try {
     return new OrtStatus{code, concatenate(parts...)};
   } catch (const std::bad_alloc&) {

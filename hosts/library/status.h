@@ -27,19 +27,19 @@ void append(std::string& text, std::integral auto number) { text += std::to_stri
 
 /// Strings and integers, end to end.
 template <class... Parts>
-std::string concatenate(Parts... parts) {
+std::string concatenate(const Parts&... parts) {
   std::string text;
   (append(text, parts), ...);
   return text;
 }
 
 template <class... Parts>
-[[noreturn, gnu::cold]] void fail(OrtErrorCode code, Parts... parts) {
+[[noreturn, gnu::cold]] void fail(OrtErrorCode code, const Parts&... parts) {
   throw Failure(code, concatenate(parts...));
 }
 
 template <class... Parts>
-[[noreturn, gnu::cold]] void invalid_argument(Parts... parts) {
+[[noreturn, gnu::cold]] void invalid_argument(const Parts&... parts) {
   fail(ORT_INVALID_ARGUMENT, parts...);
 }
 

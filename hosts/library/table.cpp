@@ -107,8 +107,8 @@ Table::Table() : api_(ORTOLAN_REFUSING_TABLE(OrtApi)) {
   api_.GetTrainingApi = [](uint32_t) noexcept -> const OrtTrainingApi* { return nullptr; };
 }
 
-const char* Table::name_at(const void* slot) const {
-  return kNames[(static_cast<const char*>(slot) - reinterpret_cast<const char*>(&api_)) / sizeof(void*)];
+const char* Table::name_at(const char* slot) const {
+  return kNames[(slot - reinterpret_cast<const char*>(&api_)) / sizeof(void*)];
 }
 
 void detail::fail_for_null_argument(size_t index) { fail_for_null(concatenate("argument ", index + 1).c_str()); }

@@ -77,7 +77,7 @@ class Table {
   /// - What it throws becomes the status.
   template <auto Slot, class Function>
   void define(Function function) {
-    api_.*Slot = detail::adapt<Slot>(api_.*Slot, name_at(&(api_.*Slot)), +function);
+    api_.*Slot = detail::adapt<Slot>(api_.*Slot, name_at(reinterpret_cast<const char*>(&(api_.*Slot))), +function);
   }
 
   /// For entries that tune a part which Ortolan does not have: they succeed, and do nothing.
@@ -87,7 +87,7 @@ class Table {
   }
 
  private:
-  const char* name_at(const void* slot) const;
+  const char* name_at(const char* slot) const;
 
   OrtApi& api_;
 };

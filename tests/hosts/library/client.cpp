@@ -5,6 +5,7 @@
 #include <onnxruntime_entries.h>
 
 #include <atomic>
+#include <cmath>
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -239,7 +240,7 @@ void cache() {
     binding.BindInput("last", tensor<int32_t>({step}, {1}));
     binding.BindInput("total", tensor<int32_t>({step + 1}, {}));
     session.Run({}, binding);
-    say(static_cast<int>(1000 * binding.GetOutputValues()[0].At<float>({0, 0, 0}) + 0.5F), list(keys), list(cached));
+    say(std::lround(1000 * binding.GetOutputValues()[0].At<float>({0, 0, 0})), list(keys), list(cached));
   }
 }
 
