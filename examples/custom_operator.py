@@ -21,7 +21,7 @@ shrink_and_negate (float[n] x) => (float[n] y) {
 
 
 def shrink(x: npt.NDArray[np.float32], by: float = 1) -> npt.NDArray[np.float32]:
-    return x - x.clip(-by, by)
+    return np.asarray(x - x.clip(-by, by), np.float32)
 
 
 def like_input(x: ortolan.TensorType, **attributes: object) -> ortolan.TensorType:

@@ -227,7 +227,7 @@ TEST_F(CApi, RefusesWrongArguments) {
   for (const OrtolanElementType type : {-1, 0, 100, 257}) {
     EXPECT_TRUE(refuses("not an element type", ortolan_value_view(type, numbers.data(), 0, nullptr, nullptr, &value)));
   }
-  EXPECT_TRUE(refuses("from_strings", ortolan_value_view(ORTOLAN_STRING, &text, 0, nullptr, nullptr, &value)));
+  EXPECT_TRUE(refuses("from_strings", ortolan_value_view(ORTOLAN_STRING, "word", 0, nullptr, nullptr, &value)));
   EXPECT_TRUE(refuses("-1", ortolan_value_view(ORTOLAN_FLOAT32, numbers.data(), 1, &negative, nullptr, &value)));
   EXPECT_TRUE(refuses("int64", ortolan_value_string(at.get(), 0, &text, nullptr)));
   EXPECT_TRUE(refuses("is a tensor", ortolan_value_item(at.get(), 0, &value)));

@@ -62,8 +62,9 @@ TEST(CustomOperator, AnExceptionBecomesTheCause) {
     EXPECT_STREQ(error.what(), "Mine 'own': its function threw: too far");
     EXPECT_THROW(std::rethrow_exception(error.cause()), std::range_error);
   }
-  EXPECT_TRUE(fails(OperatorFailed, "other than a std::exception",
-                    [] { run({"test", "Mine", [](const Node&, List<Value>) -> Values { throw 7; }}); }));
+  // NOLINTNEXTLINE(bugprone-std-exception-baseclass)
+  const auto throw_number = [](const Node&, List<Value>) -> Values { throw 7; };
+  EXPECT_TRUE(fails(OperatorFailed, "other than a std::exception", [&] { run({"test", "Mine", throw_number}); }));
   EXPECT_TRUE(fails(InvalidArgument, "Mine 'own': no", [] {
     run({"test", "Mine", [](const Node&, List<Value>) -> Values { throw Error(InvalidArgument, "no"); }});
   }));

@@ -46,8 +46,8 @@ ir::Model make_model() {
   const auto constant = [&](float number) {
     return graph.add_constant({}, std::make_shared<ir::Constant>(Tensor::of({1, 1}, std::vector{number})));
   };
-  const auto add = [&](const char* type, std::vector<ir::Value*> inputs) {
-    return graph.add_node({type}, std::move(inputs), {graph.add_value({})}).output();
+  const auto add = [&](const char* type, const std::vector<ir::Value*>& inputs) {
+    return graph.add_node({type}, inputs, {graph.add_value({})}).output();
   };
   model.inputs.push_back({"x", {ir::DeclaredType::Kind::Tensor, ElementType::Float32, {{{}, {1}}}}});
   ir::Value* layer = add("Relu", {add("MatMul", {graph.add_input("x"), constant(2)})});
