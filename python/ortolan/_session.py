@@ -9,7 +9,7 @@ import time
 import warnings
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from ortolan import _errors, _native
 from ortolan._binding import IOBinding
@@ -70,7 +70,7 @@ class _File(NamedTuple):
 class _Bytes:
     """A model's bytes, which a session keeps so that it can be pickled. Sessions of one model keep one copy."""
 
-    _living: "weakref.WeakValueDictionary[bytes, _Bytes]" = weakref.WeakValueDictionary()
+    _living: ClassVar["weakref.WeakValueDictionary[bytes, _Bytes]"] = weakref.WeakValueDictionary()
 
     def __init__(self, contents: bytes) -> None:
         self.contents = contents

@@ -6,10 +6,12 @@
 
 #include "api/bridge.h"
 #include "api/custom_provider.h"
+#include "base/blocks.h"
 #include "base/error.h"
 #include "base/fork_delay.h"
 #include "base/memory_budget.h"
 #include "base/scratch.h"
+#include "base/sharing.h"
 #include "cpu/cpu_provider.h"
 #include "onnx/load.h"
 #include "runtime/destinations.h"
@@ -118,7 +120,11 @@ auto loading(const SessionOptions& options, const Function& function) {
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, options.memory_limit);
   const impl::BudgetScope charged(&budget);
-  return reporting_memory("loading", function);
+  const uint64_t shared_before = impl::times_shared();
+  auto loaded = reporting_memory("loading", function);
+  // The heap would keep the room of the copies that were made only to be compared.
+  if (impl::times_shared() != shared_before) impl::shrink_heap();
+  return loaded;
 }
 
 }  // namespace

@@ -24,6 +24,10 @@ Arena::~Arena() {
   for (const Block& block : blocks_) free_block(block.memory, block.capacity);
 }
 
+void Arena::shrink_to_fit() {
+  if (!blocks_.empty() && is_mapped(blocks_.back().capacity)) release_pages(next_, rest_);
+}
+
 void* Arena::do_allocate(size_t bytes, size_t alignment) {
   if (next_ == nullptr || std::align(alignment, bytes, next_, rest_) == nullptr) {
     const size_t capacity = std::max(bytes, block_size(blocks_.size()));

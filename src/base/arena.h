@@ -21,6 +21,9 @@ class Arena final : public std::pmr::memory_resource {
     return new (allocate(count * sizeof(T), alignof(T))) T[count]{};  // NOLINT(bugprone-sizeof-expression)
   }
 
+  /// For an arena that is complete and will last: gives back the unused part of its last huge page.
+  void shrink_to_fit();
+
  private:
   struct Block {
     void* memory;

@@ -1,7 +1,9 @@
 #include "base/blocks.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <array>
 #include <cstdlib>
 #include <memory>
 
@@ -44,9 +46,24 @@ void free_block(void* block, size_t capacity) {
   }
 }
 
+void release_pages(void* start, size_t size) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (std::align(page, page, start, size) == nullptr) return;
+  size -= size % page;
+  madvise(start, size, MADV_NOHUGEPAGE);  // Or the system would put the huge page together again.
+  madvise(start, size, MADV_DONTNEED);
+}
+
 void shrink_heap() {
 #ifdef __GLIBC__
+  // malloc_trim skips the free end of every heap but the main thread's. With a chunk in use behind it, this thread's
+  // is a gap like any other.
+  constexpr size_t kNeverMapped = size_t{120} << 10;
+  std::array<void*, 128> chunks{};
+  for (void*& chunk : chunks) chunk = std::malloc(kNeverMapped);
+  for (size_t i = 0; i + 1 < chunks.size(); ++i) std::free(chunks[i]);
   malloc_trim(0);
+  std::free(chunks.back());
 #endif
 }
 

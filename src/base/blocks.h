@@ -20,6 +20,9 @@ void* allocate_block(size_t capacity);
 std::byte* aligned_start(void* block, size_t capacity);
 void free_block(void* block, size_t capacity);
 
+/// Gives back the whole pages in a part of a mapped block. They may be used again, and then hold zeros.
+void release_pages(void* start, size_t size);
+
 /// Gives the free pages of `malloc`'s heap back to the system. It takes time in proportion to the heap.
 void shrink_heap();
 

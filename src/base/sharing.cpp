@@ -1,6 +1,7 @@
 #include "base/sharing.h"
 
 #include <algorithm>
+#include <atomic>
 #include <map>
 #include <mutex>
 #include <typeindex>
@@ -12,6 +13,8 @@ namespace {
 
 // Further objects with the same hint are not shared, so that a model full of near twins loads in linear time.
 constexpr size_t kMostCandidates = 16;
+
+std::atomic<uint64_t> finds{0};
 
 struct Candidates {
   std::mutex mutex;
@@ -62,11 +65,16 @@ std::shared_ptr<const void> detail::find_or_make(const std::type_info& type, uin
   const std::scoped_lock lock(candidates->mutex);
   candidates->forget_dead();
   for (const std::weak_ptr<const void>& candidate : candidates->objects) {
-    if (std::shared_ptr<const void> object = candidate.lock(); object && suits(object.get())) return object;
+    std::shared_ptr<const void> object = candidate.lock();
+    if (!object || !suits(object.get())) continue;
+    ++finds;
+    return object;
   }
   std::shared_ptr<const void> object = make();
   if (candidates->objects.size() < kMostCandidates) candidates->objects.emplace_back(object);
   return object;
 }
+
+uint64_t times_shared() { return finds; }
 
 }  // namespace ortolan::impl

@@ -25,4 +25,7 @@ std::shared_ptr<const T> find_or_make(std::uint64_t hint, const Suits& suits, co
       typeid(T), hint, [&](const void* candidate) { return suits(*static_cast<const T*>(candidate)); }, make));
 }
 
+/// How often `find_or_make` has found an object, in the whole process.
+std::uint64_t times_shared();
+
 }  // namespace ortolan::impl

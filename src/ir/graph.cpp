@@ -179,6 +179,7 @@ void Graph::release_unused() {
     }
     for (const Body& body : node.bodies) body.graph->release_unused();
   }
+  storage_->arena.shrink_to_fit();
 }
 
 void Graph::sort() {
