@@ -1,13 +1,15 @@
 """Streams a chat with SmolLM2-135M-Instruct, and prints how many tokens it makes a second.
 
 MODEL is an ONNX export with a cache of keys and values, from Optimum or from ONNX Runtime's model builder.
-Without it, the export on the Hugging Face hub is used. Without a message, the chat is read from the terminal.
+Without it, or a tokenizer.json beside it, those on the Hugging Face hub are used.
+Without a message, the chat is read from the terminal.
 """
 
 import argparse
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
@@ -99,7 +101,9 @@ def main() -> None:
         model = arguments.model or hf_hub_download(REPOSITORY, "onnx/model.onnx")
     except EntryNotFoundError:
         sys.exit(f"Could not get onnx/model.onnx from {REPOSITORY}. Export the model (see bench/), and pass --model.")
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+    beside = Path(model).with_name("tokenizer.json")
+    vocabulary = str(beside) if beside.exists() else hf_hub_download(REPOSITORY, beside.name)
+    tokenizer = Tokenizer.from_file(vocabulary).compile()
     decoder = Decoder(ort.InferenceSession(model))
     for message in [" ".join(arguments.message)] if arguments.message else messages():
         answer(decoder, tokenizer, message, arguments.max_tokens)

@@ -7,12 +7,15 @@
 
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "base/checked.h"
 #include "base/error.h"
 
 namespace ortolan::impl {
 namespace {
+
+thread_local const ByteRange* passing = nullptr;
 
 [[noreturn]] void fail_open(const std::string& path, const std::string& reason) {
   fail(ErrorCode::NoSuchFile, "Cannot read '{}': {}. Check the path and the file's permissions.", path, reason);
@@ -59,6 +62,16 @@ void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
 void ByteRange::let_go() const {
   constexpr size_t kWorthASystemCall = size_t{64} << 10;
   if (file != nullptr && bytes.size() >= kWorthASystemCall) file->let_go(bytes);
+}
+
+SinglePass::SinglePass(const ByteRange& range) : outer_(std::exchange(passing, &range)) {}
+
+SinglePass::~SinglePass() { passing = outer_; }
+
+void SinglePass::leave(const void* first, size_t size) {
+  if (passing == nullptr) return;
+  const size_t offset = reinterpret_cast<uintptr_t>(first) - reinterpret_cast<uintptr_t>(passing->bytes.data());
+  if (offset < passing->bytes.size()) ByteRange{passing->bytes.substr(offset, size), passing->file}.let_go();
 }
 
 }  // namespace ortolan::impl

@@ -39,6 +39,7 @@ bool are_equal(const ByteRange& range, std::string_view other) {
 
 Buffer pack_for(Life life, const Packer& packer, const ByteRange& stored) {
   const WeightAllocations weights(life);
+  const SinglePass pass(stored);
   Buffer packed = packer.pack(reinterpret_cast<const std::byte*>(stored.bytes.data()));
   stored.let_go();
   return packed;

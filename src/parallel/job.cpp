@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/machine.h"
+#include "parallel/foresight.h"
 
 namespace ortolan::impl {
 namespace {
@@ -72,7 +73,7 @@ void Job::finish() {
   for (int64_t spins = 0; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
     // After a long wait the straggler has probably lost its core: offer it this one.
     if (spins < kSpinsBeforeYield) {
-      spin_pause();
+      if (!fetch_foreseen()) spin_pause();
     } else {
       std::this_thread::yield();
     }

@@ -8,6 +8,7 @@
 
 #include "base/machine.h"
 #include "base/scratch.h"
+#include "parallel/foresight.h"
 #include "parallel/job.h"
 
 namespace ortolan::impl {
@@ -117,7 +118,7 @@ class Pool {
     while (Clock::now() < deadline) {
       for (int spin = 0; spin < 64; ++spin) {
         if (announcements_.load(std::memory_order_relaxed) != seen) return true;
-        spin_pause();
+        if (!fetch_foreseen()) spin_pause();
       }
     }
     return false;

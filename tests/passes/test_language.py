@@ -3,11 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import helper
 
 from support.arrays import random_array
 from support.graphs import Graph, Plan
 from support.low_bits import BlockWeights
 from support.models import assert_close, open_session, run_ortolan
+from support.transformers import TinyLlama
 
 MICROSOFT = {"domain": "com.microsoft"}
 
@@ -23,6 +25,22 @@ def test_low_bit_products_take_epilogues(rows):
     gate, up = (matmul_nbits(g, x, BlockWeights(64, 150, seed=seed)) for seed in (0, 1))
     y = g.SkipSimplifiedLayerNormalization(residual, gate * g.Sigmoid(gate) * up, g.weight(150), **MICROSOFT)
     assert g.check(y).work == ["BlockLinear", "BlockLinear", "RMSNormalization"]
+
+
+@pytest.mark.parametrize("rows", [1, 9])
+@pytest.mark.parametrize(("bits", "zero_points"), [(4, None), (2, "packed"), (8, "float")])
+def test_low_bit_products_of_one_input_merge(rows, bits, zero_points):
+    g = Graph()
+
+    def project(x, columns, block=32):
+        return matmul_nbits(g, x, BlockWeights(200, columns, bits, block, zero_points, seed=len(g.nodes)))
+
+    x, z = g.input((1, rows, 200)), g.input((1, rows, 200))
+    gate, up = project(x, 533), project(x, 533)
+    plan = g.check(
+        gate * g.Sigmoid(gate) * up, project(z, 400), project(z, 7), project(z, 64), project(z, 8, 64), atol=1e-6
+    )
+    assert sorted(plan.work) == ["BlockLinear", "MergedBlockLinear", "MergedBlockLinear"]
 
 
 def test_composites_gain_from_fusion():
@@ -46,6 +64,17 @@ def test_blocked_dequantize_stays_packed(dtype, has_zero_points, transposed):
     weight = g.DequantizeLinear(*[x.T if transposed else x for x in inputs], axis=int(transposed), block_size=32)
     y = g.input((2, 3, 70)) @ (weight.transpose(1, 0) if transposed else weight)
     assert g.check(g.Relu(y)).work == ["BlockLinear"]
+
+
+@pytest.mark.parametrize("attributes", [{}, {"transB": 1}, {"transA": 1, "alpha": 0.5, "beta": 2.0}])
+def test_blocked_dequantize_stays_packed_in_gemm(attributes):
+    g, axis = Graph(opset=25), attributes.get("transB", 0)
+    inputs = np.random.default_rng(0).integers(-8, 8, (70, 19)).astype(ml_dtypes.int4), random_array((3, 19)) / 16
+    weight = g.DequantizeLinear(*[x.T if axis else x for x in inputs], axis=axis, block_size=32)
+    x = g.input((70, 3), (1,)) if "transA" in attributes else g.input((3, 70), (0,))
+    assert [step for step in g.check(g.Gemm(x, weight, g.weight(19), **attributes)).work if step != "Transpose"] == [
+        "BlockLinear"
+    ]
 
 
 def rotated(g, x, cos, sin, swap=False):
@@ -77,6 +106,22 @@ def test_rotary_embedding(tables, flat, repeat, swap):
     assert ("RotaryEmbedding" in plan.steps) == (repeat and not swap)
 
 
+def test_both_branches_of_a_merged_decoder_are_fused():
+    """As Optimum merges them: the weights and the inputs lie outside an If."""
+    g = Graph(opset=18)
+    tokens, positions = g.input(np.array([[3, 1, 29]])), g.input(np.array([[4, 5, 6]]))
+    past, uses_cache = [g.input((1, 2, 4, 8), (0, 2)) for _ in "kv"], g.input(np.array([True]), ())
+    decoder, branches = TinyLlama(g, 30), {}
+    for name, cache in (("then_branch", past), ("else_branch", None)):
+        outputs = [helper.make_empty_tensor_value_info(y.name) for y in decoder(tokens, positions, cache)]
+        branches[name], g.nodes = helper.make_graph(g.nodes, name, [], outputs), []
+    plan = g.check(*g.If(uses_cache, outputs=3, **branches), also=[{uses_cache.name: np.array([False])}])
+    assert len(plan.of("RotaryEmbedding")) == 4
+    assert [" heads=4 kv_heads=2" in line for line in plan.of("Attention")] == [True, True]
+    assert sum("axis=-2" in line for line in plan.of("Concat")) == 2
+    assert not {"Expand", "Softmax", "Neg"} & set(plan.steps)
+
+
 @pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("tied", [False, True])
 def test_tied_embedding_is_held_once(narrow, tied):
@@ -89,6 +134,32 @@ def test_tied_embedding_is_held_once(narrow, tied):
     assert plan.work[0] == ("TiedEmbedding" if tied else "Gather")
     with pytest.raises(Exception, match="index 50"):
         run_ortolan(g.model(embedded @ head), {"x0": np.array([[50]])})
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, "f2", "f4"])
+@pytest.mark.parametrize("exception", [0, 1 / 3])
+def test_embedding_is_narrowed_only_where_nothing_is_lost(dtype, exception):
+    g = Graph()
+    table = g.weight(9000, 64).astype(dtype).astype("f4")
+    table[-1, -1] = exception
+    rows = np.array([[0, 8999, -3, 8192]])
+    session = open_session(g.model(g.Gather(table, g.input(rows))))
+    assert Plan(session).work == ["Gather" if dtype == "f4" else "NarrowEmbedding"]
+    np.testing.assert_array_equal(session.run(None, g.feeds)[0], table[rows])
+    with pytest.raises(Exception, match="index 9000"):
+        session.run(None, {"x0": np.array([[9000]])})
+
+
+def test_a_half_cache_is_never_cast():
+    g = Graph()
+    x, past = g.input(random_array((1, 1, 16), "f2")), [g.input(random_array((1, 1, 5, 8), "f2"), (2,)) for _ in "kv"]
+    lengths = g.input(np.array([5], "i4")), g.input(np.array(6, "i4"))
+    qkv = x @ g.weight(16, 32).astype("f2")
+    y, *present = g.GroupQueryAttention(
+        qkv, None, None, *past, *lengths, num_heads=2, kv_num_heads=1, outputs=3, **MICROSOFT
+    )
+    plan = g.check(y @ g.weight(16, 16).astype("f2"), *present, atol=5e-3)
+    assert plan.work == ["Cast", "Linear", "GroupQueryAttention", "Linear", "Cast"]
 
 
 def decoder_layer(dtype, width=16):

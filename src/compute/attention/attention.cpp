@@ -1,8 +1,11 @@
 #include "compute/attention/attention.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "compute/attention/kernels.h"
+#include "compute/attention/stored_keys.h"
+#include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "compute/float_mode.h"
 
@@ -57,14 +60,47 @@ void attend_many(const AttentionLayout& layout, const Threads& threads) {
   run_tasks(threads, count, cost, [&](int64_t index) { attend_in_tiles(layout, task(index), task(index + 1)); });
 }
 
+/// The slots that some query may see, or that have to be copied. A cache is often much longer.
+AttentionWindow::Keys needed_keys(const AttentionLayout& layout) {
+  const Attention& attention = layout.attention();
+  if (layout.keys().is_packed()) return {0, layout.keys().longest()};
+  const int64_t length = layout.keys().length();
+  AttentionWindow::Keys needed{length, 0};
+  for (int64_t b = 0; b < layout.queries().batch(); ++b) {
+    needed.first = std::min(needed.first, attention.window.visible(b, 0, length).first);
+    needed.end = std::max(needed.end, attention.window.visible(b, layout.queries().length() - 1, length).end);
+    if (attention.past.k != nullptr) needed = {0, std::max(needed.end, attention.past.counts[b])};
+  }
+  return needed;
+}
+
+/// Many queries read each key many times, so the keys are brought into place, and widened, beforehand.
+void gather_keys_and_attend_many(const AttentionLayout& layout, const Threads& threads) {
+  copy_past(layout.attention(), threads);
+  if (layout.attention().k.type() == ElementType::Float32) return attend_many(layout, threads);
+  Attention wide = layout.attention();
+  const int64_t count = needed_keys(layout).end;
+  const Scratch<float> room(element_count({layout.key_head_count(), count, layout.depth() + layout.value_depth()}));
+  float* next = room.data();
+  for (Tensor* rows : {&wide.k, &wide.v}) {
+    const Tensor narrow = rows->sliced(2, 0, count);
+    *rows = Tensor(ElementType::Float32, narrow.shape(), std::exchange(next, next + narrow.size()));
+    convert(narrow, *rows, threads);
+  }
+  attend_many(AttentionLayout(wide, threads), threads);
+}
+
 void attend_few(const AttentionLayout& layout, const Threads& threads) {
   const int64_t most_rows = layout.queries().longest() * layout.group();
-  const int64_t segments = ceil_div(layout.keys().longest(), kSegmentKeys);
+  const AttentionWindow::Keys needed = needed_keys(layout);
+  const int64_t skipped = needed.first / kSegmentKeys;
+  const int64_t segments = ceil_div(needed.end, kSegmentKeys) - skipped;
   const int64_t stride = most_rows * share_size(layout);
   const Scratch<float> shares(element_count({layout.key_head_count(), segments, stride}));
   const int64_t cost = cost_of(layout, most_rows, std::min(kSegmentKeys, layout.keys().longest()));
   run_tasks(threads, layout.key_head_count() * segments, cost, [&](int64_t task) {
-    attend_to_segment(layout, layout.key_head(task / segments), task % segments, &shares[task * stride]);
+    attend_to_stored_segment(layout, layout.key_head(task / segments), skipped + (task % segments),
+                             &shares[task * stride]);
   });
   run_tasks(threads, layout.key_head_count(), segments * stride, [&](int64_t index) {
     const KeyHead head = layout.key_head(index);
@@ -81,7 +117,7 @@ void attend_with_unit_strides(const Attention& attention, const Threads& threads
   const int64_t length = layout.queries().length();
   const bool fills_a_vector = 3 * length * layout.group() >= attention_block_rows();
   const bool has_one_segment = layout.keys().length() <= kSegmentKeys;
-  if (length > 1 && (fills_a_vector || has_one_segment)) return attend_many(layout, threads);
+  if (length > 1 && (fills_a_vector || has_one_segment)) return gather_keys_and_attend_many(layout, threads);
   attend_few(layout, threads);
 }
 
@@ -91,7 +127,7 @@ int64_t awkward_size(const Tensor& rows) { return rows.stride(3) == 1 || rows.di
 }  // namespace
 
 void attend(const Attention& attention, const Threads& threads) {
-  if (attention.output.size() == 0) return;
+  if (attention.output.size() == 0) return copy_past(attention, threads);
   const int64_t awkward = awkward_size(attention.q) + awkward_size(attention.k) + awkward_size(attention.v);
   if (awkward == 0) return attend_with_unit_strides(attention, threads);
 

@@ -28,11 +28,20 @@ struct AttentionWindow {
   Keys visible(int64_t batch, int64_t query, int64_t count) const;
 };
 
+/// The first keys and values of each sequence, where they have yet to be copied to `Attention::k` and `v`.
+struct AttentionPast {
+  /// Contiguous, as `Attention::k` and `v` then are, and like those but for the number of rows. Null if there is none.
+  const Tensor* k = nullptr;
+  const Tensor* v = nullptr;
+  std::span<const int64_t> counts;
+};
+
 /// output = softmax(cap(scale * q k') + mask) v, in float32.
 struct Attention {
   /// [batch, heads, queries, depth], with any strides.
   Tensor q;
   /// [batch, kv_heads, keys, depth], with any strides. Neighbouring heads of `q` share one of these.
+  /// If this and `v` are contiguous and not packed, they may have a narrower type, which is widened as it is read.
   Tensor k;
   /// [batch, kv_heads, keys, value_depth], with any strides.
   Tensor v;
@@ -56,9 +65,15 @@ struct Attention {
   const Tensor* query_live = nullptr;
   /// The same for `k` and `v`.
   const Tensor* key_live = nullptr;
+
+  /// `attend` copies it while it reads it.
+  AttentionPast past;
 };
 
 /// Never holds more than a tile of the scores. A sequence's bits depend on neither the threads nor the other sequences.
 void attend(const Attention& attention, const Threads& threads);
+
+/// Only fills `k` and `v` from the past.
+void copy_past(const Attention& attention, const Threads& threads);
 
 }  // namespace ortolan::impl::compute

@@ -35,8 +35,23 @@ inline constexpr int64_t kSegmentKeys = 64;
 /// The floats in which a segment leaves its share of one row.
 inline int64_t share_size(const AttentionLayout& layout) { return layout.value_depth() + 2; }
 
+/// The keys and values from slot `first` on.
+struct Segment {
+  int64_t first;
+  const float* k;
+  int64_t k_stride;
+  const float* v;
+  int64_t v_stride;
+  bool is_cached = false;
+};
+
 /// Leaves a share for each row of `head`, end to end.
-void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares);
+void attend_to_segment(const AttentionLayout& layout, KeyHead head, const Segment& segment, float* shares);
+
+/// Copies without reading `to` into the cache, and meanwhile fetches as many floats as follow `from`.
+/// Other threads may see the result only after `finish_streaming`.
+void stream_floats(const float* from, float* to, int64_t count);
+void finish_streaming();
 
 /// Fills the output of one query from its `count` shares, which lie `stride` apart.
 void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,

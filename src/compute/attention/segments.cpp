@@ -7,6 +7,7 @@
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/attention/segments.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -40,22 +41,21 @@ HWY_INLINE Floats add_interleaved(Floats a, Floats b) {
   return hn::Add(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
 }
 
-/// Four keys at a time, so it writes up to three scores more than `count`. Given the values, it fetches them and
-/// the keys ahead of their use.
+/// Four keys at a time, so it writes up to three scores more than `count`. Unless they are cached, it fetches the
+/// values and the keys ahead of their use.
 template <int Rows>
-HWY_NOINLINE void score(const AttentionLayout& layout, const float* const* q, const float* k, const float* v,
-                        int64_t count, float* scores) {
+HWY_NOINLINE void score(const AttentionLayout& layout, const float* const* q, const Segment& segment, int64_t count,
+                        float* scores) {
   const int64_t depth = layout.depth();
   const int64_t value_depth = layout.value_depth();
-  const int64_t k_stride = layout.attention().k.stride(2);
-  const int64_t v_stride = layout.attention().v.stride(2);
+  const auto [first, k, k_stride, v, v_stride, is_cached] = segment;
   const hn::Full128<float> four;
   for (int64_t key = 0; key < count; key += 4) {
     const float* keys[4];
     ORTOLAN_UNROLL
     for (int64_t i = 0; i < 4; ++i) {
       keys[i] = k + (std::min(key + i, count - 1) * k_stride);
-      if (v == nullptr) continue;
+      if (is_cached) continue;
       prefetch_floats(k + ((key + i + kKeysAhead) * k_stride), depth);
       prefetch_floats(v + ((key + i) * v_stride), value_depth);
     }
@@ -113,34 +113,37 @@ void exponentiate(const AttentionLayout& layout, const Query& query, int64_t fir
 }
 
 template <int Rows>
-void attend_with_rows(const AttentionLayout& layout, KeyHead head, int64_t first_row, int64_t segment, float* shares) {
+void attend_with_rows(const AttentionLayout& layout, KeyHead head, int64_t first_row, Segment segment, float* shares) {
   const float* q[Rows];
-  int64_t first = (segment + 1) * kSegmentKeys;
-  int64_t end = segment * kSegmentKeys;
+  int64_t first = segment.first + kSegmentKeys;
+  int64_t end = segment.first;
   for (int64_t row = 0; row < Rows; ++row) {
     const Query query = layout.query(head, first_row + row);
     q[row] = layout.q(query);
     first = std::min(first, layout.range(query).first);
     end = std::max(end, layout.range(query).end);
   }
-  first = std::max(first, segment * kSegmentKeys);
-  const int64_t count = std::max<int64_t>(std::min(end, (segment + 1) * kSegmentKeys) - first, 0);
-  const float* const k = count > 0 ? layout.k(head, first) : nullptr;
-  const float* const v = count > 0 ? layout.v(head, first) : nullptr;
+  first = std::max(first, segment.first);
+  const int64_t count = std::max<int64_t>(std::min(end, segment.first + kSegmentKeys) - first, 0);
+  if (count > 0) {
+    segment.k += (first - segment.first) * segment.k_stride;
+    segment.v += (first - segment.first) * segment.v_stride;
+  }
+  segment.is_cached |= first_row > 0;
 
   HWY_ALIGN float scores[Rows * kSegmentKeys];
-  score<Rows>(layout, q, k, first_row == 0 ? v : nullptr, count, scores);
+  score<Rows>(layout, q, segment, count, scores);
   for (int64_t row = 0; row < Rows; ++row) {
     exponentiate(layout, layout.query(head, first_row + row), first, count, scores + (row * kSegmentKeys),
                  shares + (row * share_size(layout)));
   }
-  weigh_rows<Rows>(scores, v, count, layout.attention().v.stride(2), layout.value_depth(), shares + kSums, kSegmentKeys,
+  weigh_rows<Rows>(scores, segment.v, count, segment.v_stride, layout.value_depth(), shares + kSums, kSegmentKeys,
                    share_size(layout));
 }
 
 }  // namespace
 
-void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
+void attend_to_segment(const AttentionLayout& layout, KeyHead head, const Segment& segment, float* shares) {
   const int64_t rows = layout.row_count(head);
   for (int64_t row = 0; row < rows;) {
     // Four rows go as two and two.
@@ -149,6 +152,15 @@ void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segm
       row += Rows;
     });
   }
+}
+
+void stream_floats(const float* from, float* to, int64_t count) {
+  const int64_t streamed = reinterpret_cast<uintptr_t>(to) % sizeof(Floats) == 0 ? count / kLanes * kLanes : 0;
+  for (int64_t i = 0; i < streamed; i += kLanes) {
+    __builtin_prefetch(from + count + i, 0, 2);
+    hn::Stream(hn::LoadU(kTag, from + i), kTag, to + i);
+  }
+  std::copy(from + streamed, from + count, to + streamed);
 }
 
 void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,
@@ -179,9 +191,15 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ortolan::impl::compute {
 
-void attend_to_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
+void attend_to_segment(const AttentionLayout& layout, KeyHead head, const Segment& segment, float* shares) {
   ORTOLAN_SIMD(attend_to_segment)(layout, head, segment, shares);
 }
+
+void stream_floats(const float* from, float* to, int64_t count) {
+  if (from != to) ORTOLAN_SIMD(stream_floats)(from, to, count);
+}
+
+void finish_streaming() { hwy::FlushStream(); }
 
 void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,
                   int64_t stride) {

@@ -236,6 +236,10 @@ void pack_panels(const MatrixView& from, int64_t depth, int64_t columns, float* 
   ORTOLAN_SIMD(pack_panels)(from, depth, columns, to, panel_stride);
 }
 
+bool narrow_exactly(const float* from, int64_t count, ElementType type, uint16_t* to) {
+  return ORTOLAN_SIMD(narrow)(from, count, type, to);
+}
+
 Panels Panels::of(const Buffer& packed, const StoredMatrix& matrix, int64_t index) {
   Panels panels = of(packed);
   panels.data += index * packed_size(matrix) * element_size(panels.type);

@@ -27,6 +27,9 @@ Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored);
 /// Restores every bit that `pack_matrix` was given.
 void unpack_matrix(const StoredMatrix& matrix, const Buffer& packed, std::byte* stored);
 
+/// Narrows to float16 or bfloat16, and returns whether that lost nothing. `count` is a multiple of `kPanelColumns`.
+bool narrow_exactly(const float* from, int64_t count, ElementType type, uint16_t* to);
+
 /// What `pack_matrix` made.
 struct Panels {
   const std::byte* data = nullptr;

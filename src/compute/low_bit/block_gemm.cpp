@@ -6,6 +6,7 @@
 #include "base/scratch.h"
 #include "compute/float_mode.h"
 #include "compute/low_bit/block_kernels.h"
+#include "parallel/foresight.h"
 
 // The output is cut into bands of rows, and those into panels, which threads claim. The epilogue runs on a patch of a
 // few panels while it is in the cache.
@@ -13,7 +14,6 @@ namespace ortolan::impl::compute {
 namespace {
 
 constexpr int64_t kBandRows = 192;
-constexpr int64_t kLargestGroup = 32;
 
 struct Patch {
   int64_t row;
@@ -104,27 +104,104 @@ void multiply_rounded_patch(const RoundedRows& a, const BlockProduct& product, c
   }
 }
 
-void round_and_multiply(const BlockProduct& product, const Threads& threads) {
+/// One row waits on memory, which a core reads faster in two streams than in one. So the two halves of the matrix go
+/// side by side: panel i with panel `count` + i. A chunk has the pairs from `begin` to `end`.
+struct Pairs {
+  Pairs(const BlockWeights& b, int64_t chunk, int64_t chunks)
+      : count(b.columns / (2 * kPanelColumns)), begin(count * chunk / chunks), end(count * (chunk + 1) / chunks) {}
+
+  int64_t count;
+  int64_t begin;
+  int64_t end;
+};
+
+void multiply_one_row(const RoundedRows& a, const BlockProduct& product, int64_t chunk, int64_t chunks) {
   const BlockWeights& b = product.b;
+  const auto [pairs, begin, end] = Pairs(b, chunk, chunks);
+  const int64_t half = pairs * kPanelColumns;
+  const Scratch<float> room(2 * panel_room(b));
+  __builtin_prefetch(product.operands.data());
+  for (int64_t i = begin; i < end; ++i) {
+    float* const c = product.c + (i * kPanelColumns);
+    multiply_rounded_pair(a, {open_panel(b, i, room.data()), open_panel(b, pairs + i, &room[panel_room(b)])},
+                          product.bias != nullptr ? product.bias + (i * kPanelColumns) : nullptr, c, half);
+  }
+  for (const int64_t first : {int64_t{0}, half}) {
+    if (begin < end) run_program(product, {0, 1, first + (begin * kPanelColumns), (end - begin) * kPanelColumns});
+  }
+  if (const Patch rest{0, 1, 2 * half, b.columns - (2 * half)}; chunk == chunks - 1 && rest.columns > 0) {
+    multiply_rounded_patch(a, product, rest);
+    run_program(product, rest);
+  }
+}
+
+void fetch(const void* first, size_t bytes) {
+  for (size_t i = 0; i < bytes; i += kAlignment) __builtin_prefetch(static_cast<const std::byte*>(first) + i);
+}
+
+/// The whole job lasts a few microseconds, and each pointer that another core follows costs it a quarter of one. So the
+/// job holds its description by value, and a chunk asks for all the activations at once.
+struct OneRowJob {
+  RoundedRows a;
+  int64_t chunks;
+  size_t count;
+  std::array<BlockProduct, kMostBlockProducts> products;
+
+  void operator()(int64_t chunk) const {
+    fetch(a.bytes, a.group_count * kLargestGroup);
+    fetch(a.groups, a.group_count * sizeof(RoundedGroup));
+    fetch(products.data(), count * sizeof(BlockProduct));
+    const BlockWeights& b = products[0].b;
+    const Pairs pairs(b, chunk, chunks);
+    note_reading(b.codes, {b.panel_codes(pairs.begin), b.panel_codes(pairs.count + pairs.begin)});
+    const FlushDenormals flush;
+    for (size_t i = 0; i < count; ++i) multiply_one_row(a, products[i], chunk, chunks);
+  }
+};
+
+void multiply_one_row(const RoundedRows& a, std::span<const BlockProduct> products, const Threads& threads) {
+  constexpr int64_t kLeastChunkWeights = 32768;
+  constexpr int64_t kChunksPerThread = 6;
+  OneRowJob job{.a = a, .count = products.size()};
+  std::ranges::copy(products, job.products.begin());
+  int64_t weights = 0;
+  for (const BlockProduct& product : products) weights += product.b.depth * product.b.columns;
+  job.chunks = threads.width() == 1
+                   ? 1
+                   : std::clamp<int64_t>(weights / kLeastChunkWeights, 1, kChunksPerThread * threads.width());
+  threads.run(job.chunks, job);
+}
+
+void round_and_multiply(std::span<const BlockProduct> products, const Threads& threads) {
+  const BlockProduct& first = products.front();
+  const BlockWeights& b = first.b;
   const int64_t group_size = std::min(b.block_size, kLargestGroup);
   const int64_t group_count = ceil_div(b.depth, group_size);
-  const Scratch<RoundedGroup> groups(product.rows * group_count);
+  const Scratch<RoundedGroup> groups(first.rows * group_count);
   const Scratch<int8_t> bytes(groups.size() * group_size);
   const RoundedRows a{group_size, group_count, bytes.data(), groups.data()};
-  parallel_for(threads, product.rows, 2 * b.depth, [&](int64_t begin, int64_t end) {
+  parallel_for(threads, first.rows, 2 * b.depth, [&](int64_t begin, int64_t end) {
     const FlushDenormals flush;
-    for (int64_t row = begin; row < end; ++row) round_row(product.a + (row * b.depth), b, a.from(row));
+    for (int64_t row = begin; row < end; ++row) round_row(first.a + (row * b.depth), b, a.from(row));
   });
-  for_each_patch(product, 8, threads,
-                 [&](const Patch& patch) { multiply_rounded_patch(a.from(patch.row), product, patch); });
+  if (first.rows == 1 && group_size == kLargestGroup) return multiply_one_row(a, products, threads);
+  for (const BlockProduct& product : products) {
+    for_each_patch(product, 8, threads,
+                   [&](const Patch& patch) { multiply_rounded_patch(a.from(patch.row), product, patch); });
+  }
 }
 
 }  // namespace
 
-void block_gemm(const BlockProduct& product, const Threads& threads) {
-  if (product.rows == 0) return;
-  if (product.may_round && product.b.block_of == nullptr) return round_and_multiply(product, threads);
-  for_each_patch(product, 4, threads, [&](const Patch& patch) { multiply_dequantized(product, patch); });
+void block_gemm(const BlockProduct& product, const Threads& threads) { block_gemm(std::span(&product, 1), threads); }
+
+void block_gemm(std::span<const BlockProduct> products, const Threads& threads) {
+  if (products.front().rows == 0) return;
+  const auto rounds = [](const BlockProduct& product) { return product.may_round && product.b.block_of == nullptr; };
+  if (std::ranges::all_of(products, rounds)) return round_and_multiply(products, threads);
+  for (const BlockProduct& product : products) {
+    for_each_patch(product, 4, threads, [&](const Patch& patch) { multiply_dequantized(product, patch); });
+  }
 }
 
 }  // namespace ortolan::impl::compute

@@ -27,4 +27,11 @@ struct BlockProduct {
 /// that `gemm` gives on the dequantized matrix.
 void block_gemm(const BlockProduct& product, const Threads& threads);
 
+inline constexpr size_t kMostBlockProducts = 3;
+
+/// Several products of one `a`, which is rounded once; for a single row they are one parallel job. They agree in depth,
+/// bits, block size and `may_round`, and none has a `block_of`.
+/// An operand may be the result of an earlier product with as many columns.
+void block_gemm(std::span<const BlockProduct> products, const Threads& threads);
+
 }  // namespace ortolan::impl::compute

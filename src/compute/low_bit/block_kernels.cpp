@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstring>
 
+#include "compute/int8/dot.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/low_bit/block_kernels.cpp"
@@ -12,6 +13,7 @@
 
 #include "compute/gemm/tile-inl.h"
 #include "compute/gemm/widen-inl.h"
+#include "compute/int8/dot-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -30,6 +32,7 @@ constexpr int kPanelVectors = kPanelColumns / kTileLanes;
 constexpr int kMostRows = std::min(8, kTileSums * 2 / 3 / kPanelVectors);
 /// In words: far enough ahead to hide the latency of memory.
 constexpr int64_t kFetchDistance = 1024;
+constexpr int64_t kPairFetchDistance = 384;
 
 HWY_INLINE Words load_words(const uint32_t* from) { return hn::LoadU(kWords, reinterpret_cast<const int32_t*>(from)); }
 
@@ -41,19 +44,11 @@ HWY_INLINE Floats code_at(const uint32_t* panel, int bits, int64_t position, int
   return hn::ConvertTo(kFloats, hn::And(shifted, hn::Set(kWords, (1 << bits) - 1)));
 }
 
-template <class T>
-void widen_panel(const std::byte* panels, int64_t panel, int64_t count, float* to) {
-  const T* from = reinterpret_cast<const T*>(panels) + (panel * count);
-  for (int64_t i = 0; i < count; i += kTileLanes) {
-    __builtin_prefetch(from + (3 * count) + i);
-    hn::StoreU(load_widened(from + i), kFloats, to + i);
-  }
-}
-
-void widen_panel(const Panels& panels, int64_t panel, int64_t count, float* to) {
-  if (panels.type == ElementType::BFloat16) return widen_panel<hwy::bfloat16_t>(panels.data, panel, count, to);
-  if (panels.type == ElementType::Float16) return widen_panel<hwy::float16_t>(panels.data, panel, count, to);
-  widen_panel<float>(panels.data, panel, count, to);
+HWY_INLINE Floats load_at(const Panels& from, int64_t index) {
+  if (from.type == ElementType::Float32) return load_widened(reinterpret_cast<const float*>(from.data) + index);
+  if (from.type == ElementType::Float16)
+    return load_widened(reinterpret_cast<const hwy::float16_t*>(from.data) + index);
+  return load_widened(reinterpret_cast<const hwy::bfloat16_t*>(from.data) + index);
 }
 
 template <int Bits>
@@ -66,7 +61,7 @@ void dequantize_words(const BlockPanel& panel, int64_t first, int64_t count, flo
     __builtin_prefetch(line + kFetchDistance);
     const int64_t block = k >> block_shift;
     for (int64_t column = 0; column < kPanelColumns; column += kTileLanes) {
-      const Floats scale = hn::LoadU(kFloats, panel.scales + (block * kPanelColumns) + column);
+      const Floats scale = load_at(panel.scales, (block * kPanelColumns) + column);
       const Floats zero = hn::LoadU(kFloats, panel.zero_points + (block * panel.zero_point_stride) + column);
       Words words = load_words(line + column);
       ORTOLAN_UNROLL
@@ -82,7 +77,7 @@ void dequantize_row(const BlockPanel& panel, int64_t k, float* to) {
   const BlockWeights& weights = *panel.weights;
   const int64_t block = weights.block_of != nullptr ? weights.block_of[k] : k / weights.block_size;
   for (int64_t column = 0; column < kPanelColumns; column += kTileLanes) {
-    const Floats scale = hn::LoadU(kFloats, panel.scales + (block * kPanelColumns) + column);
+    const Floats scale = load_at(panel.scales, (block * kPanelColumns) + column);
     const Floats zero = hn::LoadU(kFloats, panel.zero_points + (block * panel.zero_point_stride) + column);
     hn::StoreU(hn::Mul(hn::Sub(code_at(panel.codes, weights.bits, k, column), zero), scale), kFloats, to + column);
   }
@@ -134,138 +129,212 @@ HWY_INLINE Halves multiply_pairs(Halves codes, Words bytes) {
 #endif
 }
 
-/// In each word, the sum of its halves.
-HWY_INLINE Words add_halves(Halves halves) {
-#if HWY_TARGET == HWY_AVX3
-  return {_mm512_madd_epi16(halves.raw, _mm512_set1_epi16(1))};
-#elif HWY_TARGET == HWY_AVX2
-  return {_mm256_madd_epi16(halves.raw, _mm256_set1_epi16(1))};
-#elif HWY_TARGET == HWY_SSE4
-  return {_mm_madd_epi16(halves.raw, _mm_set1_epi16(1))};
-#else
-  return Words(vpaddlq_s16(halves.raw));
-#endif
-}
-
-/// Keeps GCC from gathering an unrolled loop's products first, for which there are no registers.
-HWY_INLINE void add_now(Halves& sum, Halves term) {
-  auto raw = hn::Add(sum, term).raw;
+/// Each half takes at most 16 products of at most 15 * 127, so nothing is widened until the group ends.
+struct InHalves {
+  HWY_INLINE static Words add(Words sum, Words codes, Words bytes) {
+    auto raw = hn::Add(hn::BitCast(kHalves, sum), multiply_pairs(hn::BitCast(kHalves, codes), bytes)).raw;
 #ifdef __x86_64__
-  asm volatile("" : "+v"(raw));
+    // Keeps GCC from gathering an unrolled loop's products first, for which there are no registers.
+    asm volatile("" : "+v"(raw));
 #endif
-  sum.raw = raw;
-}
+    return hn::BitCast(kWords, Halves{raw});
+  }
 
-/// The exact products of a group with a panel. Each half takes at most 16 products of at most 15 * 127, so nothing is
-/// widened until the group ends. Codes of 8 bits are therefore multiplied one nibble at a time.
-template <int Bits, int Rows>
+  HWY_INLINE static Words total(Words sum, const RoundedGroup& /*group*/) {
+#if HWY_ARCH_ARM_A64
+    return Words(vpaddlq_s16(hn::BitCast(kHalves, sum).raw));
+#else
+    return dot::sum_of_products(hn::BitCast(kHalves, sum), hn::Set(kHalves, 1));
+#endif
+  }
+};
+
+/// With VNNI or Arm's dotprod, which takes 128 from each code.
+struct InWords {
+  HWY_INLINE static Words add(Words sum, Words codes, Words bytes) { return dot::Native::add(sum, codes, bytes); }
+
+  HWY_INLINE static Words total(Words sum, const RoundedGroup& group) {
+    return HWY_ARCH_ARM_A64 != 0 ? hn::Add(sum, hn::ShiftLeft<7>(hn::ConvertTo(kWords, hn::Set(kFloats, group.sum))))
+                                 : sum;
+  }
+};
+
+/// The exact products of a group of some rows with some panels. Codes of 8 bits are multiplied one nibble at a time.
+template <int Bits, class Method, int Rows, int Vectors>
 struct GroupSums {
   /// How many codes a byte holds.
   static constexpr int kPlanes = 8 / Bits;
+  static constexpr int kNibbles = Bits == 8 ? 2 : 1;
+  /// The activations that go with one line of codes.
+  static constexpr int64_t kLineDepth = 32 / Bits;
 
-  Halves sums[Rows][kPanelVectors];
+  Words sums[kNibbles][Rows][Vectors];
 
-  HWY_INLINE void multiply(const int8_t* a, int64_t a_row_stride, const uint32_t* line, int64_t lines, int shift) {
-    const Halves mask = hn::Set(kHalves, Bits == 2 ? 0x0303 : 0x0f0f);
+  HWY_INLINE void clear() {
     ORTOLAN_UNROLL
-    for (int i = 0; i < Rows * kPanelVectors; ++i) sums[i / kPanelVectors][i % kPanelVectors] = hn::Zero(kHalves);
-    for (const int8_t* end = a + (lines * 4 * kPlanes); a != end; line += kPanelColumns) {
-      __builtin_prefetch(line + kFetchDistance);
+    for (int i = 0; i < kNibbles * Rows * Vectors; ++i) {
+      sums[i / (Rows * Vectors)][i / Vectors % Rows][i % Vectors] = hn::Zero(kWords);
+    }
+  }
+
+  /// `lines` has one for each panel.
+  HWY_INLINE void add_line(const int8_t* a, int64_t a_row_stride, const uint32_t* const* lines) {
+    const Words mask = hn::Set(kWords, Bits == 2 ? 0x03030303 : 0x0f0f0f0f);
+    Words packed[Vectors];
+    ORTOLAN_UNROLL
+    for (int64_t v = 0; v < Vectors; ++v)
+      packed[v] = load_words(lines[v / kPanelVectors] + (v % kPanelVectors * kTileLanes));
+    ORTOLAN_UNROLL
+    for (int part = 0; part < kPlanes * kNibbles; ++part) {
+      const int bit = part * std::min(Bits, 4);
+      Words codes[Vectors];
       ORTOLAN_UNROLL
-      for (int plane = 0; plane < kPlanes; ++plane, a += 4) {
-        Halves codes[kPanelVectors];
+      for (int v = 0; v < Vectors; ++v) {
+        codes[v] = hn::And(bit == 0 ? packed[v] : hn::ShiftRightSame(packed[v], bit), mask);
+      }
+      ORTOLAN_UNROLL
+      for (int64_t row = 0; row < Rows; ++row) {
+        int32_t four = 0;
+        std::memcpy(&four, a + (row * a_row_stride) + (part / kNibbles * sizeof(four)), sizeof(four));
+        const Words bytes = hn::Set(kWords, four);
         ORTOLAN_UNROLL
-        for (int64_t v = 0; v < kPanelVectors; ++v) {
-          const Halves packed = hn::BitCast(kHalves, load_words(line + (v * kTileLanes)));
-          const int bit = shift + (plane * Bits);
-          codes[v] = hn::And(bit == 0 ? packed : hn::ShiftRightSame(packed, bit), mask);
+        for (int v = 0; v < Vectors; ++v) {
+          sums[part % kNibbles][row][v] = Method::add(sums[part % kNibbles][row][v], codes[v], bytes);
         }
-        add_products(a, a_row_stride, codes);
       }
     }
   }
 
-  HWY_INLINE void add_products(const int8_t* a, int64_t a_row_stride, const Halves* codes) {
-    ORTOLAN_UNROLL
-    for (int64_t row = 0; row < Rows; ++row) {
-      int32_t four = 0;
-      std::memcpy(&four, a + (row * a_row_stride), sizeof(four));
-      const Words bytes = hn::Set(kWords, four);
-      ORTOLAN_UNROLL
-      for (int v = 0; v < kPanelVectors; ++v) add_now(sums[row][v], multiply_pairs(codes[v], bytes));
-    }
+  /// `total` plus the group's share of one vector of the product.
+  HWY_INLINE Floats added_to(Floats total, int64_t row, int64_t v, const RoundedGroup& group, Floats scales,
+                             Floats zero_points) const {
+    Words sum = Method::total(sums[0][row][v], group);
+    if constexpr (kNibbles == 2) sum = hn::Add(sum, hn::ShiftLeft<4>(Method::total(sums[1][row][v], group)));
+    const Floats centred = hn::NegMulAdd(hn::Set(kFloats, group.sum), zero_points, hn::ConvertTo(kFloats, sum));
+    return hn::MulAdd(centred, hn::Mul(hn::Set(kFloats, group.scale), scales), total);
   }
 };
 
-template <int Bits, int Rows>
+/// How many groups make a block, as a power of two.
+int block_shift_of(const RoundedRows& a, const BlockPanel& panel) {
+  return std::countr_zero(static_cast<uint64_t>(panel.weights->block_size)) -
+         std::countr_zero(static_cast<uint64_t>(a.group_size));
+}
+
+HWY_INLINE void store_total(Floats total, const float* bias, float* c, int64_t column) {
+  hn::StoreU(bias != nullptr ? hn::Add(total, hn::LoadU(kFloats, bias + column)) : total, kFloats, c + column);
+}
+
+template <int Bits, class Method, int Rows>
 void multiply_strip(const RoundedRows& a, const BlockPanel& panel, const float* bias, float* c, int64_t c_row_stride) {
+  using Sums = GroupSums<Bits, Method, Rows, kPanelVectors>;
   const int64_t count = a.group_count;
   const int64_t size = a.group_size;
-  const int64_t lines = size * Bits / 32;
-  const int block_shift = std::countr_zero(static_cast<uint64_t>(panel.weights->block_size)) -
-                          std::countr_zero(static_cast<uint64_t>(size));
+  const int block_shift = block_shift_of(a, panel);
+  const int8_t* bytes = a.bytes;
+  const uint32_t* line = panel.codes;
   HWY_ALIGN float totals[Rows][kPanelColumns] = {};
   for (int64_t group = 0; group < count; ++group) {
-    const int8_t* bytes = a.bytes + (group * size);
-    const uint32_t* line = panel.codes + (group * lines * kPanelColumns);
-    GroupSums<Bits, Rows> low;
-    GroupSums<Bits, Rows> high;
-    low.multiply(bytes, count * size, line, lines, 0);
-    if constexpr (Bits == 8) high.multiply(bytes, count * size, line, lines, 4);
-    const float* scales = panel.scales + ((group >> block_shift) * kPanelColumns);
-    const float* zero_points = panel.zero_points + ((group >> block_shift) * panel.zero_point_stride);
+    Sums sums;
+    sums.clear();
+    for (const int8_t* end = bytes + size; bytes != end; bytes += Sums::kLineDepth, line += kPanelColumns) {
+      __builtin_prefetch(line + kFetchDistance);
+      sums.add_line(bytes, count * size, &line);
+    }
+    const int64_t block = group >> block_shift;
     ORTOLAN_UNROLL
-    for (int64_t row = 0; row < Rows; ++row) {
-      const RoundedGroup& rounded = a.groups[(row * count) + group];
-      const Floats row_scale = hn::Set(kFloats, rounded.scale);
-      const Floats row_sum = hn::Set(kFloats, rounded.sum);
+    for (int64_t v = 0; v < kPanelVectors; ++v) {
+      const int64_t at = v * kTileLanes;
+      const Floats scales = load_at(panel.scales, (block * kPanelColumns) + at);
+      const Floats zero_points = hn::LoadU(kFloats, panel.zero_points + (block * panel.zero_point_stride) + at);
       ORTOLAN_UNROLL
-      for (int64_t v = 0; v < kPanelVectors; ++v) {
-        const int64_t at = v * kTileLanes;
-        Words sum = add_halves(low.sums[row][v]);
-        if constexpr (Bits == 8) sum = hn::Add(sum, hn::ShiftLeft<4>(add_halves(high.sums[row][v])));
-        const Floats centred =
-            hn::NegMulAdd(row_sum, hn::LoadU(kFloats, zero_points + at), hn::ConvertTo(kFloats, sum));
-        const Floats scale = hn::Mul(row_scale, hn::LoadU(kFloats, scales + at));
-        hn::Store(hn::MulAdd(centred, scale, hn::Load(kFloats, totals[row] + at)), kFloats, totals[row] + at);
+      for (int64_t row = 0; row < Rows; ++row) {
+        const Floats total = hn::Load(kFloats, totals[row] + at);
+        hn::Store(sums.added_to(total, row, v, a.groups[(row * count) + group], scales, zero_points), kFloats,
+                  totals[row] + at);
       }
     }
   }
   for (int64_t row = 0; row < Rows; ++row, c += c_row_stride) {
-    for (int64_t at = 0; at < kPanelColumns; at += kTileLanes) {
-      const Floats total = hn::Load(kFloats, totals[row] + at);
-      hn::StoreU(bias != nullptr ? hn::Add(total, hn::LoadU(kFloats, bias + at)) : total, kFloats, c + at);
-    }
+    for (int64_t at = 0; at < kPanelColumns; at += kTileLanes)
+      store_total(hn::Load(kFloats, totals[row] + at), bias, c, at);
   }
 }
 
-template <int Bits>
+/// Nothing is shared between rows here, so every instruction counts: a group is one straight run of code.
+template <int Bits, class Method, class Scale>
+void multiply_pair(const RoundedRows& a, const std::array<BlockPanel, 2>& panels, const float* bias, float* c,
+                   int64_t distance) {
+  constexpr int kVectors = 2 * kPanelVectors;
+  using Sums = GroupSums<Bits, Method, 1, kVectors>;
+  const int block_shift = block_shift_of(a, panels[0]);
+  const int8_t* bytes = a.bytes;
+  const uint32_t* lines[] = {panels[0].codes, panels[1].codes};
+  Tile<1, kVectors> totals;
+  totals.clear();
+  for (int64_t group = 0; group < a.group_count; ++group) {
+    Sums sums;
+    sums.clear();
+    ORTOLAN_UNROLL
+    for (int64_t k = 0; k < kLargestGroup; k += Sums::kLineDepth, bytes += Sums::kLineDepth) {
+      sums.add_line(bytes, 0, lines);
+      ORTOLAN_UNROLL
+      for (const uint32_t*& line : lines) {
+        __builtin_prefetch(line + kPairFetchDistance);
+        line += kPanelColumns;
+      }
+    }
+    const int64_t block = group >> block_shift;
+    totals.for_each([&](Floats& total, int64_t, int64_t column) HWY_ATTR {
+      const BlockPanel& panel = panels[column / kPanelColumns];
+      const int64_t at = column % kPanelColumns;
+      const Scale* scales = reinterpret_cast<const Scale*>(panel.scales.data) + (block * kPanelColumns) + at;
+      if (at == 0) __builtin_prefetch(scales + (kPairFetchDistance / 4));
+      total = sums.added_to(total, 0, column / kTileLanes, a.groups[group], load_widened(scales),
+                            hn::LoadU(kFloats, panel.zero_points + (block * panels[0].zero_point_stride) + at));
+    });
+  }
+  totals.for_each([&](Floats& total, int64_t, int64_t column) HWY_ATTR {
+    store_total(total, bias, c, (column / kPanelColumns * distance) + (column % kPanelColumns));
+  });
+}
+
+template <int Bits, class Method = InHalves>
+auto pair_routine(ElementType scales) {
+  if (scales == ElementType::Float32) return multiply_pair<Bits, Method, float>;
+  return scales == ElementType::Float16 ? multiply_pair<Bits, Method, hwy::float16_t>
+                                        : multiply_pair<Bits, Method, hwy::bfloat16_t>;
+}
+
+template <int Bits, class Method = InHalves>
 void multiply_strips(const RoundedRows& a, int64_t rows, const BlockPanel& panel, const float* bias, float* c,
                      int64_t stride) {
   int64_t row = 0;
   for (; row + kMostRows <= rows; row += kMostRows) {
-    multiply_strip<Bits, kMostRows>(a.from(row), panel, bias, c + (row * stride), stride);
+    multiply_strip<Bits, Method, kMostRows>(a.from(row), panel, bias, c + (row * stride), stride);
   }
-  for (; row < rows; ++row) multiply_strip<Bits, 1>(a.from(row), panel, bias, c + (row * stride), stride);
+  for (; row < rows; ++row) multiply_strip<Bits, Method, 1>(a.from(row), panel, bias, c + (row * stride), stride);
 }
+
+bool multiplies_in_words(int bits) { return bits == 4 && is_available(DotMethod::Native); }
 
 }  // namespace
 
 BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room) {
   const int64_t count = weights.blocks() * kPanelColumns;
-  float* const zero_points = room + count;
-  BlockPanel opened{&weights, weights.codes + (panel * weights.stored_codes().column_words() * kPanelColumns), room,
-                    zero_points, kPanelColumns};
-  widen_panel(weights.scales, panel, count, room);
+  const Panels scales{weights.scales.data + (panel * count * element_size(weights.scales.type)), weights.scales.type};
+  BlockPanel opened{&weights, weights.panel_codes(panel), scales, room, kPanelColumns};
   if (weights.zero_points.data != nullptr) {
-    widen_panel(weights.zero_points, panel, count, zero_points);
+    for (int64_t i = 0; i < count; i += kTileLanes) {
+      hn::StoreU(load_at(weights.zero_points, (panel * count) + i), kFloats, room + i);
+    }
   } else if (weights.zero_codes != nullptr) {
     const uint32_t* codes = weights.zero_codes + (panel * weights.stored_zero_codes().column_words() * kPanelColumns);
     for (int64_t i = 0; i < count; i += kTileLanes) {
-      hn::StoreU(code_at(codes, weights.bits, i / kPanelColumns, i % kPanelColumns), kFloats, zero_points + i);
+      hn::StoreU(code_at(codes, weights.bits, i / kPanelColumns, i % kPanelColumns), kFloats, room + i);
     }
   } else {
-    std::fill_n(zero_points, kPanelColumns, static_cast<float>(1 << (weights.bits - 1)));
+    std::fill_n(room, kPanelColumns, static_cast<float>(1 << (weights.bits - 1)));
     opened.zero_point_stride = 0;
   }
   return opened;
@@ -294,8 +363,17 @@ void round_row(const float* row, const BlockWeights& weights, const RoundedRows&
 void multiply_rounded(const RoundedRows& a, int64_t rows, const BlockPanel& panel, const float* bias, float* c,
                       int64_t c_row_stride) {
   const int bits = panel.weights->bits;
+  if (multiplies_in_words(bits)) return multiply_strips<4, InWords>(a, rows, panel, bias, c, c_row_stride);
   const auto multiply = bits == 4 ? multiply_strips<4> : bits == 2 ? multiply_strips<2> : multiply_strips<8>;
   multiply(a, rows, panel, bias, c, c_row_stride);
+}
+
+void multiply_rounded_pair(const RoundedRows& a, const std::array<BlockPanel, 2>& panels, const float* bias, float* c,
+                           int64_t distance) {
+  const int bits = panels[0].weights->bits;
+  if (multiplies_in_words(bits)) return pair_routine<4, InWords>(panels[0].scales.type)(a, panels, bias, c, distance);
+  const auto routine = bits == 4 ? pair_routine<4> : bits == 2 ? pair_routine<2> : pair_routine<8>;
+  routine(panels[0].scales.type)(a, panels, bias, c, distance);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -319,6 +397,11 @@ void round_row(const float* row, const BlockWeights& weights, const RoundedRows&
 void multiply_rounded(const RoundedRows& a, int64_t rows, const BlockPanel& panel, const float* bias, float* c,
                       int64_t c_row_stride) {
   ORTOLAN_SIMD(multiply_rounded)(a, rows, panel, bias, c, c_row_stride);
+}
+
+void multiply_rounded_pair(const RoundedRows& a, const std::array<BlockPanel, 2>& panels, const float* bias, float* c,
+                           int64_t distance) {
+  ORTOLAN_SIMD(multiply_rounded_pair)(a, panels, bias, c, distance);
 }
 
 }  // namespace ortolan::impl::compute

@@ -1,28 +1,32 @@
 #pragma once
 
+#include <array>
+
 #include "compute/low_bit/block_weights.h"
 
 // The vector routines that block_gemm.cpp schedules.
 namespace ortolan::impl::compute {
 
-/// One panel of weights, with its scales and zero points as floats.
+/// One panel of weights, with its zero points as floats.
 struct BlockPanel {
   const BlockWeights* weights;
   const uint32_t* codes;
   /// [blocks, 16].
-  const float* scales;
+  Panels scales;
   const float* zero_points;
   /// 16, or 0 if all blocks have the same zero points.
   int64_t zero_point_stride;
 };
 
 /// The floats that `open_panel` needs.
-inline int64_t panel_room(const BlockWeights& weights) { return 2 * weights.blocks() * kPanelColumns; }
+inline int64_t panel_room(const BlockWeights& weights) { return weights.blocks() * kPanelColumns; }
 
 BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room);
 
 /// Writes `count` rows of the panel as floats, from row `first` on.
 void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, float* to);
+
+inline constexpr int64_t kLargestGroup = 32;
 
 /// Neighbouring activations that were rounded to signed bytes with one scale.
 struct RoundedGroup {
@@ -50,5 +54,9 @@ void round_row(const float* row, const BlockWeights& weights, const RoundedRows&
 /// Writes all 16 columns of `c = a * panel + bias`. `bias` may be null.
 void multiply_rounded(const RoundedRows& a, int64_t rows, const BlockPanel& panel, const float* bias, float* c,
                       int64_t c_row_stride);
+
+/// The same for one row of the largest groups and two panels, whose columns lie `distance` apart.
+void multiply_rounded_pair(const RoundedRows& a, const std::array<BlockPanel, 2>& panels, const float* bias, float* c,
+                           int64_t distance);
 
 }  // namespace ortolan::impl::compute

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compute/gemm/block.h"
+
 namespace ortolan::impl::compute {
 namespace {
 
@@ -28,10 +30,17 @@ void for_each_word(const StoredCodes& codes, const Copy& copy) {
 
 Buffer pack_codes(const StoredCodes& codes, const std::byte* stored) {
   Buffer packed(codes.count * codes.packed_words() * kWordBytes);
-  std::byte* const panels = packed.data();
-  if (codes.columns % kPanelColumns != 0 || codes.column_bytes % kWordBytes != 0) {
-    std::fill_n(panels, packed.size(), std::byte{0});
+  if (codes.column_bytes % kWordBytes == 0) {
+    // Transposing floats only moves their bits.
+    const int64_t words = codes.column_words();
+    for (int64_t i = 0; i < codes.count; ++i) {
+      pack_panels({reinterpret_cast<const float*>(stored) + (i * codes.columns * words), 1, words}, words,
+                  codes.columns, packed.as<float>() + (i * codes.packed_words()), words * kPanelColumns);
+    }
+    return packed;
   }
+  std::byte* const panels = packed.data();
+  std::fill_n(panels, packed.size(), std::byte{0});
   for_each_word(codes,
                 [=](int64_t from, int64_t to, int64_t bytes) { std::memcpy(panels + to, stored + from, bytes); });
   return packed;

@@ -47,6 +47,9 @@ struct BlockWeights {
 
   int64_t blocks() const { return (depth + block_size - 1) >> std::countr_zero(static_cast<uint64_t>(block_size)); }
   StoredCodes stored_codes() const { return {columns, (pads_last_block ? blocks() * block_size : depth) * bits / 8}; }
+  const uint32_t* panel_codes(int64_t panel) const {
+    return codes + (panel * stored_codes().column_words() * kPanelColumns);
+  }
   StoredCodes stored_zero_codes() const { return {columns, ceil_div(blocks() * bits, 8)}; }
 };
 

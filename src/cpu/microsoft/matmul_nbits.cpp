@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "compute/copy/copy.h"
 #include "compute/low_bit/block_gemm.h"
@@ -16,25 +17,29 @@ namespace {
 
 enum Input : uint8_t { A, Codes, Scales, ZeroPoints, BlockOf, Bias, FirstOperand };
 
-/// Also the fused BlockLinear, which passes the product through a program whose further operands follow the bias.
-class MatMulNBits final : public Kernel {
- public:
-  MatMulNBits(NodeInfo& node, bool fused)
-      : Kernel({.strided = {6, 7, 8, 9, 10, 11, 12}, .computes_in_float32 = true}),
-        sizes_{.depth = read_at_least(node, "K", 1),
-               .columns = read_at_least(node, "N", 1),
-               .bits = read_bits(node),
-               .block_size = checked_block_size(node.integer("block_size"))},
-        may_round_(allows_int8_activations(node)),
-        program_(fused ? read_program(node) : compute::Program()) {
-    checked_multiply(checked_add(sizes_.depth, sizes_.block_size), sizes_.columns);
-    if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {
-      fail(ErrorCode::NotImplemented, "attribute 'weight_prepacked' is {}, a layout for GPUs. Export for the CPU.",
-           layout);
-    }
+compute::BlockWeights read_sizes(NodeInfo& node, int64_t columns) {
+  const compute::BlockWeights sizes{.depth = read_at_least(node, "K", 1),
+                                    .columns = columns,
+                                    .bits = read_bits(node),
+                                    .block_size = checked_block_size(node.integer("block_size"))};
+  checked_multiply(checked_add(sizes.depth, sizes.block_size), sizes.columns);
+  if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {
+    fail(ErrorCode::NotImplemented, "attribute 'weight_prepacked' is {}, a layout for GPUs. Export for the CPU.",
+         layout);
   }
+  return sizes;
+}
 
-  void infer(Inference& op) const override {
+/// One product of input `A`. Its own inputs, `Codes` to `Bias`, lie `offset` places further on.
+class Layer {
+ public:
+  template <class T>
+  using PerInput = std::array<T, ZeroPoints + 1>;
+
+  Layer(NodeInfo& node, int64_t columns, size_t offset = 0)
+      : sizes_(read_sizes(node, columns)), may_round_(allows_int8_activations(node)), offset_(offset) {}
+
+  Dims output_dims(const Inference& op) const {
     expect_an_axis(op, A);
     Dims dims = op.input(A).dims;
     if (known_different(dims.back(), sizes_.depth)) {
@@ -42,20 +47,109 @@ class MatMulNBits final : public Kernel {
                        op.input_name(A), dims, sizes_.depth);
     }
     dims.back() = sizes_.columns;
-    if (known_less(0, op.input(Codes).size())) check_weights(op);
-    if (op.has_input(Bias)) op.expect_dims(Bias, {sizes_.columns});
+    if (known_less(0, op.input(at(Codes)).size())) check_weights(op);
+    if (op.has_input(at(Bias))) op.expect_dims(at(Bias), {sizes_.columns});
+    return dims;
+  }
+
+  void prepare(Preparation& op) {
+    for (const Input input : {Codes, Scales, ZeroPoints}) {
+      const ir::Constant* constant = op.constant(at(input));
+      // A wrong size is for the shape rule to report.
+      if (constant == nullptr || constant->size() != sizes_.columns * run(input, constant->type())) continue;
+      packed_[input] = op.pack(at(input), std::make_shared<ColumnPacker>(packer(input, constant->type())));
+    }
+  }
+
+  /// Inputs that are not constants are packed into `packed_now`.
+  compute::BlockProduct product(const Execution& op, float* c, PerInput<Buffer>& packed_now) const {
+    return {.rows = op.input(A).size() / sizes_.depth,
+            .a = op.input(A).data<float>(),
+            .b = weights(op, packed_now),
+            .may_round = may_round_,
+            .c = c,
+            .bias = op.has_input(at(Bias)) ? op.input(at(Bias)).data<float>() : nullptr};
+  }
+
+  int64_t columns() const { return sizes_.columns; }
+  int64_t multiply_adds(const Execution& op) const { return op.input(A).size() * sizes_.columns; }
+
+ private:
+  size_t at(Input input) const { return input + offset_; }
+
+  /// How many elements the input has for each column.
+  int64_t run(Input input, ElementType type) const {
+    if (input == Codes) return sizes_.stored_codes().column_bytes;
+    return type == ElementType::UInt8 ? sizes_.stored_zero_codes().column_bytes : sizes_.blocks();
+  }
+
+  ColumnPacker packer(Input input, ElementType type) const { return {type, sizes_.columns, run(input, type)}; }
+
+  void check_weights(const Inference& op) const {
+    for (const Input input : {Codes, Scales, ZeroPoints}) {
+      if (!op.has_input(at(input))) continue;
+      const Fact& fact = op.input(at(input));
+      if (!known_different(fact.size(), sizes_.columns * run(input, fact.type))) continue;
+      invalid_argument(
+          "'{}' has shape {}, but {} x {} weights of {} bits in blocks of {} need {} elements for each of {} columns. "
+          "Quantize the model again.",
+          op.input_name(at(input)), fact.dims, sizes_.depth, sizes_.columns, sizes_.bits, sizes_.block_size,
+          run(input, fact.type), sizes_.columns);
+    }
+    if (op.has_input(at(BlockOf))) check_block_numbers(op);
+  }
+
+  void check_block_numbers(const Inference& op) const {
+    if (!known_equal(op.input(at(BlockOf)).dims, {sizes_.blocks() * sizes_.block_size})) {
+      op.expect_dims(at(BlockOf), {sizes_.depth});
+    }
+    const Tensor* numbers = op.contents(at(BlockOf));
+    for (int64_t k = 0; numbers != nullptr && k < sizes_.depth; ++k) {
+      const int32_t block = numbers->data<int32_t>()[k * numbers->stride(0)];
+      if (block >= 0 && block < sizes_.blocks()) continue;
+      invalid_argument("'{}' names block {} at position {}, but the blocks are 0..{}. Quantize the model again.",
+                       op.input_name(at(BlockOf)), block, k, sizes_.blocks() - 1);
+    }
+  }
+
+  compute::BlockWeights weights(const Execution& op, PerInput<Buffer>& packed_now) const {
+    const auto packed = [&](Input input) -> const Buffer& {
+      if (packed_[input]) return *packed_[input];
+      return packed_now[input] = packer(input, op.input(at(input)).type()).pack(op.input(at(input)).data());
+    };
+    compute::BlockWeights weights = sizes_;
+    weights.codes = packed(Codes).as<uint32_t>();
+    weights.scales = compute::Panels::of(packed(Scales));
+    if (op.has_input(at(ZeroPoints)) && op.input(at(ZeroPoints)).type() == ElementType::UInt8) {
+      weights.zero_codes = packed(ZeroPoints).as<uint32_t>();
+    } else if (op.has_input(at(ZeroPoints))) {
+      weights.zero_points = compute::Panels::of(packed(ZeroPoints));
+    }
+    if (op.has_input(at(BlockOf))) weights.block_of = op.input(at(BlockOf)).data<int32_t>();
+    return weights;
+  }
+
+  compute::BlockWeights sizes_;
+  bool may_round_;
+  size_t offset_;
+  PerInput<std::shared_ptr<const Buffer>> packed_;
+};
+
+/// Also the fused BlockLinear, which passes the product through a program whose further operands follow the bias.
+class MatMulNBits final : public Kernel {
+ public:
+  MatMulNBits(NodeInfo& node, bool fused)
+      : Kernel({.strided = {6, 7, 8, 9, 10, 11, 12}, .computes_in_float32 = true}),
+        layer_(node, read_at_least(node, "N", 1)),
+        program_(fused ? read_program(node) : compute::Program()) {}
+
+  void infer(Inference& op) const override {
+    const Dims dims = layer_.output_dims(op);
     for (size_t i = FirstOperand; i < op.input_count(); ++i) expect_broadcast_to(op, i, dims);
     op.set_output(0, op.input(A).type, dims);
   }
 
-  void prepare(Preparation& op) override {
-    for (const Input input : {Codes, Scales, ZeroPoints}) {
-      const ir::Constant* constant = op.constant(input);
-      // A wrong size is for the shape rule to report.
-      if (constant == nullptr || constant->size() != sizes_.columns * run(input, constant->type())) continue;
-      packed_[input] = op.pack(input, std::make_shared<ColumnPacker>(packer(input, constant->type())));
-    }
-  }
+  void prepare(Preparation& op) override { layer_.prepare(op); }
 
   void execute(Execution& op) const override {
     const Tensor& y = op.output();
@@ -69,81 +163,56 @@ class MatMulNBits final : public Kernel {
     for (size_t i = 0; i < operand_count; ++i) {
       operands[i] = matrices[i].emplace(op.input(FirstOperand + i), y.shape(), op.threads()).operand();
     }
-    PerInput<Buffer> packed_now;
-    compute::block_gemm({.rows = y.size() / sizes_.columns,
-                         .a = op.input(A).data<float>(),
-                         .b = weights(op, packed_now),
-                         .may_round = may_round_,
-                         .c = y.mutable_data<float>(),
-                         .bias = op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr,
-                         .program = &program_,
-                         .operands = std::span(operands).first(operand_count)},
-                        op.threads());
+    Layer::PerInput<Buffer> packed_now;
+    compute::BlockProduct product = layer_.product(op, y.mutable_data<float>(), packed_now);
+    product.program = &program_;
+    product.operands = std::span(operands).first(operand_count);
+    compute::block_gemm(product, op.threads());
   }
 
-  int64_t multiply_adds(const Execution& op) const override { return op.output().size() * sizes_.depth; }
+  int64_t multiply_adds(const Execution& op) const override { return layer_.multiply_adds(op); }
 
  private:
-  template <class T>
-  using PerInput = std::array<T, ZeroPoints + 1>;
-
-  /// How many elements the input has for each column.
-  int64_t run(Input input, ElementType type) const {
-    if (input == Codes) return sizes_.stored_codes().column_bytes;
-    return type == ElementType::UInt8 ? sizes_.stored_zero_codes().column_bytes : sizes_.blocks();
-  }
-
-  ColumnPacker packer(Input input, ElementType type) const { return {type, sizes_.columns, run(input, type)}; }
-
-  void check_weights(const Inference& op) const {
-    for (const Input input : {Codes, Scales, ZeroPoints}) {
-      if (!op.has_input(input)) continue;
-      const Fact& fact = op.input(input);
-      if (!known_different(fact.size(), sizes_.columns * run(input, fact.type))) continue;
-      invalid_argument(
-          "'{}' has shape {}, but {} x {} weights of {} bits in blocks of {} need {} elements for each of {} columns. "
-          "Quantize the model again.",
-          op.input_name(input), fact.dims, sizes_.depth, sizes_.columns, sizes_.bits, sizes_.block_size,
-          run(input, fact.type), sizes_.columns);
-    }
-    if (op.has_input(BlockOf)) check_block_numbers(op);
-  }
-
-  void check_block_numbers(const Inference& op) const {
-    if (!known_equal(op.input(BlockOf).dims, {sizes_.blocks() * sizes_.block_size})) {
-      op.expect_dims(BlockOf, {sizes_.depth});
-    }
-    const Tensor* numbers = op.contents(BlockOf);
-    for (int64_t k = 0; numbers != nullptr && k < sizes_.depth; ++k) {
-      const int32_t block = numbers->data<int32_t>()[k * numbers->stride(0)];
-      if (block >= 0 && block < sizes_.blocks()) continue;
-      invalid_argument("'{}' names block {} at position {}, but the blocks are 0..{}. Quantize the model again.",
-                       op.input_name(BlockOf), block, k, sizes_.blocks() - 1);
-    }
-  }
-
-  /// Inputs that are not constants are packed into `packed_now`.
-  compute::BlockWeights weights(const Execution& op, PerInput<Buffer>& packed_now) const {
-    const auto packed = [&](Input input) -> const Buffer& {
-      if (packed_[input]) return *packed_[input];
-      return packed_now[input] = packer(input, op.input(input).type()).pack(op.input(input).data());
-    };
-    compute::BlockWeights weights = sizes_;
-    weights.codes = packed(Codes).as<uint32_t>();
-    weights.scales = compute::Panels::of(packed(Scales));
-    if (op.has_input(ZeroPoints) && op.input(ZeroPoints).type() == ElementType::UInt8) {
-      weights.zero_codes = packed(ZeroPoints).as<uint32_t>();
-    } else if (op.has_input(ZeroPoints)) {
-      weights.zero_points = compute::Panels::of(packed(ZeroPoints));
-    }
-    if (op.has_input(BlockOf)) weights.block_of = op.input(BlockOf).data<int32_t>();
-    return weights;
-  }
-
-  compute::BlockWeights sizes_;
-  bool may_round_;
+  Layer layer_;
   compute::Program program_;
-  PerInput<std::shared_ptr<const Buffer>> packed_;
+};
+
+/// Several products of one input with constant weights, each with an output. A program takes the last product as its
+/// operand 0, and the first, of the same width, as its operand 1.
+class MergedBlockLinear final : public Kernel {
+ public:
+  explicit MergedBlockLinear(NodeInfo& node) : Kernel({.computes_in_float32 = true}), program_(read_program(node)) {
+    for (const int64_t columns : node.integers("N")) layers_.emplace_back(node, columns, layers_.size() * Bias);
+  }
+
+  void infer(Inference& op) const override {
+    for (size_t i = 0; i < layers_.size(); ++i) op.set_output(i, ElementType::Float32, layers_[i].output_dims(op));
+  }
+
+  void prepare(Preparation& op) override {
+    for (Layer& layer : layers_) layer.prepare(op);
+  }
+
+  void execute(Execution& op) const override {
+    Layer::PerInput<Buffer> unused;
+    std::array<compute::BlockProduct, compute::kMostBlockProducts> products;
+    for (size_t i = 0; i < layers_.size(); ++i)
+      products[i] = layers_[i].product(op, op.output(i).mutable_data<float>(), unused);
+    const compute::Operand first{products[0].c, layers_[0].columns(), 1};
+    products[layers_.size() - 1].program = &program_;
+    products[layers_.size() - 1].operands = std::span(&first, program_.operand_count - 1);
+    compute::block_gemm(std::span(products).first(layers_.size()), op.threads());
+  }
+
+  int64_t multiply_adds(const Execution& op) const override {
+    int64_t count = 0;
+    for (const Layer& layer : layers_) count += layer.multiply_adds(op);
+    return count;
+  }
+
+ private:
+  std::vector<Layer> layers_;
+  compute::Program program_;
 };
 
 }  // namespace
@@ -158,6 +227,11 @@ void add_matmul_nbits_operators(Registry& registry) {
   registry.add(kFusedDomain, "BlockLinear", since(0),
                {kFloat32, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), repeated(kFloat32)},
                make<MatMulNBits, true>);
+  registry.add(
+      kFusedDomain, "MergedBlockLinear", since(0),
+      {kFloat32, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), kBytes, kTypes, kZeroPoints, kBlockOf,
+       optional(kTypes), optional(kBytes), optional(kTypes), kZeroPoints, kBlockOf, optional(kTypes)},
+      make<MergedBlockLinear>, compute::kMostBlockProducts);
 }
 
 }  // namespace ortolan::impl::cpu

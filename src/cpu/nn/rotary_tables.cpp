@@ -1,5 +1,7 @@
 #include "cpu/nn/rotary_tables.h"
 
+#include "compute/convert/convert.h"
+
 namespace ortolan::impl::cpu {
 
 void check_rotary_tables(const Inference& op, size_t cos, int rank, Dim turned, Dim head_size) {
@@ -39,6 +41,22 @@ compute::Rotation rotation_of(const Execution& op, size_t cos, std::span<const i
           .rows = rows,
           .pairs = turned / 2,
           .interleaved = interleaved};
+}
+
+RotaryRows::RotaryRows(const Execution& op, size_t cos, std::span<int64_t> rows, bool interleaved)
+    : rotation_(rotation_of(op, cos, rows, 2 * op.input(cos).dim(1), interleaved)),
+      widened_(op.input(cos).type() == ElementType::Float32 ? 0 : 2 * std::ssize(rows) * rotation_.pairs) {
+  if (widened_.size() == 0) return;
+  const Tensor both(ElementType::Float32, {2, std::ssize(rows), rotation_.pairs}, widened_.data());
+  for (int64_t i = 0; i < std::ssize(rows); ++i) {
+    for (const int table : {0, 1}) {
+      compute::convert(op.input(cos + table).selected(0, rows[i]), both.selected(0, table).selected(0, i),
+                       single_thread());
+    }
+    rows[i] = i;
+  }
+  rotation_.cos = widened_.data();
+  rotation_.sin = widened_.data() + (widened_.size() / 2);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/scratch.h"
 #include "compute/attention/rotary.h"
 #include "provider/kernel.h"
 
@@ -19,5 +20,18 @@ void check_rotary_positions(const Inference& op, size_t cos, size_t positions);
 /// The tables are contiguous.
 compute::Rotation rotation_of(const Execution& op, size_t cos, std::span<const int64_t> rows, int64_t turned,
                               bool interleaved);
+
+/// The same for tables of any type of float, which turn by their whole width. Only the rows in use are widened.
+class RotaryRows {
+ public:
+  /// May renumber `rows`, which outlive it.
+  RotaryRows(const Execution& op, size_t cos, std::span<int64_t> rows, bool interleaved);
+
+  const compute::Rotation& rotation() const { return rotation_; }
+
+ private:
+  compute::Rotation rotation_;
+  Scratch<float> widened_;
+};
 
 }  // namespace ortolan::impl::cpu

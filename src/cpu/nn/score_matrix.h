@@ -1,5 +1,6 @@
 #pragma once
 
+#include "compute/attention/attention.h"
 #include "parallel/threads.h"
 #include "tensor/tensor.h"
 
@@ -10,6 +11,9 @@ namespace ortolan::impl::cpu {
 
 /// A new [batch, heads, queries, keys].
 Tensor scaled_scores(const Tensor& q, const Tensor& k, double scale, const Threads& threads);
+
+/// The capped and masked scores of `attention`, or their softmax, with zeros outside its window. Its mask is float32.
+Tensor visible_scores(const compute::Attention& attention, bool after_softmax, const Threads& threads);
 
 /// Writes `weights` times `v` to `output`, which may be strided and of another type.
 void weigh_values(const Tensor& weights, const Tensor& v, const Tensor& output, const Threads& threads);

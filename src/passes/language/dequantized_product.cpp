@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -85,23 +86,50 @@ ir::Value* add_matmul_nbits(Patch& patch, ir::Value* x, const ir::Node& dequanti
                    std::move(inputs));
 }
 
-bool keep_weights_packed(Patch& patch, ir::Node& node) {
-  if (!node.is("MatMul") || node.input(0) == nullptr || node.output() == nullptr) return false;
+/// Adds the product of a MatMul's or Gemm's first two inputs, if the second is dequantized in blocks; else gives null.
+ir::Value* add_packed_product(Patch& patch, const ir::Node& node, bool transposed) {
+  if (node.input(0) == nullptr || node.output() == nullptr) return nullptr;
   const ir::Node* transpose = made_by(node.input(1), "Transpose");
   const ir::Value* weight = transpose != nullptr ? transpose->input(0) : node.input(1);
   const ir::Node* dequantize = made_by(weight, "DequantizeLinear");
-  const int depth_axis = transpose != nullptr ? 1 : 0;
-  if (dequantize == nullptr || !dequantizes_blocks(*dequantize, depth_axis)) return false;
+  const int depth_axis = (transpose != nullptr) != transposed ? 1 : 0;
+  if (dequantize == nullptr || !dequantizes_blocks(*dequantize, depth_axis)) return nullptr;
   const auto* order = transpose != nullptr ? transpose->attribute<std::vector<int64_t>>("perm") : nullptr;
-  if (order != nullptr && *order != std::vector<int64_t>{1, 0}) return false;
-  // This rule runs before inference, so nothing has checked the two nodes yet.
+  if (order != nullptr && *order != std::vector<int64_t>{1, 0}) return nullptr;
+  // These rules run before inference, so nothing has checked the two nodes yet.
   patch.compilation().operation(*dequantize);
   patch.compilation().operation(node);
-  return patch.replace(add_matmul_nbits(patch, node.input(0), *dequantize, depth_axis));
+  const bool flips_input = node.attribute<int64_t>("transA", 0) != 0;
+  return add_matmul_nbits(patch, flips_input ? patch.transpose(node.input(0), {1, 0}) : node.input(0), *dequantize,
+                          depth_axis);
+}
+
+bool keep_matmul_packed(Patch& patch, ir::Node& node) {
+  ir::Value* product = node.is("MatMul") ? add_packed_product(patch, node, false) : nullptr;
+  return product != nullptr && patch.replace(product);
+}
+
+bool keep_gemm_packed(Patch& patch, ir::Node& node) {
+  ir::Value* product =
+      node.is("Gemm") ? add_packed_product(patch, node, node.attribute<int64_t>("transB", 0) != 0) : nullptr;
+  if (product == nullptr) return false;
+  const ElementType type = product->producer()->input(2)->fact.type;
+  const auto scaled = [&](ir::Value* value, float factor) {
+    if (factor == 1) return value;
+    return patch.add({"Mul"},
+                     {value, patch.constant(compute::converted(Tensor::scalar(factor), type, single_thread()))});
+  };
+  product = scaled(product, node.attribute("alpha", 1.0F));
+  const float beta = node.attribute("beta", 1.0F);
+  const bool adds = node.input(2) != nullptr && beta != 0;
+  return patch.replace(adds ? patch.add({"Add"}, {product, scaled(node.input(2), beta)}) : product);
 }
 
 }  // namespace
 
-void add_dequantized_product_rules(Rules& rules) { rules.push_back({"MatMul", keep_weights_packed}); }
+void add_dequantized_product_rules(Rules& rules) {
+  rules.push_back({"MatMul", keep_matmul_packed});
+  rules.push_back({"Gemm", keep_gemm_packed});
+}
 
 }  // namespace ortolan::impl::passes

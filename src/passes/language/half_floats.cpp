@@ -18,6 +18,12 @@ bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> typ
   return node.op.domain == kOnnxDomain && std::ranges::count(types, node.op.type) > 0;
 }
 
+/// Whether the node would take this input as float32. GroupQueryAttention reads its cache and its tables as they are.
+bool is_widened(const ir::Node& node, size_t index) {
+  const bool is_cache_or_table = index == 3 || index == 4 || index == 7 || index == 8;
+  return is_half(node.input(index)) && !(is_cache_or_table && node.is("GroupQueryAttention", kMicrosoftDomain));
+}
+
 /// The float32 value of which `value` is the narrowed form; or null.
 ir::Value* before_narrowing(const ir::Value* value) {
   const ir::Node* cast = made_by(value, "Cast");
@@ -42,8 +48,9 @@ bool may_widen(const ir::Node& node, Compilation& compilation) {
   const auto is_tensor = [](const ir::Value* value) { return value == nullptr || value->fact.is_tensor(); };
   const bool depends_on_type =
       is_one_of(node, {"BitCast", "Cast", "CastLike", "DequantizeLinear", "Equal", "IsInf", "QuantizeLinear"});
-  return (node.op.domain == kOnnxDomain || node.is("MatMulNBits", kMicrosoftDomain)) && !depends_on_type &&
-         node.bodies.empty() && !compilation.operation(node).traits().random &&
+  return (node.op.domain == kOnnxDomain || node.is("MatMulNBits", kMicrosoftDomain) ||
+          node.is("GroupQueryAttention", kMicrosoftDomain)) &&
+         !depends_on_type && node.bodies.empty() && !compilation.operation(node).traits().random &&
          compilation.operation(node).traits().shape_only.empty() && std::ranges::all_of(node.inputs(), is_tensor) &&
          std::ranges::all_of(node.outputs(), is_tensor);
 }
@@ -74,7 +81,7 @@ bool gains_from_widening(const ir::Node& node, Compilation& compilation) {
 
 ir::Value* widened_input(Patch& patch, const ir::Node& node, size_t index) {
   ir::Value* input = node.input(index);
-  if (!is_half(input)) return input;
+  if (!is_widened(node, index)) return input;
   if (ir::Value* wide = before_narrowing(input)) return wide;
   // Linear looks through the Cast of a matrix, and holds it in 16 bits.
   const bool stays_narrow = index == 1 && is_one_of(node, {"Gemm", "MatMul"}) && input->fact.rank() == 2;
@@ -100,8 +107,9 @@ bool replace_output(Patch& patch, ir::Value* old, ir::Value* wide) {
 }
 
 bool compute_in_float32(Patch& patch, ir::Node& node) {
-  if (std::ranges::none_of(node.inputs(), is_half) || !may_widen(node, patch.compilation()) ||
-      !gains_from_widening(node, patch.compilation())) {
+  bool reads_halves = false;
+  for (size_t i = 0; i < node.inputs().size(); ++i) reads_halves |= is_widened(node, i);
+  if (!reads_halves || !may_widen(node, patch.compilation()) || !gains_from_widening(node, patch.compilation())) {
     return false;
   }
   std::vector<ir::Value*> inputs(node.inputs().size());

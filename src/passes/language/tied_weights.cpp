@@ -1,9 +1,11 @@
 // A language model often uses one matrix to embed tokens and to score them. It is held once, packed for the product.
+// A table that serves only to embed is held in 16 bits, if it was trained in those.
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
+#include "compute/gemm/pack.h"
 #include "cpu/linear/weights.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -31,6 +33,10 @@ class Diagonal final : public Packer {
   int64_t width_;
 };
 
+std::shared_ptr<const Buffer> diagonal(const ir::Constant& matrix) {
+  return matrix.pack(std::make_shared<Diagonal>(matrix.shape()[1]));
+}
+
 bool is_weight_matrix(const ir::Value* value) {
   return is_float32(value) && value->constant() && value->fact.value == nullptr && value->fact.rank() == 2 &&
          std::ranges::min(value->constant()->shape()) >= Diagonal::kLength;
@@ -44,9 +50,6 @@ bool looks_up_rows(const ir::Node& node) {
 bool is_transpose_of(const ir::Constant& weight, const ir::Constant& table, const Threads& threads) {
   const Shape& shape = weight.shape();
   if (table.shape() != Shape{shape[1], shape[0]}) return false;
-  const auto diagonal = [](const ir::Constant& matrix) {
-    return matrix.pack(std::make_shared<Diagonal>(matrix.shape()[1]));
-  };
   if (std::memcmp(diagonal(weight)->data(), diagonal(table)->data(), diagonal(table)->size()) != 0) return false;
 
   const std::array constants{&weight, &table};
@@ -84,10 +87,26 @@ bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
          patch.replace(patch.add(fused("TiedEmbedding"), node.inputs()));
 }
 
+bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {
+  constexpr int64_t kLeastSize = int64_t{1} << 18;
+  if (!looks_up_rows(node) || sole_user(node.input(0)) != &node) return false;
+  const ir::Constant& table = *node.input(0)->constant();
+  if (table.size() < kLeastSize || table.size() % compute::kPanelColumns != 0) return false;
+  const auto seems_to_fit = [sample = diagonal(table)](ElementType type) {
+    std::array<uint16_t, Diagonal::kLength> halves{};
+    return compute::narrow_exactly(sample->as<float>(), Diagonal::kLength, type, halves.data());
+  };
+  return (seems_to_fit(ElementType::BFloat16) || seems_to_fit(ElementType::Float16)) &&
+         patch.replace(patch.add(fused("NarrowEmbedding"), node.inputs()));
+}
+
 }  // namespace
 
 void add_tying_rules(Rules& rules) { rules.push_back({"Gather", tie_weights}); }
 
-void add_tied_embedding_rules(Rules& rules) { rules.push_back({"Gather", look_up_in_packed_weights}); }
+void add_tied_embedding_rules(Rules& rules) {
+  rules.push_back({"Gather", look_up_in_packed_weights});
+  rules.push_back({"Gather", look_up_in_narrow_table});
+}
 
 }  // namespace ortolan::impl::passes
