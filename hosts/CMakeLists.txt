@@ -9,3 +9,4 @@ if(NOT TARGET ortolan_onnxruntime_headers)
 endif()
 
 add_subdirectory(library)
+add_subdirectory(plugin)

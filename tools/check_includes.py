@@ -25,6 +25,8 @@ LAYERS = [
 VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h"}
 # These see the public headers alone.
 FRONT_ENDS = ["include", "python", "hosts", "examples"]
+# But this one, which builds graphs and lends threads, sees all.
+INSIDER = "hosts/plugin"
 # The beginnings of header names, and the one folder that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
@@ -46,6 +48,8 @@ def objection(path: PurePosixPath, header: str, is_ours: bool) -> str | None:
     if ".." in header:
         return "name a header from src/ or include/"
     folder = header.partition("/")[0]
+    if path.is_relative_to(INSIDER):
+        return None
     if path.parts[0] in FRONT_ENDS:
         return f"{path.parts[0]}/ may include only include/ortolan" if folder in LAYERS else None
     own, used = path.parts[1], "api" if folder == "ortolan" else folder

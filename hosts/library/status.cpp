@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <new>
 
+#include "error_code.h"
 #include "ortolan/error.h"
 #include "table.h"
 
@@ -11,17 +12,6 @@ namespace {
 
 // For when not even a status can be allocated. The message is short enough to lie within the string.
 OrtStatus out_of_memory{ORT_FAIL, "out of memory"};
-
-OrtErrorCode code_of(const Error& error) {
-  switch (error.code()) {
-    case ErrorCode::InvalidArgument: return ORT_INVALID_ARGUMENT;
-    case ErrorCode::NoSuchFile: return ORT_NO_SUCHFILE;
-    case ErrorCode::InvalidProtobuf: return ORT_INVALID_PROTOBUF;
-    case ErrorCode::InvalidGraph: return ORT_INVALID_GRAPH;
-    case ErrorCode::NotImplemented: return ORT_NOT_IMPLEMENTED;
-    default: return ORT_FAIL;
-  }
-}
 
 template <class... Parts>
 OrtStatus* new_status(OrtErrorCode code, const Parts&... parts) noexcept {
@@ -44,7 +34,7 @@ OrtStatus* current_status(const char* entry) noexcept {
   } catch (const Failure& failure) {
     return new_status(failure.code, entry, ": ", failure.what());
   } catch (const Error& error) {
-    return new_status(code_of(error), entry, ": ", error.what());
+    return new_status(hosts::code_of(error), entry, ": ", error.what());
   } catch (const std::bad_alloc&) {
     return new_status(ORT_FAIL, entry, ": ran out of memory. Free some, or raise the process's limit.");
   } catch (const std::exception& exception) {

@@ -29,7 +29,7 @@ from ortolan._errors import (
     OutOfMemory,
 )
 from ortolan._errors import NotImplemented as NotImplemented
-from ortolan._install import install, libonnxruntime_path
+from ortolan._install import install, libonnxruntime_path, plugin_path
 from ortolan._native import vector_target
 from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ortolan._session import CPU_PROVIDER, InferenceSession, ModelMetadata, NodeArg
@@ -89,6 +89,7 @@ __all__ = [
     "install",
     "libonnxruntime_path",
     "ops",
+    "plugin_path",
     "preload_dlls",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -34,7 +34,15 @@ def install() -> None:
 
 def libonnxruntime_path() -> str:
     """The shared library with ONNX Runtime's C interface, for `LD_PRELOAD` or for a binding that takes a path."""
-    path = os.path.join(SITE, "onnxruntime", "capi", "libonnxruntime.so")
+    return _if_built(os.path.join(SITE, "onnxruntime", "capi", "libonnxruntime.so"))
+
+
+def plugin_path() -> str:
+    """The library for `onnxruntime.register_execution_provider_library`, which offers OrtolanExecutionProvider."""
+    return _if_built(os.path.join(os.path.dirname(SITE), "libortolan_plugin.so"))
+
+
+def _if_built(path: str) -> str:
     if not os.path.exists(path):
         raise FileNotFoundError(
             f"there is no {path}: this Ortolan was built without ONNX Runtime's headers. "

@@ -1,6 +1,7 @@
 #include "runtime/feeds.h"
 
 #include <algorithm>
+#include <charconv>
 #include <map>
 
 #include "base/error.h"
@@ -9,6 +10,15 @@ namespace ortolan::impl::runtime {
 namespace {
 
 using Kind = ir::DeclaredType::Kind;
+
+constexpr std::string_view kProbably = "probably ";
+
+std::optional<int64_t> probable_size(const ir::DeclaredDim& dim) {
+  if (dim.size || !dim.name.starts_with(kProbably)) return std::nullopt;
+  int64_t size = -1;
+  std::from_chars(dim.name.data() + kProbably.size(), dim.name.data() + dim.name.size(), size);
+  return size >= 0 ? std::optional(size) : std::nullopt;
+}
 
 std::span<const ir::DeclaredDim> dims_of(const ir::Port& input) {
   if (input.type.kind != Kind::Tensor || !input.type.dims) return {};
@@ -51,6 +61,8 @@ void check_shape(const ir::Port& input, const Shape& shape) {
 
 }  // namespace
 
+ir::DeclaredDim probably(int64_t size) { return {.name = format("{}{}", kProbably, size)}; }
+
 int64_t symbol_count(std::span<const ir::Port> inputs) {
   int64_t count = 0;
   for (const ir::Port& input : inputs) {
@@ -65,6 +77,11 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
   for (const ir::Port& input : inputs) {
     Dims dims;
     for (const ir::DeclaredDim& dim : dims_of(input)) {
+      if (const std::optional<int64_t> size = probable_size(dim)) {
+        dims.push_back(symbols.add_input(format("{}[{}]", input.name, dims.size())));
+        assume_equal(dims.back(), *size);
+        continue;
+      }
       const bool names_it = !dim.size && !dim.name.empty() && !named.contains(dim.name);
       dims.push_back(dim.size ? *dim.size
                               : symbols.add_input(names_it ? dim.name : format("{}[{}]", input.name, dims.size())));

@@ -106,6 +106,7 @@ void Frame::run_and_profile(const Step& step, const Wiring& wiring) {
 /// The caller's memory for a fresh value, if writing there now changes nothing that is still to be read.
 const Tensor* Frame::usable_destination(const Placement& placement, ElementType type, const Shape& shape) const {
   if (depth_ > 0 || call_->destinations.empty() || placement.output < 0) return nullptr;
+  if (call_->find_destination != nullptr) (*call_->find_destination)(placement, type, shape);
   const Value* destination = call_->destinations[placement.output];
   if (destination == nullptr || type == ElementType::String) return nullptr;
   const Tensor& tensor = destination->tensor();

@@ -23,6 +23,8 @@ struct Call {
   uint64_t number = 0;
   /// Counts the memory that the call needs: for buffers, and for its outputs.
   size_t* bytes = nullptr;
+  /// If set, may fill in an output's entry of `destinations`, on hearing of the value that will hold its elements.
+  const FunctionRef<void(const Placement&, ElementType, const Shape&)>* find_destination = nullptr;
   /// What the profiler has spent on its own notes, which its clock leaves out.
   int64_t profiling_ns = 0;
 };

@@ -127,6 +127,7 @@ class Planner {
     }
     if (life.output) {
       placement.output = *life.output;
+      placement.is_reshaped = node.graph().outputs()[placement.output] != &value;
       placement.updates = input_to_update(node, traits(node), value);
       return;
     }

@@ -22,6 +22,8 @@ struct Placement {
   bool in_place = false;
   /// For a fresh value, the position among the graph's outputs of the one whose elements it holds.
   int output = -1;
+  /// Whether such a value gets another shape on its way there.
+  bool is_reshaped = false;
   /// For such a value, an input that nothing else reads and that the kernel can update where it lies.
   std::optional<size_t> updates;
 };

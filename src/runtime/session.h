@@ -39,6 +39,10 @@ struct RunOptions {
   /// If not empty, has an entry for each wanted output: null, or a tensor of the caller's to write it to, which is then
   /// also the result. It may be the memory of a feed, as for a cache that grows in place.
   std::span<const Value* const> destinations;
+  /// For a caller that can give a destination, or null, once it hears the shape. It is asked just before an output is
+  /// computed, unless that is a constant, a feed or a body's result, or its final shape is not yet known.
+  /// `output` is a position in `wanted`.
+  const FunctionRef<const Value*(int output, ElementType type, const Shape& shape)>* find_destination = nullptr;
 };
 
 /// A loaded model. Any number of threads may run it at once.

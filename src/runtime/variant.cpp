@@ -46,6 +46,65 @@ std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose,
   return graph;
 }
 
+/// The shape of an output of `size` elements, if the sizes of the inputs decide it.
+std::optional<Shape> foreseen_shape(const Fact& fact, std::span<const int64_t> symbols, int64_t size) {
+  if (!fact.is_tensor() || !std::ranges::all_of(fact.dims, &Dim::follows_from_inputs)) return std::nullopt;
+  Shape shape;
+  for (const Dim dim : fact.dims) shape.push_back(dim.evaluate(symbols));
+  // A Reshape that is about to fail has facts that mean nothing.
+  const bool is_valid =
+      std::ranges::all_of(shape, [](int64_t dim) { return dim >= 0; }) && element_count(shape) == size;
+  return is_valid ? std::optional(shape) : std::nullopt;
+}
+
+/// The memory that the caller has given for a call's outputs so far. All lists are empty if it gives none.
+class Destinations {
+ public:
+  /// `positions` maps the model's outputs to the plan's, of which there are `count`.
+  Destinations(const RunOptions& options, std::span<const Value* const> feeds, std::span<const int> wanted,
+               std::span<const int> positions, size_t count)
+      : options_(&options),
+        wanted_(wanted),
+        positions_(positions),
+        by_caller_(if_any(wanted.size())),
+        by_plan_(if_any(count)),
+        extents_(if_any(count + feeds.size())) {
+    std::ranges::fill(by_plan_, nullptr);
+    for (int64_t i = 0; i < extents_.size(); ++i)
+      extents_[i] = i < by_plan_.size() ? Extent() : extent_of(feeds[i - by_plan_.size()]);
+    for (int i = 0; i < by_caller_.size(); ++i) give(i, options.destinations.empty() ? nullptr : options.destinations[i]);
+  }
+
+  std::span<const Value* const> by_caller() const { return by_caller_.span(); }
+  std::span<const Value* const> by_plan() const { return by_plan_.span(); }
+  std::span<const Extent> extents() const { return extents_.span(); }
+
+  void ask_for(int plan_output, ElementType type, const Shape& shape) const {
+    for (int i = 0; i < by_caller_.size(); ++i) {
+      if (by_caller_[i] == nullptr && positions_[wanted_[i]] == plan_output)
+        give(i, (*options_->find_destination)(i, type, shape));
+    }
+  }
+
+ private:
+  int64_t if_any(size_t size) const {
+    return options_->destinations.empty() && options_->find_destination == nullptr ? 0 : static_cast<int64_t>(size);
+  }
+
+  void give(int output, const Value* memory) const {
+    const int position = positions_[wanted_[output]];
+    by_caller_[output] = by_plan_[position] = memory;
+    extents_[position] = extent_of(memory);
+  }
+
+  const RunOptions* options_;
+  std::span<const int> wanted_;
+  std::span<const int> positions_;
+  Scratch<const Value*> by_caller_;
+  Scratch<const Value*> by_plan_;
+  Scratch<Extent> extents_;
+};
+
 }  // namespace
 
 struct Variant::Workspace {
@@ -138,20 +197,20 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
       workspace->frame.set_argument(i, feeds[i] != nullptr ? *feeds[i] : defaults_[i]);
     }
   }
-  const Scratch<const Value*> destinations(options.destinations.empty() ? 0 : std::ssize(plan_.outputs));
-  std::ranges::fill(destinations, nullptr);
-  for (size_t i = 0; i < options.destinations.size(); ++i)
-    destinations[output_positions_[wanted[i]]] = options.destinations[i];
-  const Scratch<Extent> extents(destinations.size() == 0 ? 0 : std::ssize(feeds) + destinations.size());
-  for (int64_t i = 0; i < extents.size(); ++i) {
-    extents[i] = extent_of(i < destinations.size() ? destinations[i] : feeds[i - destinations.size()]);
-  }
-  Call call{symbols, options, destinations.span(), extents.span(), ++workspace->calls, &bytes};
+  const Destinations destinations(options, feeds, wanted, output_positions_, plan_.outputs.size());
+  const auto ask = [&](const Placement& placement, ElementType type, const Shape& shape) {
+    const std::optional<Shape> whole =
+        placement.is_reshaped ? foreseen_shape(output_facts_[placement.output], symbols, element_count(shape)) : shape;
+    if (whole) destinations.ask_for(placement.output, type, *whole);
+  };
+  const FunctionRef<void(const Placement&, ElementType, const Shape&)> find_destination(ask);
+  Call call{symbols, options, destinations.by_plan(), destinations.extents(), ++workspace->calls, &bytes};
+  if (options.find_destination != nullptr) call.find_destination = &find_destination;
   workspace->frame.run(call, workspace->outputs);
 
   for (size_t i = 0; i < wanted.size(); ++i) results[i] = workspace->outputs[output_positions_[wanted[i]]];
   for (Value& output : workspace->outputs) output.reset();
-  deliver(results, options.destinations, wanted, source_->model.outputs, workspace->threads);
+  deliver(results, destinations.by_caller(), wanted, source_->model.outputs, workspace->threads);
   return_workspace(std::move(workspace));
 }
 

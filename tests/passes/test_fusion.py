@@ -39,6 +39,14 @@ NORMS = {
     "rms by division": (["RMSNormalization"], lambda g, x: x / g.Sqrt(mean_square(g, x)) * g.weight(6)),
     "rms by one over": (["RMSNormalization"], lambda g, x: g.weight(6) * (x * (1 / g.Sqrt(mean_square(g, x))))),
     "rms by reciprocal": (["RMSNormalization"], lambda g, x: x * g.Reciprocal(g.Sqrt(mean_square(g, x)))),
+    "centered, then rms": (
+        ["LayerNormalization"],
+        lambda g, x: g.RMSNormalization(x - g.ReduceMean(x, [-1]), g.weight(6)) + g.weight(6),
+    ),
+    "centered on another axis": (
+        ["ReduceMean", "Sub", "RMSNormalization"],
+        lambda g, x: g.RMSNormalization(x - g.ReduceMean(x, [1]), g.weight(6)),
+    ),
     "residual": (["AddNorm"], lambda g, x: layer_norm(g, x + g.input((6, 6, 6))) * g.weight(6)),
     "scale along rows": (["LayerNormalization", "Mul"], lambda g, x: layer_norm(g, x) * g.weight(6, 1)),
     "scale adds an axis": (

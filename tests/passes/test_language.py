@@ -90,13 +90,21 @@ def computed_tables(g, repeat=True):
     return [g.Unsqueeze(table * 1.5, [1]) for table in (g.Cos(both), g.Sin(both))]
 
 
+def transposed_tables(g, repeat=True):
+    """As ONNX Runtime's optimiser leaves them. The near miss is doubled along the positions, and then cut."""
+    angles = g.input((2, 4, 5) if repeat else (2, 8, 3), (0, 2))
+    both = g.Concat(angles, angles, axis=1 if repeat else -1).transpose(0, 2, 1)
+    both = both if repeat else g.Slice(both, [0], [5], [1])
+    return [g.Unsqueeze(table, [1]) for table in (g.Cos(both), g.Sin(both))]
+
+
 def stored_tables(g, repeat=True):
     positions = g.input(np.arange(10).reshape(2, 5))
     tables = [np.tile(g.weight(40, 4), 2) * scale if repeat else g.weight(40, 8) for scale in (1, 2)]
     return [g.Unsqueeze(g.Gather(table, positions), [1]) for table in tables]
 
 
-@pytest.mark.parametrize("tables", [computed_tables, stored_tables])
+@pytest.mark.parametrize("tables", [computed_tables, transposed_tables, stored_tables])
 @pytest.mark.parametrize("flat", [False, True])
 @pytest.mark.parametrize(("repeat", "swap"), [(True, False), (False, False), (True, True)])
 def test_rotary_embedding(tables, flat, repeat, swap):

@@ -61,6 +61,17 @@ bool fuse_rms_norm(Patch& patch, ir::Node& node) {
                                     trailing_axes_of(found->node(norm.mean_square)), found->number(norm.epsilon));
 }
 
+/// A layer norm whose halves come together late, as when a Transpose stood between them.
+bool absorb_centering(Patch& patch, ir::Node& node) {
+  static const Pattern x = any();
+  static const Pattern mean = op("ReduceMean", {x});
+  static const Pattern norm = op("RMSNormalization", {x - mean});
+  const auto found = match(norm, node.output());
+  if (!found || !is_float32(node.output()) || found->escaping_value(node.output()) != nullptr) return false;
+  return is_float32((*found)[x]) && works_on_last_axis(node) && trailing_axes_of(found->node(mean)) == 1 &&
+         patch.replace(patch.add({"LayerNormalization", node.op.attributes}, {(*found)[x], node.input(1)}));
+}
+
 /// Takes the constant of a Mul as the scale of the norm before it, or that of an Add as its bias.
 bool absorb_parameter(Patch& patch, ir::Node& node) {
   static const Pattern parameter = any();
@@ -108,6 +119,7 @@ void add_normalization_rules(Rules& rules) {
     rules.push_back({type, fuse_layer_norm});
     rules.push_back({type, fuse_rms_norm});
   }
+  rules.push_back({"RMSNormalization", absorb_centering});
   rules.push_back({"Mul", absorb_parameter});
   rules.push_back({"Add", absorb_parameter});
 }

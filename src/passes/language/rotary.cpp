@@ -41,6 +41,14 @@ bool rows_repeat(const ir::Constant& table) {
   return true;
 }
 
+/// Whether the value is another one twice over, along this axis.
+bool is_doubled(const ir::Value* value, int64_t axis) {
+  const ir::Node* concat = made_by(value, "Concat");
+  if (concat == nullptr || concat->inputs().size() != 2 || concat->input(0) != concat->input(1)) return false;
+  const auto joined = concat->attribute<int64_t>("axis", 0);
+  return joined == axis || joined == axis - value->fact.rank();
+}
+
 /// Whether the last axis, of `size`, is sure to have two equal halves. The graph's tables hold each angle twice, and
 /// the operator's once.
 bool halves_are_equal(const ir::Value* value, int64_t size, int steps_left = 8) {
@@ -48,10 +56,8 @@ bool halves_are_equal(const ir::Value* value, int64_t size, int steps_left = 8) 
   if (value->constant()) return rows_repeat(*value->constant());
   const ir::Node* node = value->producer();
   if (node == nullptr || node->op.domain != kOnnxDomain || steps_left == 0) return false;
-  if (node->is("Concat")) {
-    return node->inputs().size() == 2 && node->input(0) == node->input(1) &&
-           is_last_axis(node->attribute<int64_t>("axis", 0), value);
-  }
+  if (node->is("Concat")) return is_doubled(value, value->fact.rank() - 1);
+  if (node->is("Transpose")) return is_doubled(node->input(0), permutation_of(*node).back());
   const auto repeats = [&](const ir::Value* input) { return halves_are_equal(input, size, steps_left - 1); };
   if (is_elementwise(*node)) {
     return std::ranges::all_of(node->inputs(), [&](const ir::Value* input) {
