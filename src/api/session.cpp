@@ -1,6 +1,7 @@
 #include "ortolan/session.h"
 
 #include <algorithm>
+#include <atomic>
 #include <new>
 #include <numeric>
 
@@ -114,16 +115,19 @@ auto reporting_memory(const char* activity, const Function& function) {
   }
 }
 
+std::atomic<uint64_t> loads_begun{0};
+
 /// One budget covers reading a model and compiling it.
 template <class Function>
 auto loading(const SessionOptions& options, const Function& function) {
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, options.memory_limit);
   const impl::BudgetScope charged(&budget);
+  ++loads_begun;
   const uint64_t shared_before = impl::times_shared();
   auto loaded = reporting_memory("loading", function);
-  // The heap would keep the room of the copies that were made only to be compared.
-  if (impl::times_shared() != shared_before) impl::shrink_heap();
+  // The heap would keep the room of the copies that were made only to be compared. A first load is spared.
+  if (loads_begun > 1 && impl::times_shared() != shared_before) impl::shrink_heap();
   return loaded;
 }
 

@@ -16,7 +16,8 @@ Buffer::Buffer(size_t size, size_t used) : size_(size), charge_(used) {
   if (!lasts) block_ = take_spare_block(capacity);
   const bool is_new = block_ == nullptr;
   if (is_new) check_room_in_process(used);
-  if (lasts && (data_ = allocate_lasting(size)) != nullptr) return;
+  if (lasts) data_ = allocate_lasting(size);
+  if (data_ != nullptr) return;
   if (is_new) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
   data_ = aligned_start(block_, capacity);

@@ -1,5 +1,6 @@
 #include "base/memory_budget.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -72,7 +73,8 @@ void MemoryCharge::refund() const {
 }
 
 void check_room_in_process(size_t bytes) {
-  if (bytes < kBytesBetweenLooks && (bytes_since_look += bytes) < kBytesBetweenLooks) return;
+  bytes_since_look += std::min(bytes, kBytesBetweenLooks);
+  if (bytes_since_look < kBytesBetweenLooks) return;
   bytes_since_look = 0;
   const size_t usable = usable_memory();
   if (this_threads != nullptr && this_threads->limit() > usable) return;
