@@ -27,7 +27,7 @@ Value copy_of(const impl::Tensor& tensor) {
 
 class Inventor {
  public:
-  explicit Inventor(unsigned seed) : random_(seed) {}
+  explicit Inventor(unsigned seed) : random_(seed), seeks_empty_(seed % 8 == 0) {}
 
   Value value(const Type& type) {
     switch (type.kind) {
@@ -59,7 +59,9 @@ class Inventor {
   /// Axes of one name nearly always agree, and those without a name often do.
   int64_t open_size(const std::string& name) {
     constexpr std::array kSizes{0, 1, 1, 1, 2, 2, 3, 3, 4, 5, 8, 17};
-    const int64_t size = kSizes[below(kSizes.size())];
+    constexpr std::array kSizesOfEmpty{int64_t{0}, int64_t{0},       int64_t{0},
+                                       int64_t{1}, int64_t{1} << 31, int64_t{1} << 62};
+    const int64_t size = seeks_empty_ ? kSizesOfEmpty[below(kSizesOfEmpty.size())] : kSizes[below(kSizes.size())];
     return below(name.empty() ? 3 : 16) == 0 ? size : sizes_.try_emplace(name, size).first->second;
   }
 
@@ -81,6 +83,8 @@ class Inventor {
   }
 
   std::minstd_rand random_;
+  /// An empty tensor may have huge sizes on its other axes.
+  bool seeks_empty_;
   std::map<std::string, int64_t> sizes_;
 };
 

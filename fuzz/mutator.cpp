@@ -21,7 +21,8 @@ enum : std::uint8_t { ModelGraph = 7 };
 enum : std::uint8_t { GraphInput = 11 };
 enum : std::uint8_t { NodeInput = 1, NodeOutput = 2, NodeType = 4 };
 enum : std::uint8_t { TensorSize = 1, TensorElement = 2, TensorName = 8, TensorData = 9 };
-enum : std::uint8_t { ValueInfoName = 1 };
+enum : std::uint8_t { AttributeInteger = 3, AttributeIntegers = 8, AttributeType = 20 };
+enum : std::uint8_t { ValueInfoName = 1, TensorTypeElement = 1, DimensionSize = 1 };
 
 /// A field within its message.
 struct Site {
@@ -31,6 +32,8 @@ struct Site {
   Field& field() const { return message->fields[index]; }
   bool is(Kind kind, std::uint32_t number) const { return message->kind == kind && field().number == number; }
   bool is_like(const Site& other) const { return is(other.message->kind, other.field().number); }
+  bool is_size() const { return is(Kind::Tensor, TensorSize) || is(Kind::Dimension, DimensionSize); }
+  bool is_type() const { return is(Kind::Tensor, TensorElement) || is(Kind::TensorType, TensorTypeElement); }
   bool names_a_value() const {
     return is(Kind::Node, NodeInput) || is(Kind::Node, NodeOutput) || is(Kind::Tensor, TensorName) ||
            is(Kind::ValueInfo, ValueInfoName);
@@ -114,8 +117,8 @@ class Mutator {
     const bool anything = one_in(4);
     const std::optional<Site> site = pick(sites_in(*model_, [&](const Site& candidate) {
       const Kind kind = candidate.field().kind;
-      const bool is_attribute_type = candidate.is(Kind::Attribute, 20);
-      return anything || (kind <= Kind::Real && !is_attribute_type) || kind == Kind::Attribute ||
+      const bool is_attribute_type = candidate.is(Kind::Attribute, AttributeType);
+      return anything || (kind <= Kind::Real && !is_attribute_type) || kind == Kind::Attribute || kind == Kind::Shape ||
              candidate.is(Kind::Tensor, TensorData) || candidate.is(Kind::Node, NodeInput);
     }));
     if (!site) return;
@@ -133,8 +136,10 @@ class Mutator {
 
   void change(const Site& site) {
     Field& field = site.field();
-    if (site.is(Kind::Tensor, TensorElement) || site.is(Kind::TensorType, 1)) {
+    if (site.is_type()) {
       change_type(field.integer);
+    } else if (site.is_size() && !one_in(3)) {
+      change_size(field.integer);
     } else if (field.kind == Kind::Integer) {
       field.integer = integer_near(field.integer);
     } else if (field.kind == Kind::Real) {
@@ -151,18 +156,29 @@ class Mutator {
     }
   }
 
-  /// Most operators want one type for several inputs, so it changes wherever it is named, or nearly.
-  void change_type(int64_t from) {
-    const auto to = static_cast<int64_t>(below(30));
+  /// Operators want types and sizes to agree among their inputs, so one changes wherever it occurs, or nearly.
+  template <class Test>
+  void change_alike(int64_t from, int64_t to, Test test) {
     const bool everywhere = !one_in(4);
-    const auto names_type = [&](const Site& site) {
-      return (site.is(Kind::Tensor, TensorElement) || site.is(Kind::TensorType, 1)) && site.field().integer == from;
-    };
-    for (const Site& site : sites_in(*model_, names_type)) {
-      if (!everywhere && one_in(2)) continue;
+    for (const Site& site : sites_in(*model_, test)) {
+      if (site.field().integer != from || (!everywhere && one_in(2))) continue;
       site.field().integer = to;
       if (site.message->kind == Kind::Tensor) fit_data(*site.message);
     }
+  }
+
+  void change_type(int64_t from) {
+    const auto to = static_cast<int64_t>(below(impl::kElementTypeCount + 1));
+    change_alike(from, to, [](const Site& site) { return site.is_type(); });
+  }
+
+  /// Only an empty tensor can have a huge size, so 0 is a likely choice.
+  void change_size(int64_t from) {
+    const bool in_attributes = one_in(2);
+    change_alike(from, one_in(4) ? 0 : integer_near(from), [&](const Site& site) {
+      return site.is_size() || (in_attributes && (site.is(Kind::Attribute, AttributeInteger) ||
+                                                  site.is(Kind::Attribute, AttributeIntegers)));
+    });
   }
 
   void change_element(std::string& data, ElementType type) {

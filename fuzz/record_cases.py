@@ -45,7 +45,7 @@ def record(folder, source, feeds):
 
     arrays = {name: value for name, value in feeds.items() if isinstance(value, np.ndarray)}
     size = len(source) + sum(array.nbytes for array in arrays.values())
-    if size > MOST_BYTES:
+    if size > MOST_BYTES or any(array.size == 0 for array in arrays.values()):
         return
     model = onnx.ModelProto.FromString(source)
     is_fixed = any(axis.HasField("dim_value") for port in model.graph.input for axis in port.type.tensor_type.shape.dim)
@@ -61,16 +61,18 @@ def record(folder, source, feeds):
 def pytest_configure(config):
     folder = config.getoption("cases")
     folder.mkdir(parents=True, exist_ok=True)
-    run = ortolan.InferenceSession.run
+    load, run = ortolan.InferenceSession.__init__, ortolan.InferenceSession.run
+
+    def load_and_remember(session, source, *arguments, **options):
+        load(session, source, *arguments, **options)
+        session.recorded_source = source
 
     def run_and_record(session, outputs, feeds, *arguments, **options):
         results = run(session, outputs, feeds, *arguments, **options)
-        if isinstance(session._source, bytes) and all(
-            np.size(array) for array in feeds.values() if isinstance(array, np.ndarray)
-        ):
+        if isinstance(session.recorded_source, bytes):
             # Some tests feed arrays that ONNX cannot hold.
-            with contextlib.suppress(ValueError, TypeError, NotImplementedError):
-                record(folder, session._source, feeds)
+            with contextlib.suppress(ValueError, NotImplementedError):
+                record(folder, session.recorded_source, feeds)
         return results
 
-    ortolan.InferenceSession.run = run_and_record
+    ortolan.InferenceSession.__init__, ortolan.InferenceSession.run = load_and_remember, run_and_record

@@ -110,7 +110,7 @@ build_targets() {
 # usage: build_sanitized address|thread TARGET...     (in build-address or build-thread)
 build_sanitized() {
   install_build_packages clang-19 libclang-rt-19-dev llvm-19 libgtest-dev
-  step "Building with the $1 sanitizer (half an hour of one core, the first time)"
+  step "Building with the $1 sanitizer (a quarter of an hour of one core, the first time)"
   cmake -S "$root" -B "$root/build-$1" -G Ninja -DCMAKE_CXX_COMPILER="${CLANG:-clang++-19}" -DORTOLAN_SANITIZER="$1" \
     -DORTOLAN_PYTHON=OFF -DORTOLAN_BENCHMARKS=OFF --log-level=WARNING
   cmake --build "$root/build-$1" -j "${JOBS:-$(nproc)}" --target "${@:2}"

@@ -107,11 +107,13 @@ void Operation::check_types(std::span<const Fact* const> inputs) const {
       invalid_graph("input '{}' is {}, but must be {}. Check the model with onnx.checker.", input_names_[i], input.kind,
                     kind_of(parameter));
     }
-    if (!parameter.types.contains(input.type)) {
-      fail(ErrorCode::NotImplemented, "input '{}' has type {}, which {} does not take. Cast it to one of: {}.",
-           input_names_[i], input.type, spec_->name, parameter.types);
-    }
     const Fact* model = parameter.like >= 0 ? inputs[parameter.like] : nullptr;
+    // `prepare` relies on a constant's type, even if the input that it must be like is not known yet.
+    const TypeSet types = model != nullptr && !model->known ? spec_->inputs[parameter.like].types : parameter.types;
+    if (!types.contains(input.type)) {
+      fail(ErrorCode::NotImplemented, "input '{}' has type {}, which {} does not take. Cast it to one of: {}.",
+           input_names_[i], input.type, spec_->name, types);
+    }
     if (model != nullptr && model->known && model->type != input.type) {
       invalid_graph("inputs '{}' and '{}' have types {} and {}, but must have the same. Cast one of them.",
                     input_names_[parameter.like], input_names_[i], model->type, input.type);

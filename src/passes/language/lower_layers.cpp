@@ -79,8 +79,11 @@ bool fused_conv(Lowering& op) {
   }
   ir::Attributes parameters;
   for (size_t i = 0; i < numbers.size(); ++i) parameters.emplace_back(i == 0 ? "alpha" : "beta", numbers[i]);
-  op.set_output(0, clips ? op.add("Clip", {y, op.number(numbers[0], y), op.number(numbers[1], y)})
-                         : activated(op, y, std::move(parameters)));
+  if (clips) {
+    op.set_output(0, op.add("Clip", {y, op.number(numbers[0], y), op.number(numbers[1], y)}));
+  } else {
+    op.set_output(0, activated(op, y, std::move(parameters)));
+  }
   return true;
 }
 
