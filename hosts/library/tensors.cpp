@@ -1,5 +1,5 @@
+#include "element_code.h"
 #include "table.h"
-#include "types.h"
 #include "value.h"
 
 namespace ortolan::library {
@@ -7,10 +7,10 @@ namespace {
 
 ElementType element_type(ONNXTensorElementDataType given) {
   const int number = given;
-  if (number <= 0 || number > static_cast<int>(ElementType::Float6E3M2)) {
+  const ElementType type = hosts::type_of_code(number).value_or(ElementType::Undefined);
+  if (type == ElementType::Undefined) {
     fail(ORT_NOT_IMPLEMENTED, number, " is not an element type. Use a member of ONNXTensorElementDataType.");
   }
-  const auto type = static_cast<ElementType>(number);
   check_whole_bytes(type);
   return type;
 }
@@ -85,7 +85,7 @@ void* element_at(OrtValue& value, const int64_t* indices, size_t count) {
 
 size_t type_and_shape(const OrtValue& value, ONNXTensorElementDataType& element, const int64_t*& sizes) {
   const std::span<const int64_t> shape = tensor_of(value).shape();
-  element = ort_type(value.held.type());
+  element = hosts::code_of(value.held.type());
   sizes = shape.empty() ? nullptr : shape.data();
   return shape.size();
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "element_code.h"
 #include "table.h"
 #include "value.h"
 
@@ -13,7 +14,7 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
 std::shared_ptr<const OrtTypeInfo> shared(OrtTypeInfo type) { return std::make_shared<OrtTypeInfo>(std::move(type)); }
 
 TensorInfo describe_tensor(const Type& type) {
-  TensorInfo info{ort_type(type.element), type.shape.has_value()};
+  TensorInfo info{hosts::code_of(type.element), type.shape.has_value()};
   if (!type.shape) return info;
   for (const Dimension& axis : *type.shape) {
     info.sizes.push_back(axis.size.value_or(-1));
@@ -23,14 +24,14 @@ TensorInfo describe_tensor(const Type& type) {
 }
 
 TensorInfo describe_tensor(const Value& tensor) {
-  return {ort_type(tensor.type()), true, {tensor.shape().begin(), tensor.shape().end()}};
+  return {hosts::code_of(tensor.type()), true, {tensor.shape().begin(), tensor.shape().end()}};
 }
 
 OrtTypeInfo describe_value(const Value& value) {
-  const OrtTypeInfo element{TensorInfo{ort_type(value.type())}};
+  const OrtTypeInfo element{TensorInfo{hosts::code_of(value.type())}};
   switch (value.kind()) {
     case Value::Kind::Tensor: return {describe_tensor(value)};
-    case Value::Kind::Map: return {OrtMapTypeInfo{ort_type(value.keys().type()), shared(element)}};
+    case Value::Kind::Map: return {OrtMapTypeInfo{hosts::code_of(value.keys().type()), shared(element)}};
     case Value::Kind::Sequence: {
       const bool of_maps = !value.items().empty() && value.items()[0].kind() == Value::Kind::Map;
       return {OrtSequenceTypeInfo{shared(of_maps ? describe_value(value.items()[0]) : element)}};
@@ -116,7 +117,7 @@ OrtTypeInfo describe(const Type& type) {
   switch (type.kind) {
     case Type::Kind::Tensor: return {describe_tensor(type)};
     case Type::Kind::Sequence: return {OrtSequenceTypeInfo{shared(describe(*type.item))}};
-    case Type::Kind::Map: return {OrtMapTypeInfo{ort_type(type.element), shared(describe(*type.item))}};
+    case Type::Kind::Map: return {OrtMapTypeInfo{hosts::code_of(type.element), shared(describe(*type.item))}};
     case Type::Kind::Optional: return {OrtOptionalTypeInfo{shared(describe(*type.item))}};
     default: return {};
   }

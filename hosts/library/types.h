@@ -38,8 +38,6 @@ struct OrtTypeInfo {
 namespace ortolan::library {
 
 /// Both enumerations have ONNX's numbers.
-inline ONNXTensorElementDataType ort_type(ElementType type) { return static_cast<ONNXTensorElementDataType>(type); }
-
 OrtTypeInfo describe(const Type& type);
 
 }  // namespace ortolan::library

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fork_delay.h"
 #include "fused_node.h"
 #include "partition.h"
 
@@ -38,6 +39,7 @@ Provider::Provider(Ort ort, const OrtSessionOptions* options, const OrtLogger* l
 }
 
 void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
+  const ForkDelay no_fork;
   const std::vector<Group> groups = partition(ort_, graph, log_);
   has_whole_model_ = groups.size() == 1 && groups[0].size() == ort_.get(&OrtApi::Graph_GetNumNodes, graph) &&
                      ort_.get(&OrtApi::Graph_GetParentNode, graph) == nullptr;
@@ -47,6 +49,7 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
 }
 
 void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes, std::span<OrtNodeComputeInfo*> compiled) {
+  const ForkDelay no_fork;
   // The host lends its threads only to calls. Zeros for padding would be wrong where its own nodes read them.
   const runtime::SessionOptions options{.threads = 1, .skip_padding = skip_padding_ && has_whole_model_};
   std::vector<std::unique_ptr<FusedNode>> fused(compiled.size());

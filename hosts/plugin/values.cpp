@@ -1,23 +1,20 @@
 #include "values.h"
 
-#include <array>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/error.h"
 #include "compute/copy/copy.h"
+#include "element_code.h"
 
 namespace ortolan::impl::plugin {
 namespace {
 
 using Kind = ir::DeclaredType::Kind;
 
-/// ONNX Runtime numbers the types as ONNX does, up to the 4-bit float.
 ElementType element_type(ONNXTensorElementDataType type) {
-  constexpr std::array kLater{ElementType::UInt2, ElementType::Int2, ElementType::Float8E8M0};
-  const int64_t later = static_cast<int64_t>(type) - ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2;
-  if (later < 0) return static_cast<ElementType>(type);
-  if (later < std::ssize(kLater)) return kLater[later];
+  if (const std::optional<ElementType> known = hosts::type_of_code(type)) return *known;
   fail(ErrorCode::NotImplemented, "ONNX Runtime's element type {} is newer than this plugin. Upgrade Ortolan.",
        static_cast<int>(type));
 }

@@ -69,7 +69,8 @@ Value value_from(nb::handle result) {
   from_text(nb::type_name(error.type()), type);
   const nb::object message = nb::steal(PyObject_Str(error.value().ptr()));
   if (!message.is_valid() || !from_text(message, text)) PyErr_Clear();
-  throw Error(ErrorCode::OperatorFailed,
+  // Loading passes over an operator's failure, but must not pass over KeyboardInterrupt or SystemExit.
+  throw Error(error.matches(PyExc_Exception) ? ErrorCode::OperatorFailed : ErrorCode::Cancelled,
               std::string("its ") + role + " raised " + type + (text.empty() ? "" : ": ") + text,
               std::current_exception());
 }

@@ -82,6 +82,11 @@ Session load(const nb::bytes& source, bool is_path, const SessionOptions& option
   return is_path ? Session::from_file(std::string(bytes), options) : Session::from_bytes(bytes, options);
 }
 
+std::string explain(const Session& session) {
+  const WithoutGil unlocked;
+  return session.explain();
+}
+
 class PythonSession {
  public:
   PythonSession(const nb::bytes& source, bool is_path, int threads, bool optimize, bool skip_padding,
@@ -236,7 +241,7 @@ void bind_session(nb::module_& module) {
            "run_options"_a.none() = nb::none(),
            "Computes the named outputs, or all of them for None, from a mapping of input names to values.")
       .def(
-          "explain", [](Self self) { return to_text(self.session().explain()); },
+          "explain", [](Self self) { return to_text(explain(self.session())); },
           "The compiled plan, step by step, with its guards and the fusions that were turned down.")
       .def("_run_into", &PythonSession::run_into, "output_names"_a, "input_feed"_a, "arrays"_a, "run_options"_a.none())
       .def("_run_profiled", &PythonSession::run_profiled, "output_names"_a.none(), "input_feed"_a.none())

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "api/bridge.h"
+#include "base/cancellation.h"
 #include "compute/copy/copy.h"
 
 namespace ortolan::api {
@@ -124,7 +125,8 @@ class CustomKernel final : public impl::Kernel {
     std::vector<Type> outputs;
     try {
       outputs = op_->infer ? apply_rule(inputs) : declared_;
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::Cancelled) throw;
       return;  // The rule may need every size. If it fails with those too, the call reports that.
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -165,6 +167,8 @@ class CustomKernel final : public impl::Kernel {
   std::vector<T> call(const char* role, const std::function<std::vector<T>(const Node&, List<T>)>& function,
                       const std::vector<T>& inputs) const {
     constexpr ErrorCode kFailed = ErrorCode::OperatorFailed;
+    // What the function asks of Ortolan must not reach `should_stop`, which may want a lock that the function holds.
+    const impl::CancellationScope uninterrupted(nullptr);
     std::vector<T> outputs;
     try {
       outputs = function(node_, inputs);

@@ -5,6 +5,7 @@
 
 #include "api/bridge.h"
 #include "base/error.h"
+#include "base/fork_delay.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/cpu_provider.h"
@@ -124,6 +125,7 @@ struct Operator::State {
 Operator::Operator(const Node& node, int threads) {
   if (threads < 0)
     invalid_argument("the number of threads is {}. Give a positive number, or 0 for all cores.", threads);
+  const impl::ForkDelay no_fork;
   state_ = std::make_shared<const State>(node, threads);
 }
 

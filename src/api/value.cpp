@@ -1,6 +1,7 @@
 #include "ortolan/value.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <new>
 #include <utility>
 #include <vector>
@@ -93,6 +94,9 @@ Value Value::view(ElementType type, const void* data, List<int64_t> shape, List<
     invalid_argument("a tensor of shape {} has {} strides. Give one for each axis, or none.", impl::Shape(shape),
                      strides.size());
   }
+  // Within the engine, a tensor without an address is a packed weight.
+  static constexpr std::max_align_t kNoElements{};
+  if (data == nullptr && std::ranges::find(shape, 0) != shape.end()) data = &kNoElements;
   Value result =
       wrap(strides.empty() ? impl::Tensor(type, impl::Shape(shape), data, std::move(owner))
                            : impl::Tensor(type, impl::Shape(shape), impl::Strides(strides), data, std::move(owner)));

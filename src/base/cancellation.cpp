@@ -25,6 +25,7 @@ void Cancellation::check() const {
     fail(ErrorCode::Cancelled, "the call was asked to stop. Clear the run options' terminate flag to run again.");
   }
   if (should_stop_ == nullptr || std::this_thread::get_id() != caller_ || coarse_clock_ms() < next_question_ms_) return;
+  const CancellationScope not_asked_again(nullptr);
   if ((*should_stop_)()) fail(ErrorCode::Cancelled, "the call stopped, since the run options' should_stop said so.");
   next_question_ms_ = coarse_clock_ms() + kMsBetweenQuestions;
 }

@@ -22,7 +22,7 @@ class Cancellation {
   mutable int64_t next_question_ms_ = 0;
 };
 
-/// For the length of a scope, this thread works for the call with this cancellation.
+/// For the length of a scope, this thread works for the call with this cancellation, or for none if it is null.
 class CancellationScope {
  public:
   explicit CancellationScope(const Cancellation* cancellation);

@@ -42,6 +42,15 @@ void MemoryBudget::charge(size_t bytes, size_t before) {
   } while (!held_.compare_exchange_weak(held, held + more, std::memory_order_relaxed));
 }
 
+void MemoryBudget::charge_scratch(size_t thread, size_t bytes, size_t in_use) {
+  std::atomic<size_t>& charged = scratch_by_thread_[thread % scratch_by_thread_.size()];
+  const size_t before = charged.load(std::memory_order_relaxed);
+  if (in_use <= before) return;
+  const size_t more = std::min(in_use - before, bytes);
+  charge(bytes, bytes - more);
+  charged.fetch_add(more, std::memory_order_relaxed);
+}
+
 void MemoryBudget::refuse(size_t bytes, size_t others) const {
   const bool is_call = work_ == Work::Call;
   const bool is_default = limit_ == usable_memory();

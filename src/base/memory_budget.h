@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +24,10 @@ class MemoryBudget {
   void charge(std::size_t bytes, std::size_t before);
   void refund(std::size_t bytes) { held_.fetch_sub(bytes, std::memory_order_relaxed); }
 
+  /// For `bytes` of scratch, with which the thread of this number has `in_use`. A thread's scratch serves other calls
+  /// between two chunks of this one, so it is the budget that remembers the most that each thread was charged.
+  void charge_scratch(std::size_t thread, std::size_t bytes, std::size_t in_use);
+
  private:
   [[noreturn]] void refuse(std::size_t bytes, std::size_t others) const;
 
@@ -30,6 +35,7 @@ class MemoryBudget {
   std::size_t limit_;
   std::uint64_t id_;
   std::atomic<std::size_t> held_{0};
+  std::array<std::atomic<std::size_t>, 256> scratch_by_thread_{};
 };
 
 /// For the length of a scope, this thread's memory is charged to this budget, or to none if it is null.

@@ -6,31 +6,49 @@
 #include <vector>
 
 #include "base/memory.h"
+#include "base/memory_budget.h"
 #include "base/poison.h"
 
 namespace ortolan::impl {
 namespace {
 
-// One block for each depth of nesting, so that growing one never moves another.
-using Blocks = std::vector<Buffer>;
+constexpr size_t kWorthCharging = size_t{16} << 10;
+
+/// There is one for each depth of nesting, so that growing one never moves another.
+struct Block {
+  Buffer buffer;
+  /// The bytes in use at this depth and all those below it.
+  size_t in_use = 0;
+
+  void grow_to(size_t size) {
+    const size_t room = std::max(size, buffer.size() + buffer.size() / 2);
+    buffer = Buffer();
+    check_room_in_process(size);
+    buffer = Buffer(room, 0);
+  }
+};
+
+using Blocks = std::vector<Block>;
 
 /// Where a thread leaves its blocks while it uses none. Whoever takes them out owns them, so no thread ever waits.
 struct alignas(kAlignment) Locker {
   std::atomic<Blocks*> blocks{nullptr};
   std::atomic<bool> is_rented{true};
   Locker* next = nullptr;
+  size_t number = 0;
 
   void empty() { delete blocks.exchange(nullptr, std::memory_order_acquire); }
 };
 
 /// The list only grows: a new thread takes over the locker of one that has ended.
 std::atomic<Locker*> first_locker{nullptr};
+std::atomic<size_t> locker_count{0};
 
 Locker* rent_locker() {
   for (Locker* locker = first_locker.load(); locker != nullptr; locker = locker->next) {
     if (!locker->is_rented.exchange(true)) return locker;
   }
-  auto* const locker = new Locker{.next = first_locker.load()};
+  auto* const locker = new Locker{.next = first_locker.load(), .number = locker_count++};
   while (!first_locker.compare_exchange_weak(locker->next, locker)) {
   }
   return locker;
@@ -47,21 +65,20 @@ class ScratchStack {
 
   void* push(size_t size) {
     Blocks& blocks = open();
-    if (depth_ == blocks.size()) blocks.emplace_back(kAlignment);
-    Buffer& block = blocks[depth_];
-    if (block.size() < size || block.data() == nullptr) {
-      const size_t room = std::max(size, block.size() + block.size() / 2);
-      block = Buffer();
-      block = Buffer(room, size);
+    if (depth_ == blocks.size()) blocks.emplace_back();
+    Block& block = blocks[depth_];
+    block.in_use = size + (depth_ > 0 ? blocks[depth_ - 1].in_use : 0);
+    if (MemoryBudget* const budget = size >= kWorthCharging ? BudgetScope::current() : nullptr) {
+      budget->charge_scratch(locker_->number, size, block.in_use);
     }
-    block.reuse(size);
-    poison_beyond(block.data(), size, block.size());
+    if (block.buffer.size() < size || block.buffer.data() == nullptr) block.grow_to(size);
+    poison_beyond(block.buffer.data(), size, block.buffer.size());
     ++depth_;
-    return block.data();
+    return block.buffer.data();
   }
 
   void pop() {
-    const Buffer& block = (*blocks_)[--depth_];
+    const Buffer& block = (*blocks_)[--depth_].buffer;
     poison(block.data(), block.size());
     close_if_idle();
   }
@@ -69,7 +86,7 @@ class ScratchStack {
   void trim(size_t keep_bytes) {
     Blocks& blocks = open();
     for (size_t i = depth_; i < blocks.size(); ++i) {
-      if (blocks[i].size() > keep_bytes) blocks[i] = Buffer(kAlignment);
+      if (blocks[i].buffer.size() > keep_bytes) blocks[i] = {};
     }
     close_if_idle();
   }
@@ -103,7 +120,7 @@ void detail::pop_scratch() { stack.pop(); }
 void trim_scratch(size_t keep_bytes) { stack.trim(keep_bytes); }
 
 void release_scratch() {
-  stack.trim(kAlignment);
+  stack.trim(0);
   for (Locker* locker = first_locker.load(); locker != nullptr; locker = locker->next) locker->empty();
 }
 

@@ -140,6 +140,16 @@ TEST(ApiOperator, RunGivesNewTensors) {
   EXPECT_EQ(elements_of<int64_t>(fill.run({input})[0]), (Integers{7, 7}));
 }
 
+TEST(ApiOperator, AnEmptyInputNeedsNoAddress) {
+  const Operator product({.type = "MatMul", .inputs = {"a", "b"}});
+  const Operator sum({.type = "ReduceSum", .inputs = {"x"}});
+  const Value row = Value::view(Float16, nullptr, {1, 0});
+  for (const Value& result : {product.run({row, Value::view(Float16, nullptr, {0, 1})})[0], sum.run({row})[0]}) {
+    EXPECT_EQ(result.type(), Float16);
+    EXPECT_EQ(*static_cast<const uint16_t*>(result.data()), 0);
+  }
+}
+
 TEST(ApiOperator, MisuseIsAnError) {
   EXPECT_TRUE(fails(InvalidGraph, "Gathr", [] { binary("Gathr"); }));
   EXPECT_TRUE(fails(InvalidGraph, "input 1 is missing", [] { Operator({.type = "Gather", .inputs = {"data"}}); }));

@@ -29,6 +29,16 @@ TEST(MemoryBudget, IsRefundedOnlyWhatItWasCharged) {
   EXPECT_EQ(Buffer(3 * kMegabyte).size(), 3 * kMegabyte);
 }
 
+TEST(MemoryBudget, CountsScratchOnceThoughItsThreadServesOtherCallsInBetween) {
+  MemoryBudget one(MemoryBudget::Work::Call, 3 * kMegabyte);
+  MemoryBudget other(MemoryBudget::Work::Call, 3 * kMegabyte);
+  for (MemoryBudget* budget : {&one, &other, &one, &other}) {
+    const BudgetScope charged(budget);
+    EXPECT_NO_THROW(Scratch<std::byte>(2 * kMegabyte));
+    EXPECT_THROW(Buffer(2 * kMegabyte), Error);
+  }
+}
+
 TEST(MemoryBudget, CountsTheScratchOfAllOfACallsThreads) {
   const PoolThreads pool(2);
   const runtime::CallThreads threads(pool);

@@ -177,6 +177,31 @@ def test_an_exception_is_the_cause_and_an_interrupt_stays_itself():
     assert_close(session.run(None, {"x": X}), [X])
 
 
+@pytest.mark.parametrize("role", ["function", "rule"])
+def test_an_interrupt_stops_loading(role):
+    def interrupted(x):
+        raise KeyboardInterrupt
+
+    text = "g () => (y) <float c = {1}> { y = my.Op (c) }"
+    function, rule = (interrupted, None) if role == "function" else (same, interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        session_of(text, function, infer=rule, pure=True)
+
+
+def test_a_function_runs_to_its_end_in_a_call_that_is_stopped():
+    options, sums = ortolan.RunOptions(), []
+
+    def function(x):
+        options.terminate = True
+        sums.append(ortolan.ops.MatMul(np.ones((600, 600), "f4"), np.ones((600, 600), "f4"))[0, 0])
+        return x
+
+    session = session_of("g (float[n, 3] x) => (y) { t = my.Op (x)\n y = Neg (t) }", function)
+    with pytest.raises(ortolan.Cancelled):
+        session.run(None, {"x": X}, options)
+    assert sums == [600]
+
+
 def test_mistakes_are_found_at_load():
     with pytest.raises(ortolan.InvalidGraph, match=r"Op \(my opset 1\).* supply them as custom operators"):
         session_of(ONE_NODE, same, name="Other")

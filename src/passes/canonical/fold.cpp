@@ -74,7 +74,8 @@ bool fold_node(Patch& patch, ir::Node& node) {
   try {
     FoldingHost host(patch.compilation().threads(), limit);
     operation.run(inputs, outputs, host);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) throw;
     return false;  // If the node ever runs, it fails then.
   }
   for (size_t i = 0; i < outputs.size(); ++i) {

@@ -338,6 +338,7 @@ void refusals() {
   });
   attempt("compiling", [] { Ort::ModelCompilationOptions(env(), Ort::SessionOptions()); });
   attempt("4 bits", [] { Ort::Value::CreateTensor(heap(), nullptr, 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_INT4); });
+  attempt("2 bits", [] { Ort::Value::CreateTensor(heap(), nullptr, 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2); });
   attempt("a newer entry", [] {
     const auto* newer = reinterpret_cast<OrtStatus* (*const*)()>(OrtGetApiBase()->GetApi(ORT_API_VERSION + 9) + 1);
     Ort::ThrowOnError(newer[2]());

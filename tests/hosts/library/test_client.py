@@ -107,7 +107,7 @@ def test_every_entry_survives_zeros_and_names_itself(run):
 
 def test_what_it_lacks_is_an_error_with_advice(run):
     lines, printed = run("refusals")
-    assert [line.rpartition(" ")[2] for line in lines] == ["9", "9", "9", "2", "1", "9", "9", "9"]
+    assert [line.rpartition(" ")[2] for line in lines] == ["9", "9", "9", "2", "1", "9", "9", "9", "9"]
     for part in [
         "RegisterCustomOpsLibrary_V2: Ortolan's libonnxruntime lacks this function. It does not run",
         "SessionOptionsAppendExecutionProvider_CUDA: Ortolan's libonnxruntime lacks this function. It runs on the CPU",
@@ -115,6 +115,7 @@ def test_what_it_lacks_is_an_error_with_advice(run):
         "AddSessionConfigEntry: Ortolan has no option 'ortolan.skip'",
         "CreateModelCompilationOptionsFromSessionOptions: Ortolan's",
         "CreateTensorAsOrtValue: tensors of int4",
+        "CreateTensorAsOrtValue: tensors of uint2",
         "the function 3 places past the end",
     ]:
         assert part in printed
