@@ -1,4 +1,4 @@
-"""How Ortolan behaves on a shared machine: what an idle pool costs, what two busy processes lose, and how soon a call stops.
+"""Ortolan on a shared machine: what an idle pool costs, what two busy processes lose, and how soon a call stops.
 
 usage: production.py ZOO
 """
