@@ -53,6 +53,7 @@ def calls_per_second(zoo: Path, name: str, processes: int) -> float:
 
 
 def seconds_to_stop(session, feeds, by_signal: bool) -> float:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     options, asked = ortolan.RunOptions(), []
 
     def ask() -> None:

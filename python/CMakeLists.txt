@@ -18,6 +18,12 @@ install(TARGETS _native LIBRARY DESTINATION ortolan COMPONENT python EXCLUDE_FRO
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ortolan")
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
 file(MAKE_DIRECTORY "${package}")
+file(GLOB_RECURSE old_links "${package}/*")
+foreach(link IN LISTS old_links)
+  if(NOT EXISTS "${link}")
+    file(REMOVE "${link}")
+  endif()
+endforeach()
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/ortolan"
      ortolan/*.py ortolan/*.pyi ortolan/*.typed ortolan/*.egg-info)
 foreach(name IN LISTS package_files)

@@ -10,7 +10,7 @@ file(GLOB library_sources CONFIGURE_DEPENDS *.cpp)
 add_library(ortolan_libonnxruntime SHARED ${library_sources})
 set_target_properties(ortolan_libonnxruntime PROPERTIES OUTPUT_NAME onnxruntime LINK_DEPENDS "${generated}/versions.map")
 target_include_directories(ortolan_libonnxruntime SYSTEM PRIVATE "${generated}")
-target_include_directories(ortolan_libonnxruntime PRIVATE ..)
+target_include_directories(ortolan_libonnxruntime PRIVATE .. "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(ortolan_libonnxruntime PRIVATE ORTOLAN_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(ortolan_libonnxruntime PRIVATE ortolan::ortolan ortolan_onnxruntime_headers)
 # It is never unloaded, because its threads outlive its sessions.

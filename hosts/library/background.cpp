@@ -5,10 +5,12 @@
 #include <mutex>
 #include <thread>
 
+#include "base/machine.h"
+
 namespace ortolan::library {
 namespace {
 
-/// Its threads end when it runs empty, so an idle process has none to stop at exit or to lose in a fork.
+/// Its threads end when it runs empty, so an idle process has none to stop at exit.
 class Queue {
  public:
   void add(std::function<void()> job) {
@@ -45,9 +47,10 @@ class Queue {
 }  // namespace
 
 void run_in_background(std::function<void()> job) {
-  // Never destroyed, since a thread may still be leaving it at exit.
-  static auto* const kQueue = new Queue;
-  kQueue->add(std::move(job));
+  // Never destroyed, since a thread may still be leaving it at exit. A forked child has none of its parent's threads,
+  // and must not repeat their jobs.
+  static Queue* queue = (impl::on_fork_in_child([] { queue = new Queue; }), new Queue);
+  queue->add(std::move(job));
 }
 
 }  // namespace ortolan::library

@@ -36,9 +36,12 @@ FOUR_SESSIONS = """
         del sessions
     report(costs)
 """
-# What malloc has been given back, and keeps for later, belongs to no session.
+# What malloc has been given back, and keeps for later, belongs to no session. malloc_trim leaves the end of a thread's
+# heap alone, so a fixed M_TRIM_THRESHOLD has to free that.
 IN_USE = """
     import ctypes
+
+    ctypes.CDLL(None).mallopt(-1, 128 << 10)
 
     def in_use():
         ctypes.CDLL(None).malloc_trim(0)

@@ -311,3 +311,10 @@ def test_what_few_programs_need_is_imported_on_first_use():
         report([early, [name for name in ortolan.__all__ if name not in dir(ortolan) or not hasattr(ortolan, name)]])
     """
     assert reported(script) == [[], []]
+
+
+def test_the_module_cannot_reach_the_network():
+    imported = subprocess.check_output(["nm", "--dynamic", "--undefined-only", ortolan._native.__file__], text=True)
+    names = {line.split()[-1].partition("@")[0] for line in imported.splitlines()}
+    assert "mmap" in names or "mmap64" in names
+    assert not names & {"socket", "connect", "getaddrinfo", "popen", "system", "execve"}

@@ -140,6 +140,7 @@ def test_terminate_stops_a_call_inside_a_kernel(op_type, threads):
 
 def test_ctrl_c_stops_an_endless_loop(run_script):
     script = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job begins by ignoring it.
         session = open_session()
         threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
         try:
