@@ -59,7 +59,7 @@ target_link_libraries(ortolan_core PUBLIC ortolan_dependencies)
 # Saves nearly a third of the build. clang-tidy goes without, and so finds an include that is missing.
 target_precompile_headers(ortolan_core PRIVATE <algorithm> <array> <atomic> <cmath> <functional> <map> <memory>
                           <numeric> <optional> <span> <string> <unordered_map> <variant> <vector>)
-if(ORTOLAN_SANITIZER)
+if(ORTOLAN_SANITIZER STREQUAL address)
   ortolan_relax_vector_code(ortolan_core)
 endif()
 set_source_files_properties(src/api/c/status.cpp PROPERTIES COMPILE_DEFINITIONS ORTOLAN_VERSION="${PROJECT_VERSION}")

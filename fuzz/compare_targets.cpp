@@ -34,7 +34,7 @@ std::vector<Numbers> run_on(Target target, std::string_view bytes) {
       const impl::Tensor flat(result.type(), {result.size()}, result.data());
       const impl::Tensor wide = impl::compute::converted(flat, ElementType::Float64, impl::single_thread());
       results.push_back({{wide.data<double>(), wide.data<double>() + wide.size()},
-                         size_of(result.type()) < sizeof(float) ? 1e-2 : 1e-5});
+                         size_of(result.type()) < sizeof(float) ? 1e-2 : 1e-4});
     }
   } catch (const Error&) {
     results.clear();

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the ordinary build's AVX-512 and VNNI kernels on a Debian machine whose CPU lacks them. qemu lacks them too, so
 # this boots Linux in Bochs. There it runs the tests of tests/compute, and the Python tests' models against AVX2.
-# Bochs 2.8 and later also have AVX-VNNI.
+# With Bochs 3 (Debian 13) it also runs the AVX-VNNI kernels.
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
 guest=$build/guest
@@ -35,14 +35,15 @@ END
 make_disc() {
   cd "$guest/disc"
   if [ ! -e linux ]; then
-    apt-get -qq download "$(apt-cache depends linux-image-cloud-amd64 | grep -om1 'linux-image-[0-9].*')"
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$(apt-cache depends linux-image-cloud-amd64 | grep -om1 'linux-image-[0-9].*')"
     dpkg --fsys-tarfile linux-image-*.deb | tar -xO --wildcards '*/vmlinuz*' >linux
     rm linux-image-*.deb
   fi
   (cd ../root && find . | cpio --quiet -o -H newc) >initrd
   cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 .
-  # Linux and Bochs disagree about the compact forms of XSAVE, and Linux would then do without AVX.
-  echo "default linux initrd=initrd console=ttyS0,115200 quiet mitigations=off noxsaves clearcpuid=xsavec,pku,fsrm" >isolinux.cfg
+  # Linux and Bochs disagree about these features. With the compact forms of XSAVE, Linux would do without AVX.
+  local without="no5lvl noxsaves clearcpuid=xsavec,pku,fsrm,aperfmperf"
+  echo "default linux initrd=initrd console=ttyS0,115200 quiet mitigations=off $without" >isolinux.cfg
   genisoimage -quiet -o ../disc.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table .
 }
 
@@ -55,6 +56,7 @@ cpu: model=$cpu, ips=200000000, reset_on_triple_fault=0
 memory: guest=1024, host=1024
 ata0-master: type=cdrom, path=disc.iso, status=inserted
 boot: cdrom
+vgaromimage: file=/usr/share/vgabios/vgabios.bin
 com1: enabled=1, mode=file, dev=output
 display_library: term
 sound: driver=dummy
