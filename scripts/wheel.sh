@@ -23,14 +23,19 @@ for python in "${@:-python}"; do
   rm -rf "$work"/{venv,wheel,repaired,source/build}
   "$python" -m venv "$work/venv"
   pip=("$work/venv/bin/pip" --quiet --disable-pip-version-check)
-  # Laid out as a checkout is, so that the compiler cache serves it.
-  CCACHE_BASEDIR=$work/source "${pip[@]}" wheel --no-deps --config-settings build-dir=build \
+  # With the layout and the compiler of a checkout, so that the compiler cache serves it.
+  CXX=${CXX:-c++} CCACHE_BASEDIR=$work/source "${pip[@]}" wheel --no-deps --config-settings build-dir=build \
     -w "$work/wheel" "$work/source"
   auditwheel repair --wheel-dir "$work/repaired" "$work"/wheel/*.whl
   [ "$(stat -c %s "$work"/repaired/*.whl)" -lt 10000000 ] || fail "the wheel is over 10 MB."
   cp -v "$work"/repaired/*.whl dist
 
-  step "Running the example on the wheel"
-  "${pip[@]}" install "$work"/repaired/*.whl huggingface_hub 'tokenizers>=1,<2'
-  "$work/venv/bin/python" -I examples/search.py
+  step "Running the command line and the example on the wheel"
+  "${pip[@]}" install "$work"/repaired/*.whl huggingface_hub
+  "$work/venv/bin/ortolan" verify hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx
+  # The example's tokenizer needs Python 3.11.
+  if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    "${pip[@]}" install 'tokenizers>=1,<2'
+    "$work/venv/bin/python" -I examples/search.py
+  fi
 done
