@@ -243,7 +243,11 @@ class Mutator {
     const auto mark = static_cast<char>('a' + below(26));
     for (const Site& site : sites_in(other, [](const Site& candidate) { return candidate.names_a_value(); })) {
       std::string& name = site.field().bytes;
-      if (!name.empty()) name = name == input_name ? joint->field().bytes : name + mark;
+      if (name == input_name) {
+        name = joint->field().bytes;
+      } else if (!name.empty()) {
+        name += mark;
+      }
     }
     graph->fields.insert(graph->fields.end(), other_graph->fields.begin(), other_graph->fields.end());
     for (const Field& field : other.fields) {

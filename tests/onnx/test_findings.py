@@ -1,9 +1,10 @@
 """Models that once harmed a fuzz target. Each is refused now."""
 
+import numpy as np
 import pytest
 
 import ortolan
-from support.models import open_session
+from support.models import Op, open_session
 from support.protos import parse
 
 CODES = ", ".join("0" * 16)
@@ -30,3 +31,13 @@ def test_is_refused(name, optimize):
     graph, message = FINDINGS[name]
     with pytest.raises(ortolan.Error, match=message):
         open_session(parse(f"g {graph}"), optimize=optimize)
+
+
+@pytest.mark.parametrize(
+    ("op_type", "dtype", "channels"),
+    [("Conv", "f4", (1, 0)), ("ConvTranspose", "f4", (0, 1)), ("ConvInteger", "u1", (1, 0))],
+)
+def test_an_empty_weight_has_few_taps(op_type, dtype, channels):
+    """Walking billions of them took minutes, and could not be cancelled."""
+    with pytest.raises(ortolan.InvalidArgument, match="no channels, but more than 4096 taps"):
+        Op(op_type)(np.zeros((1, 0, 65537, 65537), dtype), np.zeros((*channels, 65537, 65537), dtype))

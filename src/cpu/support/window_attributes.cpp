@@ -37,6 +37,14 @@ void expect_image(const Inference& op, size_t index) {
                    op.input_name(index), op.input(index).dims);
 }
 
+void check_taps_of_empty_weight(const Dims& weight) {
+  constexpr int64_t kMostTaps = 4096;
+  const std::optional<Shape> shape = constant_shape(weight);
+  if (!shape || shape->size() < 2 || element_count(*shape) > 0 || element_count(shape->slice(2)) <= kMostTaps) return;
+  invalid_argument("the weight {} has no channels, but more than {} taps. Check the shapes that the model computes.",
+                   weight, kMostTaps);
+}
+
 WindowAttributes::WindowAttributes(NodeInfo& node)
     : auto_pad_(node.text("auto_pad", "").empty()
                     ? AutoPad::NotSet
@@ -173,6 +181,7 @@ ConvolutionAttributes::ConvolutionAttributes(NodeInfo& node) : window(node), gro
 }
 
 Dims ConvolutionAttributes::output_dims(const Dims& input, const Dims& weight) const {
+  check_taps_of_empty_weight(weight);
   if (input.size() < 3 || weight.size() != input.size()) {
     invalid_argument(
         "the input has shape {} and the weight {}, but both must have the same number of axes, at least 3. Give them "

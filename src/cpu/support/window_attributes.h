@@ -50,6 +50,9 @@ Shape read_sizes(NodeInfo& node, const char* name, int64_t least);
 /// Throws unless the input has a batch axis, a channel axis and at least one more.
 void expect_image(const Inference& op, size_t index);
 
+/// A convolution visits every tap, and the size of an empty weight puts no bound on their number.
+void check_taps_of_empty_weight(const Dims& weight);
+
 /// What every kind of convolution reads from its node.
 struct ConvolutionAttributes {
   explicit ConvolutionAttributes(NodeInfo& node);

@@ -82,6 +82,7 @@ class Conv final : public Kernel {
   }
 
   Dims transposed_dims(const Dims& input, const Dims& weight) const {
+    check_taps_of_empty_weight(weight);
     if (weight.size() != input.size() || !unify(input[1], weight[0])) {
       invalid_argument(
           "the input {} does not suit the weight {}. Give them as [batch, channels, spatial...] and [channels, filters "
