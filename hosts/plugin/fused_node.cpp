@@ -41,7 +41,8 @@ FusedNode::FusedNode(Ort ort, const OrtGraph* graph, const OrtNode* node, const 
                      Census& census)
     : FusedNode(ort, read_model(ort, graph, node), node, options, census) {}
 
-FusedNode::FusedNode(Ort ort, ir::Model model, const OrtNode* node, const runtime::SessionOptions& options, Census& census)
+FusedNode::FusedNode(Ort ort, ir::Model model, const OrtNode* node, const runtime::SessionOptions& options,
+                     Census& census)
     : OrtNodeComputeInfo{},
       ort_(ort),
       census_(&census),

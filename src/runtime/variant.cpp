@@ -72,7 +72,8 @@ class Destinations {
     std::ranges::fill(by_plan_, nullptr);
     for (int64_t i = 0; i < extents_.size(); ++i)
       extents_[i] = i < by_plan_.size() ? Extent() : extent_of(feeds[i - by_plan_.size()]);
-    for (int i = 0; i < by_caller_.size(); ++i) give(i, options.destinations.empty() ? nullptr : options.destinations[i]);
+    for (int i = 0; i < by_caller_.size(); ++i)
+      give(i, options.destinations.empty() ? nullptr : options.destinations[i]);
   }
 
   std::span<const Value* const> by_caller() const { return by_caller_.span(); }

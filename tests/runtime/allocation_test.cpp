@@ -41,8 +41,8 @@ ir::Model make_encoder(int layers) {
   const auto constant = [&](const Tensor& tensor) {
     return graph.add_constant({}, std::make_shared<ir::Constant>(tensor));
   };
-  const auto add = [&](ir::Operator op, std::vector<ir::Value*> inputs) {
-    return graph.add_node(std::move(op), std::move(inputs), {graph.add_value({})}).output();
+  const auto add = [&](ir::Operator op, const std::vector<ir::Value*>& inputs) {
+    return graph.add_node(std::move(op), inputs, {graph.add_value({})}).output();
   };
   ir::Value* x = input("x", {{}, {}, {kWidth}});
   ir::Value* mask = input("mask", {{}, {1}, {}});
