@@ -71,7 +71,7 @@ onnx::GraphProto GraphReader::read_graph(std::span<const OrtNode* const> nodes, 
       if (!is_constant(ort_, value)) continue;
       const std::string_view name = name_of(ort_, value);
       if (ort_.get(&OrtApi::ValueInfo_IsFromOuterScope, value) && constants.contain(name)) continue;
-      if (constants.names.insert(name).second) graph.initializers.push_back({name, read_constant(value)});
+      if (constants.names.insert(name).second) graph.initializers.push_back({std::string(name), read_constant(value)});
     }
   };
   for (const OrtNode* node : nodes) {

@@ -9,6 +9,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/blocks.h"
 #include "base/checked.h"
 #include "base/error.h"
 
@@ -45,9 +46,19 @@ MappedFile::~MappedFile() {
 }
 
 void MappedFile::let_go(std::string_view part) const {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  const size_t into_page = static_cast<size_t>(part.data() - bytes_.data()) % page;
-  madvise(const_cast<char*>(part.data() - into_page), part.size() + into_page, MADV_DONTNEED);
+  // Reading one byte may map the whole huge page around it, where the system caches the file in those.
+  constexpr size_t kWorthASystemCall = size_t{256} << 10;
+  constexpr size_t kMostIdlePages = 4;
+  const auto offset = static_cast<size_t>(part.data() - bytes_.data());
+  const size_t page = offset / kHugePage;
+  if (part.size() >= kWorthASystemCall) {
+    part = bytes_.substr(page * kHugePage, offset % kHugePage + part.size());
+  } else if (latest_page_.exchange(page) != page && ++pages_touched_ % kMostIdlePages == 0) {
+    part = bytes_;
+  } else {
+    return;
+  }
+  madvise(const_cast<char*>(part.data()), part.size(), MADV_DONTNEED);
 }
 
 void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
@@ -60,8 +71,7 @@ void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
 }
 
 void ByteRange::let_go() const {
-  constexpr size_t kWorthASystemCall = size_t{64} << 10;
-  if (file != nullptr && bytes.size() >= kWorthASystemCall) file->let_go(bytes);
+  if (file != nullptr) file->let_go(bytes);
 }
 
 SinglePass::SinglePass(const ByteRange& range) : outer_(std::exchange(passing, &range)) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -19,7 +20,8 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
-  /// Takes the pages of `part`, a range of `bytes()`, out of the process's memory. They can still be read.
+  /// Tells that `part`, a range of `bytes()`, has been read, so that its pages soon leave the process's memory. They
+  /// can still be read.
   void let_go(std::string_view part) const;
 
   /// Whether both map the very same file, at the same length.
@@ -31,6 +33,9 @@ class MappedFile {
   std::string_view bytes_;
   std::uint64_t device_ = 0;
   std::uint64_t inode_ = 0;
+  // The huge page of the latest small part, and how many such pages there have been.
+  mutable std::atomic<size_t> latest_page_{0};
+  mutable std::atomic<size_t> pages_touched_{0};
 };
 
 /// Bytes that may lie in a mapped file, and be more than memory holds.
@@ -40,7 +45,7 @@ struct ByteRange {
 
   /// Hands them over in order, in pieces, and lets go of the file's pages behind it.
   void read(FunctionRef<void(std::string_view piece)> take) const;
-  /// Lets go of the file's pages, if there are enough to be worth a system call.
+  /// Lets go of the file's pages.
   void let_go() const;
 };
 

@@ -135,7 +135,9 @@ struct TensorReader::Fields {
 NamedConstant TensorReader::dense(std::string_view message) {
   const Fields fields(message);
   try {
-    return {fields.name, make_constant(fields)};
+    NamedConstant named{std::string(fields.name), make_constant(fields)};
+    ByteRange{message.substr(0, 1), file_.get()}.let_go();
+    return named;
   } catch (const Error& error) {
     fail_in_tensor(error, fields.name);
   }

@@ -13,7 +13,8 @@
 namespace ortolan::impl::onnx {
 
 struct NamedConstant {
-  std::string_view name;
+  /// A copy, since reading it in the file would map the pages of the tensor around it again.
+  std::string name;
   /// Null for a tensor of a type that the `TypeReader` does not know.
   ir::ConstantPtr constant;
 };

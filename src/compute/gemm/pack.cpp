@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/mapped_file.h"
 #include "base/scratch.h"
 #include "compute/gemm/block.h"
 #include "compute/simd.h"
@@ -189,6 +190,20 @@ void pack_float_piece(const StoredMatrix& matrix, const std::byte* stored, const
   pack_panels({from, depth_stride_of(matrix), column_stride_of(matrix)}, piece.depth, piece.columns, to, 0);
 }
 
+/// Like `all_pieces`, and lets go of the stored matrix's pages behind it.
+bool read_pieces(const StoredMatrix& matrix, const std::byte* stored, FunctionRef<bool(const Piece&)> visit) {
+  constexpr int64_t kMostHeld = int64_t{4} << 20;
+  int64_t held_from = 0;
+  return all_pieces(matrix, [&](const Piece& piece) {
+    const int64_t offset = piece.stored_offset * element_size(matrix.type);
+    if (offset - held_from >= kMostHeld) {
+      SinglePass::leave(stored + held_from, offset - held_from);
+      held_from = offset;
+    }
+    return visit(piece);
+  });
+}
+
 Buffer allocate_packed(const StoredMatrix& matrix, ElementType type) {
   const int64_t count = checked_multiply(matrix.count, packed_size(matrix));
   Buffer packed(checked_add(kAlignment, checked_multiply(count, element_size(type))));
@@ -208,7 +223,7 @@ Buffer pack_narrowed(const StoredMatrix& matrix, const std::byte* stored, Elemen
   Buffer packed;
   const Scratch<float> wide(kLongestPiece * kPanelColumns);
   const Scratch<uint16_t> halves(wide.size());
-  const bool exact = all_pieces(matrix, [&](const Piece& piece) {
+  const bool exact = read_pieces(matrix, stored, [&](const Piece& piece) {
     const int64_t count = piece.depth * kPanelColumns;
     pack_float_piece(matrix, stored, piece, wide.data());
     if (!ORTOLAN_SIMD(narrow)(wide.data(), count, type, halves.data())) return false;
@@ -253,7 +268,7 @@ Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored) {
     }
   }
   Buffer packed = allocate_packed(matrix, matrix.type);
-  all_pieces(matrix, [&](const Piece& piece) {
+  read_pieces(matrix, stored, [&](const Piece& piece) {
     if (matrix.type == ElementType::Float32) {
       pack_float_piece(matrix, stored, piece, elements_of<float>(packed) + piece.packed_offset);
     } else {
