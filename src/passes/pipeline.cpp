@@ -95,6 +95,7 @@ std::vector<Rules> merging_sweeps() {
   ORTOLAN_RULES(sweeps[1], int8_epilogue);
   ORTOLAN_RULES(sweeps[2], int8_elementwise);
   ORTOLAN_RULES(sweeps[2], residual_norm);
+  ORTOLAN_RULES(sweeps[2], attention_past);
   ORTOLAN_RULES(sweeps[2], merged_linear);
   ORTOLAN_RULES(sweeps[2], merged_block_linear);
   return sweeps;

@@ -126,7 +126,7 @@ def test_both_branches_of_a_merged_decoder_are_fused():
     plan = g.check(*g.If(uses_cache, outputs=3, **branches), also=[{uses_cache.name: np.array([False])}])
     assert len(plan.of("RotaryEmbedding")) == 4
     assert [" heads=4 kv_heads=2" in line for line in plan.of("Attention")] == [True, True]
-    assert sum("axis=-2" in line for line in plan.of("Concat")) == 2
+    assert not any("axis=-2" in line for line in plan.of("Concat"))
     assert not {"Expand", "Softmax", "Neg"} & set(plan.steps)
 
 

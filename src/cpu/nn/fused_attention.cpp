@@ -1,13 +1,16 @@
 #include <algorithm>
 
+#include "base/scratch.h"
 #include "compute/attention/attention.h"
+#include "compute/copy/copy.h"
 #include "cpu/nn/heads.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive };
+enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive, PastKey, PastValue };
+enum Output : uint8_t { Y, PresentKey, PresentValue };
 
 int64_t count_true(const Tensor& flags, int64_t row) {
   const uint8_t* first = flags.data<uint8_t>() + (row * flags.stride(0));
@@ -31,7 +34,7 @@ HeadDims unpacked(const Inference& op, Input live, Input packed, HeadDims rows) 
 }
 
 /// The form that every spelling of attention is rewritten to. `compute::Attention` describes its inputs; the output is
-/// always [batch, queries, heads * value size].
+/// always [batch, queries, heads * value size]. Keys and values may follow a past, and are then returned joined to it.
 class FusedAttention final : public Kernel {
  public:
   explicit FusedAttention(NodeInfo& node)
@@ -46,10 +49,19 @@ class FusedAttention final : public Kernel {
   void infer(Inference& op) const override {
     const auto [q, k, v] = attention_dims(op, heads_, kv_heads_);
     const HeadDims queries = unpacked(op, QueryLive, Q, q);
-    const HeadDims keys = unpacked(op, KeyLive, K, k);
+    HeadDims keys = unpacked(op, KeyLive, K, k);
+    if (op.has_input(PastKey)) {
+      op.expect_rank(PastKey, 4, "[batch, heads, past, size]");
+      const Dim past = op.input(PastKey).dim(2);
+      op.expect_dims(PastKey, {k.batch, k.heads, past, k.size});
+      op.expect_dims(PastValue, {v.batch, v.heads, past, v.size});
+      keys.length = past + k.length;
+      op.set_output(PresentKey, ElementType::Float32, {k.batch, k.heads, keys.length, k.size});
+      op.set_output(PresentValue, ElementType::Float32, {v.batch, v.heads, keys.length, v.size});
+    }
     const Dim batch = agreed(op, "batch size", Q, queries.batch, K, keys.batch);
     if (op.has_input(Mask)) check_mask(op, Mask, op.input(Mask).dims, {batch, heads_, queries.length, keys.length});
-    op.set_output(0, ElementType::Float32, {q.batch, q.length, v.size * heads_});
+    op.set_output(Y, ElementType::Float32, {q.batch, q.length, v.size * heads_});
   }
 
   void execute(Execution& op) const override {
@@ -63,7 +75,17 @@ class FusedAttention final : public Kernel {
                                  .zero_masked_rows = zero_masked_rows_,
                                  .query_live = op.optional_input(QueryLive),
                                  .key_live = op.optional_input(KeyLive)};
-    if (causal_) attention.window = {.right = 0, .offset = length(op, KeyLive, K) - length(op, QueryLive, Q)};
+    const int64_t past = past_length(op);
+    const Scratch<int64_t> past_counts(op.has_input(PastKey) ? attention.k.dim(0) : 0);
+    if (op.has_input(PastKey)) {
+      std::ranges::fill(past_counts, past);
+      attention.past = {&op.input(PastKey), &op.input(PastValue), past_counts.span()};
+      for (const auto& [rows, present] : {std::pair(&attention.k, PresentKey), {&attention.v, PresentValue}}) {
+        compute::copy(*rows, op.output(present).sliced(2, past, rows->dim(2)), op.threads());
+        *rows = op.output(present);
+      }
+    }
+    if (causal_) attention.window = {.right = 0, .offset = past + length(op, KeyLive, K) - length(op, QueryLive, Q)};
     compute::attend(attention, op.threads());
   }
 
@@ -75,7 +97,7 @@ class FusedAttention final : public Kernel {
     int64_t pairs = 0;
     for (int64_t b = 0; b < op.input(op.has_input(QueryLive) ? QueryLive : Q).dim(0); ++b) {
       const int64_t queries = rows(QueryLive, Q, b);
-      const int64_t keys = rows(KeyLive, K, b);
+      const int64_t keys = past_length(op) + rows(KeyLive, K, b);
       const int64_t seeing = causal_ ? std::min(queries, keys) : queries;
       pairs += (seeing * keys) - (causal_ ? seeing * (seeing - 1) / 2 : 0);
     }
@@ -83,6 +105,8 @@ class FusedAttention final : public Kernel {
   }
 
  private:
+  static int64_t past_length(const Execution& op) { return op.has_input(PastKey) ? op.input(PastKey).dim(2) : 0; }
+
   static int64_t length(const Execution& op, Input live, Input packed) {
     return op.has_input(live) ? op.input(live).dim(1) : op.input(packed).dim(-2);
   }
@@ -99,8 +123,9 @@ class FusedAttention final : public Kernel {
 
 void add_fused_attention_operators(Registry& registry) {
   registry.add(kFusedDomain, "Attention", since(1),
-               {kFloat32, kFloat32, kFloat32, optional(kFloat32 | kBool), optional(kBool), optional(kBool)},
-               make<FusedAttention>);
+               {kFloat32, kFloat32, kFloat32, optional(kFloat32 | kBool), optional(kBool), optional(kBool),
+                optional(kFloat32), optional(kFloat32)},
+               make<FusedAttention>, 3);
 }
 
 }  // namespace ortolan::impl::cpu

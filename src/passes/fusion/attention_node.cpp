@@ -1,5 +1,7 @@
 #include "passes/fusion/attention_node.h"
 
+#include "passes/query.h"
+
 namespace ortolan::impl::passes {
 
 AttentionNode::AttentionNode(const ir::Node& node)
@@ -16,13 +18,26 @@ AttentionNode::AttentionNode(const ir::Node& node)
       causal(node.attribute<int64_t>("causal", 0) != 0),
       zero_masked_rows(node.attribute<int64_t>("zero_masked_rows", 0) != 0) {}
 
-ir::Value* AttentionNode::add_to(Patch& patch, ir::Node* original) const {
+ir::Operator AttentionNode::op() const {
   ir::Operator op = fused("Attention", {{"heads", heads}, {"kv_heads", kv_heads}, {"scale", scale}});
   if (softcap != 0) op.attributes.emplace_back("softcap", softcap);
   if (causal) op.attributes.emplace_back("causal", int64_t{1});
   if (zero_masked_rows) op.attributes.emplace_back("zero_masked_rows", int64_t{1});
+  return op;
+}
+
+ir::Value* AttentionNode::add_to(Patch& patch, ir::Node* original) const {
   const std::vector<ir::Value*> inputs{query, key, value, mask, query_live, key_live};
-  return original != nullptr ? patch.add_in_place_of(*original, op, inputs).output() : patch.add(op, inputs);
+  return original != nullptr ? patch.add_in_place_of(*original, op(), inputs).output() : patch.add(op(), inputs);
+}
+
+ir::Value* before_head_split(ir::Value* operand) {
+  const ir::Node* transpose = made_by(operand, "Transpose");
+  const ir::Node* reshape = transpose != nullptr ? made_by(transpose->input(0), "Reshape") : nullptr;
+  if (reshape == nullptr || permutation_of(*transpose) != Axes{0, 2, 1, 3}) return operand;
+  const Dims& split = reshape->output()->fact.dims;
+  const bool splits_heads = known_equal(reshape->input(0)->fact.dims, {split[0], split[1], split[2] * split[3]});
+  return splits_heads ? reshape->input(0) : operand;
 }
 
 }  // namespace ortolan::impl::passes

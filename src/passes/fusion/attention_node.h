@@ -25,8 +25,12 @@ struct AttentionNode {
   bool causal = false;
   bool zero_masked_rows = false;
 
+  ir::Operator op() const;
   /// Adds the node, whose output is [batch, queries, heads * size], perhaps as the successor of `original`.
   ir::Value* add_to(Patch& patch, ir::Node* original = nullptr) const;
 };
+
+/// The [batch, length, heads * size] that `operand` was split from, or else `operand`. The kernel takes either.
+ir::Value* before_head_split(ir::Value* operand);
 
 }  // namespace ortolan::impl::passes

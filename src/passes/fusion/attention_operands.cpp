@@ -61,16 +61,9 @@ bool absorb_repeated_heads(Patch& patch, AttentionNode& attention) {
   return true;
 }
 
-/// The kernel finds the heads in [batch, length, heads * size] by itself.
 bool absorb_head_split(Patch& /*patch*/, AttentionNode& attention) {
   for (ir::Value** operand : {&attention.query, &attention.key, &attention.value}) {
-    const ir::Node* transpose = made_by(*operand, "Transpose");
-    const ir::Node* reshape = transpose != nullptr ? made_by(transpose->input(0), "Reshape") : nullptr;
-    if (reshape == nullptr || permutation_of(*transpose) != Axes{0, 2, 1, 3}) continue;
-    const Dims& split = reshape->output()->fact.dims;
-    if (!known_equal(reshape->input(0)->fact.dims, {split[0], split[1], split[2] * split[3]})) continue;
-    *operand = reshape->input(0);
-    return true;
+    if (ir::Value* whole = before_head_split(*operand); whole != *operand) return *operand = whole, true;
   }
   return false;
 }
