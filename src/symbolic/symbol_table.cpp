@@ -89,8 +89,8 @@ Dim SymbolTable::combine(DimOperation operation, Dim a, Dim b) {
 }
 
 Dim SymbolTable::divide(Dim a, Dim b) {
-  if (!known_at_most(0, b)) return Dim::unknown();
   if (const auto quotient = divide_exactly(polynomial_of(a), polynomial_of(b))) return intern(quotient);
+  if (!known_at_most(0, b)) return Dim::unknown();
   if (!b.is_constant() || b.is(0)) return operation_atom(DimOperation::FloorDivide, a, b);
   // (c * x + r) / c is x + r / c, which gives the many spellings of a convolution's output size one form.
   Polynomial whole;
@@ -101,7 +101,23 @@ Dim SymbolTable::divide(Dim a, Dim b) {
     if (coefficient != quotient * b.value()) rest[monomial] = coefficient - quotient * b.value();
   }
   const Dim remainder = intern(rest);
-  return intern(whole) + (remainder.is_constant() ? 0 : operation_atom(DimOperation::FloorDivide, remainder, b));
+  return intern(whole) + (remainder.is_constant() ? 0 : divide_remainder(remainder, b.value()));
+}
+
+/// (x / c + r) / d is (x + c * r) / (c * d), which keeps the size after many strided layers short.
+Dim SymbolTable::divide_remainder(Dim remainder, int64_t divisor) {
+  constexpr int64_t kLargestDivisor = int64_t{1} << 20;
+  for (const auto& [monomial, coefficient] : polynomial_of(remainder)) {
+    if (monomial.size() != 1 || coefficient != 1) continue;
+    const Atom inner = atoms_[monomial[0]];
+    const bool is_quotient = inner.kind == Atom::Kind::Operation && inner.operation == DimOperation::FloorDivide &&
+                             inner.b.is_constant() && inner.b.value() > 0;
+    const Dim rest = remainder - atom_dim(monomial[0]);
+    if (is_quotient && rest.is_constant() && inner.b.value() <= kLargestDivisor / divisor) {
+      return floor_div(inner.a + inner.b * rest, inner.b * divisor);
+    }
+  }
+  return operation_atom(DimOperation::FloorDivide, remainder, divisor);
 }
 
 Dim SymbolTable::operation_atom(DimOperation operation, Dim a, Dim b) {

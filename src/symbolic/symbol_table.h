@@ -79,6 +79,7 @@ class SymbolTable {
   Dim atom_dim(int atom);
   Dim intern(const std::optional<Polynomial>& polynomial);
   Dim divide(Dim a, Dim b);
+  Dim divide_remainder(Dim remainder, int64_t divisor);
   Dim operation_atom(detail::DimOperation operation, Dim a, Dim b);
   bool add_guard(Guard guard);
   void eliminate_a_symbol(Dim zero);

@@ -107,6 +107,30 @@ def test_heads_are_grouped_only_if_each_is_repeated_in_place(axis, kv_heads):
     assert f"kv_heads={kv_heads}" in plan.of("Attention")[0]
 
 
+@pytest.mark.parametrize("past_length", [0, 3, 200])
+@pytest.mark.parametrize(("queries", "read_elsewhere"), [(1, False), (QUERIES, False), (1, True)])
+def test_attention_joins_the_past_itself(past_length, queries, read_elsewhere):
+    g = Graph()
+    q, k, v = (g.input((BATCH, queries, HEADS * SIZE)).reshape(0, 0, HEADS, SIZE).transpose(0, 2, 1, 3) for _ in "qkv")
+    keys, values = (g.Concat(g.input((BATCH, HEADS, past_length, SIZE), (0, 2)), x, axis=2) for x in (k, v))
+    others = [g.Relu(keys)] if read_elsewhere else []
+    plan = g.check(g.Softmax(q @ keys.transpose(0, 1, 3, 2)) @ values, keys, values, *others)
+    assert plan.work.count("Attention") == 1
+    assert plan.work.count("Concat") == (2 if read_elsewhere else 0)
+
+
+def test_heads_are_found_after_strided_convolutions():
+    g = Graph()
+    x = g.input((BATCH, 32, 90), dynamic=(0, 2))
+    for taps in (10, 3, 3, 2):
+        x = g.Conv(x, g.weight(32, 32, taps) / np.float32(taps), strides=[2])
+    x = x.transpose(0, 2, 1)
+    heads = x.reshape(x.size(0), x.size(1), -1, SIZE).transpose(0, 2, 1, 3)
+    plan = g.check(g.Softmax(heads @ heads.transpose(0, 1, 3, 2)) @ heads)
+    assert "heads=4" in plan.of("Attention")[0]
+    assert "floor((floor" not in plan.text
+
+
 def test_a_call_that_broadcasts_where_the_plan_assumed_equal_sizes():
     p = Parts()
     one = {x.name: p.g.feeds[x.name][:1] for x in (p.q, p.k, p.keep)}
