@@ -181,3 +181,15 @@ def test_a_convolution_that_shrinks_reads_the_parts_of_a_concat(axis, outputs, j
     y = conv(g, g.Concat(x, g.Sigmoid(x), axis=axis), 32 if axis == 1 else 16, outputs, strides=[2, 2])
     plan = g.check(g.Relu(batch_norm(g, y, outputs)), also=other_size())
     assert plan.work == [CONV, "Sigmoid", "Concat" if joins else CONV, CONV, "Transpose"]
+
+
+@pytest.mark.parametrize(
+    ("taps", "dilation", "pads", "parts"),
+    [(9, 1, [4, 4], 2), (11, 5, [25, 25], 2), (13, 1, [9, 6], 2), (11, 1, [10, 0], 1), (10, 1, [5, 5], 1)],
+)
+def test_long_kernels_are_split_in_two(taps, dilation, pads, parts):
+    g = Graph()
+    x = g.input((2, 32, 300), dynamic=(0, 2))
+    y = g.Conv(x, g.weight(48, 32, taps) / np.float32(4), g.weight(48), pads=pads, dilations=[dilation])
+    plan = g.check(g.Relu(y), also=[{x.name: g.feeds[x.name][..., :3]}])
+    assert plan.work.count("ChannelsLastConv") == parts

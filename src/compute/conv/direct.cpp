@@ -32,13 +32,18 @@ class DirectConvolution {
         filter_(convolution.filter),
         along_(convolution.window.back()),
         epilogue_(epilogue),
-        quick_(epilogue.quick()),
+        has_few_outputs_(filter_.groups == 1 && filter_.outputs <= kFewColumns && filter_.inputs >= kPanelColumns),
+        quick_(has_few_outputs_ ? std::nullopt : epilogue.quick()),
         channels_(filter_.all_inputs()),
         pointwise_(is_pointwise(convolution.window)),
         joins_taps_(filter_.groups == 1 && along_.dilation == 1 && along_.kernel > 1 && channels_ < kFewChannels),
         taps_(joins_taps_ ? Interval{0, 1} : useful_taps(along_)),
         starts_(filter_.taps / along_.kernel * taps_.size()),
-        zeros_(joins_taps_ ? along_.kernel * channels_ : channels_) {
+        zeros_(joins_taps_ ? along_.kernel * channels_ : channels_),
+        columns_(has_few_outputs_ ? filter_.outputs * filter_.depth() : 0) {
+    for (int64_t i = 0; i < columns_.size(); ++i) {
+      columns_[i] = job_.weights[i % filter_.depth() * kPanelColumns + i / filter_.depth()];
+    }
     std::ranges::fill(zeros_, 0.0F);
     for (int64_t i = 0; i < starts_.size(); ++i) {
       starts_[i] = (i / taps_.size() * along_.kernel + taps_.begin + i % taps_.size()) * filter_.inputs;
@@ -47,7 +52,7 @@ class DirectConvolution {
 
   void run(const Threads& threads) const {
     const int64_t pixels = job_.output.size() / filter_.all_outputs();
-    const int64_t pixel_blocks = ceil_div(pixels, block_pixels());
+    int64_t pixel_blocks = ceil_div(pixels, block_pixels());
     const int64_t multiply_adds = job_.output.size() * filter_.depth();
     const bool shares = threads.width() > 1 && multiply_adds >= kWorthSharing;
     const int64_t wanted_tasks =
@@ -59,6 +64,7 @@ class DirectConvolution {
     const int64_t column_blocks =
         std::clamp<int64_t>(splits / group_blocks, 1, std::max<int64_t>(filter_.outputs / unit, 1));
     const int64_t blocks = group_blocks * column_blocks;
+    pixel_blocks = std::max(pixel_blocks, std::min(ceil_div(wanted_tasks, 2 * blocks), pixels / kPixelUnit));
     run_tasks(threads, pixel_blocks * blocks, multiply_adds, [&](int64_t task) {
       run_block(even_part(pixels, pixel_blocks, task / blocks, pixel_blocks > 4 ? kPixelUnit : 1),
                 even_part(filter_.groups, group_blocks, task % blocks / column_blocks),
@@ -90,21 +96,23 @@ class DirectConvolution {
       const int64_t channel = group * filter_.outputs + columns.begin;
       QuickEpilogue quick = quick_.value_or(QuickEpilogue());
       if (quick.addend != nullptr) quick.addend += pixels.begin * filter_.all_outputs() + channel;
-      multiply(
-          {.rows = pixels.size(),
-           .columns = columns.size(),
-           .segment_starts = starts_.span(),
-           .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
-           .sources = sources.data(),
-           .source_offset = group * filter_.inputs,
-           .panels = job_.weights + group * filter_.group_size() + columns.begin / kPanelColumns * filter_.panel_size(),
-           .panel_size = filter_.panel_size(),
-           .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
-           .result = epilogue_.at(pixels.begin, channel),
-           .result_stride = filter_.all_outputs(),
-           .cold_panels = has_cold_weights(),
-           .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
-           .epilogue = quick});
+      const float* panels =
+          job_.weights + group * filter_.group_size() + columns.begin / kPanelColumns * filter_.panel_size();
+      (has_few_outputs_ ? multiply_few_columns
+                        : multiply)({.rows = pixels.size(),
+                                     .columns = columns.size(),
+                                     .segment_starts = starts_.span(),
+                                     .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
+                                     .sources = sources.data(),
+                                     .source_offset = group * filter_.inputs,
+                                     .panels = has_few_outputs_ ? columns_.data() : panels,
+                                     .panel_size = has_few_outputs_ ? filter_.depth() : filter_.panel_size(),
+                                     .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
+                                     .result = epilogue_.at(pixels.begin, channel),
+                                     .result_stride = filter_.all_outputs(),
+                                     .cold_panels = has_cold_weights(),
+                                     .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
+                                     .epilogue = quick});
       if (!quick_ && columns.size() < filter_.outputs) epilogue_.finish(pixels, {channel, channel + columns.size()});
     }
     if (!quick_ && columns.size() == filter_.outputs) {
@@ -169,6 +177,7 @@ class DirectConvolution {
   const Filter& filter_;
   const WindowAxis& along_;
   const Epilogue& epilogue_;
+  bool has_few_outputs_;
   std::optional<QuickEpilogue> quick_;
   int64_t channels_;
   bool pointwise_;
@@ -177,6 +186,8 @@ class DirectConvolution {
   Interval taps_;
   Scratch<int64_t> starts_;
   Scratch<float> zeros_;
+  /// If there are few outputs, the weights as [outputs, depth].
+  Scratch<float> columns_;
 };
 
 }  // namespace

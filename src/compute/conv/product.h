@@ -58,6 +58,13 @@ inline void point_at(const float* first, int64_t step, std::span<const float*> s
 /// On the calling thread.
 void multiply(const GatheredProduct& product);
 
+/// Up to this many columns would leave most lanes idle.
+inline constexpr int64_t kFewColumns = 3;
+
+/// For few columns: the lanes run along the segments, and `panels` holds a plain row of `panel_size` for each column.
+/// It neither accumulates nor runs the epilogue.
+void multiply_few_columns(const GatheredProduct& product);
+
 /// The floats in a vector.
 int64_t vector_lanes();
 

@@ -19,6 +19,8 @@ namespace {
 
 // Added to strides that would otherwise be powers of two, and put the points of a tile in one set of the cache.
 constexpr int64_t kSkew = 16;
+constexpr int64_t kFewTiles = 2 * FewTileProduct::kTiles;
+constexpr int64_t kFewestBandTiles = 24;
 constexpr std::array<int64_t, 1> kOneSegment{0};
 
 /// With a dilation of `d`, every `d`th pixel forms an ordinary convolution. So an axis divides into "spans" of
@@ -32,6 +34,8 @@ struct Planes {
   float* data;
   int64_t width;
   int64_t point_stride;
+
+  Planes from(int64_t tile) const { return {data + tile * width, width, point_stride}; }
 };
 
 class WinogradConvolution {
@@ -64,7 +68,10 @@ class WinogradConvolution {
   }
 
  private:
-  int64_t plane_size(Interval spans, int64_t width) const { return spans.size() * across_.dilation * width + kSkew; }
+  /// `multiply_few_tiles` also computes the tiles that fill up its last four, and nobody reads the result.
+  int64_t plane_size(Interval spans, int64_t width) const {
+    return round_up(spans.size() * across_.dilation, FewTileProduct::kTiles) * width + kSkew;
+  }
 
   /// For few weights: they are all transformed first, and each task takes a few tiles through all three steps.
   void run_by_tiles(const Threads& threads) const {
@@ -118,28 +125,74 @@ class WinogradConvolution {
     const int64_t parts = std::min(spans.size(), 4 * int64_t{threads.width()});
     run_tasks(threads, parts, 16 * input_room.size(), [&](int64_t task) {
       const Interval part = even_part(spans.size(), parts, task);
-      transform_inputs({spans.begin + part.begin, spans.begin + part.end},
-                       {inputs.data + part.begin * across_.dilation * inputs.width, inputs.width, inputs.point_stride});
+      transform_inputs({spans.begin + part.begin, spans.begin + part.end}, inputs.from(part.begin * across_.dilation));
     });
-    const Scratch<const float*> rows(spans.size() * across_.dilation);
-    point_at(inputs.data, inputs.width, rows.span());
-    const int64_t strips = std::max<int64_t>(filter_.outputs / strip_columns(), 1);
-    run_tasks(threads, strips, multiply_adds_, [&](int64_t task) {
+    const int64_t tiles = spans.size() * across_.dilation;
+    const bool has_few_tiles = square_ && transform_.multiply_few_tiles != nullptr && tiles <= kFewTiles &&
+                               filter_.outputs % kPanelColumns == 0;
+    const int64_t wanted = threads.width() > 1 ? 2 * threads.width() : 1;
+    int64_t strip = has_few_tiles ? kPanelColumns : strip_columns();
+    while (strip > kPanelColumns && filter_.outputs / strip < wanted) strip /= 2;
+    const int64_t strips = std::max<int64_t>(filter_.outputs / strip, 1);
+    // Each further band of tiles transforms the weights once more.
+    const int64_t bands =
+        std::clamp<int64_t>(std::min(ceil_div(wanted, strips), tiles / kFewestBandTiles), 1, spans.size());
+    run_tasks(threads, strips * bands, multiply_adds_, [&](int64_t task) {
       // The last strip takes what is left over, so that none is narrower than a vector.
-      const Interval columns{task * strip_columns(),
-                             task + 1 < strips ? (task + 1) * strip_columns() : filter_.outputs};
-      const Scratch<float> product_room(points_ * plane_size(spans, columns.size()));
-      const Planes products{product_room.data(), columns.size(), plane_size(spans, columns.size())};
-      multiply_columns(rows.span(), inputs.point_stride, columns, products);
-      transform_outputs(spans, products, columns.begin);
+      const int64_t first = task / bands * strip;
+      const Interval columns{first, task / bands + 1 < strips ? first + strip : filter_.outputs};
+      const Interval part = even_part(spans.size(), bands, task % bands);
+      const Interval band{spans.begin + part.begin, spans.begin + part.end};
+      const Scratch<float> product_room(points_ * plane_size(band, columns.size()));
+      const Planes products{product_room.data(), columns.size(), plane_size(band, columns.size())};
+      const Planes own_inputs = inputs.from(part.begin * across_.dilation);
+      if (has_few_tiles) {
+        multiply_few_tiles(band.size() * across_.dilation, own_inputs, columns, products);
+      } else {
+        multiply_columns(band.size() * across_.dilation, own_inputs, columns, products);
+      }
+      transform_outputs(band, products, columns.begin);
     });
   }
 
+  /// With so few tiles, storing the transformed weights would cost more than transforming them again for every four.
+  void multiply_few_tiles(int64_t tiles, const Planes& inputs, Interval columns, const Planes& products) const {
+    constexpr int64_t kInputsAtOnce = 64;
+    const int64_t tap_stride = filter_.inputs * kPanelColumns;
+    for (int64_t column = columns.begin; column < columns.end; column += vector_lanes()) {
+      const float* panel = job_.weights + column / kPanelColumns * filter_.panel_size();
+      for (int64_t first = 0; first < filter_.inputs; first += kInputsAtOnce) {
+        const int64_t end = std::min(first + kInputsAtOnce, filter_.inputs);
+        const float* next = panel + (end < filter_.inputs ? end * kPanelColumns : filter_.panel_size());
+        for (int64_t row = 0; row < row_points_; ++row) {
+          const int64_t point = row * transform_.points;
+          for (int64_t tile = 0; tile < tiles; tile += FewTileProduct::kTiles) {
+            transform_.multiply_few_tiles(
+                {.row_point = row,
+                 .depth = end - first,
+                 .weights = panel + first * kPanelColumns + column % kPanelColumns,
+                 .tap_stride = tap_stride,
+                 .inputs = inputs.from(tile).data + point * inputs.point_stride + first,
+                 .input_point_stride = inputs.point_stride,
+                 .input_tile_stride = inputs.width,
+                 .sums = products.from(tile).data + point * products.point_stride + column - columns.begin,
+                 .sum_point_stride = products.point_stride,
+                 .sum_tile_stride = products.width,
+                 .accumulates = first > 0,
+                 .bias = end == filter_.inputs ? bias_at(point + WinogradTransform::kUnitPoint, column) : nullptr,
+                 .upcoming = next + std::min(2 * row, filter_.taps - 2) * tap_stride});
+          }
+        }
+      }
+    }
+  }
+
   /// Transforms so few weights at a time that they stay near the core until they are used.
-  void multiply_columns(std::span<const float* const> rows, int64_t input_point_stride, Interval columns,
-                        const Planes& products) const {
+  void multiply_columns(int64_t tiles, const Planes& from, Interval columns, const Planes& products) const {
     constexpr int64_t kInputsAtOnce = 128;
     constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
+    const Scratch<const float*> rows(tiles);
+    point_at(from.data, from.width, rows.span());
     const int64_t first_panel = columns.begin / kPanelColumns;
     const int64_t panels = ceil_div(columns.size(), kPanelColumns);
     const int64_t point_stride = panels * kPanelSize + kSkew;
@@ -154,12 +207,12 @@ class WinogradConvolution {
           transform_weights(first_panel + panel, inputs, point / transform_.points, weights.data() + panel * kPanelSize,
                             point_stride);
         }
-        multiply({.rows = std::ssize(rows),
+        multiply({.rows = tiles,
                   .columns = columns.size(),
                   .segment_starts = kOneSegment,
                   .segment_length = inputs.size(),
                   .sources = rows.data(),
-                  .source_offset = point * input_point_stride + first,
+                  .source_offset = point * from.point_stride + first,
                   .panels = weights.data() + point % transform_.points * point_stride,
                   .panel_size = kPanelSize,
                   .bias = inputs.end == filter_.inputs ? bias_at(point, columns.begin) : nullptr,
@@ -182,7 +235,7 @@ class WinogradConvolution {
                                   .to = to,
                                   .to_stride = point_stride,
                                   .length = inputs.size() * kPanelColumns},
-                                 square_ ? row_point : -1);
+                                 row_point);
   }
 
   /// The first output row of a band of tiles, within its sample. The others follow at steps of the dilation.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "compute/gemm/pack.h"
 #include "compute/simd.h"
 
 #define HWY_TARGET_INCLUDE "compute/conv/winograd_transform.cpp"
@@ -21,9 +22,10 @@ using Vector = hn::Vec<Floats>;
 using Matrix = std::array<std::array<float, kMostWinogradPoints>, kMostWinogradPoints>;
 
 /// The points are 0, then pairs of opposites, which share their even and odd parts, and last of all infinity.
-constexpr double point(int index) {
-  constexpr std::array kMagnitudes{0.0, 1.0, 2.0, 0.5, 0.75};
-  return kMagnitudes[(index + 1) / 2] * (index % 2 == 1 ? 1 : -1);
+/// Their powers are exact in float32, and among such points these amplify rounding nearly the least.
+constexpr double point(int points, int index) {
+  const std::array magnitudes{0.0, 1.0, points == 6 ? 1.75 : 2.0, 0.5, 0.75};
+  return magnitudes[(index + 1) / 2] * (index % 2 == 1 ? 1 : -1);
 }
 
 /// Row `i` holds the coefficients of the polynomial that vanishes at every finite point but `i`.
@@ -33,7 +35,7 @@ constexpr Matrix input_matrix(int points) {
     std::array<double, kMostWinogradPoints> product{1};
     for (int j = 0; j + 1 < points; ++j) {
       if (j == i) continue;
-      for (int k = points - 1; k >= 0; --k) product[k] = (k > 0 ? product[k - 1] : 0) - point(j) * product[k];
+      for (int k = points - 1; k >= 0; --k) product[k] = (k > 0 ? product[k - 1] : 0) - point(points, j) * product[k];
     }
     for (int k = 0; k < points; ++k) matrix[i][k] = static_cast<float>(product[k]);
   }
@@ -43,17 +45,32 @@ constexpr Matrix input_matrix(int points) {
 template <int Points>
 constexpr Matrix kInputMatrix = input_matrix(Points);
 
-/// Row `i` evaluates a polynomial of `terms` terms at point `i`; if `scaled`, divided by the input's polynomial there.
-constexpr Matrix evaluation_matrix(int points, int terms, bool scaled) {
+/// The inverse of each of those polynomials at its own point. Scaling the inputs spares the weights, which are
+/// transformed more often; folding it into the matrix would round the factors of sums that cancel.
+template <int Points>
+constexpr std::array<float, Points> kInputScales = [] {
+  std::array<float, Points> scales{};
+  for (int i = 0; i < Points; ++i) {
+    double scale = 1;
+    for (int j = 0; i + 1 < Points && j + 1 < Points; ++j) scale /= j == i ? 1 : point(Points, i) - point(Points, j);
+    scales[i] = static_cast<float>(scale);
+  }
+  return scales;
+}();
+
+/// Row `i` evaluates a polynomial of `terms` terms at point `i`.
+constexpr Matrix evaluation_matrix(int points, int terms) {
   Matrix matrix{};
   for (int i = 0; i + 1 < points; ++i) {
     double power = 1;
-    for (int j = 0; scaled && j + 1 < points; ++j) power /= j == i ? 1 : point(i) - point(j);
-    for (int k = 0; k < terms; ++k, power *= point(i)) matrix[i][k] = static_cast<float>(power);
+    for (int k = 0; k < terms; ++k, power *= point(points, i)) matrix[i][k] = static_cast<float>(power);
   }
   matrix[points - 1][terms - 1] = 1;
   return matrix;
 }
+
+template <int Points, int Terms>
+constexpr Matrix kPowers = evaluation_matrix(Points, Terms);
 
 /// A sum of multiples. Its factors are known once the loops around it are unrolled, so 0 and 1 then cost nothing.
 class Sum {
@@ -128,66 +145,128 @@ HWY_INLINE void for_each_vector(const Sweep& sweep, const Apply& apply) {
 
 template <int Points>
 HWY_FLATTEN void transform_input(const Sweep& sweep) {
-  for_each_vector<Points>(sweep, [](const Vector* terms, const auto& put)
-                                     HWY_ATTR { evaluate<Points, Points>(kInputMatrix<Points>, terms, put); });
+  for_each_vector<Points>(sweep, [](const Vector* terms, const auto& put) HWY_ATTR {
+    evaluate<Points, Points>(kInputMatrix<Points>, terms, [&](int64_t i, Vector value) HWY_ATTR {
+      Sum scaled;
+      scaled.add(kInputScales<Points>[i], value);
+      put(i, scaled.total());
+    });
+  });
 }
 
 template <int Points, int Outputs>
 HWY_FLATTEN void transform_output(const Sweep& sweep) {
-  static constexpr Matrix kPowers = evaluation_matrix(Points, Outputs, false);
+  static constexpr const Matrix& kMatrix = kPowers<Points, Outputs>;
   for_each_vector<Points>(sweep, [](const Vector* products, const auto& put) HWY_ATTR {
     ORTOLAN_UNROLL
     for (int k = 0; k < Outputs; ++k) {
       Sum sum;
-      sum.add(kPowers[0][k], products[0]);
+      sum.add(kMatrix[0][k], products[0]);
       ORTOLAN_UNROLL
       for (int i = 1; i + 1 < Points; i += 2) {
-        sum.add(kPowers[i][k],
+        sum.add(kMatrix[i][k],
                 k % 2 == 0 ? hn::Add(products[i], products[i + 1]) : hn::Sub(products[i], products[i + 1]));
       }
-      sum.add(kPowers[Points - 1][k], products[Points - 1]);
+      sum.add(kMatrix[Points - 1][k], products[Points - 1]);
       put(k, sum.total());
     }
   });
 }
 
-template <int Points, int Taps>
-HWY_FLATTEN void transform_weights(const Sweep& sweep, int64_t row_point) {
-  static constexpr Matrix kMatrix = evaluation_matrix(Points, Taps, true);
-  const Sweep own = sweep;
-  const auto sweep_with = [&](const auto& weight) HWY_ATTR {
-    for (int64_t x = 0; x < own.length; x += kTileLanes) {
-      Vector taps[Taps];
-      ORTOLAN_UNROLL
-      for (int64_t k = 0; k < Taps; ++k) taps[k] = weight(own.from + k * own.from_stride + x);
-      evaluate<Points, Taps>(kMatrix, taps, [&](int64_t i, Vector value) HWY_ATTR {
-        hn::StoreU(value, Floats(), own.to + i * own.to_stride + x);
-      });
-    }
-  };
-  if (row_point < 0) return sweep_with([](const float* from) HWY_ATTR { return hn::LoadU(Floats(), from); });
-  Vector factors[Taps];
-  ORTOLAN_UNROLL
-  for (int row = 0; row < Taps; ++row) factors[row] = hn::Set(Floats(), kMatrix[row_point][row]);
-  sweep_with([&](const float* from) HWY_ATTR {
-    Vector sum = hn::Mul(factors[0], hn::LoadU(Floats(), from));
+/// Calls `body(weight)`, where `weight(from)` evaluates at `row_point` the column of a square kernel that starts at
+/// `from`.
+template <int Points, int Taps, class Body>
+HWY_INLINE void with_column_evaluated(int64_t row_point, int64_t row_stride, const Body& body) {
+  if (row_point == 0 || row_point == Points - 1) {
+    const int64_t offset = row_point == 0 ? 0 : (Taps - 1) * row_stride;
+    return body([=](const float* from) HWY_ATTR { return hn::LoadU(Floats(), from + offset); });
+  }
+  const Vector x = hn::Set(Floats(), kPowers<Points, 2>[row_point][1]);
+  body([=](const float* from) HWY_ATTR {
+    Vector sum = hn::LoadU(Floats(), from + (Taps - 1) * row_stride);
     ORTOLAN_UNROLL
-    for (int64_t row = 1; row < Taps; ++row) {
-      sum = hn::MulAdd(factors[row], hn::LoadU(Floats(), from + row * Taps * own.from_stride), sum);
-    }
+    for (int64_t row = Taps - 2; row >= 0; --row)
+      sum = hn::MulAdd(sum, x, hn::LoadU(Floats(), from + row * row_stride));
     return sum;
   });
 }
 
+template <int Points, int Taps, class Weight, class Put>
+HWY_INLINE void evaluate_taps(const Weight& weight, const float* from, int64_t tap_stride, const Put& put) {
+  Vector taps[Taps];
+  ORTOLAN_UNROLL
+  for (int64_t k = 0; k < Taps; ++k) taps[k] = weight(from + k * tap_stride);
+  evaluate<Points, Taps>(kPowers<Points, Taps>, taps, put);
+}
+
+template <int Points, int Taps>
+HWY_FLATTEN void transform_weights(const Sweep& sweep, int64_t row_point) {
+  const Sweep own = sweep;
+  with_column_evaluated<Points, Taps>(row_point, Taps * own.from_stride, [&](const auto& weight) HWY_ATTR {
+    for (int64_t x = 0; x < own.length; x += kTileLanes) {
+      evaluate_taps<Points, Taps>(weight, own.from + x, own.from_stride, [&](int64_t i, Vector value) HWY_ATTR {
+        hn::StoreU(value, Floats(), own.to + i * own.to_stride + x);
+      });
+    }
+  });
+}
+
+template <int Points, int Taps>
+HWY_FLATTEN void multiply_few_tiles(const FewTileProduct& given) {
+  constexpr int64_t kTiles = FewTileProduct::kTiles;
+  const FewTileProduct product = given;
+  Tile<Points, kTiles> tile;
+  const auto for_each_sum = [&](const auto& visit) HWY_ATTR {
+    tile.for_each([&](Vector& sum, int64_t point, int64_t lane) HWY_ATTR {
+      visit(sum, product.sums + point * product.sum_point_stride + lane / kTileLanes * product.sum_tile_stride);
+    });
+  };
+  tile.clear();
+  if (product.accumulates) for_each_sum([](Vector& sum, float* at) HWY_ATTR { sum = hn::LoadU(Floats(), at); });
+  with_column_evaluated<Points, Taps>(product.row_point, Taps * product.tap_stride, [&](const auto& weight) HWY_ATTR {
+    for (int64_t k = 0; k < product.depth; ++k) {
+      __builtin_prefetch(product.upcoming + k * kPanelColumns, 0, 2);
+      __builtin_prefetch(product.upcoming + k * kPanelColumns + product.tap_stride, 0, 2);
+      const float* inputs = product.inputs + k;
+      const auto multiply = [&](int64_t point, Vector value) HWY_ATTR {
+        // Keeps GCC from giving each input a pointer of its own, for which there are no registers.
+        asm("" : "+r"(inputs));
+        ORTOLAN_UNROLL
+        for (int64_t i = 0; i < kTiles; ++i) {
+          add_product(tile.sums[point][i], hn::Set(Floats(), inputs[i * product.input_tile_stride]), value);
+        }
+        inputs += product.input_point_stride;
+      };
+      evaluate_taps<Points, Taps>(weight, product.weights + k * kPanelColumns, product.tap_stride, multiply);
+    }
+  });
+  if (product.bias != nullptr) {
+    ORTOLAN_UNROLL
+    for (Vector& sum : tile.sums[WinogradTransform::kUnitPoint]) sum = hn::Add(sum, hn::LoadU(Floats(), product.bias));
+  }
+  for_each_sum([](Vector& sum, float* at) HWY_ATTR { hn::StoreU(sum, Floats(), at); });
+}
+
 template <int Outputs, int Taps, int Points = Outputs + Taps - 1>
-constexpr WinogradTransform kTransform{
-    Outputs, Taps, Points, transform_input<Points>, transform_output<Points, Outputs>, transform_weights<Points, Taps>};
+constexpr WinogradTransform transform_for() {
+  WinogradTransform transform{Outputs,
+                              Taps,
+                              Points,
+                              transform_input<Points>,
+                              transform_output<Points, Outputs>,
+                              transform_weights<Points, Taps>};
+  if constexpr (Taps == 3 && Points * FewTileProduct::kTiles <= kTileSums) {
+    transform.multiply_few_tiles = multiply_few_tiles<Points, Taps>;
+  }
+  return transform;
+}
 
 }  // namespace
 
 std::span<const WinogradTransform> winograd_transforms() {
-  static constexpr std::array kAll{kTransform<5, 2>, kTransform<2, 3>, kTransform<4, 3>, kTransform<6, 3>,
-                                   kTransform<2, 5>, kTransform<4, 5>, kTransform<2, 7>, kTransform<4, 7>};
+  static constexpr std::array kAll{transform_for<5, 2>(), transform_for<2, 3>(), transform_for<4, 3>(),
+                                   transform_for<6, 3>(), transform_for<2, 5>(), transform_for<4, 5>(),
+                                   transform_for<5, 6>(), transform_for<2, 7>(), transform_for<4, 7>()};
   return kAll;
 }
 

@@ -23,6 +23,29 @@ struct Sweep {
   int64_t to_step = 0;
 };
 
+/// The products at one row of the points of a square transform, for a few tiles and one vector of columns.
+struct FewTileProduct {
+  static constexpr int64_t kTiles = 4;
+
+  int64_t row_point;
+  int64_t depth;
+  /// [taps, depth] of one panel, as they are packed.
+  const float* weights;
+  int64_t tap_stride;
+  /// [points, tiles, depth].
+  const float* inputs;
+  int64_t input_point_stride, input_tile_stride;
+  /// [points, tiles, columns].
+  float* sums;
+  int64_t sum_point_stride, sum_tile_stride;
+  /// Whether the sums go on from what they hold.
+  bool accumulates;
+  /// Added last at `kUnitPoint`, unless it is null.
+  const float* bias;
+  /// Two taps of other weights, which are fetched meanwhile.
+  const float* upcoming;
+};
+
 /// The Toom-Cook algorithm F(outputs, taps) along one axis: a polynomial product that is evaluated at a few points,
 /// multiplied there and interpolated, and so takes one multiplication for each point instead of `outputs * taps`.
 /// Winograd's convolution of images is the same along two axes.
@@ -37,9 +60,12 @@ struct WinogradTransform {
   void (*transform_input)(const Sweep&);
   /// From the products at the points to `outputs` outputs.
   void (*transform_output)(const Sweep&);
-  /// From `taps` weights to their values at the points; a whole number of vectors, done once. If `row_point` is not
-  /// negative the kernel is square, with its rows one after another, and is first evaluated there down its columns.
+  /// From `taps` weights to their values at the points; a whole number of vectors, done once. A square kernel has its
+  /// rows one after another, and is first evaluated at `row_point` down its columns; for any other that is 0.
   void (*transform_weights)(const Sweep&, int64_t row_point);
+  /// Gives the bits of `transform_weights` and a product, and keeps the transformed weights in registers. Null where
+  /// there are too few of those.
+  void (*multiply_few_tiles)(const FewTileProduct&);
 };
 
 /// Those of the current target.

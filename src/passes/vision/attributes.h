@@ -7,6 +7,10 @@
 
 namespace ortolan::impl::passes {
 
+// The inputs of a convolution.
+inline constexpr size_t kWeight = 1;
+inline constexpr size_t kBias = 2;
+
 /// Empty if the attribute is absent.
 inline std::vector<int64_t> list_of(const ir::Node& node, std::string_view name) {
   const auto* items = node.attribute<std::vector<int64_t>>(name);

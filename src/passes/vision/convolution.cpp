@@ -4,16 +4,12 @@
 #include <cmath>
 #include <vector>
 
-#include "compute/copy/copy.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 #include "passes/vision/attributes.h"
 
 namespace ortolan::impl::passes {
 namespace {
-
-constexpr size_t kWeight = 1;
-constexpr size_t kBias = 2;
 
 using Numbers = std::vector<float>;
 
@@ -148,43 +144,7 @@ bool absorb_padding(Patch& patch, ir::Node& node) {
   return patch.replace(patch.add_in_place_of(node, std::move(padded), std::move(inputs)).output());
 }
 
-/// A convolution of joined channels is the sum of one for each part. That spares the copy that joins them, which pays
-/// where the partial sums are much smaller.
-bool distribute_over_concat(Patch& patch, ir::Node& node) {
-  constexpr int64_t kLeastSaving = 4;
-  constexpr int64_t kFewestChannels = 16;
-  const ir::Node* concat = node.is("Conv") ? made_by(node.input(0), "Concat") : nullptr;
-  if (concat == nullptr || sole_user(concat->output()) != &node || !is_float32(node.output()) ||
-      node.attribute<int64_t>("group", 1) != 1 || !node.input(kWeight)->constant() ||
-      sole_user(node.input(kWeight)) != &node) {
-    return false;
-  }
-  const Shape& shape = node.input(kWeight)->constant()->shape();
-  const auto is_wide = [&](const ir::Value* part) {
-    return part->fact.is_tensor() && part->fact.dim(1).is_constant() && part->fact.dim(1).value() >= kFewestChannels;
-  };
-  const int64_t shrinkage = element_count(Shape(list_of(node, "strides")));
-  if (normalize_axis(concat->attribute<int64_t>("axis", 1), shape.size()) != 1 ||
-      !std::ranges::all_of(concat->inputs(), is_wide) ||
-      kLeastSaving * (std::ssize(concat->inputs()) - 1) * shape[0] / shrinkage > shape[1]) {
-    return false;
-  }
-  const Tensor weight = node.input(kWeight)->constant()->read();
-  ir::Value* sum = nullptr;
-  int64_t first = 0;
-  for (ir::Value* part : concat->inputs()) {
-    const int64_t channels = part->fact.dim(1).value();
-    ir::Value* own = patch.constant(
-        compute::clone(weight.sliced(1, std::exchange(first, first + channels), channels), single_thread()));
-    sum = sum == nullptr ? patch.add(node.op, {part, own, node.input(kBias)})
-                         : patch.add({"Add"}, {patch.add(node.op, {part, own}), sum});
-  }
-  return patch.replace(sum);
-}
-
 }  // namespace
-
-void add_convolution_split_rules(Rules& rules) { rules.push_back({"Conv", distribute_over_concat}); }
 
 void add_convolution_rules(Rules& rules) {
   rules.push_back({"BatchNormalization", spell_out_batch_normalization});

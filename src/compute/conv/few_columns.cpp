@@ -1,0 +1,64 @@
+// The last layer of a vocoder or a segmenter has one output channel or three. Each is then a dot product.
+
+#include <algorithm>
+
+#include "compute/conv/product.h"
+#include "compute/simd.h"
+
+#define HWY_TARGET_INCLUDE "compute/conv/few_columns.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/gemm/tile-inl.h"
+#include "compute/vector_loop-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+constexpr int kRows = 4;
+
+/// Rows past the last one repeat it.
+template <int Columns>
+HWY_INLINE void multiply_rows(const GatheredProduct& product, int64_t first) {
+  const auto row_at = [&](int64_t i) { return std::min(first + i, product.rows - 1); };
+  Tile<kRows, Columns> tile;
+  tile.clear();
+  const float* const* sources = product.sources;
+  for (const int64_t start : product.segment_starts) {
+    const float* rows[kRows];
+    ORTOLAN_UNROLL
+    for (int i = 0; i < kRows; ++i) rows[i] = sources[row_at(i)] + product.source_offset;
+    sources += product.rows;
+    for_each_vector(hn::ScalableTag<float>(), 0, product.segment_length, [&](auto at) HWY_ATTR {
+      tile.for_each([&](auto& sum, int64_t i, int64_t lane) HWY_ATTR {
+        sum =
+            hn::MulAdd(at.load(rows[i]), at.load(product.panels + lane / kTileLanes * product.panel_size + start), sum);
+      });
+    });
+  }
+  tile.for_each([&](auto& sum, int64_t i, int64_t lane) HWY_ATTR {
+    const int64_t column = lane / kTileLanes;
+    product.result[row_at(i) * product.result_stride + column] =
+        sum_of_lanes(sum) + (product.bias != nullptr ? product.bias[column] : 0);
+  });
+}
+
+}  // namespace
+
+HWY_FLATTEN void multiply_few_columns(const GatheredProduct& product) {
+  with_constant<kFewColumns>(product.columns, [&]<int Columns>() HWY_ATTR {
+    for (int64_t row = 0; row < product.rows; row += kRows) multiply_rows<Columns>(product, row);
+  });
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+void multiply_few_columns(const GatheredProduct& product) { ORTOLAN_SIMD(multiply_few_columns)(product); }
+
+}  // namespace ortolan::impl::compute
+#endif
