@@ -75,7 +75,7 @@ void rotate(const Tensor& x, const Rotation& rotation, const Tensor& y, const Th
   if (x.size() == 0) return;
   if (x.stride(3) != 1) copy(x, y, threads);
   const Tensor& source = x.stride(3) == 1 ? x : y;
-  parallel_for(threads, x.dim(0) * x.dim(2), x.dim(1) * (x.dim(3) + 16),
+  parallel_for(threads, x.dim(0) * x.dim(2), x.dim(1) * ((3 * x.dim(3)) + 32),
                [&](int64_t begin, int64_t end) { ORTOLAN_SIMD(rotate_tokens)(source, rotation, y, begin, end); });
 }
 

@@ -199,7 +199,13 @@ void widen_panels_of(const PanelView& from, int64_t depth, int64_t count, float*
 
 }  // namespace
 
-TileShape tile_shape() { return {kTileRows, kTileColumns}; }
+TileShape tile_shape() {
+#if HWY_TARGET == HWY_AVX3
+  return {kTileRows, kTileColumns, __builtin_cpu_is("amd") != 0};
+#else
+  return {kTileRows, kTileColumns, false};
+#endif
+}
 
 void multiply_block(const Block& block) {
   switch (block.b.type) {

@@ -43,6 +43,8 @@ struct Block {
 struct TileShape {
   int64_t rows;
   int64_t columns;
+  /// Whether it widens 16-bit weights on units that would otherwise be idle.
+  bool widens_for_free;
 };
 
 /// The register tile of the current target.

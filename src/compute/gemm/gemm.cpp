@@ -134,7 +134,12 @@ class Multiplication {
         std::min(chunks_, (is_packed(product) ? kPatchesPerThread : kUnpackedPatchesPerThread) * width);
     patch_rows_ = even_part(rows_, is_ready(product) ? kPatchRows : kTallPatchRows, tile_.rows);
     const int64_t across = ceil_div(wanted, ceil_div(rows_, patch_rows_));
-    const int64_t unit = column_unit(columns, width);
+    int64_t unit = column_unit(columns, width);
+    // A narrow tile is slower, but less so than an idle thread.
+    const int64_t most_bands = std::max<int64_t>(rows_ / kLeastPatchRows, 1);
+    while (unit > kPanelColumns && most_bands * ceil_div(columns, unit) < std::min<int64_t>(chunks_, width)) {
+      unit -= kPanelColumns;
+    }
     const int64_t widest = has_one_strip() ? kStripColumns : kPatchColumns;
     patch_columns_ = std::clamp(columns / across, unit, widest) / unit * unit;
     // A narrow output has to be shared out by its rows.
@@ -227,7 +232,8 @@ class Multiplication {
                             depth * kPanelColumns * kFloatBytes, kPanelColumns * kFloatBytes};
     if (is_packed(*here.product)) {
       const PanelView packed = packed_view(here, depth_);
-      if (packed.type == ElementType::Float32 || rows_ <= kMostWideningStrips * tile_.rows) return packed;
+      const bool tiles_widen = tile_.widens_for_free || rows_ <= kMostWideningStrips * tile_.rows;
+      if (packed.type == ElementType::Float32 || tiles_widen) return packed;
       widen_panels(packed, depth, ceil_div(here.columns.size, kPanelColumns), room);
       return in_room;
     }

@@ -38,21 +38,30 @@ HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const 
   tile.store(product.sums + first * product.sums_row_stride, product.sums_row_stride);
 }
 
-/// The tiles share the fetching of the next panel. The last rows go in tiles of 4, 2 and 1.
+template <class Method, int Rows>
+HWY_NOINLINE void multiply_equal_tiles(const PanelProduct product, int64_t row, int64_t end, const int8_t*& ahead,
+                                       int64_t ahead_step) {
+  for (; row < end; row += Rows, ahead += ahead_step * (product.depth / kDotDepth)) {
+    multiply_tile<Method, Rows>(product, row, ahead, ahead_step);
+  }
+}
+
+/// The tiles share the fetching of the next panel. They differ in height by one row at most, since a thin one would
+/// wait on its own sums.
 template <class Method>
-HWY_NOINLINE void multiply_tiles(const PanelProduct product) {
-  const int64_t step = ceil_div(kDotDepth * kColumns, ceil_div(product.rows, Method::kRows));
+void multiply_tiles(const PanelProduct& product) {
+  const int64_t tiles = ceil_div(product.rows, Method::kRows);
+  const int64_t step = ceil_div(kDotDepth * kColumns, tiles);
   const int8_t* ahead = product.panel + product.depth * kColumns;
-  int64_t row = 0;
-  const auto multiply = [&]<int Rows>() HWY_ATTR {
-    for (; row + Rows <= product.rows; row += Rows, ahead += step * (product.depth / kDotDepth)) {
-      multiply_tile<Method, Rows>(product, row, ahead, step);
-    }
+  const auto multiply = [&](int64_t height, int64_t row, int64_t end) HWY_ATTR {
+    if (row == end) return;
+    with_constant<Method::kRows>(
+        height, [&]<int Rows>() HWY_ATTR { multiply_equal_tiles<Method, Rows>(product, row, end, ahead, step); });
   };
-  multiply.template operator()<Method::kRows>();
-  if constexpr (Method::kRows > 4) multiply.template operator()<4>();
-  multiply.template operator()<2>();
-  multiply.template operator()<1>();
+  const int64_t height = product.rows / tiles;
+  const int64_t in_taller_tiles = product.rows % tiles * (height + 1);
+  multiply(height + 1, 0, in_taller_tiles);
+  multiply(height, in_taller_tiles, product.rows);
 }
 
 }  // namespace

@@ -118,7 +118,7 @@ class Multiplication {
   /// Computes some rows of some of a group's columns.
   void compute(const RowBlock& left, int64_t group, Interval rows, Interval columns) const {
     const int64_t width = std::min(round_up(columns.size(), panels_.panel_columns()),
-                                   kBlockSums / rows.size() / kColumnUnit * kColumnUnit);
+                                   std::max<int64_t>(kBlockSums / rows.size() / kColumnUnit, 1) * kColumnUnit);
     const Scratch<int32_t> sums(rows.size() * width);
     const int64_t group_start = group * matrix_.columns;
     int64_t panel = group * panels_.group_panels() + columns.begin / panels_.panel_columns();
@@ -179,8 +179,12 @@ class Division {
     const StoredInt8Matrix& matrix = product.matrix;
     const int64_t wanted = threads.width() > 1 ? ceil_div(int64_t{8} * threads.width(), matrix.groups) : 1;
     const bool is_resident = matrix.depth() * columns_ <= kResidentBytes;
-    row_parts_ = ceil_div(rows_, is_resident && rows_ >= wanted * kFewBlockRows ? kFewBlockRows : kBlockRows);
+    // One instruction is so much quicker that a task needs more rows to be worth its set-up.
+    const int64_t scale = method == DotMethod::Native ? 2 : 1;
+    const bool takes_few = is_resident && rows_ >= wanted * scale * kFewBlockRows;
+    row_parts_ = ceil_div(rows_, scale * (takes_few ? kFewBlockRows : kBlockRows));
     column_parts_ = std::min(ceil_div(wanted, row_parts_), ceil_div(columns_, kColumnUnit));
+    row_parts_ = std::max(row_parts_, std::min(ceil_div(wanted, 4 * column_parts_), rows_ / (2 * row_unit_)));
     cost_ = (rows_ / row_parts_ + 4) * (columns_ / column_parts_) * (matrix.depth() / 8 + 2);
   }
 

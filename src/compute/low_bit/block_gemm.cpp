@@ -180,7 +180,7 @@ void round_and_multiply(std::span<const BlockProduct> products, const Threads& t
   const Scratch<RoundedGroup> groups(first.rows * group_count);
   const Scratch<int8_t> bytes(groups.size() * group_size);
   const RoundedRows a{group_size, group_count, bytes.data(), groups.data()};
-  parallel_for(threads, first.rows, 2 * b.depth, [&](int64_t begin, int64_t end) {
+  parallel_for(threads, first.rows, 6 * b.depth, [&](int64_t begin, int64_t end) {
     const FlushDenormals flush;
     for (int64_t row = begin; row < end; ++row) round_row(first.a + (row * b.depth), b, a.from(row));
   });

@@ -6,7 +6,7 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-int64_t row_cost(int64_t size) { return (2 * size) + 128; }
+int64_t row_cost(int64_t size) { return (4 * size) + 128; }
 
 /// A scale or a bias, perhaps absent, as whole rows of `T` beside the rows of `x`.
 template <class T>
