@@ -11,7 +11,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from ortolan._cli import main
+from ortolan._cli import main, verify
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "acme": 1]>'
 MODELS = {
@@ -22,6 +22,8 @@ MODELS = {
     }""",
     "words": "words (string[n] text) => (string[n] file) { file = StringConcat(text, text) }",
     "alien": "alien (float[1] x) => (float[1] y) { y = acme.Warp(x) }",
+    "calm": "calm (float[64] x) => (float[64] y) { y = Sin(x) }",
+    "chaotic": "chaotic (float[64] x) => (float[64] y) { k = Constant<value_float=1e9>() a = Mul(x, k) y = Sin(a) }",
     "noisy": """noisy (float[64] x) => (float[64] y) {
         a = Neg(x)
         b = Abs(a)
@@ -108,6 +110,14 @@ def test_profile(report, folder):
 def test_verify(report, against):
     assert report(f"verify gate.onnx -i feeds.npz --against {against}")["agree"]
     assert report(f"verify noisy.onnx --against {against}", 1)["first_difference"]["node"] == "dice"
+
+
+@pytest.mark.parametrize(("model", "is_sensitive"), [("chaotic", True), ("calm", False)])
+def test_verify_tells_a_sensitive_model_from_a_wrong_result(model, is_sensitive, monkeypatch, capsys):
+    reference = verify._reference
+    monkeypatch.setattr(verify, "_reference", lambda *arguments: [y + np.float32(1) for y in reference(*arguments)])
+    assert main(["verify", f"{model}.onnx"]) == 1
+    assert ("the reference itself moves" in capsys.readouterr().out) == is_sensitive
 
 
 @pytest.mark.parametrize(

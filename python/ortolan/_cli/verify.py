@@ -30,7 +30,8 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     session = load(path, arguments.threads)
     feeds, described = inputs.read_or_make_up(session, arguments)
     names = [port.name for port in session.get_outputs()]
-    pairs = zip(names, session.run(None, feeds), _reference(path, feeds, arguments), strict=True)
+    references = _reference(path, feeds, arguments)
+    pairs = zip(names, session.run(None, feeds), references, strict=True)
     errors = {name: _error(got, expected) for name, got, expected in pairs}
     wrong = [name for name in names if errors[name] > arguments.tolerance]
     report = {
@@ -42,6 +43,8 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     }
     if not wrong:
         return report, Status.DONE
+    drifts = map(_error, _reference(path, _nudged(feeds), arguments), references)
+    report["reference_drift"] = dict(zip(names, drifts, strict=True))
     try:
         report["first_difference"] = _locate_difference(path, wrong[0], errors[wrong[0]], feeds, arguments)
     except Failure as failure:
@@ -55,6 +58,19 @@ def _reference(model: str | bytes, feeds: inputs.Feeds, arguments: argparse.Name
         return load(model, arguments.threads, optimize=False, module=module).run(None, feeds)
     except Exception as error:
         raise Failure(f"the reference ({arguments.against}) cannot run this: {error}", Status.OTHER) from error
+
+
+def _nudged(feeds: inputs.Feeds) -> inputs.Feeds:
+    """The feeds with each ordinary float32 moved to a neighbour, as one rounding might."""
+    random = np.random.default_rng(0)
+
+    def nudge(value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.dtype != np.float32:
+            return value
+        moved = np.nextafter(value, random.choice(np.array([-np.inf, np.inf], "f4"), value.shape))
+        return np.where(np.isfinite(moved) & (value != np.round(value)), moved, value)
+
+    return {name: nudge(value) for name, value in feeds.items()}
 
 
 def _error(got: Any, expected: Any) -> float:
@@ -148,6 +164,12 @@ def render(report: Report) -> str:
     verdict = f"agree with {reference} within" if report["agree"] else f"differ from {reference} by more than"
     lines = [inputs_line(report["inputs"]), "", table([("output", "error", ""), *rows], "<><"), ""]
     lines.append(f"The results {verdict} {report['tolerance']:g}.")
+    drifts = report.get("reference_drift", {})
+    if drifts and all(error <= max(report["tolerance"], 10 * drifts[name]) for name, error in errors):
+        lines.append(
+            f"But the reference itself moves by {max(drifts.values()):.2g} if the inputs' last bits change. "
+            "This model amplifies rounding, or draws random numbers, so no two engines need agree more closely."
+        )
     if first := report.get("first_difference"):
         node = f"{first['operator']} '{first['node']}'" if first["node"] else first["operator"]
         lines.append(
