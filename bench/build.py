@@ -104,6 +104,20 @@ def export_torch(module, feed, folder, dynamic=(), **options):
     torch.onnx.export(module.eval(), (), folder / "model.onnx", kwargs=tensors, dynamic_shapes=shapes, **options)
 
 
+def quantize(source, feeds, folder):
+    """To the QDQ form, with the ranges that `feeds` show."""
+    from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+
+    remaining = iter(feeds)
+
+    class Reader(CalibrationDataReader):
+        def get_next(self):
+            return next(remaining, None)
+
+    types = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QInt8}
+    quantize_static(source, folder / "model.onnx", Reader(), per_channel=True, **types)
+
+
 def embedding_workloads(repo):
     lengths = [97, 31, 58, 44, 105, 23, 71, 39, 64, 52, 28, 86, 47, 35, 77, 60]
     return {
@@ -182,24 +196,10 @@ def resnet50(folder):
 
 @model
 def resnet50_int8(folder):
-    from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
-
-    feeds = iter([{"x": photo(224, 224)}, {"x": photo(448, 448)[..., 112:336, 112:336].copy()}])
-
-    class Reader(CalibrationDataReader):
-        def get_next(self):
-            return next(feeds, None)
-
     build(folder.parent, "resnet50")
-    quantize_static(
-        folder.parent / "resnet50/model.onnx",
-        folder / "model.onnx",
-        Reader(),
-        per_channel=True,
-        activation_type=QuantType.QUInt8,
-        weight_type=QuantType.QInt8,
-    )
-    return {"image": [{"x": photo(224, 224)}]}
+    feeds = [{"x": photo(224, 224)}, {"x": photo(448, 448)[..., 112:336, 112:336].copy()}]
+    quantize(folder.parent / "resnet50/model.onnx", feeds, folder)
+    return {"image": feeds[:1]}
 
 
 @model

@@ -1,3 +1,6 @@
+add_library(ortolan_probe MODULE EXCLUDE_FROM_ALL bench/probe.cpp)
+target_link_libraries(ortolan_probe PRIVATE ortolan_core)
+
 find_package(benchmark QUIET)
 if(NOT benchmark_FOUND)
   message(STATUS "No target ortolan_bench: it needs Google Benchmark (libbenchmark-dev)")

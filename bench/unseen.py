@@ -1,0 +1,210 @@
+"""Builds models of families that the zoo lacks, laid out as the zoo is. They show whether its tuning carries over.
+
+usage: unseen.py DIR [MODEL...]      (in the environment that setup.sh makes)
+
+Where no trained weights are at hand, a published architecture has random ones.
+"""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import timm
+import torch
+import torchvision
+import transformers
+from huggingface_hub import hf_hub_download
+
+import build
+from build import export_optimum, export_torch, model, photo, speech, tokenize, words
+
+build.MODELS.clear()
+torch.manual_seed(0)
+
+
+def export_untrained(module, feed, folder, **options):
+    """First sets the statistics of its batch norms, without which the activations would fade to nothing."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+            torch.nn.init.uniform_(layer.weight, 0.5, 1)
+    with torch.no_grad():
+        if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in module.modules()):
+            module.train()(*(torch.from_numpy(np.concatenate([x, x[..., ::-1] / 2])) for x in feed.values()))
+    tensors = tuple(torch.from_numpy(value) for value in feed.values())
+    torch.onnx.export(module.eval(), tensors, folder / "model.onnx", input_names=list(feed), **options)
+    return {"call": [feed]}
+
+
+def export_timm(name, folder, size=224, **options):
+    return export_untrained(timm.create_model(name), {"x": photo(size, size)}, folder, **options)
+
+
+def token_ids(batch, length):
+    return np.random.default_rng(0).integers(5, 5000, (batch, length))
+
+
+# The first round.
+
+
+@model
+def mpnet(folder):
+    repo = "sentence-transformers/all-mpnet-base-v2"
+    export_optimum(repo, "feature-extraction", folder)
+    return {"call": [tokenize(repo, [words(n, n) for n in (40, 22, 31, 12)], padding=True)]}
+
+
+@model
+def detr(folder):
+    config = transformers.AutoConfig.from_pretrained("facebook/detr-resnet-50", use_pretrained_backbone=False)
+    module = transformers.AutoModelForObjectDetection.from_pretrained("facebook/detr-resnet-50", config=config)
+    feed = {"pixel_values": photo(480, 640)}
+    tensors = (torch.from_numpy(feed["pixel_values"]),)
+    torch.onnx.export(module.eval(), tensors, folder / "model.onnx", input_names=list(feed), dynamo=False)
+    return {"call": [feed]}
+
+
+@model
+def wav2vec2(folder):
+    export_optimum("facebook/wav2vec2-base-960h", "automatic-speech-recognition", folder)
+    return {"call": [{"input_values": speech()[None, :64000]}]}
+
+
+@model
+def kokoro(folder):
+    shutil.copy(hf_hub_download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"), folder / "model.onnx")
+    style = np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype("f4")
+    return {"call": [{"input_ids": token_ids(1, 24) % 100 + 43, "style": style, "speed": np.ones(1, "f4")}]}
+
+
+@model
+def efficientnet(folder):
+    return export_timm("efficientnet_b0", folder)
+
+
+@model
+def whisper_decoder(folder):
+    export_optimum(
+        "openai/whisper-base", "automatic-speech-recognition-with-past", folder, "decoder_with_past_model.onnx"
+    )
+    random = np.random.default_rng(0)
+    pasts = {
+        f"past_key_values.{layer}.{side}.{part}": random.normal(0, 0.5, (1, 8, length, 64)).astype("f4")
+        for layer in range(6)
+        for side, length in (("decoder", 40), ("encoder", 1500))
+        for part in ("key", "value")
+    }
+    return {"call": [{"input_ids": token_ids(1, 1), **pasts}]}
+
+
+# The second.
+
+
+@model
+def swin(folder):
+    return export_timm("swin_tiny_patch4_window7_224", folder)
+
+
+@model
+def mobilenet_int8(folder):
+    with tempfile.TemporaryDirectory() as scratch:
+        module = torchvision.models.mobilenet_v2()
+        workloads = export_untrained(module, {"x": photo(224, 224)}, Path(scratch), external_data=False)
+        build.quantize(Path(scratch) / "model.onnx", workloads["call"], folder)
+    return workloads
+
+
+@model
+def deberta(folder):
+    config = transformers.DebertaV2Config(
+        hidden_size=384,
+        num_hidden_layers=6,
+        num_attention_heads=6,
+        intermediate_size=1536,
+        relative_attention=True,
+        position_buckets=256,
+        pos_att_type=["p2c", "c2p"],
+        share_att_key=True,
+        norm_rel_ebd="layer_norm",
+    )
+    feed = {"input_ids": token_ids(2, 128), "attention_mask": np.ones((2, 128), "i8")}
+    return export_untrained(transformers.DebertaV2Model(config), feed, folder, dynamo=False)
+
+
+@model
+def deeplab(folder):
+    module = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    return export_untrained(module, {"x": photo(384, 384)}, folder)
+
+
+@model
+def lstm_tagger(folder):
+    class Tagger(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed = torch.nn.Embedding(5000, 128)
+            self.recur = torch.nn.LSTM(128, 256, 2, batch_first=True, bidirectional=True)
+            self.score = torch.nn.Linear(512, 17)
+
+        def forward(self, ids):
+            return self.score(self.recur(self.embed(ids))[0]).log_softmax(-1)
+
+    return export_untrained(Tagger(), {"ids": token_ids(1, 60)}, folder, dynamo=False)
+
+
+@model
+def flan_t5(folder):
+    repo = "google/flan-t5-small"
+    export_optimum(repo, "text2text-generation", folder, "encoder_model.onnx")
+    return {"call": [tokenize(repo, [words(70)])]}
+
+
+# The third.
+
+
+@model
+def densenet(folder):
+    return export_timm("densenet121", folder, dynamo=False)
+
+
+@model
+def segformer(folder):
+    module = transformers.SegformerForSemanticSegmentation(transformers.SegformerConfig(num_labels=19))
+    return export_untrained(module, {"pixel_values": photo(384, 384)}, folder, dynamo=False)
+
+
+@model
+def shufflenet(folder):
+    return export_untrained(torchvision.models.shufflenet_v2_x1_0(), {"x": photo(224, 224)}, folder, dynamo=False)
+
+
+@model
+def dinov2(folder):
+    feed = {"pixel_values": photo(224, 224)}
+    export_torch(transformers.AutoModel.from_pretrained("facebook/dinov2-small"), feed, folder)
+    return {"call": [feed]}
+
+
+@model
+def mobilevit(folder):
+    return export_timm("mobilevit_xs", folder, 256)
+
+
+@model
+def raft(folder):
+    class Flow(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.raft = torchvision.models.optical_flow.raft_small()
+
+        def forward(self, first, second):
+            return self.raft(first, second, num_flow_updates=4)[-1]
+
+    image = photo(256, 328)
+    feed = {"first": image[..., :320].copy(), "second": image[..., 8:].copy()}
+    return export_untrained(Flow(), feed, folder, dynamo=False)
+
+
+if __name__ == "__main__":
+    build.main()
