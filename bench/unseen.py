@@ -6,8 +6,6 @@ Where no trained weights are at hand, a published architecture has random ones.
 """
 
 import shutil
-import tempfile
-from pathlib import Path
 
 import numpy as np
 import timm
@@ -107,12 +105,16 @@ def swin(folder):
 
 
 @model
+def mobilenet(folder):
+    return export_untrained(torchvision.models.mobilenet_v2(), {"x": photo(224, 224)}, folder, external_data=False)
+
+
+@model
 def mobilenet_int8(folder):
-    with tempfile.TemporaryDirectory() as scratch:
-        module = torchvision.models.mobilenet_v2()
-        workloads = export_untrained(module, {"x": photo(224, 224)}, Path(scratch), external_data=False)
-        build.quantize(Path(scratch) / "model.onnx", workloads["call"], folder)
-    return workloads
+    build.build(folder.parent, "mobilenet")
+    feeds = [{"x": photo(224, 224)}]
+    build.quantize(folder.parent / "mobilenet/model.onnx", feeds, folder)
+    return {"call": feeds}
 
 
 @model

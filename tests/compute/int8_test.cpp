@@ -111,11 +111,12 @@ TEST(Int8, DepthwiseSumsAreExact) {
     const Guarded<uint8_t> w(kChannels * 3, 2, 0, 256);
     const Guarded<int32_t> w_zero(kChannels, 3, 0, 256);
     const Guarded<int32_t> y(5 * kChannels);
-    multiply_depthwise({{ElementType::Int8, bytes_of(x), 5, kChannels, &window, -128},
-                        {ElementType::UInt8, 1, 1, true, 3, kChannels},
-                        w_zero.data(),
-                        {reinterpret_cast<std::byte*>(y.data()), kChannels}},
-                       bytes_of(w), single_thread());
+    const StoredInt8Matrix matrix{ElementType::UInt8, 1, 1, true, 3, kChannels};
+    multiply({{ElementType::Int8, bytes_of(x), 5, kChannels, &window, -128},
+              matrix,
+              w_zero.data(),
+              {reinterpret_cast<std::byte*>(y.data()), kChannels}},
+             pack_int8_matrix(matrix, bytes_of(w)), single_thread());
     for (int64_t i = 0; i < 5 * kChannels; ++i) {
       int sum = 0;
       for (int64_t tap = 0; tap < 3; ++tap) {

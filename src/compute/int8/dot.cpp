@@ -81,39 +81,6 @@ void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t f
   }
 }
 
-void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
-                       const int32_t* starts, int32_t* sums) {
-  const WordTag d;
-  const hn::Rebind<uint8_t, WordTag> bytes;
-  constexpr int kVectors = 4;
-  for (int64_t row = 0; row < rows; ++row, a += taps * channels, sums += channels) {
-    int64_t first = 0;
-    const auto multiply = [&]<int Vectors>() HWY_ATTR {
-      for (; first + Vectors * kLanes <= channels; first += Vectors * kLanes) {
-        Words sum[Vectors];
-        ORTOLAN_UNROLL
-        for (int v = 0; v < Vectors; ++v) sum[v] = hn::LoadU(d, starts + first + v * kLanes);
-        for (int64_t at = first; at < taps * channels; at += channels) {
-          ORTOLAN_UNROLL
-          for (int v = 0; v < Vectors; ++v) {
-            const Words left = hn::PromoteTo(d, hn::LoadU(bytes, a + at + v * kLanes));
-            sum[v] = hn::Add(sum[v], hn::Mul(left, hn::LoadU(d, weights + at + v * kLanes)));
-          }
-        }
-        ORTOLAN_UNROLL
-        for (int v = 0; v < Vectors; ++v) hn::StoreU(sum[v], d, sums + first + v * kLanes);
-      }
-    };
-    multiply.template operator()<kVectors>();
-    multiply.template operator()<1>();
-    for (; first < channels; ++first) {
-      auto sum = static_cast<uint32_t>(starts[first]);
-      for (int64_t at = first; at < taps * channels; at += channels) sum += a[at] * weights[at];
-      sums[first] = static_cast<int32_t>(sum);
-    }
-  }
-}
-
 void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
   const WordTag d;
   for_each_vector(d, 0, count, [&](auto at) HWY_ATTR {
@@ -167,11 +134,6 @@ void multiply_panel(DotMethod method, const PanelProduct& product) { ORTOLAN_SIM
 
 void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel) {
   ORTOLAN_SIMD(fill_panel)(from, offsets, flip, panel);
-}
-
-void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
-                       const int32_t* starts, int32_t* sums) {
-  ORTOLAN_SIMD(multiply_channels)(rows, taps, channels, a, weights, starts, sums);
 }
 
 void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {

@@ -60,10 +60,6 @@ void multiply_panel(DotMethod method, const PanelProduct& product);
 /// Makes a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.
 void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel);
 
-/// `sums[row, c] = starts[c] + sum over taps of a[row, tap, c] * weights[tap, c]`. All three arrays are contiguous.
-void multiply_channels(int64_t rows, int64_t taps, int64_t channels, const uint8_t* a, const int32_t* weights,
-                       const int32_t* starts, int32_t* sums);
-
 /// Adds `factor * terms[i]` to each of the sums, modulo 2^32.
 void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums);
 

@@ -11,6 +11,7 @@
 
 #include "base/scratch.h"
 #include "compute/conv/algorithms.h"
+#include "compute/int8/depthwise.h"
 
 namespace ortolan::impl::compute {
 namespace {
@@ -219,6 +220,7 @@ void for_each_task(const Threads& threads, int64_t count, int64_t cost, Function
 }  // namespace
 
 void multiply(const Int8Product& product, const Buffer& packed, const Threads& threads) {
+  if (is_depthwise(product.matrix)) return multiply_depthwise(product, packed, threads);
   const Int8Panels panels(product.matrix, packed);
   const Multiplication multiplication(product, panels);
   const Division division(product, panels.method(), threads);
@@ -239,36 +241,6 @@ void multiply(const Int8Product& product, const Buffer& packed, const Threads& t
     const RowBlock left(product, panels, group, rows);
     left.fill(rows);
     multiplication.compute(left, group, rows, division.columns(task));
-  });
-}
-
-void multiply_depthwise(const Int8Product& product, const std::byte* stored, const Threads& threads) {
-  const Int8Rows& rows = product.rows;
-  const int64_t channels = product.matrix.groups;
-  const int64_t taps = product.matrix.taps;
-  const Scratch<int32_t> weights(taps * channels);
-  const Scratch<int32_t> starts(channels);
-  start_from_bias(product.epilogue, starts.span());
-  const int32_t sign = product.matrix.type == ElementType::Int8 ? 128 : 0;
-  for (int64_t tap = 0; tap < taps; ++tap) {
-    int32_t* const line = &weights[tap * channels];
-    for (int64_t c = 0; c < channels; ++c) {
-      line[c] = (std::to_integer<int32_t>(stored[c * taps + tap]) ^ sign) - sign -
-                (product.zero_points != nullptr ? product.zero_points[c] : product.matrix.middle());
-    }
-    add_multiple(-(rows.zero_point + rows.shift()), line, channels, starts.data());
-  }
-
-  const int64_t block_rows = std::max<int64_t>(2 * kBlockSums / ((taps + 4) * channels), 1);
-  parallel_for(threads, rows.count, taps * channels, [&](int64_t begin, int64_t end) {
-    const Scratch<uint8_t> gathered(block_rows * taps * channels);
-    const Scratch<int32_t> sums(block_rows * channels);
-    for (int64_t first = begin; first < end; first += block_rows) {
-      const Interval block{first, std::min(first + block_rows, end)};
-      rows.gather(block, {0, channels}, gathered.data(), taps * channels);
-      multiply_channels(block.size(), taps, channels, gathered.data(), weights.data(), starts.data(), sums.data());
-      finish(product.epilogue, sums.data(), channels, block, {0, channels});
-    }
   });
 }
 

@@ -19,12 +19,4 @@ struct Int8Product {
 /// `packed` is from `pack_int8_matrix`.
 void multiply(const Int8Product& product, const Buffer& packed, const Threads& threads);
 
-/// Whether each group has one channel and one column, so that vectors had better run across the groups.
-inline bool is_depthwise(const StoredInt8Matrix& matrix) {
-  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1;
-}
-
-/// For a depthwise matrix, which is small and is read as it is stored.
-void multiply_depthwise(const Int8Product& product, const std::byte* stored, const Threads& threads);
-
 }  // namespace ortolan::impl::compute

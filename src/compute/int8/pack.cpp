@@ -6,6 +6,7 @@
 
 #include "base/scratch.h"
 #include "compute/copy/transpose.h"
+#include "compute/int8/depthwise.h"
 
 namespace ortolan::impl::compute {
 namespace {
@@ -91,6 +92,7 @@ Buffer allocate(const StoredInt8Matrix& matrix, const Header& header) {
 }  // namespace
 
 Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, DotMethod method) {
+  if (is_depthwise(matrix)) return pack_depthwise(matrix, stored);
   Buffer packed = allocate(matrix, {method, int8_panel_columns()});
   const Int8Panels panels(matrix, packed);
   const Strip strip(matrix, panels);
@@ -112,6 +114,7 @@ Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
 }
 
 void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored) {
+  if (is_depthwise(matrix)) return unpack_depthwise(matrix, packed, stored);
   const Int8Panels panels(matrix, packed);
   const int64_t width = panels.panel_columns();
   const int64_t column_stride = matrix.transposed ? matrix.depth() : 1;

@@ -38,8 +38,8 @@ class ByteCodec {
   template <class Source>
   HWY_INLINE void store(const Source& steps, uint8_t* bytes, int64_t count) const {
     int64_t done = 0;
+    // Narrowing four vectors together saturates as it goes, and crosses the parts of a register once.
 #if HWY_TARGET == HWY_AVX2
-    // Narrowing four vectors together saturates as it goes, and crosses the halves of a register once.
     const auto rounded = [&](int64_t offset) HWY_ATTR {
       return _mm256_cvtps_epi32(at_most(steps(WholeVector<Floats>{done + offset}), high_).raw);
     };
@@ -50,6 +50,18 @@ class ByteCodec {
           _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
       hn::StoreU(hn::Xor(hn::BitCast(AllBytes(), in_order), signs_), AllBytes(), bytes + done);
     }
+#elif HWY_TARGET == HWY_AVX3
+    const auto rounded = [&](int64_t offset) HWY_ATTR {
+      return _mm512_cvtps_epi32(at_most(steps(WholeVector<Floats>{done + offset}), high_).raw);
+    };
+    const auto pair = [&](int64_t offset) HWY_ATTR {
+      return _mm512_adds_epi16(_mm512_packs_epi32(rounded(offset), rounded(offset + 16)), from_lowest_.raw);
+    };
+    const auto in_order = [&](__m512i low, __m512i high) HWY_ATTR {
+      const __m512i order = _mm512_set_epi32(15, 11, 7, 3, 14, 10, 6, 2, 13, 9, 5, 1, 12, 8, 4, 0);
+      return hn::Xor(hn::Vec<AllBytes>{_mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high))}, signs_);
+    };
+    for (; done + 64 <= count; done += 64) hn::StoreU(in_order(pair(0), pair(32)), AllBytes(), bytes + done);
 #endif
     for_each_vector(Floats(), done, count, [&](auto at) HWY_ATTR {
       const auto words = hn::Add(hn::BitCast(Words(), with_rounder(steps(at))), zero_point_);

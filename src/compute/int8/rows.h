@@ -23,6 +23,8 @@ struct Int8Rows {
 
   /// What `gather` adds to each byte to make it unsigned.
   int32_t shift() const { return type == ElementType::Int8 ? 128 : 0; }
+  /// Of `data`, given a window.
+  Shape image_shape() const;
   /// Whether each row is the pixel of its number.
   bool are_pixels() const;
 

@@ -30,12 +30,11 @@ void Int8Weights::prepare(Preparation& op, size_t input, const compute::StoredIn
   const int64_t size = op.constant(input)->size();
   const bool is_sound =
       compute::kBytes.contains(matrix.type) && size > 0 && matrix.depth() * matrix.all_columns() == size;
-  if (is_sound && !is_depthwise(matrix)) packed_ = op.pack(input, std::make_shared<Int8Packer>(matrix));
+  if (is_sound) packed_ = op.pack(input, std::make_shared<Int8Packer>(matrix));
 }
 
 void Int8Weights::multiply(const compute::Int8Product& product, const std::byte* stored, const Threads& threads) const {
   if (packed_) return compute::multiply(product, *packed_, threads);
-  if (is_depthwise(product.matrix)) return multiply_depthwise(product, stored, threads);
   compute::multiply(product, pack_int8_matrix(product.matrix, stored), threads);
 }
 
