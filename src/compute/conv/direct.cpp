@@ -105,6 +105,7 @@ class DirectConvolution {
                                      .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
                                      .sources = sources.data(),
                                      .source_offset = group * filter_.inputs,
+                                     .zeros = zeros_.data(),
                                      .panels = has_few_outputs_ ? columns_.data() : panels,
                                      .panel_size = has_few_outputs_ ? filter_.depth() : filter_.panel_size(),
                                      .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,

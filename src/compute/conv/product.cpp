@@ -48,7 +48,9 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
     const float* rows[Rows];
     ORTOLAN_UNROLL
     for (int row = 0; row < Rows; ++row) rows[row] = sources[row] + end;
+    const bool is_padding = sources[0] == product.zeros && std::count(sources, sources + Rows, product.zeros) == Rows;
     sources += product.rows;
+    if (is_padding) continue;
     const float* weights = strip.panels + start * kPanelColumns;
     // Counting up to zero spares a register.
     int64_t k = -product.segment_length;

@@ -34,6 +34,8 @@ struct GatheredProduct {
   /// [segments, rows]. Each segment begins `source_offset` floats past its pointer.
   const float* const* sources;
   int64_t source_offset = 0;
+  /// The source that stands for padding, or null. A tile passes over a segment in which all its rows have it.
+  const float* zeros = nullptr;
   /// The right side, in panels of `kPanelColumns` that are `panel_size` floats apart.
   const float* panels;
   int64_t panel_size;

@@ -355,12 +355,18 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
   constexpr double kWeightCost = 4;
   constexpr double kTileCost = 14;
   const auto suits = [&](const WindowAxis& axis) { return axis.stride == 1 && axis.kernel == filter.row_taps; };
-  if (window.size() > 2 || filter.groups > 1 || std::min(filter.inputs, filter.outputs) < kFewestChannels ||
-      !std::ranges::all_of(window, suits)) {
+  if (window.size() > 2 || filter.row_taps > kMostWinogradPoints || filter.groups > 1 ||
+      std::min(filter.inputs, filter.outputs) < kFewestChannels || !std::ranges::all_of(window, suits)) {
     return nullptr;
   }
   const auto pairs = static_cast<double>(filter.inputs * filter.outputs);
-  double least_cost = pairs * static_cast<double>(volume(window, &WindowAxis::output) * filter.taps);
+  // The direct algorithm passes over padding, which a wide dilation makes much of.
+  double least_cost = pairs;
+  for (const WindowAxis& axis : window) {
+    int64_t products = 0;
+    for (int64_t tap = 0; tap < axis.kernel; ++tap) products += axis.outputs_inside(tap).size();
+    least_cost *= static_cast<double>(axis.dilation > 1 ? products : axis.output * axis.kernel);
+  }
   const WinogradTransform* best = nullptr;
   for (const WinogradTransform& transform : winograd_transforms()) {
     if (transform.taps != filter.row_taps || transform.points > most_points) continue;

@@ -3,6 +3,7 @@
 #include "compute/image/resize.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
@@ -11,6 +12,9 @@
 
 namespace ortolan::impl::compute {
 namespace {
+
+/// Shorter pixels do not fill vectors.
+constexpr int64_t kLongPixel = 12;
 
 struct Rows {
   Rows(std::span<const Resampling> resamplings, const Tensor& from, const Tensor& to)
@@ -134,7 +138,6 @@ void blend_elements(const Resampling& along, const T* weights, int64_t width, in
 template <class T>
 void blend_pixels(const Resampling& along, const T* weights, int64_t width, int64_t pixel, const T* line, T outside,
                   T* to) {
-  constexpr int64_t kLongPixel = 12;
   if (pixel == 1 && along.taps == 2) return blend_elements<2>(along, weights, width, 1, line, outside, to);
   if (pixel < kLongPixel) return blend_elements<0>(along, weights, width, pixel, line, outside, to);
   const Scratch<const T*> sources(along.taps);
@@ -179,6 +182,15 @@ void blend_rows(const Rows& rows, T outside, const Threads& threads) {
   });
 }
 
+/// Blending short pixels is slow, so where the other axes grow much it pays to do that first, on the fewer rows.
+bool stretches_rows_first(const Rows& rows) {
+  const Resampling& along = rows.axes[rows.axis];
+  const auto is_outside = [](int64_t place) { return place < 0; };
+  const int64_t input_rows = rows.input.size() / rows.input.dim(rows.axis) / rows.pixel;
+  return rows.pixel < kLongPixel && rows.size >= kLongPixel && rows.count >= 2 * input_rows &&
+         std::none_of(along.places, along.places + rows.output.dim(rows.axis) * along.taps, is_outside);
+}
+
 }  // namespace
 
 void resize_nearest(std::span<const Resampling> axes, const Tensor& input, const Tensor& outside, const Tensor& output,
@@ -192,7 +204,19 @@ void resize_weighted(std::span<const Resampling> axes, const Tensor& input, cons
                      const Threads& threads) {
   if (changes_nothing(axes)) return copy(input, output, threads);
   const Rows rows(axes, input, output);
-  dispatch<kNativeFloats>(input.type(), [&]<class T>() { blend_rows(rows, *outside.data<T>(), threads); });
+  if (!stretches_rows_first(rows)) {
+    return dispatch<kNativeFloats>(input.type(), [&]<class T>() { blend_rows(rows, *outside.data<T>(), threads); });
+  }
+  Shape shape = input.shape();
+  shape[rows.axis] = output.dim(rows.axis);
+  const Scratch<std::byte> room(element_count(shape) * element_size(input.type()));
+  const Tensor stretched(input.type(), shape, room.data());
+  std::array<Resampling, kMaxRank> some{};
+  some[rows.axis] = axes[rows.axis];
+  resize_weighted(std::span(some).first(axes.size()), input, outside, stretched, threads);
+  std::ranges::copy(axes, some.begin());
+  some[rows.axis] = {};
+  resize_weighted(std::span(some).first(axes.size()), stretched, outside, output, threads);
 }
 
 }  // namespace ortolan::impl::compute

@@ -23,7 +23,7 @@ struct Resampling {
 void resize_nearest(std::span<const Resampling> axes, const Tensor& input, const Tensor& outside, const Tensor& output,
                     const Threads& threads);
 
-/// For float32 and float64. Axes are summed over from first to last.
+/// For float32 and float64.
 void resize_weighted(std::span<const Resampling> axes, const Tensor& input, const Tensor& outside, const Tensor& output,
                      const Threads& threads);
 

@@ -82,6 +82,8 @@ def test_conv(rank, data, group, dtype, layout, seed):
         ((1, 200, 90), (150, 200, 7), {"pads": [3, 3]}),
         # Weights that do not fit the cache, few pixels, and taps that meet only padding.
         ((1, 300, 15, 15), (200, 300, 1, 1), {}),
+        ((2, 40, 24, 24), (70, 40, 3, 3), {"pads": [12] * 4, "dilations": [12, 12]}),
+        ((1, 40, 9, 9), (70, 40, 3, 3), {"pads": [24] * 4, "dilations": [24, 24]}),
         ((1, 129, 1), (128, 129, 3), {"pads": [1, 1]}),
         ((1, 3, 32, 48), (40, 3, 16, 16), {"strides": [16, 16]}),
         # Few outputs.

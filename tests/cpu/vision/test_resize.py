@@ -99,3 +99,10 @@ def test_old_versions(mode):
 def test_errors(inputs, message):
     with pytest.raises(ortolan.Error, match=message):
         Op("Resize")(floats(1, 2), *inputs)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_a_small_map_grows_to_an_image(mode):
+    x, scales = random_array((2, 3, 5, 7)), np.array([1, 1, 8, 4], "f4")
+    op = Op("Resize", mode=mode)
+    assert_close(op(x, None, scales), op.reference(x, None, scales), atol=1e-5)
