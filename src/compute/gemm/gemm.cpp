@@ -140,7 +140,7 @@ class Multiplication {
     while (unit > kPanelColumns && most_bands * ceil_div(columns, unit) < std::min<int64_t>(chunks_, width)) {
       unit -= kPanelColumns;
     }
-    const int64_t widest = has_one_strip() ? kStripColumns : kPatchColumns;
+    const int64_t widest = has_one_strip() && !product.backwards ? kStripColumns : kPatchColumns;
     patch_columns_ = std::clamp(columns / across, unit, widest) / unit * unit;
     // A narrow output has to be shared out by its rows.
     if (const int64_t down = wanted / ceil_div(std::max<int64_t>(columns, 1), patch_columns_); down > 1) {
@@ -172,6 +172,7 @@ class Multiplication {
   }
 
   Patch patch(int64_t index) const {
+    if (products_.front().backwards && chunks_ == 1) index = patches_ - 1 - index;
     const int64_t row = index / patches_across_ * patch_rows_;
     int64_t column = index % patches_across_ * patch_columns_;
     const Product* product = products_.data();

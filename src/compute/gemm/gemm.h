@@ -33,6 +33,9 @@ struct Product {
   const Program* program = nullptr;
   /// The program's operands from 1 on, each [rows, columns].
   std::span<const Operand> operands;
+  /// A hint for one thread and few rows: read `b` from its last columns to its first. A matrix that is read back and
+  /// forth finds more of itself in a cache that it just overflows.
+  bool backwards = false;
 };
 
 /// Multiplies `a`, which is [rows, depth], by each product's matrix, as one parallel job. Any size may be 0.

@@ -66,13 +66,14 @@ compute::Product Weights::product(const Tensor& input, int64_t index, int64_t pa
 
 template <class T>
 void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_t rows, const T* a, const T* bias, T* c,
-                       const Threads& threads) const {
+                       const Threads& threads, bool backwards) const {
   const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
   if constexpr (std::is_same_v<T, float>) {
     compute::Product whole = product(input, index, parts);
     whole.c = c;
     whole.c_row_stride = matrix.columns;
     whole.bias = bias;
+    whole.backwards = backwards;
     compute::gemm(rows, matrix.depth, {a, matrix.depth}, whole, threads);
   } else {
     const Location at = locate(input, matrix, index, parts);
@@ -86,9 +87,9 @@ void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_
 }
 
 template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const float*, const float*, float*,
-                                const Threads&) const;
+                                const Threads&, bool) const;
 template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const double*, const double*, double*,
-                                const Threads&) const;
+                                const Threads&, bool) const;
 
 AsRows::AsRows(const Tensor& tensor, const Shape& shape, const Threads& threads)
     : rows_(element_count(shape.slice(0, shape.size() - 1))), matrix_{tensor.data<float>(), shape.back()} {

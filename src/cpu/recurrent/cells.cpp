@@ -34,8 +34,8 @@ template <class T>
 void recur(const Cell<T>& cell, int64_t part, const T* state, T* to) {
   const int64_t parts = cell.options.parts();
   const T* bias = cell.recurrence_bias != nullptr ? cell.recurrence_bias + part * cell.size : nullptr;
-  cell.weights.multiply(cell.recurrence, cell.direction * parts + part, parts, cell.rows, state, bias, to,
-                        cell.threads);
+  cell.weights.multiply(cell.recurrence, cell.direction * parts + part, parts, cell.rows, state, bias, to, cell.threads,
+                        cell.steps_done % 2 == 1);
 }
 
 template <class T>

@@ -39,6 +39,7 @@ struct Cell {
   T* memory;
   /// Room for [rows, gates, size].
   T* work;
+  int64_t steps_done = 0;
 
   /// Advances the rows that have an input, which is the product of X and W with its bias, [gates, size].
   void step(std::span<const T* const> inputs) const;

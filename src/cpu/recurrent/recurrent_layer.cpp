@@ -58,23 +58,23 @@ struct Sweep {
     const int64_t size = layout.size;
     const int64_t width = options.gates() * size;
     const Scratch<T> room(strand.rows * (2 * size + width));
-    const Cell<T> cell{options,
-                       recurrence,
-                       op.input(kR),
-                       threads,
-                       strand.direction,
-                       strand.rows,
-                       size,
-                       input_at(kBias, (2 * strand.direction + 1) * width),
-                       input_at(kPeepholes, strand.direction * 3 * size),
-                       room.data(),
-                       room.data() + strand.rows * size,
-                       room.data() + 2 * strand.rows * size};
+    Cell<T> cell{options,
+                 recurrence,
+                 op.input(kR),
+                 threads,
+                 strand.direction,
+                 strand.rows,
+                 size,
+                 input_at(kBias, (2 * strand.direction + 1) * width),
+                 input_at(kPeepholes, strand.direction * 3 * size),
+                 room.data(),
+                 room.data() + strand.rows * size,
+                 room.data() + 2 * strand.rows * size};
     load_state(kInitialHidden, strand, cell.hidden);
     load_state(kInitialMemory, strand, cell.memory);
     const T* own = projected + strand.direction * layout.steps * layout.batch * width;
     const Scratch<const T*> inputs(strand.rows);
-    for (int64_t step = 0; step < layout.steps; ++step) {
+    for (int64_t step = 0; step < layout.steps; ++step, ++cell.steps_done) {
       check_cancelled();
       for (int64_t row = 0; row < strand.rows; ++row) {
         const int64_t sample = strand.first + row;
@@ -233,7 +233,8 @@ class RecurrentLayer final : public Kernel {
       for (int64_t i = begin; i < end; ++i) {
         const int64_t first = i % groups * group;
         const bool backwards = direction_ == Direction::Reverse || i >= groups;
-        sweep.run({i / groups, backwards, first, std::min(group, layout.batch - first)}, op.threads());
+        sweep.run({i / groups, backwards, first, std::min(group, layout.batch - first)},
+                  end - begin == directions() * groups ? op.threads() : single_thread());
       }
     };
     parallel_for(op.threads(), directions() * groups, layout.steps * group * width * (layout.size / 4 + 8),
