@@ -63,7 +63,7 @@ std::optional<QuickEpilogue> Epilogue::quick() const {
   if (rest[0].opcode == Opcode::Add && rest[0].a + rest[0].b == 1 && program_->operand_count == 2) {
     const Tensor& addend = *convolution_->operands[0];
     const bool fits = addend.is_contiguous() && addend.size() == convolution_->output.size();
-    if (!fits || convolution_->filter.outputs % vector_lanes() != 0) return std::nullopt;
+    if (!fits) return std::nullopt;
     quick.addend = addend.data<float>();
     rest = rest.subspan(1);
     latest = program_->operand_count;

@@ -76,14 +76,6 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
   strip.fetch = fetch;
 }
 
-HWY_NOINLINE void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
-                            int64_t columns) {
-  for (int64_t row = 0; row < rows; ++row) {
-    copy_few<sizeof(float) * kMostVectors * kTileLanes / 2, sizeof(float)>(
-        from + row * from_stride, to + row * to_stride, columns * sizeof(float));
-  }
-}
-
 /// For what a tile touches at its end, when there is no arithmetic left to hide a miss behind.
 template <int Rows, int64_t Width>
 HWY_INLINE void fetch_rows(const float* row, int64_t stride) {
@@ -97,33 +89,41 @@ HWY_INLINE void fetch_rows(const float* row, int64_t stride) {
 template <int Rows, int Vectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = int64_t{Vectors} * kTileLanes;
-  // A tile that sticks out past the last column passes through here.
-  HWY_ALIGN float edge[Rows * kWidth];
-  const bool whole = strip.columns == kWidth;
-  const int64_t stride = whole ? product.result_stride : kWidth;
+  const hn::ScalableTag<float> d;
+  const int64_t stride = product.result_stride;
+  // The lanes of the last vector, which may stick out past the last column.
+  const int64_t last_lanes = strip.columns - (kWidth - kTileLanes);
   for (; tiles > 0; --tiles, strip.row += Rows) {
-    float* const result = strip.result + strip.row * product.result_stride;
-    float* const place = whole ? result : edge;
-    const float* addend = strip.addend != nullptr ? strip.addend + strip.row * product.result_stride : nullptr;
-    fetch_rows<Rows, kWidth>(result, product.result_stride);
-    if (addend != nullptr) fetch_rows<Rows, kWidth>(addend, product.result_stride);
+    float* const result = strip.result + strip.row * stride;
+    const float* addend = strip.addend != nullptr ? strip.addend + strip.row * stride : nullptr;
+    fetch_rows<Rows, kWidth>(result, stride);
+    if (addend != nullptr) fetch_rows<Rows, kWidth>(addend, stride);
     Tile<Rows, Vectors> tile;
-    if (product.accumulates) {
-      if (!whole) copy_rows(result, product.result_stride, edge, kWidth, Rows, strip.columns);
-      tile.load(place, stride);
-    } else {
-      tile.clear();
-    }
+    const auto add = [&](const float* from, int64_t from_stride) HWY_ATTR {
+      if (last_lanes == kTileLanes) return tile.add(from, from_stride);
+      tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
+        const float* at = from + row * from_stride + column;
+        sum = hn::Add(sum, column + kTileLanes < kWidth ? hn::LoadU(d, at) : load_first(d, at, last_lanes));
+      });
+    };
+    tile.clear();
+    if (product.accumulates) add(result, stride);
     accumulate(tile, product, strip);
     if (strip.bias != nullptr) tile.add(strip.bias, 0);
-    if (addend != nullptr) tile.add(addend, product.result_stride);
+    if (addend != nullptr) add(addend, stride);
     if (product.epilogue.clips) {
       const Vector low = splat<Vector>(product.epilogue.low);
       const Vector high = splat<Vector>(product.epilogue.high);
       tile.for_each([&](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = at_most(at_least(sum, low), high); });
     }
-    tile.store(place, stride);
-    if (!whole) copy_rows(edge, kWidth, result, product.result_stride, Rows, strip.columns);
+    if (last_lanes == kTileLanes) {
+      tile.store(result, stride);
+      continue;
+    }
+    tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
+      if (column + kTileLanes < kWidth) return hn::StoreU(sum, d, result + row * stride + column);
+      store_first(sum, d, result + row * stride + column, last_lanes);
+    });
   }
 }
 

@@ -72,16 +72,40 @@ bool try_tiles(const std::byte* from, int64_t from_stride, std::byte* to, int64_
   return true;
 }
 
+/// Weaves two or three rows into one dense run, as an image's planes become pixels.
+template <class T>
+bool try_weave(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t height,
+               int64_t width) {
+  constexpr hn::ScalableTag<T> kTag;
+  constexpr int64_t kLanes = hn::MaxLanes(kTag);
+  if (height < 2 || height > 3 || width < kLanes || to_stride != height * int64_t{sizeof(T)}) return false;
+  for (int64_t next = 0; next < width; next += kLanes) {
+    const int64_t x = std::min(next, width - kLanes);
+    const auto row = [&](int64_t y)
+                         HWY_ATTR { return hn::LoadU(kTag, reinterpret_cast<const T*>(from + y * from_stride) + x); };
+    T* const pixels = reinterpret_cast<T*>(to) + x * height;
+    if (height == 2) {
+      hn::StoreInterleaved2(row(0), row(1), kTag, pixels);
+    } else {
+      hn::StoreInterleaved3(row(0), row(1), row(2), kTag, pixels);
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 bool try_transpose(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t height,
                    int64_t width, int64_t element_bytes) {
   switch (element_bytes) {
-    case 1: return try_tiles<uint8_t, 16>(from, from_stride, to, to_stride, height, width);
+    case 1:
+      return try_tiles<uint8_t, 16>(from, from_stride, to, to_stride, height, width) ||
+             try_weave<uint8_t>(from, from_stride, to, to_stride, height, width);
     case 2: return try_tiles<uint16_t, 32>(from, from_stride, to, to_stride, height, width);
     case 4:
       return try_tiles<uint32_t, 32>(from, from_stride, to, to_stride, height, width) ||
-             try_tiles<uint32_t, 16>(from, from_stride, to, to_stride, height, width);
+             try_tiles<uint32_t, 16>(from, from_stride, to, to_stride, height, width) ||
+             try_weave<uint32_t>(from, from_stride, to, to_stride, height, width);
     case 8: return try_tiles<uint64_t, 32>(from, from_stride, to, to_stride, height, width);
     default: return false;
   }
