@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "compute/gemm/block.h"
-#include "compute/int8/dot.h"
+#include "compute/int8/method.h"
 #include "cpu/cpu_provider.h"
 #include "onnx/load.h"
 #include "parallel/thread_pool.h"
@@ -25,12 +25,14 @@ double seconds_of(FunctionRef<void()> work) {
 double best_rate(int width, int repeats, FunctionRef<void(int64_t)> work) {
   const PoolThreads threads(width);
   double rate = 0;
-  for (int attempt = 0; attempt < 100; ++attempt) {
+  double seconds_spent = 0;
+  for (int attempt = 0; attempt < 1000 && seconds_spent < 1; ++attempt) {
     const double seconds = seconds_of([&] {
       threads.run(width, [&](int64_t thread) {
         for (int i = 0; i < repeats; ++i) work(thread);
       });
     });
+    seconds_spent += seconds;
     rate = std::max(rate, repeats * width / seconds);
   }
   return rate;
@@ -97,16 +99,16 @@ double float_multiply_adds_per_second(int threads) {
 
 /// Likewise of the 8-bit tile; 0 on a CPU without an instruction for it, where the rate depends on the data.
 double byte_multiply_adds_per_second(int threads) {
-  if (!is_available(compute::DotMethod::Native)) return 0;
+  if (!compute::kNativeMethod.is_available()) return 0;
   constexpr int64_t kRows = 12;
   constexpr int64_t kDepth = 384;
   const int64_t columns = compute::int8_panel_columns();
   const Buffer operands = filled(kDepth * std::max(columns, kRows));
   const Buffer sums = filled(threads * kRows * columns * int64_t{sizeof(int32_t)});
   return static_cast<double>(kRows * kDepth * columns) * best_rate(threads, 2000, [&](int64_t thread) {
-           compute::multiply_panel(compute::DotMethod::Native,
-                                   {kRows, kDepth, operands.as<uint8_t>(), kDepth, operands.as<int8_t>(),
-                                    operands.as<int32_t>(), sums.as<int32_t>() + thread * kRows * columns, columns});
+           compute::kNativeMethod.multiply({kRows, kDepth, operands.as<uint8_t>(), kDepth, operands.as<int8_t>(),
+                                            operands.as<int32_t>(), sums.as<int32_t>() + thread * kRows * columns,
+                                            columns});
          });
 }
 

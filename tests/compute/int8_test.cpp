@@ -24,7 +24,7 @@ struct Case {
   int extreme_every;
 };
 
-void expect_exact(const Case& test, ElementType left, ElementType right, DotMethod method) {
+void expect_exact(const Case& test, ElementType left, ElementType right, const DotMethod& method) {
   const Guarded<uint8_t> a(test.rows * test.depth, 1, 0, 256);
   const Guarded<uint8_t> b(test.depth * test.columns, 2, 108, 148);
   const Guarded<int32_t> b_zero(test.columns, 3, 0, 128);
@@ -56,15 +56,15 @@ void expect_exact(const Case& test, ElementType left, ElementType right, DotMeth
 }
 
 TEST(Int8, EveryMethodIsExactForEveryPairing) {
-  using enum DotMethod;
   for_each_target([] {
-    for (const DotMethod method : {Widened, Chains, Native}) {
-      if (!is_available(method)) continue;
-      SCOPED_TRACE(static_cast<int>(method));
-      for (const Case& test : {Case{1, 1, 1, 1}, Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3},
-                               Case{64, 72, 130, 11}, Case{31, 256, 16, 97}, Case{5, 1700, 20, 61}}) {
+    for (const DotMethod* method : dot_methods()) {
+      if (!method->is_available()) continue;
+      SCOPED_TRACE(method->name);
+      for (const Case& test :
+           {Case{1, 1, 1, 1}, Case{150, 40, 70, 5}, Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3},
+            Case{64, 72, 130, 11}, Case{31, 256, 16, 97}, Case{5, 1700, 20, 61}}) {
         for (const ElementType left : kBytes.members()) {
-          for (const ElementType right : kBytes.members()) expect_exact(test, left, right, method);
+          for (const ElementType right : kBytes.members()) expect_exact(test, left, right, *method);
         }
       }
     }
@@ -92,7 +92,7 @@ TEST(Int8, ChainsAreExactAtTheirLimits) {
                   matrix,
                   nullptr,
                   {reinterpret_cast<std::byte*>(c.data()), 1}},
-                 pack_int8_matrix(matrix, bytes_of(b), DotMethod::Chains), single_thread());
+                 pack_int8_matrix(matrix, bytes_of(b), kChainsMethod), single_thread());
         for (int64_t row = 0; row < kRows; ++row) {
           int sum = 0;
           for (int64_t k = 0; k < kDepth; ++k) sum += a[row * kDepth + k] * weight;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/int8/method.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/int8/chains.cpp"
@@ -231,9 +232,18 @@ void measure_panel(const int8_t* panel, int64_t stretches, ChainLimits* limits) 
   ORTOLAN_SIMD(measure_panel)(panel, stretches, limits);
 }
 
-void multiply_in_chains(const PanelProduct& product, const ChainNorms* norms, const ChainLimits* limits) {
-  ORTOLAN_SIMD(multiply_in_chains)(product, norms, limits);
-}
+extern const DotMethod kChainsMethod{
+    .name = "chains",
+    .is_available = [] { return HWY_ARCH_X86 != 0; },
+    .multiply =
+        [](const PanelProduct& product) {
+          if (product.depth == 0) return kWidenedMethod.multiply(product);
+          ORTOLAN_SIMD(multiply_in_chains)(product, product.norms, product.limits);
+        },
+    .depth_unit = kStretch,
+    .row_unit = kChainRows,
+    .needs_norms = true,
+};
 
 }  // namespace ortolan::impl::compute
 #endif

@@ -32,7 +32,4 @@ struct ChainLimits {
 void measure_rows(const uint8_t* a, int64_t a_row_stride, int64_t rows, int64_t stretches, ChainNorms* norms);
 void measure_panel(const int8_t* panel, int64_t stretches, ChainLimits* limits);
 
-/// The depth is one stretch or more.
-void multiply_in_chains(const PanelProduct& product, const ChainNorms* norms, const ChainLimits* limits);
-
 }  // namespace ortolan::impl::compute

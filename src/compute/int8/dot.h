@@ -9,23 +9,8 @@
 // The exact products of unsigned and signed bytes that gemm.cpp schedules.
 namespace ortolan::impl::compute {
 
-/// How the products are summed. All give the same result.
-enum class DotMethod : uint8_t {
-  /// Both sides are widened to 16 bits first.
-  Widened,
-  /// In 16 bits, as far as they are sure to fit: see chains.h.
-  Chains,
-  /// One instruction: AVX-VNNI, AVX-512 VNNI or Arm's dotprod.
-  Native,
-};
-
-/// Whether the current target can use the method on this CPU.
-bool is_available(DotMethod method);
-
-DotMethod fastest_method();
-
-/// What the method subtracts from each unsigned byte before it multiplies: Arm's sdot takes signed bytes alone.
-int32_t left_shift_of(DotMethod method);
+struct ChainNorms;
+struct ChainLimits;
 
 /// A panel holds this many columns on the current target, as [depth / 4, columns, 4].
 int64_t int8_panel_columns();
@@ -52,10 +37,10 @@ struct PanelProduct {
   int32_t* sums;
   int64_t sums_row_stride;
   std::array<UpcomingLines, 2> upcoming;
+  // For a method that needs them.
+  const ChainNorms* norms = nullptr;
+  const ChainLimits* limits = nullptr;
 };
-
-/// For any method but `Chains`.
-void multiply_panel(DotMethod method, const PanelProduct& product);
 
 /// Makes a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.
 void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel);

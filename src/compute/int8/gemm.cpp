@@ -78,7 +78,7 @@ class RowBlock {
     return reinterpret_cast<const uint8_t*>(source_->data) + row * stride_ + channels_.begin;
   }
   int64_t stride() const { return stride_; }
-  ChainNorms* norms(int64_t row) const { return &norms_[(row - first_) / kChainRows * stretches_]; }
+  ChainNorms* norms(int64_t row) const { return norms_.data() + (row - first_) / kChainRows * stretches_; }
   /// Only for weights that are not symmetric.
   int32_t sum(int64_t row) const { return sums_[row - first_]; }
 
@@ -113,7 +113,7 @@ class Multiplication {
     }
     start_from_bias(*epilogue_, starts_.span());
     add_multiple(-(rows_->zero_point + rows_->shift()), centred_sums_, columns, starts_.data());
-    add_multiple(left_shift_of(panels_.method()), panels_.column_sums(), columns, starts_.data());
+    add_multiple(panels_.method().left_shift, panels_.column_sums(), columns, starts_.data());
   }
 
   /// Computes some rows of some of a group's columns.
@@ -126,20 +126,17 @@ class Multiplication {
     for (int64_t first = columns.begin; first < columns.end; first += width) {
       const int64_t last = std::min(first + width, columns.end);
       for (int64_t column = first; column < last; column += panels_.panel_columns(), ++panel) {
-        const PanelProduct product{rows.size(),
-                                   panels_.padded_depth(),
-                                   left.bytes(rows.begin),
-                                   left.stride(),
-                                   panels_.panel(panel),
-                                   &starts_[group_start + column],
-                                   &sums[column - first],
-                                   width,
-                                   upcoming_lines(*epilogue_, rows.begin, group_start + column)};
-        if (panels_.stretches() > 0) {
-          multiply_in_chains(product, left.norms(rows.begin), panels_.limits(panel));
-        } else {
-          multiply_panel(panels_.method(), product);
-        }
+        panels_.method().multiply({.rows = rows.size(),
+                                   .depth = panels_.padded_depth(),
+                                   .a = left.bytes(rows.begin),
+                                   .a_row_stride = left.stride(),
+                                   .panel = panels_.panel(panel),
+                                   .starts = &starts_[group_start + column],
+                                   .sums = &sums[column - first],
+                                   .sums_row_stride = width,
+                                   .upcoming = upcoming_lines(*epilogue_, rows.begin, group_start + column),
+                                   .norms = left.norms(rows.begin),
+                                   .limits = panels_.limits(panel)});
       }
       const Interval block{group_start + first, group_start + last};
       add_row_terms(left, rows, block, sums.data(), width);
@@ -173,17 +170,13 @@ class Multiplication {
 /// How a group's output is divided into tasks.
 class Division {
  public:
-  Division(const Int8Product& product, DotMethod method, const Threads& threads)
-      : rows_(product.rows.count),
-        columns_(product.matrix.columns),
-        row_unit_(method == DotMethod::Chains ? kChainRows : 6) {
+  Division(const Int8Product& product, const DotMethod& method, const Threads& threads)
+      : rows_(product.rows.count), columns_(product.matrix.columns), row_unit_(method.row_unit) {
     const StoredInt8Matrix& matrix = product.matrix;
     const int64_t wanted = threads.width() > 1 ? ceil_div(int64_t{8} * threads.width(), matrix.groups) : 1;
     const bool is_resident = matrix.depth() * columns_ <= kResidentBytes;
-    // One instruction is so much quicker that a task needs more rows to be worth its set-up.
-    const int64_t scale = method == DotMethod::Native ? 2 : 1;
-    const bool takes_few = is_resident && rows_ >= wanted * scale * kFewBlockRows;
-    row_parts_ = ceil_div(rows_, scale * (takes_few ? kFewBlockRows : kBlockRows));
+    const bool takes_few = is_resident && rows_ >= wanted * method.pace * kFewBlockRows;
+    row_parts_ = ceil_div(rows_, method.pace * (takes_few ? kFewBlockRows : kBlockRows));
     column_parts_ = std::min(ceil_div(wanted, row_parts_), ceil_div(columns_, kColumnUnit));
     row_parts_ = std::max(row_parts_, std::min(ceil_div(wanted, 4 * column_parts_), rows_ / (2 * row_unit_)));
     cost_ = (rows_ / row_parts_ + 4) * (columns_ / column_parts_) * (matrix.depth() / 8 + 2);

@@ -13,15 +13,16 @@ namespace {
 
 /// It fills the first cache line. Then come the panels, their limits and the column sums.
 struct Header {
-  DotMethod method;
+  /// A position in `dot_methods()`.
+  int64_t method;
   int64_t panel_columns;
 };
 
 /// A cache line of columns, and a whole number of panels.
 constexpr int64_t kStripColumns = 64;
 
-int64_t padded_depth_of(const StoredInt8Matrix& matrix, DotMethod method) {
-  return round_up(matrix.depth(), method == DotMethod::Chains ? kStretch : kDotDepth);
+int64_t padded_depth_of(const StoredInt8Matrix& matrix, const DotMethod& method) {
+  return round_up(matrix.depth(), method.depth_unit);
 }
 
 /// Some columns of a stored matrix, as rows along the depth in their stored order, and then a row of padding.
@@ -73,27 +74,27 @@ class Strip {
 void sum_columns(const int8_t* panel, std::span<const uint8_t> ones, int64_t count, int32_t* sums) {
   static constexpr std::array<int32_t, kStripColumns> kZeros{};
   std::array<int32_t, kStripColumns> all;
-  multiply_panel(DotMethod::Widened, {1, std::ssize(ones), ones.data(), 0, panel, kZeros.data(), all.data()});
+  kWidenedMethod.multiply({1, std::ssize(ones), ones.data(), 0, panel, kZeros.data(), all.data()});
   std::copy_n(all.begin(), count, sums);
 }
 
-Buffer allocate(const StoredInt8Matrix& matrix, const Header& header) {
-  const int64_t panels = matrix.groups * ceil_div(matrix.columns, header.panel_columns);
-  const int64_t depth = checked_multiply(panels, padded_depth_of(matrix, header.method));
-  const int64_t stretches = header.method == DotMethod::Chains ? depth / kStretch : 0;
-  Buffer packed(kAlignment + checked_multiply(depth, header.panel_columns) + stretches * sizeof(ChainLimits) +
+Buffer allocate(const StoredInt8Matrix& matrix, const DotMethod& method) {
+  const int64_t columns = int8_panel_columns();
+  const int64_t depth =
+      checked_multiply(matrix.groups * ceil_div(matrix.columns, columns), padded_depth_of(matrix, method));
+  const int64_t stretches = method.needs_norms ? depth / kStretch : 0;
+  Buffer packed(kAlignment + checked_multiply(depth, columns) + stretches * sizeof(ChainLimits) +
                 matrix.all_columns() * sizeof(int32_t));
   std::memset(packed.data(), 0, kAlignment);
-  packed.as<Header>()->method = header.method;
-  packed.as<Header>()->panel_columns = header.panel_columns;
+  *packed.as<Header>() = {std::ranges::find(dot_methods(), &method) - dot_methods().begin(), columns};
   return packed;
 }
 
 }  // namespace
 
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, DotMethod method) {
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, const DotMethod& method) {
   if (is_depthwise(matrix)) return pack_depthwise(matrix, stored);
-  Buffer packed = allocate(matrix, {method, int8_panel_columns()});
+  Buffer packed = allocate(matrix, method);
   const Int8Panels panels(matrix, packed);
   const Strip strip(matrix, panels);
   const Scratch<uint8_t> ones(panels.padded_depth());
@@ -134,9 +135,9 @@ void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, st
 }
 
 Int8Panels::Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed)
-    : method_(packed.as<Header>()->method),
+    : method_(dot_methods()[packed.as<Header>()->method]),
       panel_columns_(packed.as<Header>()->panel_columns),
-      padded_depth_(padded_depth_of(matrix, method_)),
+      padded_depth_(padded_depth_of(matrix, *method_)),
       group_panels_(ceil_div(matrix.columns, panel_columns_)),
       panels_(packed.as<int8_t>() + kAlignment),
       limits_(reinterpret_cast<ChainLimits*>(panel(matrix.groups * group_panels_))),

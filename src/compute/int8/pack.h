@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "compute/int8/chains.h"
+#include "compute/int8/method.h"
 #include "tensor/element_type.h"
 
 namespace ortolan::impl::compute {
@@ -26,7 +27,8 @@ struct StoredInt8Matrix {
 };
 
 /// Packs for the current target and a method. The result holds no pointers.
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, DotMethod method = fastest_method());
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
+                        const DotMethod& method = fastest_method());
 
 /// Restores every bit that `pack_int8_matrix` was given.
 void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
@@ -37,20 +39,20 @@ class Int8Panels {
  public:
   Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed);
 
-  DotMethod method() const { return method_; }
+  const DotMethod& method() const { return *method_; }
   int64_t panel_columns() const { return panel_columns_; }
   int64_t padded_depth() const { return padded_depth_; }
   int64_t group_panels() const { return group_panels_; }
 
   int8_t* panel(int64_t index) const { return panels_ + index * padded_depth_ * panel_columns_; }
-  /// Of a row or a panel; none unless the method is `Chains`.
-  int64_t stretches() const { return method_ == DotMethod::Chains ? padded_depth_ / kStretch : 0; }
+  /// Of a row or a panel; none unless the method needs norms.
+  int64_t stretches() const { return method_->needs_norms ? padded_depth_ / kStretch : 0; }
   ChainLimits* limits(int64_t panel) const { return limits_ + panel * stretches(); }
   /// The sum of each column of all groups, modulo 2^32.
   int32_t* column_sums() const { return column_sums_; }
 
  private:
-  DotMethod method_;
+  const DotMethod* method_;
   int64_t panel_columns_, padded_depth_, group_panels_;
   int8_t* panels_;
   ChainLimits* limits_;

@@ -4,7 +4,7 @@
 #include <bit>
 #include <cstring>
 
-#include "compute/int8/dot.h"
+#include "compute/int8/method.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/low_bit/block_kernels.cpp"
@@ -316,7 +316,7 @@ void multiply_strips(const RoundedRows& a, int64_t rows, const BlockPanel& panel
   for (; row < rows; ++row) multiply_strip<Bits, Method, 1>(a.from(row), panel, bias, c + (row * stride), stride);
 }
 
-bool multiplies_in_words(int bits) { return bits == 4 && is_available(DotMethod::Native); }
+bool multiplies_in_words(int bits) { return bits == 4 && kNativeMethod.is_available(); }
 
 }  // namespace
 

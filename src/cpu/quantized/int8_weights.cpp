@@ -11,9 +11,9 @@ class Int8Packer final : public Packer {
   explicit Int8Packer(const compute::StoredInt8Matrix& matrix) : matrix_(matrix) {}
 
   std::string format() const override {
-    return impl::format("int8 panels for {}{}: {} x {} x {} x {}{}", compute::current_target(),
-                        is_available(compute::DotMethod::Native) ? " with dot products" : "", matrix_.groups,
-                        matrix_.taps, matrix_.channels, matrix_.columns, matrix_.transposed ? ", transposed" : "");
+    return impl::format("int8 panels for {}, {}: {} x {} x {} x {}{}", compute::current_target(),
+                        compute::fastest_method().name, matrix_.groups, matrix_.taps, matrix_.channels, matrix_.columns,
+                        matrix_.transposed ? ", transposed" : "");
   }
   Buffer pack(const std::byte* stored) const override { return pack_int8_matrix(matrix_, stored); }
   bool is_reversible() const override { return true; }
