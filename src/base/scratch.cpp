@@ -54,7 +54,9 @@ Locker* rent_locker() {
   return locker;
 }
 
-class ScratchStack {
+}  // namespace
+
+class detail::ScratchStack {
  public:
   ~ScratchStack() {
     if (locker_ == nullptr) return;
@@ -109,13 +111,22 @@ class ScratchStack {
   size_t depth_ = 0;
 };
 
-thread_local ScratchStack stack;
+namespace {
+
+thread_local detail::ScratchStack stack;
 
 }  // namespace
 
-void* detail::push_scratch(int64_t bytes) { return stack.push(static_cast<size_t>(bytes)); }
+detail::ScratchBlock detail::push_scratch(int64_t bytes) {
+  alignas(kAlignment) static std::byte nowhere;
+  if (bytes == 0) return {&nowhere, nullptr};
+  ScratchStack* own = &stack;
+  // In a shared library each use of a thread-local is a call, which GCC would repeat.
+  asm("" : "+r"(own));
+  return {own->push(static_cast<size_t>(bytes)), own};
+}
 
-void detail::pop_scratch() { stack.pop(); }
+void detail::pop_scratch(ScratchStack& own) { own.pop(); }
 
 void trim_scratch(size_t keep_bytes) { stack.trim(keep_bytes); }
 

@@ -9,8 +9,16 @@
 namespace ortolan::impl {
 namespace detail {
 
-void* push_scratch(int64_t bytes);
-void pop_scratch();
+class ScratchStack;
+
+struct ScratchBlock {
+  void* data;
+  /// Null for an empty block, which takes no place on a stack.
+  ScratchStack* stack;
+};
+
+ScratchBlock push_scratch(int64_t bytes);
+void pop_scratch(ScratchStack& stack);
 
 }  // namespace detail
 
@@ -21,11 +29,12 @@ class Scratch {
   static_assert(std::is_trivially_destructible_v<T>);
 
  public:
-  explicit Scratch(int64_t count)
-      : data_(static_cast<T*>(detail::push_scratch(checked_multiply(count, sizeof(T))))), size_(count) {}
+  explicit Scratch(int64_t count) : Scratch(detail::push_scratch(checked_multiply(count, sizeof(T))), count) {}
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { detail::pop_scratch(); }
+  ~Scratch() {
+    if (stack_ != nullptr) detail::pop_scratch(*stack_);
+  }
 
   T* data() const { return data_; }
   int64_t size() const { return size_; }
@@ -35,8 +44,12 @@ class Scratch {
   std::span<T> span() const { return {data_, static_cast<size_t>(size_)}; }
 
  private:
+  Scratch(detail::ScratchBlock block, int64_t count)
+      : data_(static_cast<T*>(block.data)), size_(count), stack_(block.stack) {}
+
   T* data_;
   int64_t size_;
+  detail::ScratchStack* stack_;
 };
 
 /// Gives back the calling thread's idle scratch blocks of more than `keep_bytes` each.

@@ -88,7 +88,7 @@ std::vector<Rules> row_sweeps() {
 
 /// The last sweeps, which merge steps into nodes that no other rule can see through.
 std::vector<Rules> merging_sweeps() {
-  std::vector<Rules> sweeps(3);
+  std::vector<Rules> sweeps(4);
   ORTOLAN_RULES(sweeps[0], tied_embedding);
   ORTOLAN_RULES(sweeps[0], chain);
   ORTOLAN_RULES(sweeps[1], epilogue);
@@ -98,6 +98,7 @@ std::vector<Rules> merging_sweeps() {
   ORTOLAN_RULES(sweeps[2], attention_past);
   ORTOLAN_RULES(sweeps[2], merged_linear);
   ORTOLAN_RULES(sweeps[2], merged_block_linear);
+  ORTOLAN_RULES(sweeps[3], unit_axes);
   return sweeps;
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/check_cancelled.h"
 #include "base/poison.h"
+#include "base/scratch.h"
 #include "compute/copy/copy.h"
 
 namespace ortolan::impl::runtime {
@@ -72,6 +73,8 @@ void Frame::clear_registers() {
 }
 
 void Frame::run_steps() {
+  // Taking up an idle stack is an atomic exchange, which this spares each step.
+  const Scratch<std::byte> keeps_the_stack(1);
   for (step_ = 0; step_ < wiring_.size(); ++step_) {
     const Step& step = plan_->steps[step_];
     const Wiring& wiring = wiring_[step_];

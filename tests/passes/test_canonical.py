@@ -129,3 +129,11 @@ def test_arithmetic_on_merged_batch_axes(op_type, other):
 def test_merged_batch_axes_of_size_one():
     g = Graph()
     g.check(g.input((1, 1, 4, 5), dynamic=()).reshape(1, 4, 5) + g.input((1, 4, 5), dynamic=()))
+
+
+def test_axes_of_size_one_come_and_go_without_a_step_for_sizes():
+    g = Graph()
+    x = g.input((3, 1, 5), dynamic=(0, 2))
+    fewer, more = g.Squeeze(x, [1]), g.Unsqueeze(g.Relu(x), [0, 4])
+    plan = g.check(g.Exp(fewer), more, also=[{x.name: np.ones((1, 1, 0), "f4")}])
+    assert not {"Dimensions", "Reshape"} & set(plan.steps)

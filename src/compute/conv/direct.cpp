@@ -41,8 +41,8 @@ class DirectConvolution {
         starts_(filter_.taps / along_.kernel * taps_.size()),
         zeros_(joins_taps_ ? along_.kernel * channels_ : channels_),
         columns_(has_few_outputs_ ? filter_.outputs * filter_.depth() : 0) {
-    for (int64_t i = 0; i < columns_.size(); ++i) {
-      columns_[i] = job_.weights[i % filter_.depth() * kPanelColumns + i / filter_.depth()];
+    for (int64_t column = 0, depth = filter_.depth(); column * depth < columns_.size(); ++column) {
+      for (int64_t k = 0; k < depth; ++k) columns_[column * depth + k] = job_.weights[k * kPanelColumns + column];
     }
     std::ranges::fill(zeros_, 0.0F);
     for (int64_t i = 0; i < starts_.size(); ++i) {

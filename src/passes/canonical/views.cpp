@@ -38,7 +38,32 @@ bool merge_transposes(Patch& patch, ir::Node& node) {
   return std::ranges::is_sorted(long_axes) && reshape_to_same_result(patch, node, source);
 }
 
+/// The axes of size 1 that `longer` has beyond `shorter`, if that is all by which they differ.
+std::optional<Dims> extra_unit_axes(const Dims& shorter, const Dims& longer) {
+  Dims axes;
+  for (int axis = 0; axis < longer.size(); ++axis) {
+    const int other = axis - axes.size();
+    if (other < shorter.size() && known_equal(shorter[other], longer[axis])) continue;
+    if (!longer[axis].is(1)) return std::nullopt;
+    axes.push_back(axis);
+  }
+  return !axes.empty() && shorter.size() + axes.size() == longer.size() ? std::optional(axes) : std::nullopt;
+}
+
+/// A Reshape that only adds or only drops axes of size 1 needs no step that computes its sizes.
+bool reshape_without_sizes(Patch& patch, ir::Node& node) {
+  if (!node.is("Reshape") || made_by(node.input(1), "Dimensions", kFusedDomain) == nullptr) return false;
+  const Fact& from = node.input(0)->fact;
+  const Fact& to = node.output()->fact;
+  if (!from.is_tensor() || !to.is_tensor()) return false;
+  const bool grows = from.rank() < to.rank();
+  const std::optional<Dims> axes = grows ? extra_unit_axes(from.dims, to.dims) : extra_unit_axes(to.dims, from.dims);
+  return axes && patch.replace(patch.add({grows ? "Unsqueeze" : "Squeeze"}, {node.input(0), patch.integers(*axes)}));
+}
+
 }  // namespace
+
+void add_unit_axes_rules(Rules& rules) { rules.push_back({"Reshape", reshape_without_sizes}); }
 
 void add_view_rules(Rules& rules) {
   for (const char* type : {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}) rules.push_back({type, merge_reshapes});
