@@ -71,10 +71,11 @@ struct SessionOptions {
 };
 
 struct RunOptions {
-  /// Soon after this becomes true, the call throws `ErrorCode::Cancelled`.
+  /// For another thread to stop the call: every thread that works for it looks here before each piece of work, and the
+  /// call throws `ErrorCode::Cancelled`. If it is true from the start, no step runs.
   const std::atomic<bool>* cancelled = nullptr;
-  /// Asked on the calling thread about ten times a second, for deadlines and signals. If it returns true, the call
-  /// throws `ErrorCode::Cancelled`.
+  /// For the calling thread to stop the call, on a deadline or a signal: it is asked there alone, about ten times a
+  /// second, so it may be slow and need not be thread-safe. If it returns true, the call throws `ErrorCode::Cancelled`.
   std::function<bool()> should_stop;
   /// Gains an event for each step.
   std::vector<ProfileEvent>* profile = nullptr;

@@ -32,7 +32,8 @@ from ortolan._errors import NotImplemented as NotImplemented
 from ortolan._install import install, libonnxruntime_path, plugin_path
 from ortolan._native import vector_target
 from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
-from ortolan._session import CPU_PROVIDER, InferenceSession, ModelMetadata, NodeArg
+from ortolan._session import CPU_PROVIDER as _CPU_PROVIDER
+from ortolan._session import InferenceSession, ModelMetadata, NodeArg
 from ortolan._value import OrtValue
 
 if _typing.TYPE_CHECKING:
@@ -41,7 +42,7 @@ if _typing.TYPE_CHECKING:
     from ortolan._profile import Profile
 else:
 
-    def __getattr__(name):
+    def __getattr__(name: str) -> object:
         """Imports on first use what few programs need."""
         if name == "ops":
             return _importlib.import_module("ortolan.ops")
@@ -49,7 +50,7 @@ else:
             return getattr(_importlib.import_module(module), name)
         raise AttributeError(f"module 'ortolan' has no attribute '{name}'")
 
-    def __dir__():
+    def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
 
 
@@ -99,11 +100,11 @@ __all__ = [
 
 
 def get_available_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return [_CPU_PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    return [CPU_PROVIDER]
+    return [_CPU_PROVIDER]
 
 
 def get_device() -> str:

@@ -17,6 +17,8 @@ from ortolan import _errors
 from ortolan._options import SessionOptions
 from ortolan._session import InferenceSession
 
+__all__ = ["Backend", "PreparedModel", "is_compatible", "prepare", "run", "run_model", "run_node", "supports_device"]
+
 Model = onnx.ModelProto | bytes | str | os.PathLike[str]
 
 

@@ -11,7 +11,6 @@ Inputs go by position, with None for an omitted one, and attributes by keyword. 
 
 import functools
 import re
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -69,7 +68,9 @@ def Constant(**attribute: Any) -> Array:
     return _feeds.tensor(value, f"attribute '{name}'", _CONSTANT_ELEMENTS[name]).copy()
 
 
-def __getattr__(name: str) -> Callable[..., Any]:
+def __getattr__(name: str) -> Any:
+    if name == "__all__":
+        return __dir__()
     if name in _NEED_A_MODEL:
         raise AttributeError(f"{name} has a subgraph, so it needs a model. Use Python's own control flow.")
     if name not in _rows():

@@ -5,7 +5,12 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import ray.data
+try:
+    import ray.data
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError(
+        f"ortolan.ray needs Ray Data: {error}. Run \"pip install 'ortolan[ray]'\".", name=error.name
+    ) from error
 
 from ortolan._errors import InvalidArgument
 from ortolan._options import SessionOptions

@@ -1,5 +1,7 @@
 #include <array>
+#include <chrono>
 #include <string>
+#include <thread>
 
 #include "api/helpers.h"
 #include "api/models.h"
@@ -82,6 +84,24 @@ TEST(ApiSession, ProfilesAndCancels) {
   EXPECT_EQ(events[0].nodes, std::vector<std::string>{"pick"});
   cancelled = true;
   EXPECT_TRUE(fails(Cancelled, "", run));
+}
+
+TEST(ApiSession, AsksTheCallingThreadWhetherToStop) {
+  const std::string floats = vector_type(ElementType::Float32, "n");
+  const auto dawdle = [](const Node&, List<Value> inputs) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(150));
+    return std::vector{inputs[0]};
+  };
+  const Session session =
+      Session::from_bytes(model(node("Dawdle", "x", "t") + node("Neg", "t", "y") + input("x", floats) + output("y")),
+                          {.custom_operators = {{.name = "Dawdle", .compute = dawdle}}});
+  std::thread::id asked_on;
+  const auto should_stop = [&] {
+    asked_on = std::this_thread::get_id();
+    return true;
+  };
+  EXPECT_TRUE(fails(Cancelled, "should_stop", [&] { session.run({{"x", data()}}, {}, {.should_stop = should_stop}); }));
+  EXPECT_EQ(asked_on, std::this_thread::get_id());
 }
 
 TEST(ApiSession, MisuseIsAnError) {

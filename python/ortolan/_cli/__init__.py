@@ -32,7 +32,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="ortolan", description="Inspects, runs, times and checks ONNX models.", epilog=_EPILOG)
+    parser = _Parser(
+        prog="ortolan", description="Inspects, runs, times and checks ONNX models.", epilog=_EPILOG, allow_abbrev=False
+    )
     parser.add_argument("--version", action="version", version=ortolan.get_build_info())
     commands = parser.add_subparsers(dest="command", required=True)
     for name, module in _COMMANDS.items():

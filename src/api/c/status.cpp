@@ -13,7 +13,9 @@ struct OrtolanStatus {
 namespace ortolan::api::c {
 namespace {
 
-static_assert(static_cast<int>(ErrorCode::Internal) == ORTOLAN_INTERNAL, "the two lists of codes are in one order");
+static_assert(static_cast<int>(ErrorCode::Internal) == ORTOLAN_INTERNAL &&
+                  static_cast<int>(ErrorCode::OperatorFailed) == ORTOLAN_OPERATOR_FAILED,
+              "the two lists of codes are in one order");
 
 /// Needs no memory, since its message is short enough to lie within the string.
 OrtolanStatus out_of_memory{ORTOLAN_OUT_OF_MEMORY, "out of memory."};
