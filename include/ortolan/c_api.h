@@ -119,7 +119,8 @@ ORTOLAN_C_API OrtolanStatus* ortolan_value_string(const OrtolanValue* value, siz
 ORTOLAN_C_API OrtolanStatus* ortolan_value_item(const OrtolanValue* value, size_t index, OrtolanValue** item);
 
 // DLPack, without a copy. A tensor that comes in is the library's to delete, unless the call fails; one that goes out
-// is the caller's. The legacy form is that from before DLPack 1.0.
+// is the caller's. One that is marked read-only stays so, and is refused as an output. The legacy form is that from
+// before DLPack 1.0, and cannot hold such a tensor.
 
 struct DLManagedTensor;
 struct DLManagedTensorVersioned;

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "api/bridge.h"
+#include "api/read_only.h"
 #include "base/error.h"
 
 namespace ortolan {
@@ -16,6 +17,7 @@ using impl::invalid_argument;
 constexpr uint32_t kMajorVersion = 1;
 constexpr uint32_t kMinorVersion = 1;
 constexpr int32_t kCpu = 1;
+constexpr uint64_t kReadOnly = 1;
 
 struct DataType {
   uint8_t code;
@@ -96,12 +98,14 @@ Value borrow(const View& view) {
 template <class Managed>
 Value adopt(Managed* managed) {
   if (managed == nullptr) invalid_argument("the DLPack tensor is null. Pass one from its producer.");
+  bool is_read_only = false;
   // Of another major version, nothing else may be read.
   if constexpr (std::is_same_v<Managed, Versioned>) {
     if (managed->major != kMajorVersion) {
       invalid_argument("a DLPack tensor has version {}.{}. Ask its producer for version {}.", managed->major,
                        managed->minor, kMajorVersion);
     }
+    is_read_only = (managed->flags & kReadOnly) != 0;
   }
   struct Owner {
     Managed* managed = nullptr;
@@ -111,7 +115,8 @@ Value adopt(Managed* managed) {
   };
   const Value view = borrow(managed->view);
   const auto owner = std::make_shared<Owner>();
-  Value result = Value::view(view.type(), view.data(), view.shape(), view.strides(), owner);
+  Value result = Value::view(view.type(), view.data(), view.shape(), view.strides(),
+                             is_read_only ? api::marked_read_only(owner) : Value::Owner(owner));
   owner->managed = managed;  // Only now that nothing can fail.
   return result;
 }
@@ -141,9 +146,15 @@ Value from_dlpack(DLManagedTensorVersioned* tensor) { return adopt(reinterpret_c
 Value from_dlpack(DLManagedTensor* tensor) { return adopt(reinterpret_cast<Legacy*>(tensor)); }
 
 DLManagedTensorVersioned* to_dlpack(const Value& tensor) {
-  return reinterpret_cast<DLManagedTensorVersioned*>(lend<Versioned>(tensor));
+  auto* const lent = lend<Versioned>(tensor);
+  if (api::is_read_only(tensor)) lent->flags = kReadOnly;
+  return reinterpret_cast<DLManagedTensorVersioned*>(lent);
 }
 DLManagedTensor* to_legacy_dlpack(const Value& tensor) {
+  if (api::is_read_only(tensor)) {
+    invalid_argument(
+        "the tensor is read-only, which DLPack's legacy form cannot say. Use the versioned one, or a copy.");
+  }
   return reinterpret_cast<DLManagedTensor*>(lend<Legacy>(tensor));
 }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "api/bridge.h"
+#include "api/read_only.h"
 #include "base/error.h"
 #include "base/fork_delay.h"
 #include "base/scratch.h"
@@ -141,6 +142,7 @@ void Operator::run_into(List<Value> inputs, List<Value> outputs) const {
     invalid_argument("{}: {} outputs are given, but its node has {}. Give one for each.", state_->operation->label(),
                      outputs.size(), state_->output_count);
   }
+  for (size_t i = 0; i < outputs.size(); ++i) api::check_writable(outputs[i], std::to_string(i));
   CallerHost host(state_->threads, inputs, outputs);
   std::vector<Value> results = state_->run(inputs, host);
   const auto is_in_place = [&](size_t i) {

@@ -7,6 +7,7 @@
 
 #include "api/bridge.h"
 #include "api/custom_provider.h"
+#include "api/read_only.h"
 #include "base/blocks.h"
 #include "base/error.h"
 #include "base/fork_delay.h"
@@ -94,6 +95,7 @@ void check_destinations(std::span<const Value> destinations, List<int> wanted, c
     if (!destination.is_tensor()) {
       invalid_argument("output '{}' is bound to {}. Bind a tensor, or an empty Value.", name, destination.kind());
     }
+    api::check_writable(destinations[i], name);
     impl::runtime::check_destination(destination.tensor(), name);
   }
 }

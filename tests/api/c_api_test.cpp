@@ -5,8 +5,10 @@
 #include <array>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "api/helpers.h"
 #include "api/models.h"
 
 namespace ortolan::testing {
@@ -159,6 +161,29 @@ TEST_F(CApi, AResultLivesOnInDlpack) {
   EXPECT_TRUE(refuses("has version 2.", ortolan_value_from_dlpack(versioned, &result)));
   major_version = 1;
   EXPECT_EQ(floats_of(made_by(ortolan_value_from_dlpack, versioned)), (Floats{30, 10}));
+}
+
+TEST_F(CApi, AReadOnlyTensorStaysSo) {
+  const auto flags_of = [](DLManagedTensorVersioned* tensor) -> uint64_t& {
+    return reinterpret_cast<uint64_t*>(tensor)[3];
+  };
+  Floats memory{1, 2};
+  DLManagedTensorVersioned* tensor = nullptr;
+  succeed(ortolan_value_to_dlpack(vector_of(ORTOLAN_FLOAT32, memory.data(), 2).get(), &tensor));
+  EXPECT_EQ(std::exchange(flags_of(tensor), 1), 0U);
+  const Handle read_only = made_by(ortolan_value_from_dlpack, tensor);
+
+  OrtolanValue* destination = read_only.get();
+  EXPECT_TRUE(refuses("read-only", gather(&destination)));
+  DLManagedTensor* legacy = nullptr;
+  EXPECT_TRUE(refuses("read-only", ortolan_value_to_legacy_dlpack(read_only.get(), &legacy)));
+
+  succeed(ortolan_value_to_dlpack(read_only.get(), &tensor));
+  EXPECT_EQ(flags_of(tensor), 1U);
+  const Value again = from_dlpack(tensor);
+  const Operator negate({.type = "Neg", .inputs = {"x"}});
+  EXPECT_TRUE(fails(ErrorCode::InvalidArgument, "read-only", [&] { negate.run_into({again}, {again}); }));
+  EXPECT_EQ(memory, (Floats{1, 2}));
 }
 
 TEST_F(CApi, ChecksOptions) {
