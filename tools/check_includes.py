@@ -25,8 +25,10 @@ LAYERS = [
 VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h"}
 # These see the public headers alone.
 FRONT_ENDS = ["include", "python", "hosts", "examples"]
-# But this one, which builds graphs and lends threads, sees all, and any host may ask about the machine.
+# But this one, which builds graphs and lends threads, sees all.
 INSIDER = "hosts/plugin"
+# And these headers, which are not worth a promise to every user, each serve one front end.
+LENT = {"base/fork.h": "hosts"}
 # The beginnings of header names, and the one folder that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
@@ -48,7 +50,7 @@ def objection(path: PurePosixPath, header: str, is_ours: bool) -> str | None:
     if ".." in header:
         return "name a header from src/ or include/"
     folder = header.partition("/")[0]
-    if path.is_relative_to(INSIDER) or (path.is_relative_to("hosts") and header == "base/machine.h"):
+    if path.is_relative_to(INSIDER) or LENT.get(header) == path.parts[0]:
         return None
     if path.parts[0] in FRONT_ENDS:
         return f"{path.parts[0]}/ may include only include/ortolan" if folder in LAYERS else None

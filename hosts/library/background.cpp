@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "base/machine.h"
+#include "base/fork.h"
 
 namespace ortolan::library {
 namespace {

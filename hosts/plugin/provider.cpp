@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/fork_delay.h"
+#include "base/fork.h"
 #include "fused_node.h"
 #include "partition.h"
 

@@ -8,6 +8,7 @@
 
 #include "api/bridge.h"
 #include "base/cancellation.h"
+#include "base/fork.h"
 #include "compute/copy/copy.h"
 
 namespace ortolan::api {
@@ -171,6 +172,7 @@ class CustomKernel final : public impl::Kernel {
     const impl::CancellationScope uninterrupted(nullptr);
     std::vector<T> outputs;
     try {
+      const impl::ForkWindow may_fork;
       outputs = function(node_, inputs);
     } catch (const Error&) {
       throw;

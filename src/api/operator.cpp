@@ -6,7 +6,7 @@
 #include "api/bridge.h"
 #include "api/read_only.h"
 #include "base/error.h"
-#include "base/fork_delay.h"
+#include "base/fork.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/cpu_provider.h"

@@ -10,7 +10,7 @@
 #include "api/read_only.h"
 #include "base/blocks.h"
 #include "base/error.h"
-#include "base/fork_delay.h"
+#include "base/fork.h"
 #include "base/memory_budget.h"
 #include "base/scratch.h"
 #include "base/sharing.h"

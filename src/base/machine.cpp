@@ -1,6 +1,5 @@
 #include "base/machine.h"
 
-#include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
 #include <unistd.h>
@@ -106,7 +105,5 @@ int64_t coarse_clock_ms() {
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   return now.tv_sec * 1000 + now.tv_nsec / 1'000'000;
 }
-
-void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 }  // namespace ortolan::impl

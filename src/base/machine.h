@@ -20,9 +20,6 @@ bool has_arm_dot_product();
 /// A monotonic clock that ticks every few milliseconds, and takes a few nanoseconds to read.
 std::int64_t coarse_clock_ms();
 
-/// Arranges for `handler` to run in the child after every `fork`.
-void on_fork_in_child(void (*handler)());
-
 /// Tells the core that the thread is spinning.
 inline void spin_pause() {
 #if defined(__x86_64__)

@@ -6,6 +6,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/fork.h"
 #include "base/machine.h"
 #include "base/scratch.h"
 #include "parallel/foresight.h"

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/blocks.h"
-#include "base/fork_delay.h"
+#include "base/fork.h"
 #include "base/memory_budget.h"
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
@@ -139,8 +139,8 @@ class Session::State {
                     std::span<const int64_t> symbols, const RunOptions& options) {
     std::shared_ptr<const Variant> variant = compile_for(feeds, wanted, symbols);
     const auto end_trial = [&](bool passed) {
-      const ForkDelay no_fork;
       const std::scoped_lock lock(compiling_);
+      const ForkDelay no_fork;
       if (passed && on_trial_ == variant) on_trial_.reset();
       if (passed && variant_count_ + 1 < kMaxVariants && find_variant(feeds, wanted, symbols) == nullptr)
         adopt(variant);
@@ -192,8 +192,8 @@ class Session::State {
 
   std::shared_ptr<const Variant> compile_for(std::span<const Value* const> feeds, std::span<const int> wanted,
                                              std::span<const int64_t> symbols) {
-    const ForkDelay no_fork;
     const std::scoped_lock lock(compiling_);
+    const ForkDelay no_fork;
     if (const auto* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
     if (on_trial_ && on_trial_->suits(feeds, wanted, symbols)) return on_trial_;
     on_trial_.reset();
@@ -220,7 +220,7 @@ class Session::State {
   int64_t symbol_count_ = 0;
   std::array<std::shared_ptr<const Variant>, kMaxVariants> variants_;
   std::atomic<int> variant_count_{0};
-  std::mutex compiling_;
+  ForkProofMutex compiling_;
   /// The newest plan, while every call with it has failed. A caller who repeats the mistake is spared the compiling.
   std::shared_ptr<const Variant> on_trial_;
   PeakWatch peaks_;

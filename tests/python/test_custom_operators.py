@@ -16,6 +16,7 @@ import pytest
 import ortolan
 from ortolan import TensorType
 from support.models import assert_close
+from support.processes import reported
 
 X = np.arange(6, dtype="f4").reshape(2, 3)
 HEAD = '<ir_version: 10, opset_import: ["": 21, "my": 1, "local": 1]>'
@@ -264,3 +265,37 @@ started.wait()
     model = onnx.parser.parse_model(HEAD + ONE_NODE).SerializeToString()
     result = subprocess.run([sys.executable, "-c", program], input=model, capture_output=True, check=False)
     assert (result.returncode, result.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize("work", ["open_session()", "session.run(['y'], feeds)"], ids=["loading", "a later plan"])
+def test_a_fork_does_not_wait_for_a_shape_rule(tmp_path, work):
+    """The rule needs the GIL to go on, and the forking thread has it."""
+    script = f"""
+        import signal, threading, time
+        in_rule, go_on, feeds = threading.Event(), threading.Event(), dict(x=[[1, 2, 3]])
+        def rule(x):
+            if threading.current_thread() is not threading.main_thread():
+                in_rule.set()
+                go_on.wait()
+            return x
+        def open_session():
+            options = ortolan.SessionOptions()
+            options.add_custom_operator("my", "Op", lambda x: 2 * x, infer=rule)
+            return ortolan.InferenceSession(sys.argv[1], options)
+        session = open_session()
+        threads = [threading.Thread(target=lambda: {work}) for _ in range(2)]
+        for thread in threads:
+            thread.start()
+        in_rule.wait()
+        time.sleep(0.05)
+        start = time.monotonic()
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(0 if session.run(["y"], feeds)[0].sum() == 12 else 1)
+        seconds = time.monotonic() - start
+        go_on.set()
+        report([seconds < 5, os.wait()[1]])
+    """
+    model = onnx.parser.parse_model(HEAD + "g (float[n, 3] x) => (y, z) { y = my.Op (x) z = Neg (x) }")
+    onnx.save(model, tmp_path / "model.onnx")
+    assert reported(script, tmp_path / "model.onnx") == [True, 0]

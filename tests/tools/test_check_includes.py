@@ -23,6 +23,8 @@ objection = runpy.run_path(str(Path(__file__).parents[2] / "tools/check_includes
         ("python/native/module.cpp", '"tensor/tensor.h"', False),
         ("hosts/library/run.cpp", "<onnxruntime_c_api.h>", True),
         ("hosts/library/run.cpp", '"runtime/session.h"', False),
+        ("hosts/library/run.cpp", '"base/fork.h"', True),
+        ("python/native/module.cpp", '"base/fork.h"', False),
         ("src/api/session.cpp", "<onnxruntime_c_api.h>", False),
         ("include/ortolan/value.h", '"base/error.h"', False),
     ],

@@ -1,10 +1,11 @@
-#include "base/fork_delay.h"
+#include "base/fork.h"
 
 #include <pthread.h>
 
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 namespace ortolan::impl {
 namespace {
@@ -14,6 +15,8 @@ constexpr auto kNap = std::chrono::microseconds(200);
 
 std::atomic<int> delaying_threads{0};
 std::atomic<int> waiting_forks{0};
+/// 1 more than in the parent process.
+std::atomic<uint32_t> generation{1};
 thread_local int depth = 0;
 
 int own_share() { return depth > 0 ? 1 : 0; }
@@ -29,16 +32,14 @@ void before_fork() {
 void after_fork_in_parent() { --waiting_forks; }
 
 void after_fork_in_child() {
+  ++generation;
   waiting_forks = 0;
   delaying_threads = own_share();
 }
 
 [[maybe_unused]] const int kRegistered = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 
-}  // namespace
-
-ForkDelay::ForkDelay() {
-  if (depth++ > 0) return;
+void begin_delay() {
   // A waiting fork goes first, or a busy server would hold it off for good.
   for (++delaying_threads; waiting_forks > 0; ++delaying_threads) {
     --delaying_threads;
@@ -46,8 +47,35 @@ ForkDelay::ForkDelay() {
   }
 }
 
+}  // namespace
+
+void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+ForkDelay::ForkDelay() {
+  if (depth++ == 0) begin_delay();
+}
+
 ForkDelay::~ForkDelay() {
   if (--depth == 0) --delaying_threads;
+}
+
+ForkWindow::ForkWindow() : suspended_delays_(std::exchange(depth, 0)) {
+  if (suspended_delays_ > 0) --delaying_threads;
+}
+
+ForkWindow::~ForkWindow() {
+  depth = suspended_delays_;
+  if (depth > 0) begin_delay();
+}
+
+void ForkProofMutex::lock() {
+  const uint32_t ours = generation;
+  while (holder_.exchange(ours) == ours) holder_.wait(ours);
+}
+
+void ForkProofMutex::unlock() {
+  holder_ = 0;
+  holder_.notify_one();
 }
 
 }  // namespace ortolan::impl
