@@ -1,8 +1,8 @@
 #include "session_options.h"
 
 #include <algorithm>
-#include <charconv>
 
+#include "api/option_text.h"
 #include "table.h"
 
 namespace ortolan::library {
@@ -10,36 +10,21 @@ namespace {
 
 using Options = OrtSessionOptions;
 
-bool flag_from(std::string_view key, std::string_view value) {
-  if (value != "0" && value != "1") invalid_argument("'", key, "' is '", value, "'. Set it to '0' or '1'.");
-  return value == "1";
-}
+constexpr std::string_view kOwnPrefix = "ortolan.";
 
-size_t bytes_from(std::string_view key, std::string_view value) {
-  size_t bytes = 0;
-  const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), bytes);
-  if (error != std::errc() || end != value.data() + value.size()) {
-    invalid_argument("'", key, "' is '", value, "'. Give a number of bytes, in digits.");
-  }
-  return bytes;
-}
-
+/// For the options that ONNX Runtime has no function for.
 void set_own_option(SessionOptions& engine, std::string_view key, std::string_view value) {
-  if (key == "ortolan.skip_padding") {
-    engine.skip_padding = flag_from(key, value);
-  } else if (key == "ortolan.cache_dir") {
-    engine.cache_dir = value;
-  } else if (key == "ortolan.memory_limit") {
-    engine.memory_limit = bytes_from(key, value);
-  } else {
+  const std::string_view name = key.substr(kOwnPrefix.size());
+  if (name != "skip_padding" && name != "cache_dir" && name != "memory_limit") {
     invalid_argument("Ortolan has no option '", key,
                      "'. After 'ortolan.' put skip_padding, cache_dir or memory_limit.");
   }
+  api::set_option(engine, name, value);
 }
 
 /// ONNX Runtime's keys tune it, but for those that make it write a file.
 void add_entry(Options& options, std::string_view key, std::string_view value) {
-  if (key.starts_with("ortolan.")) set_own_option(options.engine, key, value);
+  if (key.starts_with(kOwnPrefix)) set_own_option(options.engine, key, value);
   if ((key == "ep.context_enable" && value == "1") ||
       (key == "session.collect_node_memory_stats_to_file" && !value.empty())) {
     fail(ORT_NOT_IMPLEMENTED, "'", key, "' asks for a file that Ortolan does not write. Leave it out.");

@@ -1,7 +1,6 @@
 #include "ortolan/session.h"
 
 #include <atomic>
-#include <charconv>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -11,6 +10,7 @@
 #include "api/c/description.h"
 #include "api/c/status.h"
 #include "api/c/value.h"
+#include "api/option_text.h"
 
 using namespace ortolan;
 using namespace ortolan::api::c;
@@ -31,46 +31,6 @@ struct OrtolanRunOptions {
 };
 
 namespace {
-
-/// An option's name and its text.
-struct Setting {
-  std::string name;
-  std::string value;
-
-  template <class Integer>
-  Integer count() const {
-    Integer number = 0;
-    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
-    if (error != std::errc() || *end != '\0' || value[0] == '-') refuse_value("a whole number, from 0 up");
-    return number;
-  }
-
-  bool flag() const {
-    if (value != "0" && value != "1") refuse_value("0 or 1");
-    return value == "1";
-  }
-
-  [[noreturn]] void refuse_value(const char* wanted) const {
-    refuse("option '" + name + "' is given '" + value + "'. Give " + wanted + ".");
-  }
-};
-
-void apply(const Setting& setting, SessionOptions& options) {
-  if (setting.name == "threads") {
-    options.threads = setting.count<int>();
-  } else if (setting.name == "optimize") {
-    options.optimize = setting.flag();
-  } else if (setting.name == "skip_padding") {
-    options.skip_padding = setting.flag();
-  } else if (setting.name == "cache_dir") {
-    options.cache_dir = setting.value;
-  } else if (setting.name == "memory_limit") {
-    options.memory_limit = setting.count<size_t>();
-  } else {
-    refuse("there is no option '" + setting.name +
-           "'. Use threads, optimize, skip_padding, cache_dir or memory_limit.");
-  }
-}
 
 SessionOptions options_of(const OrtolanSessionOptions* handle) {
   return handle != nullptr ? handle->options : SessionOptions();
@@ -121,8 +81,9 @@ OrtolanStatus* ortolan_session_options_new(OrtolanSessionOptions** options) {
 }
 
 OrtolanStatus* ortolan_session_options_set(OrtolanSessionOptions* options, const char* name, const char* value) {
-  return guarded(
-      [&] { apply({required(name, "name"), required(value, "value")}, required(options, "options")->options); });
+  return guarded([&] {
+    api::set_option(required(options, "options")->options, required(name, "name"), required(value, "value"));
+  });
 }
 
 void ortolan_session_options_free(OrtolanSessionOptions* options) { delete options; }

@@ -1,7 +1,5 @@
 #pragma once
 
-// The C interface is written on the public C++ one alone.
-
 #include <cstddef>
 #include <span>
 #include <string>
