@@ -25,6 +25,7 @@ std::vector<Value> Call::run(const OrtRunOptions* options) {
                                    .profile = session_.profiler.is_recording() ? &steps : nullptr,
                                    .destinations = destinations_});
   session_.profiler.add_call(steps);
+  session_.log_new_warnings();
   for (const Value& result : results) check_whole_bytes(result.type());
   return results;
 }

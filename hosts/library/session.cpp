@@ -1,6 +1,7 @@
 #include "session.h"
 
 #include <algorithm>
+#include <memory>
 
 #include "allocator.h"
 #include "table.h"
@@ -29,9 +30,11 @@ Logger logger_for(const OrtEnv& env, Logger own) {
   return {own.least_severity, own.id, env.logger.function, env.logger.parameter};
 }
 
-void report(const Session& session, const Logger& logger) {
+void report(OrtSession& loaded) {
+  const Session& session = loaded.engine;
+  const Logger& logger = loaded.logger;
   logger.log(ORT_LOGGING_LEVEL_INFO, "Ortolan " ORTOLAN_RELEASE " loaded '" + session.metadata().graph_name + "'.");
-  for (const std::string& warning : session.warnings()) logger.log(ORT_LOGGING_LEVEL_WARNING, warning);
+  loaded.log_new_warnings();
   if (logger.shows(ORT_LOGGING_LEVEL_VERBOSE)) logger.log(ORT_LOGGING_LEVEL_VERBOSE, session.explain());
 }
 
@@ -41,9 +44,9 @@ OrtSession* new_session(const OrtEnv& env, const OrtSessionOptions* given, const
   SessionOptions engine = options.engine;
   // ONNX Runtime takes a negative number for the default too.
   engine.threads = std::max(0, options.uses_threads_of_env ? env.threads : engine.threads);
-  Session session = load(engine);
-  report(session, logger_for(env, options.logger));
-  return new OrtSession(std::move(session), options);
+  auto session = std::make_unique<OrtSession>(load(engine), options, logger_for(env, options.logger));
+  report(*session);
+  return session.release();
 }
 
 OrtSession* from_file(const OrtEnv& env, std::string_view path, const OrtSessionOptions* options) {
@@ -124,8 +127,8 @@ void define_sessions(Table& table) {
 
 }  // namespace ortolan::library
 
-OrtSession::OrtSession(ortolan::Session loaded, const OrtSessionOptions& options)
-    : engine(std::move(loaded)), profiler(options.profile_prefix) {
+OrtSession::OrtSession(ortolan::Session loaded, const OrtSessionOptions& options, ortolan::library::Logger own_logger)
+    : engine(std::move(loaded)), profiler(options.profile_prefix), logger(std::move(own_logger)) {
   for (const ortolan::Port& port : engine.inputs()) {
     input_positions_.emplace(port.name, inputs.size() + initializers.size());
     (port.has_default ? initializers : inputs).push_back(ortolan::library::list(port, options));
@@ -133,6 +136,13 @@ OrtSession::OrtSession(ortolan::Session loaded, const OrtSessionOptions& options
   for (const ortolan::Port& port : engine.outputs()) {
     output_positions_.emplace(port.name, outputs.size());
     outputs.push_back(ortolan::library::list(port, options));
+  }
+}
+
+void OrtSession::log_new_warnings() {
+  const std::vector<std::string> warnings = engine.warnings();
+  for (size_t next = warnings_logged_; next < warnings.size();) {
+    if (warnings_logged_.compare_exchange_weak(next, next + 1)) logger.log(ORT_LOGGING_LEVEL_WARNING, warnings[next++]);
   }
 }
 

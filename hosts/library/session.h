@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -15,7 +16,10 @@ struct OrtSession {
     OrtTypeInfo type;
   };
 
-  OrtSession(ortolan::Session loaded, const OrtSessionOptions& options);
+  OrtSession(ortolan::Session loaded, const OrtSessionOptions& options, ortolan::library::Logger own_logger);
+
+  /// Each once, whatever the threads.
+  void log_new_warnings();
 
   // As the engine's own, but quick for the hundreds of caches that a language model has.
   int input_position(std::string_view name) const;
@@ -27,8 +31,10 @@ struct OrtSession {
   std::vector<Port> initializers;
   std::vector<Port> outputs;
   ortolan::library::Profiler profiler;
+  ortolan::library::Logger logger;
 
  private:
   std::unordered_map<std::string_view, int> input_positions_;
   std::unordered_map<std::string_view, int> output_positions_;
+  std::atomic<size_t> warnings_logged_ = 0;
 };

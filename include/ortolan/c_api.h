@@ -191,7 +191,7 @@ typedef struct OrtolanModel {
   size_t property_count;
   const char* const* property_keys;
   const char* const* property_values;
-  /// What a user should hear about the model, though it does not stop it from running.
+  /// What loading found that a user should hear, though it does not stop the model from running.
   size_t warning_count;
   const char* const* warnings;
 } OrtolanModel;

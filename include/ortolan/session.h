@@ -106,8 +106,9 @@ class ORTOLAN_API Session {
   int input_position(std::string_view name) const;
   int output_position(std::string_view name) const;
   const Metadata& metadata() const;
-  /// What a user should hear about the model, though it does not stop it from running.
-  const std::vector<std::string>& warnings() const;
+  /// What a user should hear about the model, though it does not stop it from running. Calls may add to the end, as
+  /// when the weights of a later plan cannot be written to `cache_dir`.
+  std::vector<std::string> warnings() const;
   /// The compiled plan, step by step, with its guards and the fusions that were turned down.
   std::string explain() const;
 

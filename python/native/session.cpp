@@ -99,7 +99,8 @@ class PythonSession {
                        .memory_limit = memory_limit,
                        .custom_operators = custom_operators(operators)})),
         input_positions_(positions_of(session_.inputs())),
-        output_positions_(positions_of(session_.outputs())) {}
+        output_positions_(positions_of(session_.outputs())),
+        has_cache_(cache_dir.size() > 0) {}
 
   const Session& session() const { return session_; }
 
@@ -121,10 +122,16 @@ class PythonSession {
     return execute_recorded(names, feeds, {.cancelled = flag_of(cancellation), .destinations = destinations});
   }
 
-  nb::list run_profiled(nb::handle names, nb::handle feeds) const {
+  nb::list run_profiled(nb::handle names, nb::handle feeds) {
     std::vector<ProfileEvent> events;
     execute(names, feeds, {.profile = &events});
     return list_of(events, describe_event);
+  }
+
+  /// Gives the warnings so far to the caller's caller, and each later one to the call that meets it.
+  void start_warning() {
+    warnings_given_ = 0;
+    give_new_warnings(2);
   }
 
   void start_recording() { recording_.emplace(); }
@@ -141,6 +148,16 @@ class PythonSession {
     return cancellation != nullptr ? &cancellation->requested : nullptr;
   }
 
+  void give_new_warnings(int stack_level) {
+    if (!warnings_given_) return;
+    const std::vector<std::string> warnings = session_.warnings();
+    while (*warnings_given_ < warnings.size()) {
+      const nb::str message = to_text(warnings[(*warnings_given_)++]);
+      const nb::object category = nb::module_::import_("ortolan._errors").attr("ModelWarning");
+      nb::module_::import_("warnings").attr("warn")(message, category, stack_level);
+    }
+  }
+
   nb::list execute_recorded(nb::handle names, nb::handle feeds, RunOptions options) {
     if (!recording_) return execute(names, feeds, std::move(options));
     std::vector<ProfileEvent> events;
@@ -150,7 +167,7 @@ class PythonSession {
     return results;
   }
 
-  nb::list execute(nb::handle names, nb::handle feeds, RunOptions options) const {
+  nb::list execute(nb::handle names, nb::handle feeds, RunOptions options) {
     const SmallArray<nb::object> keepers(session_.inputs().size());
     const SmallArray<Value> inputs(session_.inputs().size());
     read_feeds(feeds, inputs, keepers);
@@ -170,6 +187,7 @@ class PythonSession {
 
     const SmallArray<Value> results(wanted.size());
     run_until_signal(std::span<const Value>(inputs), std::span<const int>(wanted), results, options);
+    if (has_cache_) give_new_warnings(1);
     for (size_t i = 0; i < options.destinations.size(); ++i) {
       if (!options.destinations[i].is_none()) results[i] = Value();
     }
@@ -218,7 +236,10 @@ class PythonSession {
   Session session_;
   nb::dict input_positions_;
   nb::dict output_positions_;
-  /// Guarded by the GIL.
+  /// Nothing else adds warnings after loading.
+  bool has_cache_;
+  // Guarded by the GIL.
+  std::optional<size_t> warnings_given_;
   std::optional<std::vector<std::vector<ProfileEvent>>> recording_;
 };
 
@@ -250,7 +271,7 @@ void bind_session(nb::module_& module) {
       .def("_input_ports", [](Self self) { return list_of(self.session().inputs(), describe_port); })
       .def("_output_ports", [](Self self) { return list_of(self.session().outputs(), describe_port); })
       .def("_metadata", [](Self self) { return describe_metadata(self.session().metadata()); })
-      .def("_warnings", [](Self self) { return list_of(self.session().warnings(), to_text); });
+      .def("_start_warning", &PythonSession::start_warning);
 }
 
 }  // namespace ortolan::python

@@ -112,8 +112,7 @@ class InferenceSession(_native.Session):
             custom_operators=self._custom_operators,
         )
         if options.log_severity_level < _ERRORS_ONLY:
-            for message in self._warnings():
-                warnings.warn(message, _errors.ModelWarning, stacklevel=2)
+            self._start_warning()
         self._profiling_start_ns = time.time_ns() if options.enable_profiling else 0
         if options.enable_profiling:
             self._start_recording()

@@ -166,7 +166,7 @@ const std::vector<Port>& Session::outputs() const { return state_->outputs; }
 int Session::input_position(std::string_view name) const { return position_of(name, inputs(), "input"); }
 int Session::output_position(std::string_view name) const { return position_of(name, outputs(), "output"); }
 const Metadata& Session::metadata() const { return state_->metadata; }
-const std::vector<std::string>& Session::warnings() const { return state_->session.warnings(); }
+std::vector<std::string> Session::warnings() const { return state_->session.warnings(); }
 std::string Session::explain() const { return state_->session.explain(); }
 
 std::vector<Value> Session::run(List<Feed> feeds, List<std::string_view> outputs, const RunOptions& options) const {

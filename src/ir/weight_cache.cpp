@@ -63,7 +63,7 @@ std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, 
     is_damaged = file != nullptr;
     return file ? form_in(std::move(file), name) : nullptr;
   };
-  if (std::shared_ptr<const Buffer> form = find(); form || warning()) return form;
+  if (std::shared_ptr<const Buffer> form = find(); form || has_given_up_) return form;
 
   const ByteRange made = make();
   if (made.bytes.size() < kLeastSize) return nullptr;
@@ -79,17 +79,17 @@ std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, 
 }
 
 std::optional<std::string> WeightCache::warning() const {
-  const std::scoped_lock lock(mutex_);
-  return warning_;
+  return has_given_up_ ? std::optional(warning_) : std::nullopt;
 }
 
 void WeightCache::give_up(std::string_view reason) {
   const std::scoped_lock lock(mutex_);
-  if (warning_) return;
+  if (has_given_up_) return;
   warning_ = format(
       "Cannot write to cache_dir '{}': {}. The weights that it lacks stay in this process's own memory. Name a folder "
       "that can be written and has room for the model.",
       folder_.path(), reason);
+  has_given_up_ = true;
 }
 
 }  // namespace ortolan::impl::ir

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -36,8 +37,10 @@ class WeightCache {
   SharedFolder folder_;
   /// What decides a form besides its recipe.
   std::string maker_;
-  mutable std::mutex mutex_;
-  std::optional<std::string> warning_;
+  /// Only writers take it, so that `warning` may be asked outside a `ForkDelay`.
+  std::mutex mutex_;
+  std::string warning_;
+  std::atomic<bool> has_given_up_ = false;
 };
 
 }  // namespace ortolan::impl::ir

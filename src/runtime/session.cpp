@@ -91,13 +91,17 @@ class Session::State {
     if (options.optimize) fold_constants();
     adopt(std::make_shared<const Variant>(source_, usual_purpose()));
     for_each_constant(source_.model, [](const ir::Constant& constant) { constant.detach(); });
-    if (const auto warning = source_.cache ? source_.cache->warning() : std::nullopt)
-      source_.model.warnings.push_back(*warning);
     for (size_t i = 0; i < source_.model.outputs.size(); ++i)
       complete(source_.model.outputs[i].type, variants_[0]->output_facts()[i]);
   }
 
   const ir::Model& model() const { return source_.model; }
+
+  std::vector<std::string> warnings() const {
+    std::vector<std::string> all = model().warnings;
+    if (auto warning = source_.cache ? source_.cache->warning() : std::nullopt) all.push_back(std::move(*warning));
+    return all;
+  }
 
   std::string explain() const { return Variant::explain(source_, usual_purpose()); }
 
@@ -243,7 +247,7 @@ Session::~Session() {
 const std::vector<ir::Port>& Session::inputs() const { return state_->model().inputs; }
 const std::vector<ir::Port>& Session::outputs() const { return state_->model().outputs; }
 const ir::Metadata& Session::metadata() const { return state_->model().metadata; }
-const std::vector<std::string>& Session::warnings() const { return state_->model().warnings; }
+std::vector<std::string> Session::warnings() const { return state_->warnings(); }
 std::string Session::explain() const {
   const ForkDelay no_fork;
   return state_->explain();

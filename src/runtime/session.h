@@ -57,7 +57,8 @@ class Session {
   /// Where the model declares no shape, the inferred one stands in.
   const std::vector<ir::Port>& outputs() const;
   const ir::Metadata& metadata() const;
-  const std::vector<std::string>& warnings() const;
+  /// A later plan may add to the end.
+  std::vector<std::string> warnings() const;
 
   /// `feeds` has an entry for each of `inputs()`, null where nothing is fed; they are checked against the declared
   /// types, borrowed, and never written. `wanted` holds positions in `outputs()`, and `results` gets one value for

@@ -11,7 +11,7 @@ import pytest
 
 import ortolan
 from support import weighty
-from support.models import assert_close, open_session
+from support.models import assert_close, make_model, open_session
 from support.processes import reported, start, with_own_disk
 
 MODEL, FEEDS = weighty.build(weighty.floats)
@@ -152,6 +152,18 @@ def test_a_path_that_is_no_folder_gives_a_warning(path, expected):
         with pytest.warns(ortolan.ModelWarning, match="Cannot write to cache_dir .*Not a directory"):
             session = open_session(MODEL, cache_dir=folder)
         assert_close(session.run(None, FEEDS)[0], expected, rtol=0, atol=0)
+
+
+def test_a_later_plan_that_cannot_write_warns_once(tmp_path):
+    feeds = {"x": np.ones((1, 128), "f4"), "w": np.ones((128, 128), "f4")}
+    model = make_model([onnx.helper.make_node("MatMul", ["x", "w"], ["y"])], feeds, ["y"], {"w": feeds["w"] / 3})
+    folder = tmp_path / "cache"
+    session = open_session(model, cache_dir=folder)
+    shutil.rmtree(folder)
+    folder.touch()
+    with pytest.warns(ortolan.ModelWarning, match="Cannot write to cache_dir") as heard:
+        results = [session.run(None, feeds)[0][0, 0] for _ in range(2)]
+    assert (results, [warning.filename for warning in heard]) == ([128, 128], [__file__])
 
 
 def test_another_build_or_target_has_files_of_its_own(tmp_path, path):

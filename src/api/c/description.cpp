@@ -4,7 +4,7 @@ namespace ortolan::api::c {
 
 static_assert(static_cast<int>(Type::Kind::Optional) == ORTOLAN_OPTIONAL, "the two lists of kinds are in one order");
 
-Description::Description(const Session& session) {
+Description::Description(const Session& session) : warnings_(session.warnings()) {
   const Metadata& metadata = session.metadata();
   std::vector<const char*>& keys = text_lists_.emplace_back();
   std::vector<const char*>& values = text_lists_.emplace_back();
@@ -13,7 +13,7 @@ Description::Description(const Session& session) {
     values.push_back(value.c_str());
   }
   std::vector<const char*>& warnings = text_lists_.emplace_back();
-  for (const std::string& warning : session.warnings()) warnings.push_back(warning.c_str());
+  for (const std::string& warning : warnings_) warnings.push_back(warning.c_str());
 
   model_ = {.input_count = session.inputs().size(),
             .inputs = add(session.inputs()),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <string>
 #include <vector>
 
 #include "ortolan/c_api.h"
@@ -21,6 +22,7 @@ class Description {
   const OrtolanType* add(const Type& type);
   const OrtolanPort* const* add(const std::vector<Port>& ports);
 
+  std::vector<std::string> warnings_;
   // Deques, whose items stay where they are.
   std::deque<OrtolanType> types_;
   std::deque<OrtolanPort> ports_;
