@@ -1,7 +1,6 @@
 #include "passes/query.h"
 
 #include <algorithm>
-#include <array>
 
 #include "cpu/support/softmax_axes.h"
 
@@ -81,16 +80,8 @@ std::optional<Axes> reduced_axes(const ir::Node& reduce) {
   return axes;
 }
 
-bool is_elementwise(const ir::Node& node) {
-  static constexpr auto kTypes = std::to_array<std::string_view>(
-      {"Abs",         "Add",       "And",   "Cast",      "Ceil",  "Clip",        "Cos",     "Div",
-       "Elu",         "Equal",     "Erf",   "Exp",       "Floor", "Gelu",        "Greater", "GreaterOrEqual",
-       "HardSigmoid", "HardSwish", "IsNaN", "LeakyRelu", "Less",  "LessOrEqual", "Log",     "Max",
-       "Min",         "Mish",      "Mul",   "Neg",       "Not",   "Or",          "PRelu",   "Pow",
-       "Reciprocal",  "Relu",      "Round", "Sigmoid",   "Sin",   "Softplus",    "Sqrt",    "Sub",
-       "Sum",         "Swish",     "Tanh",  "Where",     "Xor"});
-  static_assert(std::ranges::is_sorted(kTypes));
-  return node.op.domain == kOnnxDomain && std::ranges::binary_search(kTypes, node.op.type);
+bool is_elementwise(const ir::Node& node, Compilation& compilation) {
+  return !node.op.is_delegated && compilation.operation(node).traits().elementwise;
 }
 
 bool works_on_last_axis(const ir::Node& node) {

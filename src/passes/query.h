@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ir/graph.h"
+#include "passes/compilation.h"
 
 // The questions that rules ask about values and nodes.
 namespace ortolan::impl::passes {
@@ -45,8 +46,8 @@ Axes permutation_of(const ir::Node& transpose);
 /// The axes that a Reduce operator reduces, in rising order, from its attribute or its constant input.
 std::optional<Axes> reduced_axes(const ir::Node& reduce);
 
-/// Whether each element of the node's one output depends only on the same element of its broadcast inputs.
-bool is_elementwise(const ir::Node& node);
+/// Whether the node's kernel has the trait `elementwise`, and rules may move it.
+bool is_elementwise(const ir::Node& node, Compilation& compilation);
 
 /// Whether the node works on the last axis alone, by its attribute `axis`: a softmax or a normalisation.
 bool works_on_last_axis(const ir::Node& node);

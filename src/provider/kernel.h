@@ -64,6 +64,9 @@ struct Traits {
   Continuations continues;
   /// The inputs whose elements it only moves to its outputs. Symbolic elements then pass through it with no rule.
   InputSet moves;
+  /// Each element of its one output depends only on the same element of its inputs, which broadcast. Passes then move
+  /// layouts, Expands and the skipping of rows through it.
+  bool elementwise = false;
   /// It has a `view` rule.
   bool views = false;
   /// `execute` sees float32 in place of float16 and bfloat16, for inputs and outputs alike.

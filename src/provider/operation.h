@@ -17,6 +17,7 @@ class Operation {
   /// Checks the node's arity and attributes. Keeps nothing of the node but names.
   Operation(const OperatorSpec& spec, const ir::Node& node, FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make);
 
+  const Kernel& kernel() const { return *kernel_; }
   const Traits& traits() const { return kernel_->traits(); }
   const std::string& label() const { return label_; }
   void set_label(std::string label) { label_.swap(label); }

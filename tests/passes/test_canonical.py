@@ -108,7 +108,13 @@ def test_an_expand_stays_before_what_needs_it():
     g = Graph()
     g.check(g.PRelu(g.Expand(g.input((1, 4)), [3, 4]), g.weight(3, 4)))
     count = g.input((2,)).size(0)
-    g.check(g.Expand(g.input(np.array([6]), dynamic=()), count) / count, also=[{"x1": np.ones(0, "f4")}])
+    sixes = g.Expand(g.input(np.array([6]), dynamic=()), count)
+    g.check(sixes / count, g.Mod(sixes, count), also=[{"x1": np.ones(0, "f4")}])
+
+
+def test_an_expand_stays_before_an_operator_that_does_not_broadcast():
+    g = Graph(opset=28)
+    assert "Expand" in g.check(g.SwiGLU(g.Expand(g.input((1, 4), dynamic=()), [3, 4]), g.weight(3, 4))).steps
 
 
 @pytest.mark.parametrize("constant", [False, True])

@@ -134,6 +134,7 @@ BETWEEN = {
     "slices": lambda g, x: g.Concat(g.Slice(x, [0, 8], [9, 16]), g.Slice(x, [7], [-99], [1], [-1]), axis=1),
     "global pool": lambda g, x: squeeze_and_excite(g, x, g.GlobalAveragePool(x)),
     "mean": lambda g, x: squeeze_and_excite(g, x, g.ReduceMean(x, [2, -1])),
+    "any elementwise operator": lambda g, x: g.Mean(g.Selu(x), g.Softsign(x), g.Atan(x)),
     "softmax": lambda g, x: g.Softmax(x, axis=1),
     "instance norm": lambda g, x: g.InstanceNormalization(x + 30, g.weight(16), g.weight(16)),
     "group norm": lambda g, x: g.GroupNormalization(x, g.weight(16), g.weight(16), num_groups=4),

@@ -66,7 +66,11 @@ std::unique_ptr<Kernel> gated(const NodeInfo& node, Opcode opcode, Coefficients 
   program.operand_count = 2;
   program.instructions.push_back({Opcode::Mul, 2, 1});
   const auto function = [](double gate, double value, Coefficients k) { return call<kFunction>(gate, k) * value; };
-  return std::make_unique<Gated>(node, Formula{program, binary_loops<kFloat64>(function), coefficients, kCost});
+  return std::make_unique<Gated>(node, Formula{.program = program,
+                                               .loops = binary_loops<kFloat64>(function),
+                                               .coefficients = coefficients,
+                                               .loop_cost = kCost,
+                                               .broadcasts = false});
 }
 
 bool approximates_gelu(NodeInfo& node) { return node.choice("approximate", {"none", "tanh"}, false); }

@@ -43,7 +43,7 @@ void find_patterns(const Execution& op, BitPatterns patterns) {
 
 class Classification : public Kernel {
  public:
-  Classification() : Kernel({.strided = {0}}) {}
+  Classification() : Kernel({.strided = {0}, .elementwise = true}) {}
   void infer(Inference& op) const override { op.set_output(0, ElementType::Bool, op.input(0).dims); }
 };
 

@@ -11,7 +11,8 @@ constexpr int kFirstOpsetWithInputs = 11;
 
 class Clip final : public ProgramSource {
  public:
-  explicit Clip(NodeInfo& node) : ProgramSource({.strided = {0}, .overwrites = {0}, .computes_in_float32 = true}) {
+  explicit Clip(NodeInfo& node)
+      : ProgramSource({.strided = {0}, .overwrites = {0}, .elementwise = true, .computes_in_float32 = true}) {
     if (node.opset() >= kFirstOpsetWithInputs) return;
     low_ = node.number("min", std::numeric_limits<float>::lowest());
     high_ = node.number("max", std::numeric_limits<float>::max());

@@ -10,10 +10,11 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-Traits traits_for(const NodeInfo& node) {
+Traits traits_for(const NodeInfo& node, const Formula& formula) {
   // A third input is read after the output has been written, and may be the same tensor as the first.
   return {.strided = InputSet::all(),
           .overwrites = node.input_count() <= 2 ? InputSet{0, 1} : InputSet(),
+          .elementwise = formula.broadcasts,
           .computes_in_float32 = true};
 }
 
@@ -37,7 +38,7 @@ std::optional<double> constant_number(const ir::Node& node, size_t input) {
 }
 
 Elementwise::Elementwise(const NodeInfo& node, Formula formula)
-    : ProgramSource(traits_for(node)), formula_(std::move(formula)) {}
+    : ProgramSource(traits_for(node, formula)), formula_(std::move(formula)) {}
 
 void Elementwise::infer(Inference& op) const {
   const ElementType type = formula_.gives_bool ? ElementType::Bool : op.input(0).type;

@@ -6,18 +6,11 @@
 
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program.h"
+#include "cpu/support/program_source.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {
-
-/// A kernel that may be able to join a fused chain: see `as_program`.
-class ProgramSource : public Kernel {
- public:
-  using Kernel::Kernel;
-  /// What the kernel runs for `node` if the program's operands are float32.
-  virtual std::optional<compute::Program> program(const ir::Node& node) const = 0;
-};
 
 /// The one element of an input that is a constant; nothing for any other input.
 std::optional<double> constant_number(const ir::Node& node, size_t input);
@@ -44,6 +37,8 @@ struct Formula {
   /// For shape arithmetic. An operator of one input gets its element twice.
   Dim (*symbolic)(Dim a, Dim b) = nullptr;
   bool gives_bool = false;
+  /// False for an operator whose inputs must have one shape.
+  bool broadcasts = true;
 };
 
 /// An operator whose inputs broadcast to its output. With more than two, it is applied from left to right.

@@ -62,7 +62,7 @@ std::optional<Instruction> power_instruction(std::optional<double> exponent) {
 
 class Pow final : public ProgramSource {
  public:
-  Pow() : ProgramSource({.strided = {0, 1}, .overwrites = {0, 1}, .computes_in_float32 = true}) {}
+  Pow() : ProgramSource({.strided = {0, 1}, .overwrites = {0, 1}, .elementwise = true, .computes_in_float32 = true}) {}
 
   void infer(Inference& op) const override { op.set_output(0, op.input(0).type, broadcast_inputs(op)); }
 

@@ -36,7 +36,7 @@ Dim symbolic_select(std::span<const Dim> elements) {
 
 class Where final : public Kernel {
  public:
-  Where() : Kernel({.strided = InputSet::all(), .overwrites = {1, 2}}) {}
+  Where() : Kernel({.strided = InputSet::all(), .overwrites = {1, 2}, .elementwise = true}) {}
 
   void infer(Inference& op) const override {
     const Dims dims = broadcast_inputs(op);

@@ -23,7 +23,7 @@ enum class CastTarget : uint8_t { Attribute, SecondInput };
 class Cast final : public Kernel {
  public:
   Cast(NodeInfo& node, CastTarget target)
-      : Kernel({.strided = {0, 1}, .shape_only = {1}}),
+      : Kernel({.strided = {0, 1}, .shape_only = {1}, .elementwise = target == CastTarget::Attribute}),
         to_(target == CastTarget::Attribute ? node.element_type("to") : ElementType::Undefined),
         options_{node.flag("saturate", true),
                  node.choice("round_mode", {"up", "down", "nearest"}, compute::ScaleRounding::Up)} {

@@ -13,9 +13,9 @@ bool fill_to_expand(Patch& patch, ir::Node& node) {
 }
 
 /// PRelu's slope must not enlarge its input, and a division of integers may fail on elements that an Expand leaves out.
-bool commutes_with_expand(const ir::Node& node) {
-  const bool divides_integers = node.is("Div") && kIntegers.contains(node.input(0)->fact.type);
-  return node.is("Expand") || (is_elementwise(node) && !node.is("PRelu") && !divides_integers);
+bool commutes_with_expand(const ir::Node& node, Compilation& compilation) {
+  const bool divides_integers = (node.is("Div") || node.is("Mod")) && kIntegers.contains(node.input(0)->fact.type);
+  return node.is("Expand") || (is_elementwise(node, compilation) && !node.is("PRelu") && !divides_integers);
 }
 
 /// Computes first and expands afterwards, if at all. A mask that an exporter expands to [batch, 1, seq, seq] before it
@@ -25,7 +25,7 @@ bool expand_late(Patch& patch, ir::Node& node) {
   for (ir::Value*& input : inputs) {
     if (const ir::Node* expand = made_by(input, "Expand")) input = expand->input(0);
   }
-  if (inputs == node.inputs() || !commutes_with_expand(node)) return false;
+  if (inputs == node.inputs() || !commutes_with_expand(node, patch.compilation())) return false;
   const Fact& result = node.output()->fact;
   if (!result.is_tensor() || !follow_from_inputs(result.dims)) return false;
   ir::Value* small = node.is("Expand") ? inputs[0] : patch.add_like(node, inputs);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "cpu/math/as_program.h"
 #include "cpu/quantized/int8_inputs.h"
 #include "cpu/support/program_attributes.h"
+#include "passes/chain.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -29,19 +29,6 @@ constexpr std::array kEpilogueHosts{
     EpilogueHost{"Int8Linear", cpu::int8_input::kFirstOperand},
     EpilogueHost{"ChannelsLastInt8Conv", cpu::int8_input::kFirstOperand},
 };
-
-struct Chain {
-  Program program;
-  std::vector<ir::Value*> operands;
-};
-
-std::optional<Chain> chain_of(const ir::Node& node) {
-  if (node.outputs().size() != 1 || !is_float32(node.output())) return std::nullopt;
-  std::optional<Program> program = cpu::as_program(node);
-  if (!program) return std::nullopt;
-  std::vector<ir::Value*> operands(node.inputs().begin(), node.inputs().begin() + program->operand_count);
-  return Chain{std::move(*program), std::move(operands)};
-}
 
 /// `outer`, with `inner` computing its operand `link`. The operands of `inner` keep their numbers.
 std::optional<Chain> compose(const Chain& inner, const ir::Value* link, const Chain& outer) {
@@ -84,10 +71,11 @@ bool flows_straight_into(const ir::Value* operand, const ir::Node& node) {
 }
 
 bool extend_chain(Patch& patch, ir::Node& node) {
-  const std::optional<Chain> outer = chain_of(node);
+  const std::optional<Chain> outer = chain_of(node, patch.compilation());
   if (!outer) return false;
   for (const ir::Value* link : outer->operands) {
-    const std::optional<Chain> inner = flows_straight_into(link, node) ? chain_of(*link->producer()) : std::nullopt;
+    if (!flows_straight_into(link, node)) continue;
+    const std::optional<Chain> inner = chain_of(*link->producer(), patch.compilation());
     const std::optional<Chain> whole = inner ? compose(*inner, link, *outer) : std::nullopt;
     if (!whole) continue;
     ir::Operator elementwise = fused("Elementwise");
@@ -98,7 +86,7 @@ bool extend_chain(Patch& patch, ir::Node& node) {
 }
 
 bool absorb_as_epilogue(Patch& patch, ir::Node& node) {
-  const std::optional<Chain> outer = chain_of(node);
+  const std::optional<Chain> outer = chain_of(node, patch.compilation());
   if (!outer) return false;
   for (ir::Value* link : outer->operands) {
     if (!flows_straight_into(link, node) || link->producer()->op.domain != kFusedDomain) continue;

@@ -51,15 +51,17 @@ bool is_doubled(const ir::Value* value, int64_t axis) {
 
 /// Whether the last axis, of `size`, is sure to have two equal halves. The graph's tables hold each angle twice, and
 /// the operator's once.
-bool halves_are_equal(const ir::Value* value, int64_t size, int steps_left = 8) {
+bool halves_are_equal(const ir::Value* value, int64_t size, Compilation& compilation, int steps_left = 8) {
   if (!value->fact.is_tensor() || value->fact.rank() == 0 || !value->fact.dim(-1).is(size)) return false;
   if (value->constant()) return rows_repeat(*value->constant());
   const ir::Node* node = value->producer();
   if (node == nullptr || node->op.domain != kOnnxDomain || steps_left == 0) return false;
   if (node->is("Concat")) return is_doubled(value, value->fact.rank() - 1);
   if (node->is("Transpose")) return is_doubled(node->input(0), permutation_of(*node).back());
-  const auto repeats = [&](const ir::Value* input) { return halves_are_equal(input, size, steps_left - 1); };
-  if (is_elementwise(*node)) {
+  const auto repeats = [&](const ir::Value* input) {
+    return halves_are_equal(input, size, compilation, steps_left - 1);
+  };
+  if (is_elementwise(*node, compilation)) {
     return std::ranges::all_of(node->inputs(), [&](const ir::Value* input) {
       return input == nullptr || input->fact.size().is(1) || repeats(input);
     });
@@ -73,7 +75,7 @@ bool halves_are_equal(const ir::Value* value, int64_t size, int steps_left = 8) 
 /// The first half of a table that is the same for all heads, as [batch or 1, length or 1, size / 2]; or null.
 ir::Value* half_table(Patch& patch, ir::Value* table, const Dims& x) {
   const int64_t size = x.back().value();
-  if (!halves_are_equal(table, size) || table->fact.rank() > 4) return nullptr;
+  if (!halves_are_equal(table, size, patch.compilation()) || table->fact.rank() > 4) return nullptr;
   const Dims dims = Dims::filled(4 - table->fact.rank(), 1) + table->fact.dims;
   if (!dims[1].is(1) || !follow_from_inputs(dims) || !broadcasts_to(dims, x)) return nullptr;
   return patch.add({"Slice"}, {patch.reshape(table, {dims[0], dims[2], size}), patch.integers({0}),

@@ -5,8 +5,8 @@
 #include <array>
 #include <numeric>
 
-#include "cpu/math/as_program.h"
 #include "cpu/support/program_attributes.h"
+#include "passes/chain.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -17,18 +17,10 @@ namespace {
 using compute::kByteCount;
 
 /// What a QuantizeLinear quantizes.
-struct Formula {
-  compute::Program program;
-  std::vector<ir::Value*> operands;
-};
-
-Formula formula_behind(const ir::Node& quantize) {
+Chain chain_behind(const ir::Node& quantize, Compilation& compilation) {
   ir::Value* reals = quantize.input(0);
   const ir::Node* node = sole_user(reals) == &quantize ? reals->producer() : nullptr;
-  std::optional<compute::Program> program = node != nullptr ? cpu::as_program(*node) : std::nullopt;
-  if (!program) return {{}, {reals}};
-  std::vector<ir::Value*> operands(node->inputs().begin(), node->inputs().begin() + program->operand_count);
-  return {std::move(*program), std::move(operands)};
+  return (node != nullptr ? chain_of(*node, compilation) : std::nullopt).value_or(Chain{{}, {reals}});
 }
 
 /// Of the bytes that `value` is dequantized from, if any.
@@ -62,31 +54,31 @@ bool tabulate(const ir::Value* operand, ir::Value*& source, std::span<float> num
   return true;
 }
 
-bool replace_by_table(Patch& patch, const ir::Node& node, const Formula& formula, const compute::Quantization& to) {
-  std::vector<std::array<float, kByteCount>> numbers(formula.operands.size());
+bool replace_by_table(Patch& patch, const ir::Node& node, const Chain& chain, const compute::Quantization& to) {
+  std::vector<std::array<float, kByteCount>> numbers(chain.operands.size());
   std::vector<compute::Operand> operands;
   ir::Value* source = nullptr;
   for (size_t i = 0; i < numbers.size(); ++i) {
-    if (!tabulate(formula.operands[i], source, numbers[i])) return false;
+    if (!tabulate(chain.operands[i], source, numbers[i])) return false;
     operands.push_back({numbers[i].data(), 0, 1});
   }
   if (source == nullptr || !known_equal(source->fact.dims, node.output()->fact.dims)) return false;
   std::array<float, kByteCount> results{};
-  run(formula.program, operands, 1, kByteCount, results.data(), kByteCount);
+  run(chain.program, operands, 1, kByteCount, results.data(), kByteCount);
   Tensor table = Tensor::allocate(to.type, {kByteCount});
   compute::quantize(results.data(), kByteCount, to, table.mutable_data<uint8_t>());
   return patch.replace(patch.add(fused("ByteTable"), {source, patch.constant(std::move(table))}));
 }
 
-bool replace_by_program(Patch& patch, Formula formula, const compute::Quantization& to) {
-  if (formula.program.instructions.empty() || !std::ranges::any_of(formula.operands, [](const ir::Value* operand) {
+bool replace_by_program(Patch& patch, Chain chain, const compute::Quantization& to) {
+  if (chain.program.instructions.empty() || !std::ranges::any_of(chain.operands, [](const ir::Value* operand) {
         return quantization_behind(operand).has_value();
       })) {
     return false;
   }
   std::vector<float> scales;
   std::vector<int64_t> zero_points;
-  for (ir::Value*& operand : formula.operands) {
+  for (ir::Value*& operand : chain.operands) {
     const std::optional<compute::Quantization> from = quantization_behind(operand);
     if (from) operand = operand->producer()->input(0);
     scales.push_back(from ? from->scale : 1);
@@ -97,15 +89,15 @@ bool replace_by_program(Patch& patch, Formula formula, const compute::Quantizati
   ir::Operator op = fused("Int8Elementwise", {{"scales", std::move(scales)},
                                               {"zero_points", std::move(zero_points)},
                                               {"signed", int64_t{to.type == ElementType::Int8 ? 1 : 0}}});
-  cpu::write_program(formula.program, op.attributes);
-  return patch.replace(patch.add(std::move(op), std::move(formula.operands)));
+  cpu::write_program(chain.program, op.attributes);
+  return patch.replace(patch.add(std::move(op), std::move(chain.operands)));
 }
 
 bool compute_on_bytes(Patch& patch, ir::Node& node) {
   const std::optional<compute::Quantization> to = quantization_of(node);
   if (!to) return false;
-  const Formula formula = formula_behind(node);
-  return replace_by_table(patch, node, formula, *to) || replace_by_program(patch, formula, *to);
+  const Chain chain = chain_behind(node, patch.compilation());
+  return replace_by_table(patch, node, chain, *to) || replace_by_program(patch, chain, *to);
 }
 
 }  // namespace

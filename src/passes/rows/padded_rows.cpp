@@ -34,7 +34,8 @@ ir::Value* row_weights(const ir::Node& node, const Rows& rows) {
 
 class Packing {
  public:
-  Packing(Patch& patch, const Rows& rows, bool skips_in_outputs) : patch_(&patch), rows_(rows), region_(rows) {
+  Packing(Patch& patch, const Rows& rows, bool skips_in_outputs)
+      : patch_(&patch), rows_(rows), region_(rows, patch.compilation()) {
     for (ir::Node* node : patch.graph().nodes()) {
       if (const std::optional<Rows> keys = maskable_keys(*node); keys && rows.fit(node->input(1))) {
         attentions_.insert(node);

@@ -29,7 +29,7 @@ bool Rows::fit(const ir::Value* value) const {
 }
 
 bool Region::is_row_input(const ir::Node& node, size_t index) const {
-  return rows_.fit(node.input(index)) && (index == 0 || is_elementwise(node));
+  return rows_.fit(node.input(index)) && (index == 0 || is_elementwise(node, *compilation_));
 }
 
 bool Region::works_by_rows(const ir::Node& node) const {
@@ -38,7 +38,7 @@ bool Region::works_by_rows(const ir::Node& node) const {
   if (node.is("Linear", kFusedDomain) || node.is("BlockLinear", kFusedDomain)) return true;
   const bool by_last_axis = node.is("LayerNormalization") || node.is("RMSNormalization") || node.is("Softmax") ||
                             (node.is("Split") && node.attribute<int64_t>("axis") != nullptr);
-  if (!is_elementwise(node) && !(by_last_axis && works_on_last_axis(node))) return false;
+  if (!is_elementwise(node, *compilation_) && !(by_last_axis && works_on_last_axis(node))) return false;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     if (!is_row_input(node, i) && !is_same_for_all_rows(node.input(i))) return false;
   }

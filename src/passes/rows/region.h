@@ -23,7 +23,7 @@ struct Rows {
 /// the same row of its inputs, and when every use of its outputs is known to need only those rows.
 class Region {
  public:
-  explicit Region(const Rows& rows) : rows_(rows) {}
+  Region(const Rows& rows, Compilation& compilation) : rows_(rows), compilation_(&compilation) {}
 
   /// Declares that one read of `value` by a node needs only the chosen rows.
   void admit_read(ir::Value* value);
@@ -48,6 +48,7 @@ class Region {
   void grow(ir::Node* candidate);
 
   Rows rows_;
+  Compilation* compilation_;
   std::unordered_map<const ir::Value*, size_t> admitted_reads_;
   std::unordered_set<const ir::Value*> admitted_outputs_;
   std::unordered_set<const ir::Node*> members_;

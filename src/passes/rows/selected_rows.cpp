@@ -49,7 +49,7 @@ class Selection {
 bool select_early(Patch& patch, ir::Node& node) {
   if (!selects_rows(node)) return false;
   const Rows rows = *Rows::of(node.input(0));
-  Region region(rows);
+  Region region(rows, patch.compilation());
   region.admit_read(node.input(0));
   if (!region.has_matrix_product()) return false;
 

@@ -34,9 +34,9 @@ std::optional<Numbers> per_channel(const ir::Value* value, const Fact& image) {
 }
 
 /// Whether a node may take in, or pass a layout on to, elementwise neighbours.
-bool may_merge(const ir::Node* node) {
+bool may_merge(const ir::Node* node, Compilation& compilation) {
   return node != nullptr &&
-         (is_elementwise(*node) || node->op.type.starts_with("Conv") || node->op.type.ends_with("Pool") ||
+         (is_elementwise(*node, compilation) || node->op.type.starts_with("Conv") || node->op.type.ends_with("Pool") ||
           node->is("Concat") || node->is("Resize") || node->op.domain == kFusedDomain);
 }
 
@@ -48,7 +48,8 @@ bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
     return false;
   }
   // By itself, its kernel is faster than the three instructions.
-  if (!may_merge(node.input(0)->producer()) && std::ranges::none_of(node.output()->users(), may_merge)) return false;
+  const auto merges = [&](const ir::Node* neighbour) { return may_merge(neighbour, patch.compilation()); };
+  if (!merges(node.input(0)->producer()) && std::ranges::none_of(node.output()->users(), merges)) return false;
   Shape shape = node.input(1)->constant()->shape();
   while (shape.size() + 1 < node.output()->fact.rank()) shape.push_back(1);
   const auto spread = [&](const Numbers& numbers) { return patch.constant(Tensor::of(shape, numbers)); };

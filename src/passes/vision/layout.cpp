@@ -92,7 +92,7 @@ Values all_inputs_as_images(Patch& patch, const ir::Node& node) {
 
 bool sink_through_elementwise(Patch& patch, ir::Node& node) {
   // Before opset 7, an attribute may say along which axis an input broadcasts.
-  if (!is_elementwise(node) || node.op.opset < 7) return false;
+  if (!is_elementwise(node, patch.compilation()) || node.op.opset < 7) return false;
   Values inputs = all_inputs_as_images(patch, node);
   return !inputs.empty() && replace_on_images(patch, node, node.op, std::move(inputs));
 }
