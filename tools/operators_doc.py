@@ -6,12 +6,6 @@ from typing import Any
 from ortolan import _native
 
 DOCUMENT = Path(__file__).resolve().parents[1] / "docs/operators.md"
-DOMAINS = {
-    "": "ai.onnx",
-    "ai.onnx.ml": "ai.onnx.ml",
-    "ai.onnx.preview": "ai.onnx.preview",
-    "com.microsoft": "com.microsoft",
-}
 OPEN_RANGE = 2**31 - 1
 
 # Larger groups come before their parts.
@@ -70,9 +64,10 @@ def render() -> str:
     lines = [INTRODUCTION, "| group | element types |", "| --- | --- |"]
     lines += [f"| {group} | {', '.join(members)} |" for group, members in GROUPS.items()]
     lines.append("| all | the above, bool, string, float8e8m0 |")
-    for domain, title in DOMAINS.items():
-        lines += ["", f"## {title}", "", "| operator | opsets | inputs |", "| --- | --- | --- |"]
-        for row in _native.operators():
+    rows = _native.operators()
+    for domain in sorted({row["domain"] for row in rows}):
+        lines += ["", f"## {domain or 'ai.onnx'}", "", "| operator | opsets | inputs |", "| --- | --- | --- |"]
+        for row in rows:
             if row["domain"] == domain:
                 inputs = "; ".join(map(describe_input, row["inputs"])) or "none"
                 lines.append(f"| {row['name']} | {describe_opsets(row['first_opset'], row['last_opset'])} | {inputs} |")

@@ -81,6 +81,8 @@ struct OperatorSupport {
   /// `INT_MAX` for a range that is still open.
   int last_opset;
   std::vector<Parameter> inputs;
+  /// Without the optional ones. 1 for an operator that has any number.
+  int output_count = 1;
 };
 
 /// Every operator that has a kernel, ordered by name, domain and opset.

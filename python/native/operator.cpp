@@ -39,6 +39,7 @@ nb::list operators() {
     row["first_opset"] = support.first_opset;
     row["last_opset"] = support.last_opset;
     row["inputs"] = inputs;
+    row["outputs"] = support.output_count;
     rows.append(row);
   }
   return rows;

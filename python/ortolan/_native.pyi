@@ -16,6 +16,7 @@ class _Operator(TypedDict):
     first_opset: int
     last_opset: int  # 2**31 - 1 for a range that is still open.
     inputs: list[_Parameter]
+    outputs: int  # Without the optional ones.
 
 class RunOptions:
     terminate: bool

@@ -23,17 +23,6 @@ if TYPE_CHECKING:
     from ortolan._native import _Operator, _Parameter
 
 _NEED_A_MODEL = {"If", "Loop", "Scan", "SequenceMap"}
-#: The operators that always have more than one output.
-_OUTPUT_COUNTS = {
-    "CausalConvWithState": 2,
-    "DynamicQuantizeLinear": 3,
-    "LinearAttention": 2,
-    "LinearClassifier": 2,
-    "StringSplit": 2,
-    "SVMClassifier": 2,
-    "TopK": 2,
-    "TreeEnsembleClassifier": 2,
-}
 _CONSTANT_ELEMENTS = {
     "value": "undefined",
     **dict.fromkeys(["value_float", "value_floats"], "float"),
@@ -99,7 +88,7 @@ def __getattr__(name: str) -> Any:
 
 def _output_count(name: str, inputs: tuple[Any, ...], attributes: dict[str, Any]) -> int:
     if name != "Split":
-        return _OUTPUT_COUNTS.get(name, 1)
+        return _rows()[name][0]["outputs"]
     sizes = inputs[1] if len(inputs) > 1 else attributes.get("split")
     return int(attributes.get("num_outputs", 1) if sizes is None else np.size(sizes))
 

@@ -162,8 +162,11 @@ std::vector<OperatorSupport> supported_operators() {
   std::vector<OperatorSupport> result;
   for (const impl::OperatorSpec* row : impl::cpu::provider().registry().rows()) {
     if (row->domain == impl::kFusedDomain) continue;
-    result.push_back({std::string(row->domain), std::string(row->name), row->opsets.first, row->opsets.last});
-    for (const impl::Parameter& parameter : row->inputs) result.back().inputs.push_back(publish(*row, parameter));
+    std::vector<Parameter> inputs;
+    inputs.reserve(row->inputs.size());
+    for (const impl::Parameter& parameter : row->inputs) inputs.push_back(publish(*row, parameter));
+    result.push_back({std::string(row->domain), std::string(row->name), row->opsets.first, row->opsets.last,
+                      std::move(inputs), row->outputs.regular});
   }
   return result;
 }

@@ -92,9 +92,9 @@ void Operation::check_arity(const ir::Node& node) const {
                     node.op.opset);
     }
   }
-  if (node.outputs().empty() || node.outputs().size() > static_cast<size_t>(spec_->max_outputs)) {
+  if (node.outputs().empty() || node.outputs().size() > static_cast<size_t>(spec_->outputs.most)) {
     invalid_graph("it has {} outputs, but gives 1 to {}. Check the model with onnx.checker.", node.outputs().size(),
-                  spec_->max_outputs);
+                  spec_->outputs.most);
   }
 }
 

@@ -86,6 +86,20 @@ std::unique_ptr<Kernel> make([[maybe_unused]] NodeInfo& node) {
 
 inline constexpr int kAnyNumber = INT_MAX;
 
+/// How many outputs an operator has. A number alone stands for one output, and optional ones up to that many.
+struct OutputCount {
+  constexpr OutputCount(int at_most) : most(at_most) {}
+
+  int most;
+  /// Those that ONNX does not mark as optional, and that a caller without a model gets by default.
+  int regular = 1;
+};
+constexpr OutputCount outputs(int regular, int optional = 0) {
+  OutputCount count = regular + optional;
+  count.regular = regular;
+  return count;
+}
+
 /// One row of a registry: an operator over a range of opsets.
 struct OperatorSpec {
   std::string_view domain;
@@ -93,16 +107,16 @@ struct OperatorSpec {
   OpsetRange opsets;
   std::vector<Parameter> inputs;
   KernelFactory create;
-  int max_outputs;
+  OutputCount outputs;
 };
 
 class Registry {
  public:
   /// The names outlive the registry.
   void add(std::string_view domain, std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs,
-           KernelFactory create, int max_outputs = 1);
+           KernelFactory create, OutputCount output_count = 1);
   void add(std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs, KernelFactory create,
-           int max_outputs = 1);
+           OutputCount output_count = 1);
 
   /// Null if there is no such row.
   const OperatorSpec* find(std::string_view domain, std::string_view name, int opset) const;

@@ -64,7 +64,8 @@ def test_results_share_no_memory_with_inputs():
 
 
 def test_gives_every_output_that_a_schema_requires():
-    assert {s.name: s.min_output for s in SCHEMAS if s.min_output > 1}.items() <= ops._OUTPUT_COUNTS.items()
+    for schema in (schema for schema in SCHEMAS if schema.min_output > 1):
+        assert ops._output_count(schema.name, (), {}) == schema.min_output, schema.name
 
 
 @pytest.mark.parametrize(

@@ -65,7 +65,7 @@ class LinearClassifier final : public Predictor {
 
 void add_linear_model_operators(Registry& registry) {
   registry.add(kMlDomain, "LinearRegressor", since(1), {kFeatureTypes}, make<LinearRegressor>);
-  registry.add(kMlDomain, "LinearClassifier", since(1), {kFeatureTypes}, make<LinearClassifier>, 2);
+  registry.add(kMlDomain, "LinearClassifier", since(1), {kFeatureTypes}, make<LinearClassifier>, outputs(2));
 }
 
 }  // namespace ortolan::impl::cpu

@@ -237,7 +237,7 @@ class SVMClassifier final : public Predictor {
 
 void add_svm_operators(Registry& registry) {
   registry.add(kMlDomain, "SVMRegressor", since(1), {kFeatureTypes}, make<SVMRegressor>);
-  registry.add(kMlDomain, "SVMClassifier", since(1), {kFeatureTypes}, make<SVMClassifier>, 2);
+  registry.add(kMlDomain, "SVMClassifier", since(1), {kFeatureTypes}, make<SVMClassifier>, outputs(2));
 }
 
 }  // namespace ortolan::impl::cpu

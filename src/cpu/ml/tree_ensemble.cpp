@@ -152,7 +152,8 @@ class TreeEnsembleClassifier final : public TreeModel {
 void add_tree_ensemble_operators(Registry& registry) {
   registry.add(kMlDomain, "TreeEnsemble", since(5), {kNativeFloats | ElementType::Float16}, make<TreeEnsemble>);
   registry.add(kMlDomain, "TreeEnsembleRegressor", since(1), {kFeatureTypes}, make<TreeEnsembleRegressor>);
-  registry.add(kMlDomain, "TreeEnsembleClassifier", since(1), {kFeatureTypes}, make<TreeEnsembleClassifier>, 2);
+  registry.add(kMlDomain, "TreeEnsembleClassifier", since(1), {kFeatureTypes}, make<TreeEnsembleClassifier>,
+               outputs(2));
 }
 
 }  // namespace ortolan::impl::cpu

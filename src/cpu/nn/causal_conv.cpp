@@ -102,7 +102,8 @@ class CausalConvWithState final : public Kernel {
 
 void add_causal_conv_operators(Registry& registry) {
   registry.add("CausalConvWithState", since(27),
-               {kFloat32 | kHalfFloats, like(X), optional(like(X)), optional(like(X))}, make<CausalConvWithState>, 2);
+               {kFloat32 | kHalfFloats, like(X), optional(like(X)), optional(like(X))}, make<CausalConvWithState>,
+               outputs(2));
 }
 
 }  // namespace ortolan::impl::cpu

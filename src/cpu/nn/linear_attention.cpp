@@ -159,10 +159,10 @@ void add_linear_attention_operators(Registry& registry) {
   constexpr TypeSet kTypes = kFloat32 | kHalfFloats;
   registry.add("LinearAttention", since(27),
                {kTypes, like(Q), like(Q), optional(kTypes), optional(like(Q)), optional(like(Q))},
-               make<LinearAttention, Dialect::Standard>, 3);
+               make<LinearAttention, Dialect::Standard>, outputs(2, 1));
   registry.add(kMicrosoftDomain, "LinearAttention", since(1),
                {kTypes, like(Q), like(Q), optional(kTypes), optional(like(Q)), optional(like(Q))},
-               make<LinearAttention, Dialect::Microsoft>, 2);
+               make<LinearAttention, Dialect::Microsoft>, outputs(2));
 }
 
 }  // namespace ortolan::impl::cpu

@@ -158,8 +158,8 @@ class TopK final : public Kernel {
 }  // namespace
 
 void add_top_k_operators(Registry& registry) {
-  registry.add("TopK", opsets(1, 9), {kFloats}, make<TopK>, 2);
-  registry.add("TopK", since(10), {kNumbers, kInt64}, make<TopK>, 2);
+  registry.add("TopK", opsets(1, 9), {kFloats}, make<TopK>, outputs(2));
+  registry.add("TopK", since(10), {kNumbers, kInt64}, make<TopK>, outputs(2));
 }
 
 }  // namespace ortolan::impl::cpu

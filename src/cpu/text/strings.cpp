@@ -121,7 +121,7 @@ class RegexFullMatch final : public Kernel {
 
 void add_strings_operators(Registry& registry) {
   registry.add("StringConcat", since(20), {kString, kString}, make<StringConcat>);
-  registry.add("StringSplit", since(20), {kString}, make<StringSplit>, 2);
+  registry.add("StringSplit", since(20), {kString}, make<StringSplit>, outputs(2));
   registry.add("RegexFullMatch", since(20), {kString}, make<RegexFullMatch>);
 }
 
