@@ -46,7 +46,7 @@ struct Node {
 /// One operator, run without a model. It serves every shape, and any number of threads at once.
 class ORTOLAN_API Operator {
  public:
-  /// Checks the node's arity and attributes. 0 threads stands for all usable cores.
+  /// Checks the node's arity and attributes, where integers serve for floats. 0 threads stands for all usable cores.
   explicit Operator(const Node& node, int threads = 0);
 
   /// Returns new tensors. `inputs` has a value for each of the node's, with any strides, and none for an omitted one.

@@ -10,7 +10,6 @@ Inputs go by position, with None for an omitted one, and attributes by keyword. 
 """
 
 import functools
-import re
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -29,7 +28,6 @@ _CONSTANT_ELEMENTS = {
     **dict.fromkeys(["value_int", "value_ints"], "int64"),
     **dict.fromkeys(["value_string", "value_strings"], "string"),
 }
-_WIDER_KINDS = {"int": "float", "ints": "floats"}
 
 #: A name, a kind and a hashable value. Floats are in hexadecimal, since 0.0 == -0.0.
 _Attribute = tuple[str, str, Any]
@@ -131,17 +129,8 @@ def _kernel(
 ) -> "tuple[_Operator, _native.Operator]":
     row = _find_row(name, domain, opset)
     inputs = [f"#{position}" if is_given else "" for position, is_given in enumerate(present)]
-    attributes = {key: (key, kind, _thaw(kind, value)) for key, kind, value in frozen}
-    while True:
-        try:
-            return row, _native.Operator(name, row["domain"], opset, inputs, list(attributes.values()), outputs)
-        except _errors.InvalidGraph as error:
-            # Only the kernel knows that `alpha=1` means a float.
-            match = re.search("attribute '(.*)' has the wrong type. It must be a (list of )?float", str(error))
-            if match is None or attributes[match[1]][1] not in _WIDER_KINDS:
-                raise
-            key, kind, value = attributes[match[1]]
-            attributes[key] = key, _WIDER_KINDS[kind], value
+    attributes = [(key, kind, _thaw(kind, value)) for key, kind, value in frozen]
+    return row, _native.Operator(name, row["domain"], opset, inputs, attributes, outputs)
 
 
 def _find_row(name: str, domain: str | None, opset: int) -> "_Operator":

@@ -39,7 +39,8 @@ std::unique_ptr<impl::Operation> create_operation(const Node& node) {
     impl::invalid_graph("{} is given {} outputs. Ask for 1 or more.", node.type, node.output_count);
   impl::ir::Operator op{.type = node.type,
                         .domain = node.domain == "ai.onnx" ? "" : node.domain,
-                        .opset = node.opset.value_or(impl::kNewestOpset)};
+                        .opset = node.opset.value_or(impl::kNewestOpset),
+                        .integers_serve_as_floats = true};
   for (const Attribute& attribute : node.attributes) {
     op.attributes.emplace_back(attribute.name,
                                std::visit([](const auto& value) { return internal(value); }, attribute.value));

@@ -57,6 +57,9 @@ struct Operator {
   std::vector<DeclaredType> declared_outputs;
   /// Another provider than the CPU has taken the node. `domain` is then one that no rule knows.
   bool is_delegated = false;
+  /// Its kernel may read an integer attribute as a float. For a node that a program writes: in a model, that is a
+  /// fault.
+  bool integers_serve_as_floats = false;
 
   void delegate();
   /// The domain as the model spells it.

@@ -52,13 +52,29 @@ std::span<const T> NodeInfo::read_list(std::string_view name, const char* expect
   return read<std::vector<T>>(name, expected);
 }
 
+template <class T>
+const T* NodeInfo::read_for_floats(std::string_view name) {
+  const T* value = node_->op.integers_serve_as_floats ? node_->attribute<T>(name) : nullptr;
+  if (value != nullptr) ignore(name);
+  return value;
+}
+
+float NodeInfo::number(std::string_view name) {
+  const auto* whole = read_for_floats<int64_t>(name);
+  return whole != nullptr ? static_cast<float>(*whole) : read<float>(name, "a float");
+}
+
+std::span<const float> NodeInfo::numbers(std::string_view name) {
+  const auto* wholes = read_for_floats<std::vector<int64_t>>(name);
+  if (wholes == nullptr) return read_list<float>(name, "a list of floats");
+  return converted_lists_.emplace_back(wholes->begin(), wholes->end());
+}
+
 int64_t NodeInfo::integer(std::string_view name) { return read<int64_t>(name, "an integer"); }
-float NodeInfo::number(std::string_view name) { return read<float>(name, "a float"); }
 std::string NodeInfo::text(std::string_view name) { return read<std::string>(name, "a string"); }
 std::span<const int64_t> NodeInfo::integers(std::string_view name) {
   return read_list<int64_t>(name, "a list of integers");
 }
-std::span<const float> NodeInfo::numbers(std::string_view name) { return read_list<float>(name, "a list of floats"); }
 std::span<const std::string> NodeInfo::texts(std::string_view name) {
   return read_list<std::string>(name, "a list of strings");
 }

@@ -77,10 +77,14 @@ class NodeInfo {
   const T& read(std::string_view name, const char* expected);
   template <class T>
   std::span<const T> read_list(std::string_view name, const char* expected);
+  /// Null unless the attribute is a `T`, and may serve where floats are read.
+  template <class T>
+  const T* read_for_floats(std::string_view name);
   int choice_index(std::string_view name, std::initializer_list<std::string_view> choices);
 
   const ir::Node* node_;
   std::vector<bool> read_;
+  std::vector<std::vector<float>> converted_lists_;
 };
 
 }  // namespace ortolan::impl

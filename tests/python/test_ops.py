@@ -7,7 +7,7 @@ import pytest
 import ortolan
 from ortolan import ops
 from support.arrays import random_array
-from support.models import assert_close
+from support.models import Op, assert_close
 
 X = random_array((3, 4))
 SCHEMAS = [s for s in onnx.defs.get_all_schemas() if s.domain in ("", "ai.onnx.ml") and s.name in dir(ops)]
@@ -52,6 +52,11 @@ def test_a_kernel_serves_every_shape_but_not_other_attributes():
         ops.Softmax(X[:rows], axis=1)
     assert ops._kernel.cache_info().misses == 1
     assert [np.signbit(ops.LeakyRelu(-1.0, alpha=zero)) for zero in (0.0, -0.0)] == [True, False]
+
+
+def test_in_a_model_an_integer_does_not_serve_for_a_float():
+    with pytest.raises(ortolan.InvalidGraph, match="'alpha' has the wrong type"):
+        Op("LeakyRelu", alpha=2)(X)
 
 
 def test_random_operators_draw_anew_unless_seeded():
