@@ -7,9 +7,10 @@ if(NOT nanobind_FOUND)
                       "or configure with -DORTOLAN_PYTHON=OFF.")
 endif()
 
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 # Symbols stay, for perf; a wheel is stripped when it is installed.
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan
-                    native/custom.cpp native/dlpack.cpp native/gil.cpp native/module.cpp native/operator.cpp native/session.cpp native/values.cpp)
+nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan ${native_sources})
+target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(_native PRIVATE ortolan::ortolan Python::NumPy)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,noexecstack)
 install(TARGETS _native LIBRARY DESTINATION ortolan COMPONENT python EXCLUDE_FROM_ALL)

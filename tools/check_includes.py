@@ -28,7 +28,7 @@ FRONT_ENDS = ["include", "python", "hosts", "examples"]
 # But this one, which builds graphs and lends threads, sees all.
 INSIDER = "hosts/plugin"
 # And these headers, which are not worth a promise to every user, each serve one front end.
-LENT = {"api/option_text.h": "hosts", "base/fork.h": "hosts"}
+LENT = {"api/option_text.h": "hosts", "api/survey.h": "python", "base/fork.h": "hosts"}
 # The beginnings of header names, and the one folder that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",

@@ -10,8 +10,7 @@
 #include "base/scratch.h"
 #include "cpu/cpu_provider.h"
 #include "graph_reader.h"
-#include "runtime/constants.h"
-#include "runtime/feeds.h"
+#include "ir/walk.h"
 #include "values.h"
 
 namespace ortolan::impl::plugin {
@@ -31,7 +30,7 @@ ir::Model read_model(Ort ort, const OrtGraph* graph, const OrtNode* node) {
 bool has_large_weights(const ir::Model& model) {
   constexpr int64_t kLarge = int64_t{1} << 22;
   int64_t elements = 0;
-  runtime::for_each_constant(model, [&](const ir::Constant& constant) { elements += constant.size(); });
+  for_each_constant(model, [&](const ir::Constant& constant) { elements += constant.size(); });
   return elements >= kLarge;
 }
 

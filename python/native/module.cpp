@@ -6,6 +6,7 @@
 #include "operator.h"
 #include "ortolan/ortolan.h"
 #include "session.h"
+#include "survey.h"
 #include "values.h"
 
 namespace ortolan::python {
@@ -69,5 +70,6 @@ NB_MODULE(_native, module) {
   bind_session(module);
   bind_operator(module);
   bind_dlpack(module);
+  bind_survey(module);
   module.def("vector_target", [] { return to_text(ortolan::vector_target()); }, "The instruction set in use.");
 }

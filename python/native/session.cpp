@@ -21,13 +21,6 @@ struct Cancellation {
   std::atomic<bool> requested = false;
 };
 
-template <class Range, class Describe>
-nb::list list_of(const Range& items, const Describe& describe) {
-  nb::list list;
-  for (const auto& item : items) list.append(describe(item));
-  return list;
-}
-
 nb::object describe_dimension(const Dimension& dimension) {
   if (dimension.size) return nb::int_(*dimension.size);
   return dimension.name.empty() ? nb::object(nb::none()) : to_text(dimension.name);

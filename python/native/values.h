@@ -18,6 +18,13 @@ nb::str to_text(std::string_view bytes);
 /// The inverse, for `str` or `bytes`. False for any other object.
 bool from_text(nb::handle text, std::string& bytes);
 
+template <class Range, class Describe>
+nb::list list_of(const Range& items, const Describe& describe) {
+  nb::list list;
+  for (const auto& item : items) list.append(describe(item));
+  return list;
+}
+
 /// Sets `value` if `object` already has the form that `type` asks for: an array of that element type, a list of such,
 /// or for a map a tuple of keys and values. Numbers are borrowed, and stay valid while `keeper` lives.
 /// `ortolan._feeds.convert` gives any other object that form.

@@ -18,6 +18,12 @@ class _Operator(TypedDict):
     inputs: list[_Parameter]
     outputs: int  # Without the optional ones.
 
+class _Survey(TypedDict):
+    node_types: list[str]
+    weights: tuple[int, int, int]  # Tensors, elements and bytes.
+    unsupported: list[tuple[str, str, int]]  # A type, a domain and an opset.
+    steps: list[tuple[str, int]]  # A type, and how many nodes it stands for.
+
 class RunOptions:
     terminate: bool
 
@@ -67,4 +73,5 @@ class Operator:
 def from_dlpack(capsule: object) -> Any: ...
 def to_dlpack(array: object, versioned: bool) -> object: ...
 def operators() -> list[_Operator]: ...
+def survey(path: bytes, threads: int) -> _Survey: ...
 def vector_target() -> str: ...

@@ -8,11 +8,11 @@
 #include "base/memory_budget.h"
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
+#include "ir/walk.h"
 #include "ir/weight_cache.h"
 #include "parallel/thread_pool.h"
 #include "passes/pipeline.h"
 #include "runtime/call_threads.h"
-#include "runtime/constants.h"
 #include "runtime/feeds.h"
 #include "runtime/peak_watch.h"
 #include "runtime/variant.h"
@@ -20,19 +20,11 @@
 namespace ortolan::impl::runtime {
 namespace {
 
-void for_each_node(const ir::Graph& graph, FunctionRef<void(const ir::Graph&, ir::Node*)> visit) {
-  visit(graph, nullptr);
-  for (ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
-    visit(graph, node);
-    for (const ir::Body& body : node->bodies) for_each_node(*body.graph, visit);
-  }
-}
-
 void assign_nodes(const ir::Graph& graph, const Providers& providers) {
   std::set<std::string> missing;
-  for_each_node(graph, [&](const ir::Graph&, ir::Node* node) {
-    if (node == nullptr || providers.assign(*node)) return;
-    const ir::Operator& op = node->op;
+  for_each_node(graph, [&](ir::Node& node) {
+    if (providers.assign(node)) return;
+    const ir::Operator& op = node.op;
     missing.insert(format("{} ({} opset {})", op.type, op.domain.empty() ? "ai.onnx" : op.domain, op.opset));
   });
   if (missing.empty()) return;
@@ -44,9 +36,8 @@ void assign_nodes(const ir::Graph& graph, const Providers& providers) {
 
 /// Plans tell seeded nodes apart by their `seed` attributes, which the calls of one local function share when loaded.
 void separate_seeds(const ir::Graph& graph) {
-  for_each_node(graph, [](const ir::Graph&, ir::Node* node) {
-    if (node == nullptr) return;
-    for (ir::Attribute& attribute : node->op.attributes) {
+  for_each_node(graph, [](ir::Node& node) {
+    for (ir::Attribute& attribute : node.op.attributes) {
       if (attribute.name() == "seed") attribute = ir::Attribute(attribute.name(), attribute.value());
     }
   });
@@ -102,6 +93,8 @@ class Session::State {
     if (auto warning = source_.cache ? source_.cache->warning() : std::nullopt) all.push_back(std::move(*warning));
     return all;
   }
+
+  const Plan& first_plan() const { return variants_[0]->plan(); }
 
   std::string explain() const { return Variant::explain(source_, usual_purpose()); }
 
@@ -248,6 +241,7 @@ const std::vector<ir::Port>& Session::inputs() const { return state_->model().in
 const std::vector<ir::Port>& Session::outputs() const { return state_->model().outputs; }
 const ir::Metadata& Session::metadata() const { return state_->model().metadata; }
 std::vector<std::string> Session::warnings() const { return state_->warnings(); }
+const Plan& Session::first_plan() const { return state_->first_plan(); }
 std::string Session::explain() const {
   const ForkDelay no_fork;
   return state_->explain();

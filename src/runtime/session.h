@@ -13,6 +13,8 @@
 
 namespace ortolan::impl::runtime {
 
+struct Plan;
+
 struct SessionOptions {
   /// 0 stands for all usable cores.
   int threads = 0;
@@ -66,7 +68,9 @@ class Session {
   void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
            const RunOptions& options = {}) const;
 
-  /// The compiled plan, step by step, with its guards and the fusions that were turned down.
+  /// The one that was compiled at load.
+  const Plan& first_plan() const;
+  /// That plan, step by step, with its guards and the fusions that were turned down.
   std::string explain() const;
 
  private:

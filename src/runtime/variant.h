@@ -46,6 +46,7 @@ class Variant {
   /// What inference found for each output that is computed.
   const std::vector<Fact>& output_facts() const { return output_facts_; }
 
+  const Plan& plan() const { return plan_; }
   const SymbolTable& symbols() const { return symbols_; }
 
   /// Whether the plan gives the right answer for this call, and no output that the call does not want.

@@ -65,6 +65,21 @@ def test_inspect(report):
     assert report("inspect alien.onnx", 3)["unsupported"] == [{"operator": "Warp", "domain": "acme", "opset": 1}]
 
 
+def test_inspect_is_not_misled_by_names(report):
+    model = onnx.load("gate.onnx")
+    model.graph.node[0].name = "a, b\n%9 = Fake(c)"
+    onnx.save(model, "odd.onnx")
+    odd, plain = report("inspect odd.onnx"), report("inspect gate.onnx")
+    assert [odd[key] for key in ("operators", "steps", "fused")] == [
+        plain[key] for key in ("operators", "steps", "fused")
+    ]
+
+    model.graph.node[0].name = "Warp (acme opset 1)"
+    model.graph.node[0].input.append("x")
+    onnx.save(model, "odd.onnx")
+    assert report("inspect odd.onnx", 3).keys() == {"error"}
+
+
 def test_a_model_from_the_hub(report):
     found = report("inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
     assert found["outputs"][0]["name"] == "last_hidden_state"

@@ -2,17 +2,12 @@
 
 import argparse
 import os
-import re
 from collections import Counter
 
 import ortolan
+from ortolan import _native
 from ortolan._cli.common import Report, Status, load, locate
 from ortolan._cli.output import table
-
-#: A step in `InferenceSession.explain`: its operator, and the nodes that it stands for.
-_STEP = re.compile(r"^ *[%_][%\d_, ]* = (\w+)\(.*?(?:  # (.*))?$", re.MULTILINE)
-_CONSTANTS = re.compile(r"^Constants: (\d+) tensors, (\d+) elements, (\d+) bytes$", re.MULTILINE)
-_MISSING = re.compile(r"(\S+) \((\S+) opset (\d+)\)")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,31 +17,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
     try:
-        as_written = load(path, arguments.threads, optimize=False).explain()
+        session = load(path, arguments.threads)
     except ortolan.InvalidGraph as error:
-        missing = [{"operator": op, "domain": d, "opset": int(v)} for op, d, v in _MISSING.findall(str(error))]
-        if not missing:
-            raise
+        # For any other fault of the graph, this raises too.
+        unsupported = _native.survey(os.fsencode(path), arguments.threads)["unsupported"]
+        missing = [{"operator": op, "domain": domain, "opset": opset} for op, domain, opset in unsupported]
         return {"model": arguments.model, "unsupported": missing, "error": str(error)}, Status.MODEL
-    session = load(path, arguments.threads)
-    plan = session.explain()
-    steps = [(op, nodes.count(", ") + 1) for op, nodes in _STEP.findall(plan)]
+    survey = _native.survey(os.fsencode(path), arguments.threads)
     report = {
         "model": arguments.model,
         "file_bytes": os.path.getsize(path),
-        "weights": dict(
-            zip(("tensors", "elements", "bytes"), map(int, _CONSTANTS.findall(as_written)[-1]), strict=True)
-        ),
+        "weights": dict(zip(("tensors", "elements", "bytes"), survey["weights"], strict=True)),
         "metadata": session.get_modelmeta()._asdict(),
         "inputs": [port._asdict() for port in session.get_inputs()],
         "overridable_initializers": [port._asdict() for port in session.get_overridable_initializers()],
         "outputs": [port._asdict() for port in session.get_outputs()],
         "unsupported": [],
-        "operators": dict(Counter(op for op, _ in _STEP.findall(as_written)).most_common()),
-        "steps": dict(Counter(op for op, _ in steps).most_common()),
-        "fused": _fusions(steps),
+        "operators": dict(Counter(survey["node_types"]).most_common()),
+        "steps": dict(Counter(op for op, _ in survey["steps"]).most_common()),
+        "fused": _fusions(survey["steps"]),
     }
-    return report | ({"plan": plan} if arguments.plan else {}), Status.DONE
+    return report | ({"plan": session.explain()} if arguments.plan else {}), Status.DONE
 
 
 def _fusions(steps: list[tuple[str, int]]) -> list[Report]:

@@ -1,0 +1,63 @@
+#include "api/survey.h"
+
+#include <set>
+#include <unordered_set>
+#include <utility>
+
+#include "base/fork.h"
+#include "base/memory_budget.h"
+#include "cpu/cpu_provider.h"
+#include "ir/walk.h"
+#include "onnx/load.h"
+#include "runtime/plan.h"
+#include "runtime/session.h"
+
+namespace ortolan::api {
+namespace {
+
+namespace ir = impl::ir;
+
+Survey::Weights weights_of(const ir::Model& model) {
+  Survey::Weights weights;
+  std::unordered_set<const ir::Constant*> counted;
+  for_each_constant(model, [&](const ir::Constant& constant) {
+    if (!counted.insert(&constant).second) return;
+    ++weights.tensors;
+    weights.elements += constant.size();
+    if (constant.type() != ElementType::String) weights.bytes += ir::stored_size(constant.type(), constant.size());
+  });
+  return weights;
+}
+
+void add_steps(const impl::runtime::Plan& plan, std::vector<Survey::Step>& steps) {
+  for (const impl::runtime::Step& step : plan.steps) {
+    steps.push_back({step.type, step.origins.size()});
+    for (const impl::runtime::Plan& body : step.bodies) add_steps(body, steps);
+  }
+}
+
+}  // namespace
+
+Survey survey_file(const std::string& path, int threads) {
+  const impl::ForkDelay no_fork;
+  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, 0);
+  const impl::BudgetScope charged(&budget);
+  ir::Model model = impl::onnx::load_file(path);
+
+  Survey survey{.weights = weights_of(model)};
+  std::set<Survey::Operator> unsupported;
+  for_each_node(*model.graph, [&](const ir::Node& node) {
+    const ir::Operator& op = node.op;
+    survey.node_types.push_back(op.type);
+    if (impl::cpu::provider().find(node) != nullptr) return;
+    unsupported.insert({op.type, op.domain.empty() ? "ai.onnx" : op.domain, op.opset});
+  });
+  survey.unsupported.assign(unsupported.begin(), unsupported.end());
+  if (!unsupported.empty()) return survey;
+
+  const impl::runtime::Session session(std::move(model), {.threads = threads}, impl::cpu::provider());
+  add_steps(session.first_plan(), survey.steps);
+  return survey;
+}
+
+}  // namespace ortolan::api
