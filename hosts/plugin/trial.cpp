@@ -14,16 +14,14 @@ namespace {
 /// Inference passes over an input of unknown rank, but its type is known and counts.
 void check_types(Ort ort, const OrtNode* host_node, const Operation& operation) {
   const HostValues values = ort.list(&OrtApi::Node_GetNumInputs, &OrtApi::Node_GetInputs, host_node);
-  if (values.empty()) return;
-  // One more fact, which is unknown, keeps the shape rule from running on these stand-ins.
-  std::vector<Fact> facts(values.size() + 1);
+  std::vector<Fact> facts(values.size());
   for (size_t i = 0; i < values.size(); ++i) {
     const ir::DeclaredType type = values[i] != nullptr ? declared_type(ort, values[i]) : ir::DeclaredType();
     if (type.kind == ir::DeclaredType::Kind::Tensor) facts[i] = {type.element, {}};
   }
   std::vector<const Fact*> inputs(facts.size());
   std::ranges::transform(facts, inputs.begin(), [](const Fact& fact) { return &fact; });
-  operation.infer(inputs, {}, nullptr);
+  operation.check_types(inputs);
 }
 
 }  // namespace

@@ -10,6 +10,9 @@ namespace ortolan::impl {
 /// Every buffer starts on a cache line, which is also the widest vector.
 inline constexpr size_t kAlignment = 64;
 
+/// Memory that is kept between calls is not charged to a budget for less than this many bytes.
+inline constexpr size_t kWorthCharging = size_t{16} << 10;
+
 /// Counts some memory against this thread's `MemoryBudget`, if it has one, until either ends.
 class MemoryCharge {
  public:
@@ -70,8 +73,6 @@ class Buffer {
   }
 
  private:
-  static constexpr size_t kWorthCharging = size_t{16} << 10;
-
   void* block_ = nullptr;
   std::byte* data_ = nullptr;
   size_t size_ = 0;

@@ -12,8 +12,6 @@
 namespace ortolan::impl {
 namespace {
 
-constexpr size_t kWorthCharging = size_t{16} << 10;
-
 /// There is one for each depth of nesting, so that growing one never moves another.
 struct Block {
   Buffer buffer;

@@ -122,18 +122,6 @@ Node& Graph::add_node(Operator op, const std::vector<Value*>& inputs, const std:
   return node;
 }
 
-void Graph::set_input(Node& node, size_t index, Value* value) {
-  if (index >= node.inputs_.size()) {
-    std::vector<Value*> inputs = node.inputs_;
-    inputs.resize(index + 1);
-    stop_reading(node.inputs_);
-    node.inputs_ = make_list(inputs, &node);
-  }
-  Use& use = node.inputs_.uses_[index];
-  if (Value* old_value = std::exchange(*use.slot, value)) old_value->users_.drop(use);
-  if (value != nullptr) value->users_.add(use);
-}
-
 void Graph::set_captures(Node& node, const std::vector<Value*>& captures) {
   stop_reading(node.captures_);
   node.captures_ = make_list(captures, &node);

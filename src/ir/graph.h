@@ -150,7 +150,6 @@ class Graph {
   /// Adds a node before `position`, or at the end.
   Node& add_node(Operator op, const std::vector<Value*>& inputs, const std::vector<Value*>& outputs,
                  Node* position = nullptr);
-  void set_input(Node& node, size_t index, Value* value);
   void set_captures(Node& node, const std::vector<Value*>& captures);
   /// Makes the users of `old_value`, and the graph's outputs, read `new_value`.
   void replace_uses(Value& old_value, Value& new_value);

@@ -32,6 +32,15 @@ int64_t aligned_size(ElementType type, const Tensor& like) {
   return round_up(checked_multiply(like.size(), element_size(type)), kAlignment);
 }
 
+template <class Action>
+void labelling_errors(const std::string& label, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    throw_with_context(error, label);
+  }
+}
+
 /// Values whose number is known only at run time, without a trip to the heap.
 class ScratchValues {
  public:
@@ -66,14 +75,12 @@ Operation::Operation(const OperatorSpec& spec, const ir::Node& node,
                      FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make)
     : spec_(&spec), label_(node.label()) {
   for (const ir::Value* input : node.inputs()) input_names_.push_back(input != nullptr ? input->name : "");
-  try {
+  labelling_errors(label_, [&] {
     check_arity(node);
     NodeInfo info(node);
     kernel_ = make(info);
     info.check_all_attributes_read();
-  } catch (const Error& error) {
-    throw_with_context(error, label_);
-  }
+  });
 }
 
 void Operation::check_arity(const ir::Node& node) const {
@@ -98,7 +105,7 @@ void Operation::check_arity(const ir::Node& node) const {
   }
 }
 
-void Operation::check_types(std::span<const Fact* const> inputs) const {
+void Operation::check_types_unlabelled(std::span<const Fact* const> inputs) const {
   for (size_t i = 0; i < inputs.size(); ++i) {
     const Parameter& parameter = parameter_at(*spec_, i);
     if (inputs[i] == nullptr || !inputs[i]->known || parameter.kinds == Parameter::Kinds::Any) continue;
@@ -121,23 +128,19 @@ void Operation::check_types(std::span<const Fact* const> inputs) const {
   }
 }
 
+void Operation::check_types(std::span<const Fact* const> inputs) const {
+  labelling_errors(label_, [&] { check_types_unlabelled(inputs); });
+}
+
 void Operation::infer(std::span<const Fact* const> inputs, std::span<Fact> outputs, BodyInference* compiler) const {
-  try {
-    check_types(inputs);
-    if (std::ranges::any_of(inputs, [](const Fact* input) { return input != nullptr && !input->known; })) return;
-    Inference inference({inputs, outputs, input_names_, compiler});
-    kernel_->infer(inference);
-  } catch (const Error& error) {
-    throw_with_context(error, label_);
-  }
+  check_types(inputs);
+  if (std::ranges::any_of(inputs, [](const Fact* input) { return input != nullptr && !input->known; })) return;
+  Inference inference({inputs, outputs, input_names_, compiler});
+  labelling_errors(label_, [&] { kernel_->infer(inference); });
 }
 
 void Operation::prepare(Preparation& preparation) {
-  try {
-    kernel_->prepare(preparation);
-  } catch (const Error& error) {
-    throw_with_context(error, label_);
-  }
+  labelling_errors(label_, [&] { kernel_->prepare(preparation); });
 }
 
 void Operation::run(std::span<const Value* const> inputs, std::span<Value* const> outputs, Host& host) const {
@@ -162,7 +165,7 @@ void Operation::run_unlabelled(std::span<const Value* const> inputs, std::span<V
   const std::span<Fact> output_facts = facts.span().subspan(inputs.size());
   for (Fact& fact : output_facts) new (&fact) Fact;
 
-  check_types(input_facts.span());
+  check_types_unlabelled(input_facts.span());
   Inference inference({input_facts.span(), output_facts, input_names_});
   kernel_->infer(inference);
   if (traits().views && try_views(inputs, outputs, output_facts, host)) return;

@@ -22,6 +22,9 @@ class Operation {
   const std::string& label() const { return label_; }
   void set_label(std::string label) { label_.swap(label); }
 
+  /// Checks the kinds and types that are known against the row, as `infer` and `run` do first.
+  void check_types(std::span<const Fact* const> inputs) const;
+
   /// Describes the outputs, as far as the inputs tell. An absent input is null. `compiler` is null at run time.
   void infer(std::span<const Fact* const> inputs, std::span<Fact> outputs, BodyInference* compiler) const;
 
@@ -32,7 +35,7 @@ class Operation {
 
  private:
   void check_arity(const ir::Node& node) const;
-  void check_types(std::span<const Fact* const> inputs) const;
+  void check_types_unlabelled(std::span<const Fact* const> inputs) const;
   void run_unlabelled(std::span<const Value* const> inputs, std::span<Value* const> outputs, Host& host) const;
   bool try_views(std::span<const Value* const> inputs, std::span<Value* const> outputs, std::span<const Fact> facts,
                  Host& host) const;

@@ -30,13 +30,10 @@ TEST(Graph, KeepsUsersInStepWithEdits) {
   EXPECT_TRUE(twice->inputs() == (Values{x, nullptr, x}));
   EXPECT_EQ(users_of(x), (Nodes{twice, twice, both, captor}));
 
-  graph.set_input(*both, 0, y);
-  graph.set_input(*captor, 1, y);
-  EXPECT_TRUE((Values{nullptr, y}) == captor->inputs());
   graph.replace_uses(*x, *y);
   EXPECT_FALSE(x->is_used());
   EXPECT_EQ(captor->captures()[0], y);
-  EXPECT_EQ(users_of(y), (Nodes{both, both, captor, twice, twice, captor}));
+  EXPECT_EQ(users_of(y), (Nodes{both, twice, twice, both, captor}));
 
   graph.remove(*captor);
   graph.remove(*both);

@@ -4,6 +4,7 @@
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
+namespace {
 
 bool is_quantize(const ir::Node& node) {
   return node.is("QuantizeLinear") || node.is("QuantizeLinear", kMicrosoftDomain);
@@ -12,6 +13,8 @@ bool is_quantize(const ir::Node& node) {
 bool is_dequantize(const ir::Node& node) {
   return node.is("DequantizeLinear") || node.is("DequantizeLinear", kMicrosoftDomain);
 }
+
+}  // namespace
 
 ir::Node* dequantizer_of(const ir::Value* value) {
   ir::Node* node = value != nullptr && value->fact.is_tensor() ? value->producer() : nullptr;

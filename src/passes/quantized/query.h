@@ -5,12 +5,8 @@
 #include "compute/int8/quantize.h"
 #include "passes/patch.h"
 
-// The questions that rules ask about quantized values.
+// The questions that rules ask about quantized values. They hold for the operators of com.microsoft too.
 namespace ortolan::impl::passes {
-
-/// These hold for the standard operators and for those of com.microsoft.
-bool is_quantize(const ir::Node& node);
-bool is_dequantize(const ir::Node& node);
 
 /// The DequantizeLinear that computes `value`, whose type and shape are known, without blocks; or null.
 ir::Node* dequantizer_of(const ir::Value* value);
