@@ -50,12 +50,12 @@ class Profile:
     """The steps of some calls. Printing it shows the time by operator, and the slowest steps."""
 
     def __init__(self, calls: Sequence[Sequence[Event]]) -> None:
-        self.calls = calls
+        self._calls = calls
 
     def steps(self) -> list[Row]:
         """In the order of the plan, each with its median time over the calls."""
         samples: dict[object, list[Row]] = {}
-        for call in self.calls:
+        for call in self._calls:
             for key, row in _steps_of(call).items():
                 samples.setdefault(key, []).append(row)
         return [rows[0]._replace(seconds=float(np.median([r.seconds for r in rows]))) for rows in samples.values()]
@@ -85,9 +85,9 @@ class Profile:
         """Writes a file for https://ui.perfetto.dev or chrome://tracing."""
         import json
 
-        origin = min((event.start_ns for call in self.calls for event in call), default=0)
+        origin = min((event.start_ns for call in self._calls for event in call), default=0)
         with open(path, "w", encoding="utf-8") as file:
-            json.dump(_trace(self.calls, origin), file)
+            json.dump(_trace(self._calls, origin), file)
 
     def __repr__(self) -> str:
         return f"{self.table('operator', None)}\n\n{self.table('step')}"

@@ -24,7 +24,7 @@ def event(op, start, duration, depth=0, multiply_adds=0):
 def test_a_step_has_its_nodes_and_its_cost():
     profile = open_session(MODEL).profile(FEEDS, runs=3)
     (step,) = profile.steps()
-    assert (len(profile.calls), step.nodes, step.multiply_adds) == (3, ("project",), 4 * 8 * 16)
+    assert (len(profile._calls), step.nodes, step.multiply_adds) == (3, ("project",), 4 * 8 * 16)
     assert step.gflops > 0
     assert "project" in str(profile)
 
