@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <cmath>
 
 #include "support/guarded.h"
@@ -36,6 +37,21 @@ TEST(Forest, WalksTreesOfEverySize) {
     forest.score(rows.data(), kRows, 3, scores.data());
     for (int64_t row = 0; row < kRows; ++row) ASSERT_EQ(scores[row], 9.0 * std::ceil(rows[3 * row + 2])) << leaves;
   }
+}
+
+TEST(Forest, IsNotSharedWithOneWhoseZeroHasAnotherSign) {
+  const auto voting = [](double zero) {
+    return Forest({.roots = {~int64_t{0}},
+                   .leaf_count = 1,
+                   .votes = {{0, 0, zero}, {0, 1, 1}},
+                   .target_count = 2,
+                   .aggregate = ForestDescription::Aggregate::Max});
+  };
+  const Forest positive = voting(0.0);
+  const double row = 1;
+  std::array<double, 2> scores{};
+  voting(-0.0).score(&row, 1, 1, scores.data());
+  EXPECT_TRUE(std::signbit(scores[0]));
 }
 
 TEST(Forest, TakesSharedNodesOnce) {

@@ -158,9 +158,12 @@ void score_rows(const ForestLayout& forest, const std::vector<Node>& nodes, cons
 }
 
 std::shared_ptr<const ForestLayout> shared(ForestLayout layout) {
-  return find_or_make<ForestLayout>(
-      glance_at(bytes_of<WideNode>(layout.wide_nodes)), [&](const ForestLayout& other) { return other == layout; },
-      [&] { return std::make_shared<const ForestLayout>(std::move(layout)); });
+  // To `==`, the two zeros are one number.
+  const auto is_twin = [&](const ForestLayout& other) {
+    return other == layout && bytes_of<double>(other.weights) == bytes_of<double>(layout.weights);
+  };
+  return find_or_make<ForestLayout>(glance_at(bytes_of<WideNode>(layout.wide_nodes)), is_twin,
+                                    [&] { return std::make_shared<const ForestLayout>(std::move(layout)); });
 }
 
 }  // namespace
