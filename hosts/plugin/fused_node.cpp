@@ -22,7 +22,7 @@ ir::Model read_model(Ort ort, const OrtGraph* graph, const OrtNode* node) {
   // The host takes the sizes of inner values from the model's `value_info`, which edits often leave out of date.
   for (ir::Port& input : model.inputs) {
     if (!input.type.dims) continue;
-    for (ir::DeclaredDim& dim : *input.type.dims) dim = dim.size ? runtime::probably(*dim.size) : dim;
+    for (ir::DeclaredDim& dim : *input.type.dims) dim.probable_size = std::exchange(dim.size, std::nullopt);
   }
   return model;
 }

@@ -27,7 +27,7 @@ void check(const CustomOperator& op, const impl::Registry& earlier) {
 
 CustomProvider::CustomProvider(std::vector<CustomOperator> operators) : operators_(std::move(operators)) {
   for (CustomOperator& op : operators_) {
-    if (op.domain == "ai.onnx") op.domain.clear();
+    op.domain = std::string(impl::normal_domain(op.domain));
     check(op, registry_);
     registry_.add(op.domain, op.name, impl::since(INT_MIN), {impl::kAnyInputs}, nullptr, impl::kAnyNumber);
   }

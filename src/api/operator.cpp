@@ -38,7 +38,7 @@ std::unique_ptr<impl::Operation> create_operation(const Node& node) {
   if (node.output_count < 1)
     impl::invalid_graph("{} is given {} outputs. Ask for 1 or more.", node.type, node.output_count);
   impl::ir::Operator op{.type = node.type,
-                        .domain = node.domain == "ai.onnx" ? "" : node.domain,
+                        .domain = std::string(impl::normal_domain(node.domain)),
                         .opset = node.opset.value_or(impl::kNewestOpset),
                         .integers_serve_as_floats = true};
   for (const Attribute& attribute : node.attributes) {

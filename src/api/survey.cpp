@@ -50,7 +50,7 @@ Survey survey_file(const std::string& path, int threads) {
     const ir::Operator& op = node.op;
     survey.node_types.push_back(op.type);
     if (impl::cpu::provider().find(node) != nullptr) return;
-    unsupported.insert({op.type, op.domain.empty() ? "ai.onnx" : op.domain, op.opset});
+    unsupported.insert({op.type, std::string(impl::readable_domain(op.domain)), op.opset});
   });
   survey.unsupported.assign(unsupported.begin(), unsupported.end());
   if (!unsupported.empty()) return survey;

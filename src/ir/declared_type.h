@@ -12,6 +12,8 @@ namespace ortolan::impl::ir {
 struct DeclaredDim {
   std::optional<int64_t> size;
   std::string name;
+  /// Of a dynamic axis of an input: the size that it nearly always has, and that the first plan therefore assumes.
+  std::optional<int64_t> probable_size;
 };
 
 /// A type as a model declares it.

@@ -11,8 +11,6 @@
 namespace ortolan::impl::onnx {
 namespace {
 
-std::string_view normal_domain(std::string_view domain) { return domain == "ai.onnx" ? kOnnxDomain : domain; }
-
 void add_opset(std::string_view message, Opsets& opsets) {
   enum : uint8_t { Domain = 1, Version = 2 };
   std::string_view domain;

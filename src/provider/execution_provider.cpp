@@ -12,7 +12,7 @@ std::unique_ptr<Operation> ExecutionProvider::create(const ir::Node& node) const
   const OperatorSpec* spec = find(node);
   if (spec == nullptr) {
     invalid_graph("Ortolan has no operator {} in opset {} of domain '{}'. docs/operators.md lists those that it has.",
-                  node.op.type, node.op.opset, node.op.domain.empty() ? "ai.onnx" : node.op.domain);
+                  node.op.type, node.op.opset, readable_domain(node.op.domain));
   }
   return std::make_unique<Operation>(*spec, node, [&](NodeInfo& info) { return make_kernel(*spec, info); });
 }

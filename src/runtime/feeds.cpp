@@ -1,7 +1,6 @@
 #include "runtime/feeds.h"
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 
 #include "base/error.h"
@@ -10,15 +9,6 @@ namespace ortolan::impl::runtime {
 namespace {
 
 using Kind = ir::DeclaredType::Kind;
-
-constexpr std::string_view kProbably = "probably ";
-
-std::optional<int64_t> probable_size(const ir::DeclaredDim& dim) {
-  if (dim.size || !dim.name.starts_with(kProbably)) return std::nullopt;
-  int64_t size = -1;
-  std::from_chars(dim.name.data() + kProbably.size(), dim.name.data() + dim.name.size(), size);
-  return size >= 0 ? std::optional(size) : std::nullopt;
-}
 
 std::span<const ir::DeclaredDim> dims_of(const ir::Port& input) {
   if (input.type.kind != Kind::Tensor || !input.type.dims) return {};
@@ -53,15 +43,12 @@ void check_shape(const ir::Port& input, const Shape& shape) {
     if (dims[axis].size.value_or(shape[axis]) == shape[axis]) continue;
     invalid_argument(
         "Input '{}' has shape {}, but the model takes {}: axis {} is fixed at {}. Resize or pad the input, or export "
-        "the "
-        "model with that axis dynamic.",
+        "the model with that axis dynamic.",
         input.name, shape, dims, axis, *dims[axis].size);
   }
 }
 
 }  // namespace
-
-ir::DeclaredDim probably(int64_t size) { return {.name = format("{}{}", kProbably, size)}; }
 
 int64_t symbol_count(std::span<const ir::Port> inputs) {
   int64_t count = 0;
@@ -77,9 +64,9 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
   for (const ir::Port& input : inputs) {
     Dims dims;
     for (const ir::DeclaredDim& dim : dims_of(input)) {
-      if (const std::optional<int64_t> size = probable_size(dim)) {
+      if (dim.probable_size) {
         dims.push_back(symbols.add_input(format("{}[{}]", input.name, dims.size())));
-        assume_equal(dims.back(), *size);
+        assume_equal(dims.back(), *dim.probable_size);
         continue;
       }
       const bool names_it = !dim.size && !dim.name.empty() && !named.contains(dim.name);

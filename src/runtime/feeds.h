@@ -9,9 +9,6 @@
 // A model's inputs: what their declarations promise the passes, and the checks that make it true of every call.
 namespace ortolan::impl::runtime {
 
-/// A dynamic axis that nearly always has this size, which the first plan therefore assumes.
-ir::DeclaredDim probably(int64_t size);
-
 /// The number of dynamic axes. Each has a symbol of its own, whatever its name.
 int64_t symbol_count(std::span<const ir::Port> inputs);
 

@@ -25,7 +25,7 @@ void assign_nodes(const ir::Graph& graph, const Providers& providers) {
   for_each_node(graph, [&](ir::Node& node) {
     if (providers.assign(node)) return;
     const ir::Operator& op = node.op;
-    missing.insert(format("{} ({} opset {})", op.type, op.domain.empty() ? "ai.onnx" : op.domain, op.opset));
+    missing.insert(format("{} ({} opset {})", op.type, readable_domain(op.domain), op.opset));
   });
   if (missing.empty()) return;
   invalid_graph(
