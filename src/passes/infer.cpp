@@ -129,4 +129,17 @@ void infer(ir::Graph& graph, Compilation& compilation) {
   for (ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) infer(*node, compilation);
 }
 
+std::vector<std::string> find_unimplemented(ir::Graph& graph, Compilation& compilation) {
+  std::vector<std::string> messages;
+  for (ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
+    try {
+      infer(*node, compilation);
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::Cancelled) throw;
+      if (error.code() == ErrorCode::NotImplemented) messages.emplace_back(error.what());
+    }
+  }
+  return messages;
+}
+
 }  // namespace ortolan::impl::passes

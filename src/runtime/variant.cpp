@@ -7,6 +7,7 @@
 #include "base/scratch.h"
 #include "base/spare_blocks.h"
 #include "ir/walk.h"
+#include "passes/infer.h"
 #include "passes/pipeline.h"
 #include "runtime/call_threads.h"
 #include "runtime/destinations.h"
@@ -19,7 +20,8 @@ namespace {
 constexpr uint64_t kCallsBetweenTrims = 8;
 constexpr double kSpareSeconds = 1;
 
-std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
+/// A copy of the model's graph with the purpose's inputs and outputs, and the inputs' facts.
+std::unique_ptr<ir::Graph> graph_for(const Source& source, const Purpose& purpose, SymbolTable& symbols) {
   const ir::Model& model = source.model;
   std::unique_ptr<ir::Graph> graph = model.graph->clone();
   std::vector<ir::Value*> outputs;
@@ -28,20 +30,41 @@ std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose,
   }
   graph->set_outputs(std::move(outputs));
 
-  if (purpose.may_assume) compilation.symbols().allow_assumptions(purpose.witness);
-  const std::vector<Fact> facts = declare_inputs(model.inputs, compilation.symbols());
+  if (purpose.may_assume) symbols.allow_assumptions(purpose.witness);
+  const std::vector<Fact> facts = declare_inputs(model.inputs, symbols);
   for (size_t i = 0; i < facts.size(); ++i) {
     ir::Value& input = *graph->inputs()[i];
     input.fact = facts[i];
     if (!purpose.takes_input[i])
       graph->replace_uses(input, *graph->add_constant(input.name, model.inputs[i].default_value));
   }
+  return graph;
+}
 
+/// Passes stop at the first node that Ortolan cannot run. This names the others too, so that one edit can mend all.
+[[noreturn]] void fail_for_all_like(const Error& first, const Source& source, const Purpose& purpose) {
+  constexpr size_t kMostShown = 10;
+  SymbolTable symbols;
+  const std::unique_ptr<ir::Graph> graph = graph_for(source, purpose, symbols);
+  passes::Compilation compilation(source.providers, *source.threads, symbols);
+  std::vector<std::string> messages = passes::find_unimplemented(*graph, compilation);
+  std::erase(messages, first.what());
+  messages.insert(messages.begin(), first.what());
+  if (const size_t count = messages.size(); count > kMostShown) {
+    messages.resize(kMostShown);
+    messages.push_back(format("And {} more.", count - kMostShown));
+  }
+  throw Error(first.code(), join(messages, "\n"), first.cause());
+}
+
+std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
+  std::unique_ptr<ir::Graph> graph = graph_for(source, purpose, compilation.symbols());
   if (source.options.skip_padding) compilation.skips_padding_in = graph.get();
-  if (source.options.optimize) {
-    passes::optimize(*graph, compilation);
-  } else {
-    passes::lower_and_infer(*graph, compilation);
+  try {
+    (source.options.optimize ? passes::optimize : passes::lower_and_infer)(*graph, compilation);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::NotImplemented) fail_for_all_like(error, source, purpose);
+    throw;
   }
   return graph;
 }

@@ -124,3 +124,15 @@ def test_the_callers_floating_point_mode_survives_a_call():
     g = Graph()
     open_session(g.model(encoder_layer(g, g.input((2, 5, 16)), None)), threads=2).run(None, g.feeds)
     assert (np.float32(1e-38) * np.float32(0.01)).view("u4") > 0
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_forbidden_types_are_reported_together(optimize):
+    g = Graph()
+    x = g.input(np.ones(3, "u1"))
+    outputs = [g.Exp(x), g.Abs(x), *(g.Neg(x + np.uint8(k + 1)) for k in range(11))]
+    with pytest.raises(ortolan.NotImplemented) as raised:
+        open_session(g.model(*outputs), optimize=optimize)
+    lines = str(raised.value).splitlines()
+    assert [line.split()[0] for line in lines[:-1]] == ["Exp", *["Neg"] * 9]
+    assert lines[-1] == "And 2 more."
