@@ -14,6 +14,7 @@ from onnx.helper import make_node
 
 import ortolan
 from support.arrays import random_array
+from support.docs import code_under
 from support.models import assert_close, make_model
 
 pytestmark = pytest.mark.skipif(importlib.util.find_spec("ray") is None, reason="run scripts/test_ray.sh")
@@ -55,6 +56,16 @@ def test_columns_go_in_and_come_out(ray, tmp_path):
     rows = sorted(map_model(dataset, tmp_path / "model.onnx", actors=1).take_all(), key=lambda row: row["id"])
     expected = ortolan.InferenceSession(MODEL).run(None, {"x": X})
     assert_close([np.stack([row["y"] for row in rows])], expected, rtol=0, atol=0)
+
+
+def test_the_example_of_the_docs(ray, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(MODEL)
+    ray.data.from_items([{"x": row} for row in X], override_num_blocks=1).write_parquet(f"{tmp_path}/rows.parquet")
+    subprocess.run([sys.executable, "-c", code_under("ray.md", "Many machines")], cwd=tmp_path, check=True)
+    rows = ray.data.read_parquet(f"{tmp_path}/scored").take_all()
+    x, y = (np.stack([row[name] for row in rows]) for name in "xy")
+    assert len(x) == len(X)
+    assert_close([y], ortolan.InferenceSession(MODEL).run(None, {"x": x}), rtol=0, atol=0)
 
 
 def test_each_node_gets_a_session_with_the_actors_cpus(ray):

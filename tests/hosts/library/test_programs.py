@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,24 +10,28 @@ from pathlib import Path
 import pytest
 
 import ortolan
+from support.docs import code_under
 
 pytestmark = pytest.mark.skipif("ORTOLAN_ZOO" not in os.environ, reason="run scripts/test_hosts.sh DIR")
 
 
-def run(package, *launcher, **variables):
-    command = [sys.executable, *launcher, Path(__file__).with_name("programs.py"), package, os.environ["ORTOLAN_ZOO"]]
-    results, libraries = json.loads(subprocess.check_output(command, env=os.environ | variables))
-    assert (libraries == [os.path.realpath(ortolan.libonnxruntime_path())]) == bool(launcher or variables), libraries
+def run(package, folder, recipe=None):
+    """As a plain command, or by the recipe of the docs."""
+    shutil.copy(Path(__file__).with_name("programs.py"), folder / "program.py")
+    command = f'{(recipe or "python program.py").strip()} {package} "$ORTOLAN_ZOO"'
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    results, libraries = json.loads(subprocess.check_output(command, shell=True, cwd=folder, env=environment))
+    assert (libraries == [os.path.realpath(ortolan.libonnxruntime_path())]) == bool(recipe), libraries
     return results
 
 
-def test_sherpa_onnx():
-    segments = run("sherpa_onnx")
+def test_sherpa_onnx(tmp_path):
+    segments = run("sherpa_onnx", tmp_path)
     assert len(segments) == 2
-    assert run("sherpa_onnx", LD_PRELOAD=ortolan.libonnxruntime_path()) == segments
+    assert run("sherpa_onnx", tmp_path, code_under("onnxruntime-hosts.md", "sherpa-onnx")) == segments
 
 
-def test_onnxruntime_genai():
-    texts = run("onnxruntime_genai")
+def test_onnxruntime_genai(tmp_path):
+    texts = run("onnxruntime_genai", tmp_path)
     assert "five, six, seven" in texts[0][0]
-    assert run("onnxruntime_genai", "-m", "ortolan.dropin") == texts
+    assert run("onnxruntime_genai", tmp_path, code_under("onnxruntime-hosts.md", "onnxruntime-genai")) == texts
