@@ -100,7 +100,10 @@ def main() -> None:
     try:
         model = arguments.model or hf_hub_download(REPOSITORY, "onnx/model.onnx")
     except EntryNotFoundError:
-        sys.exit(f"Could not get onnx/model.onnx from {REPOSITORY}. Export the model (see bench/), and pass --model.")
+        sys.exit(
+            f"Could not get onnx/model.onnx from {REPOSITORY}. "
+            "Export it with 'bench/setup.sh DIR smollm2', and pass --model DIR/zoo/smollm2/model.onnx."
+        )
     beside = Path(model).with_name("tokenizer.json")
     vocabulary = str(beside) if beside.exists() else hf_hub_download(REPOSITORY, beside.name)
     tokenizer = Tokenizer.from_file(vocabulary).compile()
