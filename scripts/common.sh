@@ -66,7 +66,7 @@ find_python() {
 use_python_group() {
   local stamp=$venv/installed-$1
   if ! cmp -s "$root/pyproject.toml" "$stamp"; then
-    step "Installing the Python packages of group '$1' in .venv"
+    step "Installing the Python packages of group '$1' in ${venv#"$root"/}"
     [ -x "$venv/bin/pip" ] || "$(find_python)" -m venv "$venv"
     "$venv/bin/pip" install -q 'pip>=25.1'
     "$venv/bin/pip" install -q --no-compile --group "$root/pyproject.toml:$1"
