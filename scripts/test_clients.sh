@@ -12,7 +12,7 @@ use_python_group build
 build_targets all
 
 if [ -n "$dir" ]; then
-  bench/setup.sh "$dir" minilm
+  [ -e "$dir/export/ready" ] || bench/setup.sh "$dir" minilm
   "$dir/export/bin/pip" install -q --no-deps sentence-transformers==5.7.0
   export ORTOLAN_TORCH_PYTHON=$dir/export/bin/python LD_LIBRARY_PATH=$dir/export/lib
 fi

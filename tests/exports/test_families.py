@@ -16,6 +16,14 @@ ATTENTIONS = {"roberta": 2, "t5": 6, "bart": 6, "gpt2": 2, "llama": 2}
 SPELLED_OUT = {"Softmax", "ReduceMean", "Sqrt", "Erf", "Tanh", "Sigmoid", "Pow", "Shape", "Gemm"}
 
 
+@pytest.mark.skipif("ORTOLAN_EXPORTS" not in os.environ, reason="run scripts/test_exports.sh DIR")
+def test_no_family_and_no_exporter_is_missing():
+    """PyTorch fails at some pairs, which the script then leaves out."""
+    names = [path.parent.name.split("-") for path in EXPORTS]
+    assert {family for family, *_ in names} == ATTENTIONS.keys()
+    assert {exporter for _, _, exporter, _ in names} == {"torchscript", "dynamo"}
+
+
 @pytest.mark.parametrize("folder", [path.parent for path in EXPORTS], ids=lambda folder: folder.name)
 def test_export(folder):
     session = ortolan.InferenceSession(folder / "model.onnx")
