@@ -4,8 +4,8 @@ import argparse
 import array
 import multiprocessing
 import time
-from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from ortolan._cli.output import inputs_line, progress, table
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _FEWEST_RUNS = 5
+_TURNS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,52 +30,87 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
     feeds, described = inputs.read_or_make_up(load(path, arguments.threads), arguments)
-    runs, seconds = (arguments.runs, 0.0) if arguments.runs else (_FEWEST_RUNS, arguments.seconds)
-    engines = {}
-    for name in filter(None, ["ortolan", arguments.against]):
-        # A process each, so that neither inherits the other's memory or competes with its spinning threads.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            try:
-                engines[name] = process.submit(_measure, name, path, feeds, arguments.threads, runs, seconds).result()
-            except BrokenExecutor as error:
-                raise Failure(f"the process of {name} died. It may need more memory.", Status.OTHER) from error
+    try:
+        engines = _measure(list(filter(None, ["ortolan", arguments.against])), path, feeds, arguments)
+    except BrokenExecutor as error:
+        raise Failure("the process of an engine died. It may need more memory.", Status.OTHER) from error
     report: Report = {"inputs": described, "engines": engines}
     if arguments.against:
         report["speedup"] = engines[arguments.against]["latency_ms"]["p50"] / engines["ortolan"]["latency_ms"]["p50"]
     return report, Status.DONE
 
 
-def _measure(name: str, path: str, feeds: inputs.Feeds, threads: int, runs: int, seconds: float) -> Report:
-    module = engine(name)
-    memory_before = _status_bytes("VmRSS")
-    try:
+def _measure(names: list[str], path: str, feeds: inputs.Feeds, arguments: argparse.Namespace) -> dict[str, Report]:
+    """Each engine has a process, for its own memory. They take turns, so that a machine's moods fall on both alike."""
+    runs, seconds = (arguments.runs, 0.0) if arguments.runs else (_FEWEST_RUNS, arguments.seconds)
+    turns = min(runs, _FEWEST_RUNS) if seconds == 0 else _TURNS
+    with ExitStack() as stack:
+        spawning = multiprocessing.get_context("spawn")
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawning)) for name in names}
+        for name, process in processes.items():
+            process.submit(_start, name, path, feeds, arguments.threads, seconds / 10).result()
+        for turn in range(1, turns + 1):
+            for name, process in processes.items():
+                progress(f"timing {name}, turn {turn} of {turns}")
+                process.submit(_take_turn, runs * turn // turns, seconds * turn / turns).result()
+        return {name: process.submit(_conclude).result() for name, process in processes.items()}
+
+
+class _Trial:
+    """One engine's session and times, in its own process."""
+
+    current: "_Trial"
+
+    def __init__(self, name: str, path: str, feeds: inputs.Feeds, threads: int) -> None:
+        self.module, self.feeds = engine(name), feeds
+        self.memory_before = _status_bytes("VmRSS")
         start = time.perf_counter()
-        session = load(path, threads, module=module)
-        load_seconds = time.perf_counter() - start
-        first, *_ = _time_calls(session.run, feeds, 1, seconds / 10)
-        progress(f"timing {name}")
-        times = _time_calls(session.run, feeds, runs, seconds)
+        self.session = load(path, threads, module=self.module)
+        self.load_seconds = time.perf_counter() - start
+        self.times = array.array("f")
+        self.time_calls(1, 0)
+        self.first_seconds = self.times[0]
+
+    def time_calls(self, runs: int, seconds: float) -> None:
+        """Goes on until there are so many times, and they add up to so much."""
+        deadline = time.perf_counter() + seconds - sum(self.times)
+        while len(self.times) < runs or time.perf_counter() < deadline:
+            start = time.perf_counter()
+            self.session.run(None, self.feeds)
+            self.times.append(time.perf_counter() - start)
+
+
+def _start(name: str, path: str, feeds: inputs.Feeds, threads: int, warm_up_seconds: float) -> None:
+    try:
+        _Trial.current = _Trial(name, path, feeds, threads)
     except Exception as error:
         if name == "ortolan":
             raise
         raise Failure(f"ONNX Runtime cannot run this: {error}\nLeave out --against.", Status.OTHER) from None
+    _take_turn(1, warm_up_seconds)
+    del _Trial.current.times[:]
+
+
+def _take_turn(runs: int, seconds: float) -> None:
+    _Trial.current.time_calls(runs, seconds)
+    # An engine's threads spin for a while after a call, which would slow the other engine.
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - before < 0.001:
+            break
+
+
+def _conclude() -> Report:
+    trial = _Trial.current
     return {
-        "version": module.__version__,
-        "load_ms": 1e3 * load_seconds,
-        "first_call_ms": 1e3 * first,
-        "runs": len(times),
-        "peak_memory_bytes": _status_bytes("VmHWM") - memory_before,
-        "latency_ms": {key: 1e3 * float(np.percentile(times, rank)) for key, rank in _PERCENTILES.items()},
+        "version": trial.module.__version__,
+        "load_ms": 1e3 * trial.load_seconds,
+        "first_call_ms": 1e3 * trial.first_seconds,
+        "runs": len(trial.times),
+        "peak_memory_bytes": _status_bytes("VmHWM") - trial.memory_before,
+        "latency_ms": {key: 1e3 * float(np.percentile(trial.times, rank)) for key, rank in _PERCENTILES.items()},
     }
-
-
-def _time_calls(run: Callable[..., object], feeds: inputs.Feeds, runs: int, seconds: float) -> "array.array[float]":
-    times, deadline = array.array("f"), time.perf_counter() + seconds
-    while len(times) < runs or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        run(None, feeds)
-        times.append(time.perf_counter() - start)
-    return times
 
 
 def _status_bytes(field: str) -> int:
