@@ -110,7 +110,12 @@ def model_of(build, node_count):
 def main():
     for name, build in GRAPHS.items():
         models = [model_of(build, count) for count in NODE_COUNTS]
-        few, many = np.min([[seconds(ortolan.InferenceSession, m) for m in models] for _ in range(ROUNDS)], axis=0)
+        # Ten small loads beside each large one, so that both are as likely to meet a busy moment.
+        turns = [models[:1] * (NODE_COUNTS[1] // NODE_COUNTS[0]), models[1:]]
+        times = [
+            [np.mean([seconds(ortolan.InferenceSession, m) for m in turn]) for turn in turns] for _ in range(ROUNDS)
+        ]
+        few, many = sorted(times, key=lambda pair: pair[1] / pair[0])[ROUNDS // 2]
         print(
             f"{name:18} {NODE_COUNTS[0]} nodes load in {1e3 * few:5.1f} ms,"
             f" {NODE_COUNTS[1]} in {1e3 * many:4.0f} ms: {many / few:4.1f} times as long"

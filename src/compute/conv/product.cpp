@@ -10,7 +10,7 @@
 #include <hwy/highway.h>
 
 #include "compute/gemm/tile-inl.h"
-#include "compute/lanes-inl.h"
+#include "compute/vector_loop-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -48,7 +48,9 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
     const float* rows[Rows];
     ORTOLAN_UNROLL
     for (int row = 0; row < Rows; ++row) rows[row] = sources[row] + end;
-    const bool is_padding = sources[0] == product.zeros && std::count(sources, sources + Rows, product.zeros) == Rows;
+    bool is_padding = true;
+    ORTOLAN_UNROLL
+    for (int row = 0; row < Rows; ++row) is_padding = is_padding && sources[row] == product.zeros;
     sources += product.rows;
     if (is_padding) continue;
     const float* weights = strip.panels + start * kPanelColumns;
@@ -76,6 +78,14 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
   strip.fetch = fetch;
 }
 
+/// Fewer columns than a tile has.
+HWY_NOINLINE void copy_rows(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
+                            int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, from += from_stride, to += to_stride) {
+    for_each_vector(hn::ScalableTag<float>(), 0, columns, [=](auto at) HWY_ATTR { at.store(at.load(from), to); });
+  }
+}
+
 /// For what a tile touches at its end, when there is no arithmetic left to hide a miss behind.
 template <int Rows, int64_t Width>
 HWY_INLINE void fetch_rows(const float* row, int64_t stride) {
@@ -89,41 +99,36 @@ HWY_INLINE void fetch_rows(const float* row, int64_t stride) {
 template <int Rows, int Vectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, Strip& strip, int64_t tiles) {
   constexpr int64_t kWidth = int64_t{Vectors} * kTileLanes;
-  const hn::ScalableTag<float> d;
-  const int64_t stride = product.result_stride;
-  // The lanes of the last vector, which may stick out past the last column.
-  const int64_t last_lanes = strip.columns - (kWidth - kTileLanes);
+  // A tile that sticks out past the last column passes through here.
+  HWY_ALIGN float edge[Rows * kWidth];
+  const bool whole = strip.columns == kWidth;
+  const int64_t stride = whole ? product.result_stride : kWidth;
+  const auto as_whole = [&](const float* rows) HWY_ATTR {
+    if (!whole) copy_rows(rows, product.result_stride, edge, kWidth, Rows, strip.columns);
+    return whole ? rows : edge;
+  };
   for (; tiles > 0; --tiles, strip.row += Rows) {
-    float* const result = strip.result + strip.row * stride;
-    const float* addend = strip.addend != nullptr ? strip.addend + strip.row * stride : nullptr;
-    fetch_rows<Rows, kWidth>(result, stride);
-    if (addend != nullptr) fetch_rows<Rows, kWidth>(addend, stride);
+    float* const result = strip.result + strip.row * product.result_stride;
+    const float* addend = strip.addend != nullptr ? strip.addend + strip.row * product.result_stride : nullptr;
+    fetch_rows<Rows, kWidth>(result, product.result_stride);
+    if (addend != nullptr) fetch_rows<Rows, kWidth>(addend, product.result_stride);
+    if (addend != nullptr) addend = as_whole(addend);
     Tile<Rows, Vectors> tile;
-    const auto add = [&](const float* from, int64_t from_stride) HWY_ATTR {
-      if (last_lanes == kTileLanes) return tile.add(from, from_stride);
-      tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
-        const float* at = from + row * from_stride + column;
-        sum = hn::Add(sum, column + kTileLanes < kWidth ? hn::LoadU(d, at) : load_first(d, at, last_lanes));
-      });
-    };
-    tile.clear();
-    if (product.accumulates) add(result, stride);
+    if (product.accumulates) {
+      tile.load(as_whole(result), stride);
+    } else {
+      tile.clear();
+    }
     accumulate(tile, product, strip);
     if (strip.bias != nullptr) tile.add(strip.bias, 0);
-    if (addend != nullptr) add(addend, stride);
+    if (addend != nullptr) tile.add(addend, stride);
     if (product.epilogue.clips) {
       const Vector low = splat<Vector>(product.epilogue.low);
       const Vector high = splat<Vector>(product.epilogue.high);
       tile.for_each([&](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = at_most(at_least(sum, low), high); });
     }
-    if (last_lanes == kTileLanes) {
-      tile.store(result, stride);
-      continue;
-    }
-    tile.for_each([&](Vector& sum, int64_t row, int64_t column) HWY_ATTR {
-      if (column + kTileLanes < kWidth) return hn::StoreU(sum, d, result + row * stride + column);
-      store_first(sum, d, result + row * stride + column, last_lanes);
-    });
+    tile.store(whole ? result : edge, stride);
+    if (!whole) copy_rows(edge, kWidth, result, product.result_stride, Rows, strip.columns);
   }
 }
 

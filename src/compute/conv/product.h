@@ -15,7 +15,7 @@ struct Upcoming {
 
 /// The commonest epilogues, which cost next to nothing while the sums are still in registers.
 struct QuickEpilogue {
-  /// Laid out as the result is, or null.
+  /// Laid out as the result is, or null. Not for a product that accumulates.
   const float* addend = nullptr;
   /// Whether the result is then clipped to low..high.
   bool clips = false;
