@@ -72,7 +72,8 @@ def test_names(owner):
 def test_a_star_import_brings_only_what_is_ortolans(module):
     scope = {}
     exec(f"from {module} import *", scope)
-    homes = {getattr(scope[name], "__module__", None) or scope[name].__name__ for name in public(scope)}
+    owners = [getattr(scope[name], "__self__", scope[name]) for name in public(scope)]
+    homes = {getattr(owner, "__module__", None) or owner.__name__ for owner in owners}
     assert {home.partition(".")[0] for home in homes} == {"ortolan"}
 
 
