@@ -8,14 +8,13 @@
 
 #include "base/scratch.h"
 #include "parallel/job.h"
+#include "parallel/spin.h"
 
 namespace ortolan::impl::plugin {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// Longer than the serial gaps inside a call, since waking a sleeper costs tens of microseconds.
-constexpr Clock::duration kLongestSpin = std::chrono::microseconds(250);
 constexpr int64_t kCensusNs = 20'000'000;
 constexpr size_t kScratchKept = size_t{8} << 20;
 
@@ -80,19 +79,9 @@ class HostThreads::Crew {
     const int seat = size_++;
     for (uint32_t seen = announcements_.load(); phase_.load() != Phase::Done; seen = announcements_.load()) {
       job_.work(seat);
-      if (!spin_for_news(seen)) announcements_.wait(seen);
+      if (!spin_for_news(announcements_, seen, Clock::now() + kLongestSpin)) announcements_.wait(seen);
     }
     trim_scratch(kScratchKept);
-  }
-
-  bool spin_for_news(uint32_t seen) const {
-    for (const auto deadline = Clock::now() + kLongestSpin; Clock::now() < deadline;) {
-      for (int spin = 0; spin < 64; ++spin) {
-        if (announcements_.load(std::memory_order_relaxed) != seen) return true;
-        spin_pause();
-      }
-    }
-    return false;
   }
 
   Job job_;

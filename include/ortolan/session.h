@@ -48,7 +48,7 @@ struct ProfileEvent {
   std::int64_t start_ns = 0;
   std::int64_t duration_ns = 0;
   std::int64_t multiply_adds = 0;
-  /// Of the inputs and outputs together.
+  /// Of the inputs and outputs together; of a table, only the rows that are looked up.
   std::int64_t bytes = 0;
   /// 0 in the main graph. A step in a body also counts in the time of its If or Loop.
   int depth = 0;

@@ -48,12 +48,6 @@ HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) 
   }
 }
 
-/// As `load_first`, with the lanes of `rest` in place of zeros.
-template <class D>
-HWY_INLINE hn::Vec<D> load_first_or(hn::Vec<D> rest, D d, const hn::TFromD<D>* from, int64_t count) {
-  return hn::IfThenElse(hn::FirstN(d, static_cast<std::size_t>(count)), load_first(d, from, count), rest);
-}
-
 /// Stores the first `count` lanes (0 to a whole vector). Touches no memory beyond them.
 template <class D>
 HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {

@@ -9,8 +9,8 @@
 #include "base/fork.h"
 #include "base/machine.h"
 #include "base/scratch.h"
-#include "parallel/foresight.h"
 #include "parallel/job.h"
+#include "parallel/spin.h"
 
 namespace ortolan::impl {
 namespace {
@@ -19,8 +19,6 @@ using Clock = std::chrono::steady_clock;
 
 // Callers beyond this many at once run their jobs alone: the cores are busy anyway.
 constexpr int kMaxCallers = 8;
-// Longer than the serial gaps inside a call, since waking a sleeper costs tens of microseconds.
-constexpr Clock::duration kLongestSpin = std::chrono::microseconds(250);
 constexpr Clock::duration kSpinOfWholePool = std::chrono::microseconds(1500);
 constexpr int kRousedByEach = 2;
 constexpr size_t kScratchKeptAsleep = size_t{4} << 20;
@@ -106,26 +104,16 @@ class Pool {
     for (;;) {
       const Clock::time_point woke = Clock::now();
       Clock::time_point sleep_at = end_of_spin(woke);
-      uint64_t seen = 0;
+      uint32_t seen = 0;
       do {
         seen = announcements_.load();
         if (work_on_all_jobs(index)) sleep_at = end_of_spin(woke);
-      } while (spin_for_news(seen, sleep_at));
+      } while (spin_for_news(announcements_, seen, sleep_at));
       sleep_until_roused(index, seen);
     }
   }
 
-  bool spin_for_news(uint64_t seen, Clock::time_point deadline) const {
-    while (Clock::now() < deadline) {
-      for (int spin = 0; spin < 64; ++spin) {
-        if (announcements_.load(std::memory_order_relaxed) != seen) return true;
-        if (!fetch_foreseen()) spin_pause();
-      }
-    }
-    return false;
-  }
-
-  void sleep_until_roused(int index, uint64_t seen) {
+  void sleep_until_roused(int index, uint32_t seen) {
     trim_scratch(kScratchKeptAsleep);
     std::atomic<int>& state = states_[index];
     state.store(kAsleep);
@@ -137,7 +125,7 @@ class Pool {
   }
 
   std::array<Job, kMaxCallers> jobs_;
-  alignas(kAlignment) std::atomic<uint64_t> announcements_{0};
+  alignas(kAlignment) std::atomic<uint32_t> announcements_{0};
   alignas(kAlignment) std::atomic<int> sleepers_{0};
   std::atomic<int> workers_{0};
   std::mutex mutex_;

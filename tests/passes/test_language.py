@@ -139,7 +139,7 @@ def test_tied_embedding_is_held_once(narrow, tied):
     head[-1, -1] += 0 if tied else 1
     embedded = g.Gather(table, g.input(np.array([[0, 49, -3, 17]])))
     plan = g.check(embedded, g.Relu(embedded) @ head)
-    assert plan.work[0] == ("TiedEmbedding" if tied else "Gather")
+    assert plan.work[0] == ("TiedGather" if tied else "Gather")
     with pytest.raises(Exception, match="index 50"):
         run_ortolan(g.model(embedded @ head), {"x0": np.array([[50]])})
 
@@ -152,7 +152,7 @@ def test_embedding_is_narrowed_only_where_nothing_is_lost(dtype, exception):
     table[-1, -1] = exception
     rows = np.array([[0, 8999, -3, 8192]])
     session = open_session(g.model(g.Gather(table, g.input(rows))))
-    assert Plan(session).work == ["Gather" if dtype == "f4" else "NarrowEmbedding"]
+    assert Plan(session).work == ["Gather" if dtype == "f4" else "NarrowGather"]
     np.testing.assert_array_equal(session.run(None, g.feeds)[0], table[rows])
     with pytest.raises(Exception, match="index 9000"):
         session.run(None, {"x0": np.array([[9000]])})

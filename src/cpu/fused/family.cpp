@@ -4,9 +4,9 @@ namespace ortolan::impl::cpu {
 
 void add_fused_family_operators(Registry& registry) {
   ORTOLAN_OPERATORS(dimensions);
-  ORTOLAN_OPERATORS(narrow_embedding);
+  ORTOLAN_OPERATORS(narrow_gather);
   ORTOLAN_OPERATORS(packed_rows);
-  ORTOLAN_OPERATORS(tied_embedding);
+  ORTOLAN_OPERATORS(tied_gather);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -84,7 +84,7 @@ bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
            user->attribute<int64_t>("transposed", 0) != 0;
   };
   return looks_up_rows(node) && std::ranges::any_of(node.input(0)->users(), packs_it) &&
-         patch.replace(patch.add(fused("TiedEmbedding"), node.inputs()));
+         patch.replace(patch.add(fused("TiedGather"), node.inputs()));
 }
 
 bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {
@@ -97,7 +97,7 @@ bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {
     return compute::narrow_exactly(sample->as<float>(), Diagonal::kLength, type, halves.data());
   };
   return (seems_to_fit(ElementType::BFloat16) || seems_to_fit(ElementType::Float16)) &&
-         patch.replace(patch.add(fused("NarrowEmbedding"), node.inputs()));
+         patch.replace(patch.add(fused("NarrowGather"), node.inputs()));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace ortolan::impl::cpu {
 namespace {
 
 /// Gathers rows of a constant table from the packed form that a Linear makes of it, where they are columns.
-class TiedEmbedding final : public Kernel {
+class TiedGather final : public Kernel {
  public:
   void infer(Inference& op) const override {
     check_indices(op, 0);
@@ -18,7 +18,7 @@ class TiedEmbedding final : public Kernel {
 
   void execute(Execution& op) const override {
     using compute::kPanelColumns;
-    if (!table_.is_packed()) internal_error("a TiedEmbedding's table is not packed");
+    if (!table_.is_packed()) internal_error("a TiedGather's table is not packed");
     const int64_t width = op.input(0).dim(1);
     const compute::Panels panels = table_.product(op.input(0)).packed_b;
     const Scratch<int64_t> rows(op.input(1).size());
@@ -38,8 +38,8 @@ class TiedEmbedding final : public Kernel {
 
 }  // namespace
 
-void add_tied_embedding_operators(Registry& registry) {
-  registry.add(kFusedDomain, "TiedEmbedding", since(0), {kFloat32, kIndices}, make<TiedEmbedding>);
+void add_tied_gather_operators(Registry& registry) {
+  registry.add(kFusedDomain, "TiedGather", since(0), {kFloat32, kIndices}, make<TiedGather>);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -58,7 +58,7 @@ class NarrowPacker final : public Packer {
 };
 
 /// Gathers rows of a constant float32 table that is held in 16 bits. Its size is a multiple of a panel's columns.
-class NarrowEmbedding final : public Kernel {
+class NarrowGather final : public Kernel {
  public:
   void infer(Inference& op) const override {
     check_indices(op, 0);
@@ -70,7 +70,7 @@ class NarrowEmbedding final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    if (!table_) internal_error("a NarrowEmbedding's table is not packed");
+    if (!table_) internal_error("a NarrowGather's table is not packed");
     const int64_t width = op.input(0).dim(1);
     const Scratch<int64_t> rows(op.input(1).size());
     resolve_indices(op.input(1), op.input(0).dim(0), rows.span());
@@ -89,8 +89,8 @@ class NarrowEmbedding final : public Kernel {
 
 }  // namespace
 
-void add_narrow_embedding_operators(Registry& registry) {
-  registry.add(kFusedDomain, "NarrowEmbedding", since(0), {kFloat32, kIndices}, make<NarrowEmbedding>);
+void add_narrow_gather_operators(Registry& registry) {
+  registry.add(kFusedDomain, "NarrowGather", since(0), {kFloat32, kIndices}, make<NarrowGather>);
 }
 
 }  // namespace ortolan::impl::cpu
