@@ -90,15 +90,40 @@ void run_tasks(const Threads& threads, int64_t count, int64_t multiply_adds, Fun
   });
 }
 
+namespace {
+
+/// TensorFlow spells a 1-D convolution as a 2-D one whose kernel is a row, or a column on an image one pixel wide.
+/// Returns the axis that it runs along, or null.
+const WindowAxis* only_axis_of(const Window& window) {
+  if (window.size() != 2) return nullptr;
+  if (window[0].is_pointwise()) return &window[1];
+  return window[1].is_pointwise() && window[1].input == 1 ? window.begin() : nullptr;
+}
+
+bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
+  if (const WindowAxis* axis = only_axis_of(convolution.window); axis != nullptr && convolution.input.size() > 0) {
+    const int64_t channels = convolution.input.dim(-1);
+    const int64_t samples = convolution.input.size() / channels / axis->input;
+    const Tensor sequences = convolution.input.reshaped({samples, axis->input, channels});
+    Filter filter = convolution.filter;
+    filter.row_taps = filter.taps;
+    return try_winograd({filter, {*axis}, sequences, convolution.output, convolution.weights, convolution.bias},
+                        epilogue, threads);
+  }
+  const WinogradTransform* transform = choose_winograd(convolution.filter, convolution.window);
+  if (transform != nullptr) convolve_winograd(convolution, *transform, epilogue, threads);
+  return transform != nullptr;
+}
+
+}  // namespace
+
 void convolve(const Convolution& convolution, const Threads& threads) {
   const Epilogue epilogue(convolution);
   if (convolution.filter.transposed) {
     convolve_transposed(convolution, epilogue, threads);
   } else if (convolution.filter.is_depthwise()) {
     convolve_depthwise(convolution, epilogue, threads);
-  } else if (const WinogradTransform* transform = choose_winograd(convolution.filter, convolution.window)) {
-    convolve_winograd(convolution, *transform, epilogue, threads);
-  } else {
+  } else if (!try_winograd(convolution, epilogue, threads)) {
     convolve_direct(convolution, epilogue, threads);
   }
   epilogue.finish_deferred(threads);

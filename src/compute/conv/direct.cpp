@@ -19,12 +19,6 @@ constexpr int64_t kColdColumns = 64;
 // With fewer channels than this, one tap is too short a segment.
 constexpr int64_t kFewChannels = 32;
 
-bool is_pointwise(const Window& window) {
-  return std::ranges::all_of(window, [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.output == axis.input;
-  });
-}
-
 class DirectConvolution {
  public:
   DirectConvolution(const Convolution& convolution, const Epilogue& epilogue)
@@ -35,7 +29,7 @@ class DirectConvolution {
         has_few_outputs_(filter_.groups == 1 && filter_.outputs <= kFewColumns && filter_.inputs >= kPanelColumns),
         quick_(has_few_outputs_ ? std::nullopt : epilogue.quick()),
         channels_(filter_.all_inputs()),
-        pointwise_(is_pointwise(convolution.window)),
+        pointwise_(std::ranges::all_of(convolution.window, &WindowAxis::is_pointwise)),
         joins_taps_(filter_.groups == 1 && along_.dilation == 1 && along_.kernel > 1 && channels_ < kFewChannels),
         taps_(joins_taps_ ? Interval{0, 1} : useful_taps(along_)),
         starts_(filter_.taps / along_.kernel * taps_.size()),

@@ -31,6 +31,8 @@ struct WindowAxis {
   int64_t pad_before = 0;
   int64_t pad_after = 0;
 
+  /// Whether each output reads the input at its own place, and nothing else.
+  bool is_pointwise() const { return kernel == 1 && stride == 1 && pad_before == 0 && output == input; }
   /// From the first tap to the last.
   int64_t extent() const { return (kernel - 1) * dilation + 1; }
   /// Where in the input a tap of the window for output `at` lies. Outside 0..input-1 is padding.

@@ -81,9 +81,7 @@ Shape Int8Rows::image_shape() const {
 }
 
 bool Int8Rows::are_pixels() const {
-  return window == nullptr || std::ranges::all_of(*window, [](const WindowAxis& axis) {
-           return axis.kernel == 1 && axis.stride == 1 && axis.pad_before == 0 && axis.output == axis.input;
-         });
+  return window == nullptr || std::ranges::all_of(*window, &WindowAxis::is_pointwise);
 }
 
 void Int8Rows::gather(Interval rows, Interval part, uint8_t* to, int64_t row_size) const {

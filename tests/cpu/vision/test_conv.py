@@ -79,6 +79,8 @@ def test_conv(rank, data, group, dtype, layout, seed):
         ((2, 33, 500), (35, 33, 3), {"pads": [1, 1]}),
         ((1, 32, 700), (32, 32, 5), {"pads": [12, 12], "dilations": [6]}),
         ((2, 64, 900), (64, 64, 7), {"pads": [72, 0], "dilations": [12]}),
+        ((2, 64, 200, 1), (48, 64, 5, 1), {"pads": [2, 0, 1, 0]}),
+        ((2, 48, 5, 60), (64, 48, 1, 7), {"pads": [0, 3, 0, 3]}),
         ((1, 200, 90), (150, 200, 7), {"pads": [3, 3]}),
         # Weights that do not fit the cache, few pixels, and taps that meet only padding.
         ((1, 300, 15, 15), (200, 300, 1, 1), {}),
