@@ -75,8 +75,6 @@ LANGUAGES = {
         "build/app model.onnx",
     ),
 }
-#: What a page leaves to its reader.
-GIVEN = {("README.md", "python"): f"ids, mask, types = {list(FEEDS.values())}\n"}
 
 
 def shell(script, folder, **variables):
@@ -136,7 +134,7 @@ def test_page(page, language, folder, prefix):
         pytest.skip("needs ONNX Runtime's headers and library")
     examples = [each for each in HERE if (each.page, each.language) == (page, language)]
     name, around, command = LANGUAGES[language]
-    blocks = GIVEN.get((page, language), "") + "".join(each.code for each in examples)
+    blocks = "".join(each.code for each in examples)
     (folder / name).write_text(around.replace("BLOCKS", blocks), encoding="utf-8")
     assert_shown(examples, shell(command, folder, PREFIX=prefix, PATH=f"{prefix}/bin:{os.environ['PATH']}"))
 
