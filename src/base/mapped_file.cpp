@@ -10,13 +10,14 @@
 #include <utility>
 
 #include "base/blocks.h"
-#include "base/checked.h"
 #include "base/error.h"
 
 namespace ortolan::impl {
 namespace {
 
 thread_local const ByteRange* passing = nullptr;
+
+void drop_pages(std::string_view pages) { madvise(const_cast<char*>(pages.data()), pages.size(), MADV_DONTNEED); }
 
 [[noreturn]] void fail_open(const std::string& path, const std::string& reason) {
   fail(ErrorCode::NoSuchFile, "Cannot read '{}': {}. Check the path and the file's permissions.", path, reason);
@@ -51,14 +52,10 @@ void MappedFile::let_go(std::string_view part) const {
   constexpr size_t kMostIdlePages = 4;
   const auto offset = static_cast<size_t>(part.data() - bytes_.data());
   const size_t page = offset / kHugePage;
-  if (part.size() >= kWorthASystemCall) {
-    part = bytes_.substr(page * kHugePage, offset % kHugePage + part.size());
-  } else if (latest_page_.exchange(page) != page && ++pages_touched_ % kMostIdlePages == 0) {
-    part = bytes_;
-  } else {
-    return;
-  }
-  madvise(const_cast<char*>(part.data()), part.size(), MADV_DONTNEED);
+  if (part.size() >= kWorthASystemCall)
+    return drop_pages(bytes_.substr(page * kHugePage, offset % kHugePage + part.size()));
+  if (latest_page_.exchange(page) == page) return;
+  if (++pages_touched_ % kMostIdlePages == 0) drop_pages(bytes_);
 }
 
 void ByteRange::read(FunctionRef<void(std::string_view)> take) const {

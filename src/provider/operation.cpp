@@ -17,6 +17,15 @@ const Parameter& parameter_at(const OperatorSpec& spec, size_t index) {
   return spec.inputs[std::min(index, spec.inputs.size() - 1)];
 }
 
+/// A value that a pass made has no name, but what it was made from has.
+std::string name_for_errors(const ir::Value* value) {
+  constexpr int kMostSteps = 4;
+  for (int step = 0; value != nullptr && value->name.empty() && step < kMostSteps; ++step) {
+    value = value->producer() != nullptr ? value->producer()->input(0) : nullptr;
+  }
+  return value != nullptr ? value->name : "";
+}
+
 ValueKind kind_of(const Parameter& parameter) {
   if (parameter.kinds == Parameter::Kinds::Tensor) return ValueKind::Tensor;
   return parameter.kinds == Parameter::Kinds::Sequence ? ValueKind::Sequence : ValueKind::Map;
@@ -74,7 +83,7 @@ class WideningHost final : public Host {
 Operation::Operation(const OperatorSpec& spec, const ir::Node& node,
                      FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make)
     : spec_(&spec), label_(node.label()) {
-  for (const ir::Value* input : node.inputs()) input_names_.push_back(input != nullptr ? input->name : "");
+  for (const ir::Value* input : node.inputs()) input_names_.push_back(name_for_errors(input));
   labelling_errors(label_, [&] {
     check_arity(node);
     NodeInfo info(node);

@@ -23,6 +23,7 @@ MODELS = {
     "words": "words (string[n] text) => (string[n] file) { file = StringConcat(text, text) }",
     "alien": "alien (float[1] x) => (float[1] y) { y = acme.Warp(x) }",
     "calm": "calm (float[64] x) => (float[64] y) { y = Sin(x) }",
+    "halved": """halved (float[64] x, float[1] scale) => (float[?] y) { y = Resize(x, , scale) }""",
     "chaotic": "chaotic (float[64] x) => (float[64] y) { k = Constant<value_float=1e9>() a = Mul(x, k) y = Sin(a) }",
     "noisy": """noisy (float[64] x) => (float[64] y) {
         a = Neg(x)
@@ -44,6 +45,7 @@ def folder(tmp_path, monkeypatch):
         onnx.save(onnx.parser.parse_model(HEADER + text), f"{name}.onnx")
     np.savez("feeds.npz", **FEEDS)
     np.save("x.npy", FEEDS["x"])
+    np.save("scale.npy", np.array([0.5], "f4"))
     onnx.save_tensor(onnx.numpy_helper.from_array(FEEDS["at"], "at"), "input_1.pb")
     return tmp_path
 
@@ -133,6 +135,14 @@ def test_verify_tells_a_sensitive_model_from_a_wrong_result(model, is_sensitive,
     monkeypatch.setattr(verify, "_reference", lambda *arguments: [y + np.float32(1) for y in reference(*arguments)])
     assert main(["verify", f"{model}.onnx"]) == 1
     assert ("the reference itself moves" in capsys.readouterr().out) == is_sensitive
+
+
+def test_verify_does_not_excuse_a_difference_by_a_change_of_shape(monkeypatch, capsys):
+    monkeypatch.setattr(verify, "_nudged", lambda feeds: feeds | {"scale": np.array([0.4], "f4")})
+    reference = verify._reference
+    monkeypatch.setattr(verify, "_reference", lambda *arguments: [y + np.float32(1) for y in reference(*arguments)])
+    assert main(["verify", "halved.onnx", "-i", "scale.npy"]) == 1
+    assert "the reference itself moves" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(

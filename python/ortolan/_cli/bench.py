@@ -43,7 +43,7 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
 def _measure(names: list[str], path: str, feeds: inputs.Feeds, arguments: argparse.Namespace) -> dict[str, Report]:
     """Each engine has a process, for its own memory. They take turns, so that a machine's moods fall on both alike."""
     runs, seconds = (arguments.runs, 0.0) if arguments.runs else (_FEWEST_RUNS, arguments.seconds)
-    turns = min(runs, _FEWEST_RUNS) if seconds == 0 else _TURNS
+    turns = _TURNS if seconds > 0 else min(_TURNS, 1 + runs // 20)
     with ExitStack() as stack:
         spawning = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawning)) for name in names}
@@ -87,13 +87,24 @@ def _start(name: str, path: str, feeds: inputs.Feeds, threads: int, warm_up_seco
         if name == "ortolan":
             raise
         raise Failure(f"ONNX Runtime cannot run this: {error}\nLeave out --against.", Status.OTHER) from None
-    _take_turn(1, warm_up_seconds)
+    _Trial.current.time_calls(1, warm_up_seconds)
+    _wait_until_idle()
     del _Trial.current.times[:]
 
 
 def _take_turn(runs: int, seconds: float) -> None:
-    _Trial.current.time_calls(runs, seconds)
-    # An engine's threads spin for a while after a call, which would slow the other engine.
+    trial = _Trial.current
+    if len(trial.times) >= runs and sum(trial.times) >= seconds:
+        return
+    # The first call after a pause finds its threads asleep and its caches cold. A long one would not notice.
+    if trial.first_seconds < 0.5:
+        trial.session.run(None, trial.feeds)
+    trial.time_calls(runs, seconds)
+    _wait_until_idle()
+
+
+def _wait_until_idle() -> None:
+    """An engine's threads spin for a while after a call, which would slow the other engine."""
     for _ in range(100):
         before = time.process_time()
         time.sleep(0.005)

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -43,8 +44,9 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     }
     if not wrong:
         return report, Status.DONE
-    drifts = map(_error, _reference(path, _nudged(feeds), arguments), references)
-    report["reference_drift"] = dict(zip(names, drifts, strict=True))
+    with suppress(Failure):  # A nudged scale may give shapes that clash.
+        drifts = map(_error, _reference(path, _nudged(feeds), arguments), references)
+        report["reference_drift"] = dict(zip(names, drifts, strict=True))
     try:
         report["first_difference"] = _locate_difference(path, wrong[0], errors[wrong[0]], feeds, arguments)
     except Failure as failure:
@@ -165,7 +167,8 @@ def render(report: Report) -> str:
     lines = [inputs_line(report["inputs"]), "", table([("output", "error", ""), *rows], "<><"), ""]
     lines.append(f"The results {verdict} {report['tolerance']:g}.")
     drifts = report.get("reference_drift", {})
-    if drifts and all(error <= max(report["tolerance"], 10 * drifts[name]) for name, error in errors):
+    is_measured = drifts and all(map(math.isfinite, drifts.values()))
+    if is_measured and all(error <= max(report["tolerance"], 10 * drifts[name]) for name, error in errors):
         lines.append(
             f"But the reference itself moves by {max(drifts.values()):.2g} if the inputs' last bits change. "
             "This model amplifies rounding, or draws random numbers, so no two engines need agree more closely."

@@ -35,9 +35,7 @@ class DirectConvolution {
         starts_(filter_.taps / along_.kernel * taps_.size()),
         zeros_(joins_taps_ ? along_.kernel * channels_ : channels_),
         columns_(has_few_outputs_ ? filter_.outputs * filter_.depth() : 0) {
-    for (int64_t column = 0, depth = filter_.depth(); column * depth < columns_.size(); ++column) {
-      for (int64_t k = 0; k < depth; ++k) columns_[column * depth + k] = job_.weights[k * kPanelColumns + column];
-    }
+    if (has_few_outputs_) unpack_columns();
     std::ranges::fill(zeros_, 0.0F);
     for (int64_t i = 0; i < starts_.size(); ++i) {
       starts_[i] = (i / taps_.size() * along_.kernel + taps_.begin + i % taps_.size()) * filter_.inputs;
@@ -58,6 +56,7 @@ class DirectConvolution {
     const int64_t column_blocks =
         std::clamp<int64_t>(splits / group_blocks, 1, std::max<int64_t>(filter_.outputs / unit, 1));
     const int64_t blocks = group_blocks * column_blocks;
+    // More blocks of pixels each read the weights again, so they make up only half of the tasks that are wanted.
     pixel_blocks = std::max(pixel_blocks, std::min(ceil_div(wanted_tasks, 2 * blocks), pixels / kPixelUnit));
     run_tasks(threads, pixel_blocks * blocks, multiply_adds, [&](int64_t task) {
       run_block(even_part(pixels, pixel_blocks, task / blocks, pixel_blocks > 4 ? kPixelUnit : 1),
@@ -71,6 +70,17 @@ class DirectConvolution {
   static Interval useful_taps(const WindowAxis& along) {
     const int64_t first = along.taps_inside(along.output - 1).begin;
     return {first, std::max(first, along.taps_inside(0).end)};
+  }
+
+  void unpack_columns() const {
+    const int64_t depth = filter_.depth();
+    for (int64_t column = 0; column < filter_.outputs; ++column) {
+      for (int64_t k = 0; k < depth; ++k) columns_[column * depth + k] = job_.weights[k * kPanelColumns + column];
+    }
+  }
+
+  bool is_dilated() const {
+    return std::ranges::any_of(job_.window, [](const WindowAxis& axis) { return axis.dilation > 1; });
   }
 
   bool has_cold_weights() const { return filter_.group_size() > kResidentWeights; }
@@ -90,24 +100,27 @@ class DirectConvolution {
       const int64_t channel = group * filter_.outputs + columns.begin;
       QuickEpilogue quick = quick_.value_or(QuickEpilogue());
       if (quick.addend != nullptr) quick.addend += pixels.begin * filter_.all_outputs() + channel;
-      const float* panels =
-          job_.weights + group * filter_.group_size() + columns.begin / kPanelColumns * filter_.panel_size();
-      (has_few_outputs_ ? multiply_few_columns
-                        : multiply)({.rows = pixels.size(),
-                                     .columns = columns.size(),
-                                     .segment_starts = starts_.span(),
-                                     .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
-                                     .sources = sources.data(),
-                                     .source_offset = group * filter_.inputs,
-                                     .zeros = zeros_.data(),
-                                     .panels = has_few_outputs_ ? columns_.data() : panels,
-                                     .panel_size = has_few_outputs_ ? filter_.depth() : filter_.panel_size(),
-                                     .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
-                                     .result = epilogue_.at(pixels.begin, channel),
-                                     .result_stride = filter_.all_outputs(),
-                                     .cold_panels = has_cold_weights(),
-                                     .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
-                                     .epilogue = quick});
+      const GatheredProduct product{
+          .rows = pixels.size(),
+          .columns = columns.size(),
+          .segment_starts = starts_.span(),
+          .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
+          .sources = sources.data(),
+          .source_offset = group * filter_.inputs,
+          .zeros = is_dilated() ? zeros_.data() : nullptr,
+          .panels = job_.weights + group * filter_.group_size() + columns.begin / kPanelColumns * filter_.panel_size(),
+          .panel_size = filter_.panel_size(),
+          .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
+          .result = epilogue_.at(pixels.begin, channel),
+          .result_stride = filter_.all_outputs(),
+          .cold_panels = has_cold_weights(),
+          .upcoming = filter_.groups == 1 ? next_input : Upcoming(),
+          .epilogue = quick};
+      if (has_few_outputs_) {
+        multiply_few_columns(product, columns_.data(), filter_.depth());
+      } else {
+        multiply(product);
+      }
       if (!quick_ && columns.size() < filter_.outputs) epilogue_.finish(pixels, {channel, channel + columns.size()});
     }
     if (!quick_ && columns.size() == filter_.outputs) {

@@ -20,7 +20,7 @@ constexpr int kRows = 4;
 
 /// Rows past the last one repeat it.
 template <int Columns>
-HWY_INLINE void multiply_rows(const GatheredProduct& product, int64_t first) {
+HWY_INLINE void multiply_rows(const GatheredProduct& product, const float* weights, int64_t depth, int64_t first) {
   const auto row_at = [&](int64_t i) { return std::min(first + i, product.rows - 1); };
   Tile<kRows, Columns> tile;
   tile.clear();
@@ -32,8 +32,7 @@ HWY_INLINE void multiply_rows(const GatheredProduct& product, int64_t first) {
     sources += product.rows;
     for_each_vector(hn::ScalableTag<float>(), 0, product.segment_length, [&](auto at) HWY_ATTR {
       tile.for_each([&](auto& sum, int64_t i, int64_t lane) HWY_ATTR {
-        sum =
-            hn::MulAdd(at.load(rows[i]), at.load(product.panels + lane / kTileLanes * product.panel_size + start), sum);
+        sum = hn::MulAdd(at.load(rows[i]), at.load(weights + lane / kTileLanes * depth + start), sum);
       });
     });
   }
@@ -46,9 +45,9 @@ HWY_INLINE void multiply_rows(const GatheredProduct& product, int64_t first) {
 
 }  // namespace
 
-HWY_FLATTEN void multiply_few_columns(const GatheredProduct& product) {
+HWY_FLATTEN void multiply_few_columns(const GatheredProduct& product, const float* weights, int64_t depth) {
   with_constant<kFewColumns>(product.columns, [&]<int Columns>() HWY_ATTR {
-    for (int64_t row = 0; row < product.rows; row += kRows) multiply_rows<Columns>(product, row);
+    for (int64_t row = 0; row < product.rows; row += kRows) multiply_rows<Columns>(product, weights, depth, row);
   });
 }
 
@@ -58,7 +57,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ortolan::impl::compute {
 
-void multiply_few_columns(const GatheredProduct& product) { ORTOLAN_SIMD(multiply_few_columns)(product); }
+void multiply_few_columns(const GatheredProduct& product, const float* weights, int64_t depth) {
+  ORTOLAN_SIMD(multiply_few_columns)(product, weights, depth);
+}
 
 }  // namespace ortolan::impl::compute
 #endif

@@ -120,6 +120,10 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, Str
       tile.clear();
     }
     accumulate(tile, product, strip);
+    // Adding the zeros that were passed over would have turned a sum of -0 into +0.
+    if (product.zeros != nullptr) {
+      tile.for_each([](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Add(sum, splat<Vector>(0)); });
+    }
     if (strip.bias != nullptr) tile.add(strip.bias, 0);
     if (addend != nullptr) tile.add(addend, stride);
     if (product.epilogue.clips) {

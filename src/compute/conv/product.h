@@ -63,9 +63,9 @@ void multiply(const GatheredProduct& product);
 /// Up to this many columns would leave most lanes idle.
 inline constexpr int64_t kFewColumns = 3;
 
-/// For few columns: the lanes run along the segments, and `panels` holds a plain row of `panel_size` for each column.
+/// For few columns: the lanes run along the segments, and [columns, depth] `weights` stand in for the panels.
 /// It neither accumulates nor runs the epilogue.
-void multiply_few_columns(const GatheredProduct& product);
+void multiply_few_columns(const GatheredProduct& product, const float* weights, int64_t depth);
 
 /// The floats in a vector.
 int64_t vector_lanes();

@@ -178,6 +178,7 @@ class Division {
     const bool takes_few = is_resident && rows_ >= wanted * method.pace * kFewBlockRows;
     row_parts_ = ceil_div(rows_, method.pace * (takes_few ? kFewBlockRows : kBlockRows));
     column_parts_ = std::min(ceil_div(wanted, row_parts_), ceil_div(columns_, kColumnUnit));
+    // Fewer rows make a task slower, so they are cut further only to give each thread two.
     row_parts_ = std::max(row_parts_, std::min(ceil_div(wanted, 4 * column_parts_), rows_ / (2 * row_unit_)));
     cost_ = (rows_ / row_parts_ + 4) * (columns_ / column_parts_) * (matrix.depth() / 8 + 2);
   }

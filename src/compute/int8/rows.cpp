@@ -27,47 +27,64 @@ inline void copy_run(const std::byte* from, int64_t count, uint8_t* to) {
   }
 }
 
-void copy_windows(const std::byte* from, int64_t from_step, int64_t length, int64_t count, uint8_t* to,
-                  int64_t to_step) {
-  for (; count > 0; --count, from += from_step, to += to_step) copy_run(from, length, to);
-}
+/// Gathers the windows of one output row.
+struct WindowLine {
+  Int8Rows source;
+  WindowAxis along;
+  int64_t taps;
+  Interval part;
+  /// The input rows under the windows.
+  std::span<const WindowRow> lines;
+  int64_t row_size;
 
-void gather_windows(const Int8Rows source, Interval rows, Interval part, uint8_t* to, int64_t row_size) {
-  const Window& window = *source.window;
-  const WindowAxis along = window.back();
-  const Strides strides = contiguous_strides(source.image_shape());
-  const int64_t taps = volume(window, &WindowAxis::kernel);
-  const int64_t width = part.size();
-  const bool taps_adjoin = along.dilation == 1 && width == source.channels;
-  const Scratch<WindowRow> found(max_rows(window));
+  bool taps_adjoin() const { return along.dilation == 1 && part.size() == source.channels; }
 
-  for_each_row_part(rows, along.output, [&](int64_t output_row, Interval places) {
-    const std::span lines = found.span().first(find_rows(window, strides, output_row, found.data()));
-    const bool has_all_lines = std::ssize(lines) * along.kernel == taps;
+  /// Those of the places at which each row of a window is one whole run of the input.
+  Interval plain(Interval places) const {
+    if (!taps_adjoin() || std::ssize(lines) * along.kernel < taps) return {places.end, places.end};
     const Interval whole = steps_within(along.position(0), along.stride, along.output, along.input - along.kernel + 1);
-    const Interval plain{std::clamp(whole.begin, places.begin, places.end),
-                         std::clamp(whole.end, places.begin, places.end)};
+    return {std::clamp(whole.begin, places.begin, places.end), std::clamp(whole.end, places.begin, places.end)};
+  }
+
+  void gather_plain(Interval places, uint8_t* to) const {
+    const int64_t length = along.kernel * part.size();
+    const int64_t step = along.stride * part.size();
+    const int64_t to_step = row_size;
+    for (const WindowRow line : lines) {
+      const std::byte* from = source.data + line.offset + along.position(places.begin) * part.size();
+      uint8_t* const first = to + line.tap * length;
+      for (int64_t i = 0; i < places.size(); ++i) copy_run(from + i * step, length, first + i * to_step);
+    }
+  }
+
+  void gather_any(Interval places, uint8_t* to) const {
+    const int64_t width = part.size();
     for (int64_t place = places.begin; place < places.end; ++place, to += row_size) {
-      if (taps_adjoin && has_all_lines && place == plain.begin && plain.size() > 0) {
-        for (const WindowRow line : lines) {
-          copy_windows(source.data + line.offset + along.position(place) * width, along.stride * width,
-                       along.kernel * width, plain.size(), to + line.tap * along.kernel * width, row_size);
-        }
-        place += plain.size() - 1;
-        to += (plain.size() - 1) * row_size;
-        continue;
-      }
       const Interval inside = along.taps_inside(place);
       if (std::ssize(lines) * inside.size() < taps) std::memset(to, source.zero_point, taps * width);
-      const int64_t run_taps = taps_adjoin ? inside.size() : 1;
+      const int64_t run_taps = taps_adjoin() ? inside.size() : 1;
       for (int64_t tap = inside.begin; tap < inside.end; tap += run_taps) {
         const std::byte* const from = source.data + along.position(place, tap) * source.channels + part.begin;
-        uint8_t* const first = to + tap * width;
         for (const WindowRow line : lines) {
-          copy_run(from + line.offset, run_taps * width, first + line.tap * along.kernel * width);
+          copy_run(from + line.offset, run_taps * width, to + (line.tap * along.kernel + tap) * width);
         }
       }
     }
+  }
+};
+
+void gather_windows(const Int8Rows& source, Interval rows, Interval part, uint8_t* to, int64_t row_size) {
+  const Window& window = *source.window;
+  const Strides strides = contiguous_strides(source.image_shape());
+  const Scratch<WindowRow> found(max_rows(window));
+  WindowLine line{source, window.back(), volume(window, &WindowAxis::kernel), part, {}, row_size};
+  for_each_row_part(rows, line.along.output, [&](int64_t output_row, Interval places) {
+    line.lines = found.span().first(find_rows(window, strides, output_row, found.data()));
+    const Interval plain = line.plain(places);
+    line.gather_any({places.begin, plain.begin}, to);
+    line.gather_plain(plain, to + (plain.begin - places.begin) * row_size);
+    line.gather_any({plain.end, places.end}, to + (plain.end - places.begin) * row_size);
+    to += places.size() * row_size;
   });
 }
 

@@ -30,7 +30,10 @@ ir::Value* without_factor(Patch& patch, ir::Value* value, float& scale, int view
 
 bool absorb_factors(Patch& patch, AttentionNode& attention) {
   for (ir::Value** operand : {&attention.query, &attention.key}) {
-    if (ir::Value* plain = without_factor(patch, *operand, attention.scale)) return *operand = plain, true;
+    ir::Value* plain = without_factor(patch, *operand, attention.scale);
+    if (plain == nullptr) continue;
+    *operand = plain;
+    return true;
   }
   return false;
 }
@@ -63,14 +66,20 @@ bool absorb_repeated_heads(Patch& patch, AttentionNode& attention) {
 
 bool absorb_head_split(Patch& /*patch*/, AttentionNode& attention) {
   for (ir::Value** operand : {&attention.query, &attention.key, &attention.value}) {
-    if (ir::Value* whole = before_head_split(*operand); whole != *operand) return *operand = whole, true;
+    ir::Value* whole = before_head_split(*operand);
+    if (whole == *operand) continue;
+    *operand = whole;
+    return true;
   }
   return false;
 }
 
 bool shrink_mask(Patch& /*patch*/, AttentionNode& attention) {
   if (attention.mask == nullptr) return false;
-  if (const ir::Node* expand = made_by(attention.mask, "Expand")) return attention.mask = expand->input(0), true;
+  if (const ir::Node* expand = made_by(attention.mask, "Expand")) {
+    attention.mask = expand->input(0);
+    return true;
+  }
   if (!is_filled_with(attention.mask, attention.mask->fact.type == ElementType::Bool ? 1 : 0)) return false;
   attention.mask = nullptr;
   return true;

@@ -201,3 +201,11 @@ def test_deform_conv_without_offsets_is_conv():
 def test_errors(op, x_shape, w_shape, message):
     with pytest.raises(ortolan.Error, match=message):
         op(random_array(x_shape), random_array(w_shape))
+
+
+@pytest.mark.parametrize(("dilation", "weight"), [(1, np.inf), (1, -1e-10), (2, -1e-10)])
+def test_passing_over_padding_changes_no_bit(dilation, weight):
+    x, w = np.full((2, 2, 1 + dilation, 5), 1e-30, "f4"), np.full((1, 2, 3, 1), weight, "f4")
+    w[:, :, 2] = 1e-10
+    op = Op("Conv", pads=[dilation, 0, dilation, 0], dilations=[dilation, 1])
+    assert op(x, w)[1:].tobytes() == op(x[1:], w).tobytes()
