@@ -100,7 +100,7 @@ std::vector<Feed> made_up_feeds(const Session& session, unsigned seed) {
 std::vector<Feed> recorded_feeds(const Session& session, std::string_view bytes) {
   impl::onnx::TypeReader types;
   impl::onnx::TensorReader tensors(types, nullptr, std::nullopt);
-  std::map<std::string_view, Value> recorded;
+  std::map<std::string, Value> recorded;
   for (impl::onnx::FieldReader field(bytes); field.next();) {
     if (field.number() != kFeedField) continue;
     const auto [name, constant] = tensors.dense(field.bytes());
