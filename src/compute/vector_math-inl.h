@@ -126,18 +126,13 @@ HWY_INLINE W fold_angle(W x) {
   return hn::Xor(r, hn::BitCast(hn::DFromV<W>(), hn::ShiftLeft<63>(bits_of(rounded))));
 }
 
-/// `result`, with the C library's answer in each lane whose x is at least `limit` in size.
-template <bool kCosine, class V>
-HWY_NOINLINE V with_huge_angles(V x, V result, float limit) {
-  using D = hn::DFromV<V>;
-  HWY_ALIGN float angles[kLanesOf<D>];
-  HWY_ALIGN float results[kLanesOf<D>];
-  hn::Store(x, D(), angles);
-  hn::Store(result, D(), results);
-  for (int64_t i = 0; i < kLanesOf<D>; ++i) {
+/// Gives the C library's answer for each angle that is at least `limit` in size. It takes no vectors, since Clang can
+/// misalign those of AVX-512 in a call.
+template <bool kCosine>
+HWY_NOINLINE void mend_huge_angles(const float* angles, int64_t count, float limit, float* results) {
+  for (int64_t i = 0; i < count; ++i) {
     if (std::abs(angles[i]) >= limit) results[i] = kCosine ? std::cos(angles[i]) : std::sin(angles[i]);
   }
-  return hn::Load(D(), results);
 }
 
 template <bool kCosine, class V>
@@ -154,7 +149,13 @@ HWY_INLINE V sine_or_cosine(V x) {
   result = at_least(at_most(result, splat<V>(1)), splat<V>(-1));
   if constexpr (!kCosine) result = hn::Xor(result, hn::Xor(x, size));
   if (HWY_LIKELY(hn::AllFalse(d, hn::Ge(size, splat<V>(kHuge))))) return result;
-  return with_huge_angles<kCosine>(x, result, kHuge);
+  constexpr int64_t kLanes = kLanesOf<hn::DFromV<V>>;
+  float angles[kLanes];
+  float results[kLanes];
+  hn::StoreU(x, d, angles);
+  hn::StoreU(result, d, results);
+  mend_huge_angles<kCosine>(angles, kLanes, kHuge, results);
+  return hn::LoadU(d, results);
 }
 
 }  // namespace math_detail
