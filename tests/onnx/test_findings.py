@@ -41,3 +41,14 @@ def test_an_empty_weight_has_few_taps(op_type, dtype, channels):
     """Walking billions of them took minutes, and could not be cancelled."""
     with pytest.raises(ortolan.InvalidArgument, match="no channels, but more than 4096 taps"):
         Op(op_type)(np.zeros((1, 0, 65537, 65537), dtype), np.zeros((*channels, 65537, 65537), dtype))
+
+
+def test_statistics_of_unequal_lengths_are_not_combined():
+    """Each of them suited the open number of channels, and a rule wrote two numbers into room for one."""
+    model = parse("""g (float[1, c, 2] x) => (y) <float[1] one = {1}, float[2] two = {1, 2}> {
+        r = Relu(x)
+        y = BatchNormalization(r, one, two, one, one) }""")
+    session = open_session(model)
+    for channels in range(12):
+        with pytest.raises(ortolan.InvalidArgument, match="does not suit the other inputs"):
+            session.run(None, {"x": np.ones((1, channels, 2), "f4")})

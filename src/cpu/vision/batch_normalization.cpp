@@ -47,6 +47,8 @@ class BatchNormalization final : public Kernel {
     op.set_output(0, op.input(0).type, input);
     for (size_t i = 1; i < 5; ++i) {
       op.expect_dims(i, features);
+      // Rules combine constant statistics, also where the number of channels is still open.
+      op.expect_dims(i, op.input(1).dims);
       op.set_output(i, op.input(3).type, features);
     }
   }
