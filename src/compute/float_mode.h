@@ -30,7 +30,8 @@ class FlushDenormals {
   static void write(Mode mode) { asm volatile("msr fpcr, %0" : : "r"(mode) : "memory"); }
 #endif
 
-  Mode saved_;
+  // In memory: the quick register allocator of the sanitizers' builds can lose a register while an exception passes.
+  volatile Mode saved_;
 };
 
 }  // namespace ortolan::impl::compute
