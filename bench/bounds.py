@@ -39,7 +39,7 @@ class Feed(ctypes.Structure):
 
 
 def weight_bytes(graph):
-    """Of a graph and the largest branch of each If."""
+    """Of a graph and the largest branch of each If. Trees, which lie in attributes, are not counted."""
     multiplied = {name for node in graph.node if not node.op_type.startswith("Gather") for name in node.input}
     tensors = [tensor for tensor in graph.initializer if tensor.name in multiplied]
     tensors += [node.attribute[0].t for node in graph.node if node.op_type == "Constant"]
