@@ -44,7 +44,7 @@ struct TileShape {
   int64_t rows;
   int64_t columns;
   /// Whether it widens 16-bit weights on units that would otherwise be idle.
-  bool widens_for_free;
+  bool widens_cheaply;
 };
 
 /// The register tile of the current target.

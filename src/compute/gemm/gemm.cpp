@@ -233,7 +233,7 @@ class Multiplication {
                             depth * kPanelColumns * kFloatBytes, kPanelColumns * kFloatBytes};
     if (is_packed(*here.product)) {
       const PanelView packed = packed_view(here, depth_);
-      const bool tiles_widen = tile_.widens_for_free || rows_ <= kMostWideningStrips * tile_.rows;
+      const bool tiles_widen = rows_ <= (tile_.widens_cheaply ? kTallPatchRows : kMostWideningStrips * tile_.rows);
       if (packed.type == ElementType::Float32 || tiles_widen) return packed;
       widen_panels(packed, depth, ceil_div(here.columns.size, kPanelColumns), room);
       return in_room;
