@@ -101,6 +101,7 @@ const WindowAxis* only_axis_of(const Window& window) {
 }
 
 bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
+  if (convolution.filter.taps == 1) return false;
   if (const WindowAxis* axis = only_axis_of(convolution.window); axis != nullptr && convolution.input.size() > 0) {
     const int64_t channels = convolution.input.dim(-1);
     const int64_t samples = convolution.input.size() / channels / axis->input;

@@ -27,10 +27,12 @@ class TransposedConvolution {
 
   void run(const Threads& threads) const {
     constexpr int64_t kContributionFloats = 32 * 1024;
+    // With the pixel that it shares with its neighbour, a part then fills two tiles.
+    constexpr int64_t kFewestPixels = 11;
     const int64_t overlap = (along_.extent() - 1) / along_.stride;
     const int64_t rows = job_.output.size() / filter_.all_outputs() / along_.input;
     const int64_t fitting = std::clamp<int64_t>(kContributionFloats / filter_.columns(), 47, 383);
-    const int64_t fair = std::max<int64_t>(rows * along_.output / threads.width(), 11);
+    const int64_t fair = std::max<int64_t>(rows * along_.output / threads.width(), kFewestPixels);
     const int64_t parts = ceil_div(along_.input, std::max(std::min(fitting, fair), 4 * overlap) * along_.stride);
     run_tasks(threads, rows * parts, job_.input.size() * filter_.outputs * filter_.taps, [&](int64_t task) {
       const int64_t row = task / parts;
