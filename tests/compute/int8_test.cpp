@@ -62,7 +62,7 @@ TEST(Int8, EveryMethodIsExactForEveryPairing) {
       SCOPED_TRACE(method->name);
       for (const Case& test :
            {Case{1, 1, 1, 1}, Case{150, 40, 70, 5}, Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3},
-            Case{64, 72, 130, 11}, Case{31, 256, 16, 97}, Case{5, 1700, 20, 61}}) {
+            Case{64, 72, 130, 11}, Case{31, 256, 16, 97}, Case{5, 1700, 20, 61}, Case{14, 1100, 20, 2}}) {
         for (const ElementType left : kBytes.members()) {
           for (const ElementType right : kBytes.members()) expect_exact(test, left, right, *method);
         }
@@ -97,6 +97,42 @@ TEST(Int8, ChainsAreExactAtTheirLimits) {
           int sum = 0;
           for (int64_t k = 0; k < kDepth; ++k) sum += a[row * kDepth + k] * weight;
           ASSERT_EQ(c[row], sum) << "row " << row << ", weight " << weight << " in every " << every;
+        }
+      }
+    }
+  });
+}
+
+/// Most rows lie on the zero point, so that centring is chosen. In the others, the distances from it have the signs of
+/// the weights, which makes the bound tight; and where all weights have one sign, a plain chain would overflow.
+TEST(Int8, CentredChainsAreExactAtTheirLimits) {
+  for_each_target([] {
+    constexpr int64_t kRows = 50;
+    constexpr int64_t kDepth = 70 * kStretch;
+    const Guarded<uint8_t> a(kRows * kDepth);
+    const Guarded<uint8_t> b(kDepth);
+    const Guarded<int32_t> c(kRows);
+    const StoredInt8Matrix matrix{ElementType::Int8, kDepth, 1};
+    for (const int zero : {64, 128, 200}) {
+      for (const int size : {30, 60, 100, 127}) {
+        for (const int64_t negative_from : {int64_t{0}, kStretch / 2, kStretch}) {
+          const auto sign = [=](int64_t k) { return k % kStretch < negative_from ? 1 : -1; };
+          for (int64_t k = 0; k < kDepth; ++k) b.span()[k] = static_cast<uint8_t>(sign(k) * size);
+          for (int64_t i = 0; i < kRows * kDepth; ++i) {
+            const int64_t row = i / kDepth;
+            const int64_t distance = row % 12 < 3 ? 0 : (i % kDepth / kStretch + row / 3) * (row % 2 == 0 ? 1 : -1);
+            a.span()[i] = static_cast<uint8_t>(std::clamp<int64_t>(zero + sign(i) * distance, 0, 255));
+          }
+          multiply({{ElementType::UInt8, bytes_of(a), kRows, kDepth, nullptr, zero},
+                    matrix,
+                    nullptr,
+                    {reinterpret_cast<std::byte*>(c.data()), 1}},
+                   pack_int8_matrix(matrix, bytes_of(b), kChainsMethod), single_thread());
+          for (int64_t row = 0; row < kRows; ++row) {
+            int sum = 0;
+            for (int64_t k = 0; k < kDepth; ++k) sum += (a[row * kDepth + k] - zero) * sign(k) * size;
+            ASSERT_EQ(c[row], sum) << "row " << row << ", weights of " << size << " about " << zero;
+          }
         }
       }
     }

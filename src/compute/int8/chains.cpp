@@ -17,70 +17,60 @@ namespace {
 
 using namespace dot;
 
-constexpr int64_t kStretchWords = kStretch / 4;
-constexpr int64_t kBlocks = kLanes / 4;
 constexpr int64_t kLine = 64;
-constexpr uint32_t kSaturated = UINT16_MAX;
+constexpr int64_t kSlabStretches = (16 << 10) / (kStretch * kColumns);
 
-using ByteTag = hn::ScalableTag<uint8_t>;
-using Bytes = hn::Vec<ByteTag>;
-using SquareTag = hn::ScalableTag<uint16_t>;
-/// Sums of squares, which saturate.
-using Squares = hn::Vec<SquareTag>;
+/// The products of a stretch of a panel with a row that holds only the centre.
+struct CentreRow {
+  /// Where centred chains of the whole stretch start.
+  Halves negated_chains[kPanelVectors];
+  Words sums[kPanelVectors];
+};
 
-HWY_INLINE Words as_words(Squares squares) { return hn::BitCast(WordTag(), squares); }
-HWY_INLINE Squares as_squares(Words words) { return hn::BitCast(SquareTag(), words); }
-HWY_INLINE Bytes halved_up(Bytes bytes) { return hn::AverageRound(bytes, hn::Zero(ByteTag())); }
+/// A part of a panel's depth, which stays in the first-level cache while the rows pass.
+struct Slab {
+  int64_t first;
+  int64_t stretches;
+  /// What is fetched meanwhile, and how far that moves in each stretch.
+  const int8_t* ahead;
+  int64_t ahead_step;
 
-/// The sums of pairs of `bytes * part`, where no part is above 64.
-HWY_INLINE Squares squares_of(Bytes bytes, Bytes part) {
-  return hn::BitCast(SquareTag(), sums_of_pairs(hn::BitCast(WordTag(), bytes), hn::BitCast(WordTag(), part)));
-}
-
-/// The largest sums of squares so far, in chains of 8, 4, 2 and 1 words.
-struct Largest {
-  Squares by_length[4];
-
-  HWY_INLINE static Largest none() {
-    const Squares zero = hn::Zero(SquareTag());
-    return {{zero, zero, zero, zero}};
-  }
-
-  HWY_INLINE Squares note(int length, Squares sums) {
-    by_length[length] = hn::Max(by_length[length], sums);
-    return sums;
-  }
-
-  /// Writes the norms of each 16-byte block.
-  HWY_INLINE void store(ChainNorms* to, int64_t blocks) const {
-    const auto fold = [](auto d, Squares a, Squares b) HWY_ATTR {
-      return hn::Max(hn::BitCast(SquareTag(), hn::InterleaveLower(d, hn::BitCast(d, a), hn::BitCast(d, b))),
-                     hn::BitCast(SquareTag(), hn::InterleaveUpper(d, hn::BitCast(d, a), hn::BitCast(d, b))));
-    };
-    const hn::ScalableTag<uint32_t> d;
-    const Squares halves =
-        fold(hn::ScalableTag<uint64_t>(), fold(d, by_length[0], by_length[1]), fold(d, by_length[2], by_length[3]));
-    const auto upper = hn::Max(halves, as_squares(hn::ShiftLeft<16>(as_words(halves))));
-    const auto norms = hn::ShiftRight<16>(hn::BitCast(d, upper));
-    if (blocks >= kBlocks) return hn::StoreU(norms, d, to->by_length.data());
-    store_first(norms, d, to->by_length.data(), 4 * blocks);
+  const int32_t* words(const PanelProduct& product) const {
+    return reinterpret_cast<const int32_t*>(product.panel + first * kStretch * kColumns);
   }
 };
 
-/// 16 bytes from each stretch, and again from the one at `last` for those beyond it.
-template <class D>
-HWY_INLINE hn::Vec<D> load_blocks(D d, const uint8_t* from, int64_t offset, int64_t last) {
-  if constexpr (kLanesOf<D> == 16) {
-    return hn::LoadU(d, from + HWY_MIN(offset, last));
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(d, load_blocks(half, from, offset + kLanesOf<D>, last), load_blocks(half, from, offset, last));
-  }
-}
+/// What centred chains leave out of a slab's sums.
+struct Centring {
+  CentreRow stretches[kSlabStretches];
+  Words sums[kPanelVectors];
 
-/// Adds a stretch to the tile, in chains of `Length` words.
+  HWY_INLINE void fill(const PanelProduct& product, const Slab& slab) {
+    const Halves centre = hn::Set(HalfTag(), product.centre);
+    const Words ones = hn::Set(WordTag(), 0x01010101);
+    ORTOLAN_UNROLL
+    for (int64_t v = 0; v < kPanelVectors; ++v) {
+      const int32_t* words = slab.words(product) + v * kLanes;
+      Words total = hn::Zero(WordTag());
+      for (int64_t stretch = 0; stretch < slab.stretches; ++stretch) {
+        Halves weights = hn::Zero(HalfTag());
+        ORTOLAN_UNROLL
+        for (int64_t i = 0; i < kStretchWords; ++i, words += kColumns) {
+          weights = with_pairs(weights, ones, hn::Load(WordTag(), words));
+        }
+        stretches[stretch].negated_chains[v] = hn::Neg(hn::Mul(weights, centre));
+        stretches[stretch].sums[v] = sum_of_products(weights, centre);
+        total = hn::Add(total, stretches[stretch].sums[v]);
+      }
+      sums[v] = total;
+    }
+  }
+};
+
+/// Adds a stretch to the tile, in chains of `Length` words, which begin at `starts` if that is given.
 template <int Length, int Rows>
-HWY_INLINE void add_chains(SumTile<Rows>& tile, const uint8_t* a, int64_t stride, const int32_t* panel) {
+HWY_INLINE void add_chains(SumTile<Rows>& tile, const uint8_t* a, int64_t stride, const int32_t* panel,
+                           const Halves* starts = nullptr) {
   constexpr int64_t kChains = kStretchWords / Length;
 #pragma GCC unroll 2
   for (int64_t first = 0; first < kChains; ++first) {
@@ -90,7 +80,9 @@ HWY_INLINE void add_chains(SumTile<Rows>& tile, const uint8_t* a, int64_t stride
       const int64_t word = first + link * kChains;
       SumTile<Rows>::for_each_product(
           a + 4 * word, stride, panel + word * kColumns, [&](int row, int v, Words left, Words right) HWY_ATTR {
-            chains[row][v] = link == 0 ? sums_of_pairs(left, right) : with_pairs(chains[row][v], left, right);
+            chains[row][v] = link > 0            ? with_pairs(chains[row][v], left, right)
+                             : starts != nullptr ? hn::Add(sums_of_pairs(left, right), starts[v])
+                                                 : sums_of_pairs(left, right);
           });
     }
     tile.for_each([&](Words& sum, int64_t row, int64_t v)
@@ -98,124 +90,93 @@ HWY_INLINE void add_chains(SumTile<Rows>& tile, const uint8_t* a, int64_t stride
   }
 }
 
-/// A part of a panel's depth, which stays in the first-level cache while the rows pass.
-struct Slab {
-  int64_t first;
-  int64_t stretches;
-  /// What is fetched meanwhile, and how far that moves in each stretch.
-  const int8_t* ahead;
-  int64_t ahead_step;
-};
-
 template <int Rows>
-HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t row, Slab& slab, const ChainNorms* norms,
-                              const ChainLimits* limits) {
-  const int64_t stride = product.a_row_stride;
-  const uint8_t* a = product.a + row * stride + slab.first * kStretch;
-  const auto* panel = reinterpret_cast<const int32_t*>(product.panel + slab.first * kStretch * kColumns);
-  int32_t* const sums = product.sums + row * product.sums_row_stride;
-  SumTile<Rows> tile;
-  if (slab.first == 0) {
-    tile.start(product, row);
+HWY_INLINE void add_stretch(SumTile<Rows>& tile, const uint8_t* a, int64_t stride, const int32_t* panel,
+                            const ChainNorms& norms, const ChainLimits& limits) {
+  if (HWY_LIKELY(limits.allows(0, norms))) {
+    add_chains<8>(tile, a, stride, panel);
+  } else if (HWY_LIKELY(limits.allows(1, norms))) {
+    add_chains<4>(tile, a, stride, panel);
+  } else if (limits.allows(2, norms)) {
+    add_chains<2>(tile, a, stride, panel);
+  } else if (limits.allows(3, norms)) {
+    add_chains<1>(tile, a, stride, panel);
   } else {
-    tile.load(sums, product.sums_row_stride);
+    for (int64_t word = 0; word < kStretchWords; ++word) {
+      tile.template add_word<Widened>(a + 4 * word, stride, panel + word * kColumns);
+    }
   }
-  for (const ChainLimits* const end = limits + slab.stretches; limits < end;
-       ++limits, ++norms, a += kStretch, panel += kStretchWords * kColumns, slab.ahead += slab.ahead_step) {
-    __builtin_prefetch(slab.ahead, 0, 2);
-    for (int64_t i = kLine; i < slab.ahead_step; i += kLine) __builtin_prefetch(slab.ahead + i, 0, 2);
-    const auto allows = [=](size_t length) { return norms->by_length[length] <= limits->by_length[length]; };
-    if (HWY_LIKELY(allows(0))) {
-      add_chains<8>(tile, a, stride, panel);
-    } else if (HWY_LIKELY(allows(1))) {
-      add_chains<4>(tile, a, stride, panel);
-    } else if (allows(2)) {
-      add_chains<2>(tile, a, stride, panel);
-    } else if (allows(3)) {
-      add_chains<1>(tile, a, stride, panel);
+}
+
+/// The rows from `row` to `end`, which are whole tiles. Only centred ones have a `centring`.
+template <int Rows, bool Centred = false>
+HWY_INLINE void multiply_tiles(const PanelProduct& product, int64_t row, int64_t end, Slab& slab,
+                               const Centring* centring = nullptr) {
+  const int64_t stride = product.a_row_stride;
+  const int64_t stretches = product.depth / kStretch;
+  const ChainLimits* const first_limits = product.limits + slab.first;
+  const ChainLimits* const end_limits = first_limits + slab.stretches;
+  const ChainNorms* first_norms = product.norms + row / kChainRows * stretches + slab.first;
+  for (; row < end; row += Rows, first_norms += stretches) {
+    const uint8_t* a = product.a + row * stride + slab.first * kStretch;
+    const int32_t* panel = slab.words(product);
+    int32_t* const sums = product.sums + row * product.sums_row_stride;
+    SumTile<Rows> tile;
+    if (slab.first == 0) {
+      tile.start(product, row);
     } else {
-      for (int64_t word = 0; word < kStretchWords; ++word) {
-        tile.template add_word<Widened>(a + 4 * word, stride, panel + word * kColumns);
+      tile.load(sums, product.sums_row_stride);
+    }
+    const ChainNorms* norms = first_norms;
+    for (const ChainLimits* limits = first_limits; limits < end_limits;
+         ++limits, ++norms, a += kStretch, panel += kStretchWords * kColumns, slab.ahead += slab.ahead_step) {
+      __builtin_prefetch(slab.ahead, 0, 2);
+      for (int64_t i = kLine; i < slab.ahead_step; i += kLine) __builtin_prefetch(slab.ahead + i, 0, 2);
+      if constexpr (Centred) {
+        const CentreRow& centre = centring->stretches[limits - first_limits];
+        if (HWY_LIKELY(limits->allows_centred(*norms, product.centred_norms[norms - product.norms]))) {
+          add_chains<kStretchWords>(tile, a, stride, panel, centre.negated_chains);
+          continue;
+        }
+        tile.for_each([&](Words& sum, int64_t, int64_t v) HWY_ATTR { sum = hn::Sub(sum, centre.sums[v]); });
       }
+      add_stretch(tile, a, stride, panel, *norms, *limits);
     }
-  }
-  tile.store(sums, product.sums_row_stride);
-}
-
-}  // namespace
-
-HWY_FLATTEN void measure_rows(const uint8_t* a, int64_t a_row_stride, int64_t rows, int64_t stretches,
-                              ChainNorms* norms) {
-  const int64_t last = (stretches - 1) * kStretch;
-  for (int64_t first = 0; first < rows; first += kChainRows, norms += stretches) {
-    for (int64_t stretch = 0; stretch < stretches; stretch += kBlocks) {
-      Largest largest = Largest::none();
-      ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kChainRows; ++i) {
-        const uint8_t* const row = a + HWY_MIN(first + i, rows - 1) * a_row_stride;
-        __builtin_prefetch(row + 2 * kChainRows * a_row_stride + stretch * kStretch);
-        const auto ones = [&](const uint8_t* from) HWY_ATTR {
-          const Bytes bytes = load_blocks(ByteTag(), from, stretch * kStretch, last);
-          return largest.note(3, squares_of(bytes, halved_up(halved_up(bytes))));
-        };
-        const Squares twos = largest.note(2, hn::SaturatedAdd(ones(row), ones(row + kStretch / 2)));
-        const Squares fours = largest.note(1, hn::SaturatedAdd(twos, as_squares(hn::Shuffle1032(as_words(twos)))));
-        largest.note(0, hn::SaturatedAdd(fours, as_squares(hn::Shuffle2301(as_words(fours)))));
-      }
-      largest.store(norms + stretch, stretches - stretch);
+    if constexpr (Centred) {
+      tile.for_each([&](Words& sum, int64_t, int64_t v) HWY_ATTR { sum = hn::Add(sum, centring->sums[v]); });
     }
+    tile.store(sums, product.sums_row_stride);
   }
 }
 
-HWY_FLATTEN void measure_panel(const int8_t* panel, int64_t stretches, ChainLimits* limits) {
-  const hn::ScalableTag<int8_t> d;
-  for (int64_t stretch = 0; stretch < stretches; ++stretch, panel += kStretch * kColumns) {
-    // These are halves of squared norms.
-    Largest largest = Largest::none();
-    ORTOLAN_UNROLL
-    for (int64_t part = 0; part < int64_t{2} * kPanelVectors; ++part) {
-      const auto one = [&](int64_t word) HWY_ATTR {
-        const auto weights = hn::Load(d, panel + 4 * (word * kColumns + part / 2 * kLanes));
-        const auto positive = hn::Max(weights, hn::Zero(d));
-        const Bytes sizes = hn::BitCast(ByteTag(), part % 2 == 0 ? positive : hn::Sub(positive, weights));
-        return largest.note(3, squares_of(sizes, halved_up(sizes)));
-      };
-      const auto two = [&](int64_t i) HWY_ATTR { return largest.note(2, hn::SaturatedAdd(one(i), one(i + 4))); };
-      const auto four = [&](int64_t i) HWY_ATTR { return largest.note(1, hn::SaturatedAdd(two(i), two(i + 2))); };
-      largest.note(0, hn::SaturatedAdd(four(0), four(1)));
-    }
-    std::array<ChainNorms, kBlocks> blocks;
-    largest.store(blocks.data(), kBlocks);
-    for (size_t length = 0; length < 4; ++length) {
-      constexpr uint32_t kLargestProduct = INT16_MAX * INT16_MAX / (4 * 2);
-      constexpr uint32_t kLargestNorm = 2 * kStretchWords * 128 * 64;
-      uint32_t norm = 1;
-      for (const ChainNorms& block : blocks) norm = std::max(norm, block.by_length[length]);
-      limits[stretch].by_length[length] =
-          static_cast<uint16_t>(std::min(kLargestProduct / (norm < kSaturated ? norm : kLargestNorm), kSaturated - 1));
-    }
-  }
-}
-
-HWY_FLATTEN void multiply_in_chains(const PanelProduct& given, const ChainNorms* norms, const ChainLimits* limits) {
-  constexpr int64_t kSlabStretches = (16 << 10) / (kStretch * kColumns);
+template <bool Centred>
+HWY_NOINLINE HWY_FLATTEN void multiply_slabs(const PanelProduct& given) {
   const PanelProduct product = given;
   const int64_t stretches = product.depth / kStretch;
   const int64_t ahead_step = ceil_div(kStretch * kColumns, ceil_div(product.rows, kChainRows));
+  const int64_t whole = product.rows / kChainRows * kChainRows;
   for (int64_t first = 0; first < stretches; first += kSlabStretches) {
     const int64_t count = HWY_MIN(kSlabStretches, stretches - first);
     Slab slab{first, count, product.panel + (first + count) * kStretch * kColumns, ahead_step};
     for (int64_t i = 0; i < count; i += kLine / int64_t{sizeof(ChainLimits)}) {
-      __builtin_prefetch(limits + first + 2 * count + i);
+      __builtin_prefetch(product.limits + first + 2 * count + i);
     }
-    const ChainNorms* tile_norms = norms + first;
-    int64_t row = 0;
-    for (; row + kChainRows <= product.rows; row += kChainRows, tile_norms += stretches) {
-      multiply_tile<kChainRows>(product, row, slab, tile_norms, limits + first);
+    if constexpr (Centred) {
+      Centring centring;
+      centring.fill(product, slab);
+      multiply_tiles<kChainRows, true>(product, 0, whole, slab, &centring);
+    } else {
+      multiply_tiles<kChainRows>(product, 0, whole, slab);
     }
-    if (product.rows - row == 2) multiply_tile<2>(product, row, slab, tile_norms, limits + first);
-    if (product.rows - row == 1) multiply_tile<1>(product, row, slab, tile_norms, limits + first);
+    if (product.rows - whole == 2) multiply_tiles<2>(product, whole, whole + 2, slab);
+    if (product.rows - whole == 1) multiply_tiles<1>(product, whole, whole + 1, slab);
   }
+}
+
+}  // namespace
+
+void multiply_in_chains(const PanelProduct& product, bool centred) {
+  (centred ? multiply_slabs<true> : multiply_slabs<false>)(product);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -223,23 +184,50 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortolan::impl::compute {
+namespace {
 
-void measure_rows(const uint8_t* a, int64_t a_row_stride, int64_t rows, int64_t stretches, ChainNorms* norms) {
-  ORTOLAN_SIMD(measure_rows)(a, a_row_stride, rows, stretches, norms);
+enum class Way : uint8_t { Chains, CentredChains, Widened };
+
+/// Judges by a few stretches of a few tiles. Every way gives the same sums.
+Way fastest_way(const PanelProduct& product) {
+  // The cycles that 16 vectors of products take on Zen 3. The first five are in chains of each length, and in none.
+  constexpr std::array kCycles{13, 14, 16, 20, 34};
+  constexpr int kCyclesCentred = 15;
+  constexpr int kCyclesToLeaveCentre = 3;
+  constexpr int kCyclesWidened = 25;
+  constexpr int64_t kSamples = 4;
+  const int64_t stretches = product.depth / kStretch;
+  if (stretches == 0) return Way::Widened;
+  if (product.centre == 0) return Way::Chains;
+  std::array<int, 3> by_way{};
+  for (int64_t sample = 0; sample < kSamples; ++sample) {
+    const int64_t stretch = stretches * sample / kSamples;
+    const int64_t place = product.rows / kChainRows * sample / kSamples * stretches + stretch;
+    const ChainNorms& norms = product.norms[place];
+    const ChainLimits& limits = product.limits[stretch];
+    size_t length = 0;
+    for (size_t longer = 0; longer < norms.by_length.size(); ++longer) length += limits.allows(longer, norms) ? 0 : 1;
+    const bool centres = limits.allows_centred(norms, product.centred_norms[place]);
+    by_way[0] += kCycles[length];
+    by_way[1] += centres ? kCyclesCentred : kCycles[length] + kCyclesToLeaveCentre;
+    by_way[2] += kCyclesWidened;
+  }
+  return static_cast<Way>(std::ranges::min_element(by_way) - by_way.begin());
 }
 
-void measure_panel(const int8_t* panel, int64_t stretches, ChainLimits* limits) {
-  ORTOLAN_SIMD(measure_panel)(panel, stretches, limits);
+void multiply_in_fastest_way(const PanelProduct& product) {
+  const Way way = fastest_way(product);
+  if (way == Way::Widened) return kWidenedMethod.multiply(product);
+  ORTOLAN_SIMD(multiply_in_chains)(product, way == Way::CentredChains);
 }
+
+}  // namespace
 
 extern const DotMethod kChainsMethod{
     .name = "chains",
     .is_available = [] { return HWY_ARCH_X86 != 0; },
-    .multiply =
-        [](const PanelProduct& product) {
-          if (product.depth == 0) return kWidenedMethod.multiply(product);
-          ORTOLAN_SIMD(multiply_in_chains)(product, product.norms, product.limits);
-        },
+    .multiply = multiply_in_fastest_way,
+    .least_depth = kStretch - kDotDepth + 1,
     .depth_unit = kStretch,
     .row_unit = kChainRows,
     .needs_norms = true,

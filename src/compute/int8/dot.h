@@ -40,6 +40,9 @@ struct PanelProduct {
   // For a method that needs them.
   const ChainNorms* norms = nullptr;
   const ChainLimits* limits = nullptr;
+  /// Unless it is 0, `centred_norms` are taken about it.
+  uint8_t centre = 0;
+  const ChainNorms* centred_norms = nullptr;
 };
 
 /// Makes a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.

@@ -61,13 +61,18 @@ class RowBlock {
         in_place_(source_->shift() == 0 && source_->are_pixels() && depth_ == panels.padded_depth()),
         stride_(in_place_ ? source_->channels : panels.padded_depth()),
         gathered_(in_place_ ? 0 : rows.size() * stride_),
+        centre_(stretches_ > 0 ? centre_of(*source_, rows.size()) : 0),
         norms_(ceil_div(rows.size(), kChainRows) * stretches_),
+        centred_norms_(centre_ != 0 ? norms_.size() : 0),
         sums_(product.zero_points != nullptr ? rows.size() : 0) {}
 
   /// `rows` start on a tile.
   void fill(Interval rows) const {
     if (!in_place_) source_->gather(rows, channels_, &gathered_[(rows.begin - first_) * stride_], stride_);
-    if (stretches_ > 0) measure_rows(bytes(rows.begin), stride_, rows.size(), stretches_, norms(rows.begin));
+    if (stretches_ > 0) measure_rows(bytes(rows.begin), stride_, rows.size(), stretches_, 0, norms(rows.begin));
+    if (centre_ != 0) {
+      measure_rows(bytes(rows.begin), stride_, rows.size(), stretches_, centre_, centred_norms(rows.begin));
+    }
     for (int64_t row = rows.begin; sums_.size() > 0 && row < rows.end; ++row) {
       sums_[row - first_] = sum_of_bytes(bytes(row), depth_);
     }
@@ -78,18 +83,33 @@ class RowBlock {
     return reinterpret_cast<const uint8_t*>(source_->data) + row * stride_ + channels_.begin;
   }
   int64_t stride() const { return stride_; }
-  ChainNorms* norms(int64_t row) const { return norms_.data() + (row - first_) / kChainRows * stretches_; }
+  ChainNorms* norms(int64_t row) const { return norms_.data() + first_norm(row); }
+  uint8_t centre() const { return centre_; }
+  ChainNorms* centred_norms(int64_t row) const {
+    return centre_ != 0 ? centred_norms_.data() + first_norm(row) : nullptr;
+  }
   /// Only for weights that are not symmetric.
   int32_t sum(int64_t row) const { return sums_[row - first_]; }
 
  private:
+  /// Bytes about a small zero point allow long chains as they are, and few rows do not repay the centring of a panel.
+  static uint8_t centre_of(const Int8Rows& source, int64_t rows) {
+    constexpr int32_t kLeastCentre = 64;
+    constexpr int64_t kLeastRows = 12;
+    const int32_t zero_point = source.zero_point + source.shift();
+    return zero_point >= kLeastCentre && rows >= kLeastRows ? static_cast<uint8_t>(zero_point) : 0;
+  }
+
+  int64_t first_norm(int64_t row) const { return (row - first_) / kChainRows * stretches_; }
+
   const Int8Rows* source_;
   Interval channels_;
   int64_t first_, depth_, stretches_;
   bool in_place_;
   int64_t stride_;
   Scratch<uint8_t> gathered_;
-  Scratch<ChainNorms> norms_;
+  uint8_t centre_;
+  Scratch<ChainNorms> norms_, centred_norms_;
   Scratch<int32_t> sums_;
 };
 
@@ -136,7 +156,9 @@ class Multiplication {
                                    .sums_row_stride = width,
                                    .upcoming = upcoming_lines(*epilogue_, rows.begin, group_start + column),
                                    .norms = left.norms(rows.begin),
-                                   .limits = panels_.limits(panel)});
+                                   .limits = panels_.limits(panel),
+                                   .centre = left.centre(),
+                                   .centred_norms = left.centred_norms(rows.begin)});
       }
       const Interval block{group_start + first, group_start + last};
       add_row_terms(left, rows, block, sums.data(), width);
@@ -175,8 +197,13 @@ class Division {
     const StoredInt8Matrix& matrix = product.matrix;
     const int64_t wanted = threads.width() > 1 ? ceil_div(int64_t{8} * threads.width(), matrix.groups) : 1;
     const bool is_resident = matrix.depth() * columns_ <= kResidentBytes;
-    const bool takes_few = is_resident && rows_ >= wanted * method.pace * kFewBlockRows;
-    row_parts_ = ceil_div(rows_, method.pace * (takes_few ? kFewBlockRows : kBlockRows));
+    const int64_t few_rows = method.pace * kFewBlockRows;
+    int64_t block_rows = method.pace * kBlockRows;
+    if (is_resident && rows_ >= wanted * few_rows) {
+      // As many as leave room for the sums of all columns, so that the output is written in order.
+      block_rows = std::max(few_rows, std::min(kBlockSums / round_up(columns_, kColumnUnit), rows_ / wanted));
+    }
+    row_parts_ = ceil_div(rows_, block_rows);
     column_parts_ = std::min(ceil_div(wanted, row_parts_), ceil_div(columns_, kColumnUnit));
     // Fewer rows make a task slower, so they are cut further only to give each thread two.
     row_parts_ = std::max(row_parts_, std::min(ceil_div(wanted, 4 * column_parts_), rows_ / (2 * row_unit_)));

@@ -20,8 +20,9 @@ std::span<const DotMethod* const> dot_methods() {
   return kAll;
 }
 
-const DotMethod& fastest_method() {
-  return **std::ranges::find_if(dot_methods(), [](const DotMethod* method) { return method->is_available(); });
+const DotMethod& fastest_method(int64_t depth) {
+  return **std::ranges::find_if(
+      dot_methods(), [=](const DotMethod* method) { return depth >= method->least_depth && method->is_available(); });
 }
 
 }  // namespace ortolan::impl::compute

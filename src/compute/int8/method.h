@@ -14,6 +14,8 @@ struct DotMethod {
   /// Whether this CPU can use it on the current target.
   bool (*is_available)();
   void (*multiply)(const PanelProduct&);
+  /// Shallower matrices are left to the next method.
+  int64_t least_depth = 0;
   /// Depths are padded with zeros to a multiple of this, itself a multiple of `kDotDepth`.
   int64_t depth_unit = kDotDepth;
   /// Tasks start on multiples of this many rows.
@@ -31,7 +33,7 @@ extern const DotMethod kNativeMethod, kChainsMethod, kWidenedMethod;
 /// The fastest first.
 std::span<const DotMethod* const> dot_methods();
 
-/// The first that is available.
-const DotMethod& fastest_method();
+/// The first that is available for a matrix of this depth.
+const DotMethod& fastest_method(int64_t depth);
 
 }  // namespace ortolan::impl::compute

@@ -27,8 +27,11 @@ struct StoredInt8Matrix {
 };
 
 /// Packs for the current target and a method. The result holds no pointers.
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
-                        const DotMethod& method = fastest_method());
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, const DotMethod& method);
+
+inline Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored) {
+  return pack_int8_matrix(matrix, stored, fastest_method(matrix.depth()));
+}
 
 /// Restores every bit that `pack_int8_matrix` was given.
 void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);

@@ -14,47 +14,59 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE::dot {
 
-/// The rows from `first` on. Fetches from `ahead`, in steps of `ahead_step` bytes for each `kDotDepth`.
+/// What is fetched while tiles pass over a panel: as many bytes again, a share in each pass.
+struct PanelFetch {
+  PanelFetch(const int8_t* first, int64_t passes) : next(first), step(ceil_div(kDotDepth * kColumns, passes)) {}
+
+  const int8_t* next;
+  /// For each `kDotDepth`.
+  int64_t step;
+};
+
+/// Adds the products of the first `bytes` of each row, a multiple of `kDotDepth`.
 template <class Method, int Rows>
-HWY_INLINE void multiply_tile(const PanelProduct& product, int64_t first, const int8_t* ahead, int64_t ahead_step) {
-  const int64_t stride = product.a_row_stride;
-  const uint8_t* const a = product.a + first * stride;
-  SumTile<Rows> tile;
-  tile.start(product, first);
-  const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
-  const uint8_t* const end = a + product.depth;
-  for (const uint8_t* next = a; next < end; next += kDotDepth, panel += 2 * kColumns, ahead += ahead_step) {
+HWY_INLINE void add_words(SumTile<Rows>& tile, const uint8_t* a, int64_t stride, const int32_t* panel, int64_t bytes,
+                          PanelFetch& fetch) {
+  auto [ahead, step] = fetch;
+  for (const uint8_t* const end = a + bytes; a < end; a += kDotDepth, panel += 2 * kColumns, ahead += step) {
     __builtin_prefetch(ahead, 0, 2);
-    tile.template add_word<Method>(next, stride, panel);
-    tile.template add_word<Method>(next + 4, stride, panel + kColumns);
+    tile.template add_word<Method>(a, stride, panel);
+    tile.template add_word<Method>(a + 4, stride, panel + kColumns);
   }
-  tile.store(product.sums + first * product.sums_row_stride, product.sums_row_stride);
+  fetch.next = ahead;
 }
 
 template <class Method, int Rows>
-HWY_NOINLINE void multiply_equal_tiles(const PanelProduct product, int64_t row, int64_t end, const int8_t*& ahead,
-                                       int64_t ahead_step) {
-  for (; row < end; row += Rows, ahead += ahead_step * (product.depth / kDotDepth)) {
-    multiply_tile<Method, Rows>(product, row, ahead, ahead_step);
+HWY_NOINLINE void multiply_equal_tiles(const PanelProduct product, int64_t row, int64_t end, PanelFetch& fetch) {
+  for (; row < end; row += Rows) {
+    SumTile<Rows> tile;
+    tile.start(product, row);
+    add_words<Method>(tile, product.a + row * product.a_row_stride, product.a_row_stride,
+                      reinterpret_cast<const int32_t*>(product.panel), product.depth, fetch);
+    tile.store(product.sums + row * product.sums_row_stride, product.sums_row_stride);
   }
 }
 
-/// The tiles share the fetching of the next panel. They differ in height by one row at most, since a thin one would
-/// wait on its own sums.
+/// Calls `body<Height>(first, end)` for the rows that tiles of each height take. They differ by one row at most, since
+/// a thin tile would wait on its own sums.
+template <class Method, class Body>
+HWY_INLINE void for_each_height(int64_t rows, const Body& body) {
+  const auto take = [&](int64_t height, int64_t first, int64_t end) HWY_ATTR {
+    if (first == end) return;
+    with_constant<Method::kRows>(height, [&]<int Rows>() HWY_ATTR { body.template operator()<Rows>(first, end); });
+  };
+  const int64_t tiles = ceil_div(rows, Method::kRows);
+  const int64_t height = rows / tiles;
+  const int64_t in_taller_tiles = rows % tiles * (height + 1);
+  take(height + 1, 0, in_taller_tiles);
+  take(height, in_taller_tiles, rows);
+}
+
 template <class Method>
 void multiply_tiles(const PanelProduct& product) {
-  const int64_t tiles = ceil_div(product.rows, Method::kRows);
-  const int64_t step = ceil_div(kDotDepth * kColumns, tiles);
-  const int8_t* ahead = product.panel + product.depth * kColumns;
-  const auto multiply = [&](int64_t height, int64_t row, int64_t end) HWY_ATTR {
-    if (row == end) return;
-    with_constant<Method::kRows>(
-        height, [&]<int Rows>() HWY_ATTR { multiply_equal_tiles<Method, Rows>(product, row, end, ahead, step); });
-  };
-  const int64_t height = product.rows / tiles;
-  const int64_t in_taller_tiles = product.rows % tiles * (height + 1);
-  multiply(height + 1, 0, in_taller_tiles);
-  multiply(height, in_taller_tiles, product.rows);
+  PanelFetch fetch(product.panel + product.depth * kColumns, ceil_div(product.rows, Method::kRows));
+  for_each_height<Method>(product.rows, [&]<int Rows>(int64_t row, int64_t end)
+                                            HWY_ATTR { multiply_equal_tiles<Method, Rows>(product, row, end, fetch); });
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE::dot

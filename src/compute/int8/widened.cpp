@@ -1,4 +1,5 @@
-// The portable method: both sides are widened to 16 bits first.
+// The portable method: both sides are widened to 16 bits first. Many rows share the widening of a panel, a slab at a
+// time, which leaves a multiplication and an addition for each pair of products.
 
 #include "compute/int8/method.h"
 #include "compute/simd.h"
@@ -10,8 +11,93 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
 
-void multiply_widened(const PanelProduct& product) { dot::multiply_tiles<dot::Widened>(product); }
+using namespace dot;
+
+/// Widened, this much of a panel's depth takes half of the first-level cache.
+constexpr int64_t kSlabDepth = std::min<int64_t>(512, (8 << 10) / kColumns);
+
+/// Its words hold two numbers of 16 bits each.
+struct Pairs {
+  static constexpr int kRows = kTileSums / 2;
+
+  HWY_INLINE static Words add(Words sum, Words a, Words w) {
+    return accumulated(sum, sum_of_products(hn::BitCast(HalfTag(), a), hn::BitCast(HalfTag(), w)));
+  }
+};
+
+/// Some of a panel's depth, as [depth / 2, columns, 2].
+struct WideSlab {
+  int64_t first;
+  int64_t depth;
+  HWY_ALIGN int32_t pairs[kSlabDepth / 2 * kColumns];
+
+  HWY_INLINE void fill(const int8_t* panel) {
+    // Doubling a byte, and shifting the half back down, extends its sign.
+    HWY_ALIGN static constexpr int8_t kDoubled[] = {0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13};
+    const hn::ScalableTag<int8_t> bytes;
+    const auto low = hn::LoadDup128(bytes, kDoubled);
+    const auto high = hn::Add(low, hn::Set(bytes, 2));
+    const int8_t* from = panel + first * kColumns;
+    for (int32_t *to = pairs, *end = to + depth / 2 * kColumns; to < end; to += 2 * kColumns, from += 4 * kColumns) {
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < 2 * kColumns; i += kLanes) {
+        const auto doubled = hn::TableLookupBytes(hn::Load(bytes, from + i % kColumns * 4), i < kColumns ? low : high);
+        hn::Store(hn::BitCast(WordTag(), hn::ShiftRight<8>(hn::BitCast(HalfTag(), doubled))), WordTag(), to + i);
+      }
+    }
+  }
+};
+
+template <int Rows>
+HWY_INLINE void widen_rows(const uint8_t* a, int64_t stride, int64_t depth, int16_t* to) {
+  int64_t k = 0;
+  const auto sweep = [&](auto d) HWY_ATTR {
+    for (; k + kLanesOf<decltype(d)> <= depth; k += kLanesOf<decltype(d)>) {
+      ORTOLAN_UNROLL
+      for (int64_t row = 0; row < Rows; ++row) {
+        const auto bytes = hn::LoadU(hn::Rebind<uint8_t, decltype(d)>(), a + row * stride + k);
+        hn::Store(hn::PromoteTo(d, bytes), d, to + row * kSlabDepth + k);
+      }
+    }
+  };
+  sweep(HalfTag());
+  sweep(hn::CappedTag<int16_t, kDotDepth>());
+}
+
+template <int Rows>
+HWY_NOINLINE HWY_FLATTEN void multiply_slab(const PanelProduct product, const WideSlab& slab, int64_t row, int64_t end,
+                                            PanelFetch& fetch) {
+  HWY_ALIGN int16_t wide[Rows * kSlabDepth];
+  const int64_t depth = slab.depth;
+  for (; row < end; row += Rows) {
+    widen_rows<Rows>(product.a + row * product.a_row_stride + slab.first, product.a_row_stride, depth, wide);
+    int32_t* const sums = product.sums + row * product.sums_row_stride;
+    SumTile<Rows> tile;
+    if (slab.first == 0) {
+      tile.start(product, row);
+    } else {
+      tile.load(sums, product.sums_row_stride);
+    }
+    add_words<Pairs>(tile, reinterpret_cast<const uint8_t*>(wide), 2 * kSlabDepth, slab.pairs, 2 * depth, fetch);
+    tile.store(sums, product.sums_row_stride);
+  }
+}
+
+}  // namespace
+
+void multiply_widened(const PanelProduct& product) {
+  if (product.rows <= Widened::kRows || product.depth == 0) return multiply_tiles<Widened>(product);
+  WideSlab slab;
+  for (slab.first = 0; slab.first < product.depth; slab.first += slab.depth) {
+    slab.depth = std::min(kSlabDepth, product.depth - slab.first);
+    slab.fill(product.panel);
+    PanelFetch fetch(product.panel + (slab.first + slab.depth) * kColumns, 2 * ceil_div(product.rows, Pairs::kRows));
+    for_each_height<Pairs>(product.rows, [&]<int Rows>(int64_t row, int64_t end)
+                                             HWY_ATTR { multiply_slab<Rows>(product, slab, row, end, fetch); });
+  }
+}
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

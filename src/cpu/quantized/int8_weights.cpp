@@ -12,8 +12,8 @@ class Int8Packer final : public Packer {
 
   std::string format() const override {
     return impl::format("int8 panels for {}, {}: {} x {} x {} x {}{}", compute::current_target(),
-                        compute::fastest_method().name, matrix_.groups, matrix_.taps, matrix_.channels, matrix_.columns,
-                        matrix_.transposed ? ", transposed" : "");
+                        compute::fastest_method(matrix_.depth()).name, matrix_.groups, matrix_.taps, matrix_.channels,
+                        matrix_.columns, matrix_.transposed ? ", transposed" : "");
   }
   Buffer pack(const std::byte* stored) const override { return pack_int8_matrix(matrix_, stored); }
   bool is_reversible() const override { return true; }
