@@ -90,6 +90,22 @@ HWY_INLINE void add_chains(SumTile<Rows>& tile, const uint8_t* a, int64_t stride
   }
 }
 
+/// A single row cannot share the widening of the weights. But its nibbles, as two rows, allow chains of any weights.
+HWY_INLINE void add_nibbles(SumTile<1>& tile, const uint8_t* a, const int32_t* panel) {
+  const hn::CappedTag<uint8_t, kStretch> d;
+  HWY_ALIGN uint8_t nibbles[2 * kStretch];
+  for (int64_t k = 0; k < kStretch; k += kLanesOf<decltype(d)>) {
+    hn::Store(hn::And(hn::LoadU(d, a + k), hn::Set(d, 15)), d, nibbles + k);
+    hn::Store(hn::ShiftRight<4>(hn::LoadU(d, a + k)), d, nibbles + kStretch + k);
+  }
+  SumTile<2> parts;
+  parts.for_each([&](Words& sum, int64_t row, int64_t v)
+                     HWY_ATTR { sum = row == 0 ? tile.sums[0][v] : hn::Zero(WordTag()); });
+  add_chains<kStretchWords>(parts, nibbles, kStretch, panel);
+  tile.for_each([&](Words& sum, int64_t, int64_t v)
+                    HWY_ATTR { sum = hn::Add(parts.sums[0][v], hn::ShiftLeft<4>(parts.sums[1][v])); });
+}
+
 template <int Rows>
 HWY_INLINE void add_stretch(SumTile<Rows>& tile, const uint8_t* a, int64_t stride, const int32_t* panel,
                             const ChainNorms& norms, const ChainLimits& limits) {
@@ -101,6 +117,8 @@ HWY_INLINE void add_stretch(SumTile<Rows>& tile, const uint8_t* a, int64_t strid
     add_chains<2>(tile, a, stride, panel);
   } else if (limits.allows(3, norms)) {
     add_chains<1>(tile, a, stride, panel);
+  } else if constexpr (Rows == 1) {
+    add_nibbles(tile, a, panel);
   } else {
     for (int64_t word = 0; word < kStretchWords; ++word) {
       tile.template add_word<Widened>(a + 4 * word, stride, panel + word * kColumns);
@@ -173,9 +191,25 @@ HWY_NOINLINE HWY_FLATTEN void multiply_slabs(const PanelProduct& given) {
   }
 }
 
+/// It reads each weight once, in order, which the processor follows by itself. A panel takes a fraction of a
+/// microsecond, so all that prepares for many rows is left out.
+HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const PanelProduct& product) {
+  const uint8_t* a = product.a;
+  const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
+  const ChainNorms* norms = product.norms;
+  const ChainLimits* limits = product.limits;
+  SumTile<1> tile;
+  tile.load(product.starts, 0);
+  for (const uint8_t* const end = a + product.depth; a < end; a += kStretch, panel += kStretchWords * kColumns) {
+    add_stretch(tile, a, 0, panel, *norms++, *limits++);
+  }
+  tile.store(product.sums, 0);
+}
+
 }  // namespace
 
 void multiply_in_chains(const PanelProduct& product, bool centred) {
+  if (product.rows == 1) return multiply_one_row(product);
   (centred ? multiply_slabs<true> : multiply_slabs<false>)(product);
 }
 

@@ -242,7 +242,7 @@ void for_each_task(const Threads& threads, int64_t count, int64_t cost, Function
 
 void multiply(const Int8Product& product, const Buffer& packed, const Threads& threads) {
   if (is_depthwise(product.matrix)) return multiply_depthwise(product, packed, threads);
-  const Int8Panels panels(product.matrix, packed);
+  const Int8Panels panels(product.matrix, packed, product.index);
   const Multiplication multiplication(product, panels);
   const Division division(product, panels.method(), threads);
   if (division.shares_rows() && product.matrix.groups == 1) {

@@ -14,6 +14,8 @@ struct Int8Product {
   /// One for each column of all groups; or null if all are in the middle of their type's range, 0 or 128.
   const int32_t* zero_points;
   Int8Epilogue epilogue;
+  /// Which of the matrices, if several were packed together.
+  int64_t index = 0;
 };
 
 /// `packed` is from `pack_int8_matrix`.

@@ -11,7 +11,7 @@
 namespace ortolan::impl::compute {
 namespace {
 
-/// It fills the first cache line. Then come the panels, their limits and the column sums.
+/// It fills the first cache line. Then come each matrix's panels, their limits and its column sums.
 struct Header {
   /// A position in `dot_methods()`.
   int64_t method;
@@ -78,24 +78,27 @@ void sum_columns(const int8_t* panel, std::span<const uint8_t> ones, int64_t cou
   std::copy_n(all.begin(), count, sums);
 }
 
-Buffer allocate(const StoredInt8Matrix& matrix, const DotMethod& method) {
-  const int64_t columns = int8_panel_columns();
+/// Of one matrix's panels, limits and column sums.
+int64_t packed_bytes(const StoredInt8Matrix& matrix, const DotMethod& method, int64_t columns) {
   const int64_t depth =
       checked_multiply(matrix.groups * ceil_div(matrix.columns, columns), padded_depth_of(matrix, method));
   const int64_t stretches = method.needs_norms ? depth / kStretch : 0;
-  Buffer packed(kAlignment + checked_multiply(depth, columns) + stretches * sizeof(ChainLimits) +
-                matrix.all_columns() * sizeof(int32_t));
-  std::memset(packed.data(), 0, kAlignment);
+  return round_up(checked_multiply(depth, columns) + stretches * int64_t{sizeof(ChainLimits)} +
+                      matrix.all_columns() * int64_t{sizeof(int32_t)},
+                  kAlignment);
+}
+
+Buffer allocate(const StoredInt8Matrix& matrix, const DotMethod& method) {
+  const int64_t columns = int8_panel_columns();
+  const int64_t bytes = packed_bytes(matrix, method, columns);
+  Buffer packed(kAlignment + checked_multiply(matrix.count, bytes));
+  // Equal weights must give equal bytes, also in the padding of the header and of each matrix.
+  for (int64_t i = 0; i <= matrix.count; ++i) std::memset(packed.data() + i * bytes, 0, kAlignment);
   *packed.as<Header>() = {std::ranges::find(dot_methods(), &method) - dot_methods().begin(), columns};
   return packed;
 }
 
-}  // namespace
-
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, const DotMethod& method) {
-  if (is_depthwise(matrix)) return pack_depthwise(matrix, stored);
-  Buffer packed = allocate(matrix, method);
-  const Int8Panels panels(matrix, packed);
+void fill_panels(const StoredInt8Matrix& matrix, const std::byte* stored, const Int8Panels& panels) {
   const Strip strip(matrix, panels);
   const Scratch<uint8_t> ones(panels.padded_depth());
   std::ranges::fill(ones, 1);
@@ -111,12 +114,9 @@ Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored,
                   panels.column_sums() + first);
     }
   }
-  return packed;
 }
 
-void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored) {
-  if (is_depthwise(matrix)) return unpack_depthwise(matrix, packed, stored);
-  const Int8Panels panels(matrix, packed);
+void read_panels(const StoredInt8Matrix& matrix, const Int8Panels& panels, std::byte* stored) {
   const int64_t width = panels.panel_columns();
   const int64_t column_stride = matrix.transposed ? matrix.depth() : 1;
   const int64_t channel_stride = matrix.transposed ? matrix.taps : matrix.columns;
@@ -134,12 +134,27 @@ void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, st
   }
 }
 
-Int8Panels::Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed)
+}  // namespace
+
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, const DotMethod& method) {
+  if (is_depthwise(matrix)) return pack_depthwise(matrix, stored);
+  Buffer packed = allocate(matrix, method);
+  for (int64_t i = 0; i < matrix.count; ++i) fill_panels(matrix, stored + i * matrix.size(), {matrix, packed, i});
+  return packed;
+}
+
+void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored) {
+  if (is_depthwise(matrix)) return unpack_depthwise(matrix, packed, stored);
+  for (int64_t i = 0; i < matrix.count; ++i) read_panels(matrix, {matrix, packed, i}, stored + i * matrix.size());
+}
+
+Int8Panels::Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed, int64_t index)
     : method_(dot_methods()[packed.as<Header>()->method]),
       panel_columns_(packed.as<Header>()->panel_columns),
       padded_depth_(padded_depth_of(matrix, *method_)),
       group_panels_(ceil_div(matrix.columns, panel_columns_)),
-      panels_(packed.as<int8_t>() + kAlignment),
+      panels_(packed.as<int8_t>() + kAlignment +
+              (index > 0 ? index * packed_bytes(matrix, *method_, panel_columns_) : 0)),
       limits_(reinterpret_cast<ChainLimits*>(panel(matrix.groups * group_panels_))),
       column_sums_(reinterpret_cast<int32_t*>(limits(matrix.groups * group_panels_))) {}
 

@@ -19,11 +19,15 @@ struct StoredInt8Matrix {
   bool transposed = false;
   int64_t taps = 1;
   int64_t groups = 1;
+  /// How many such matrices follow one another. Only without groups.
+  int64_t count = 1;
 
   int64_t depth() const { return taps * channels; }
   /// Of the type's range.
   int32_t middle() const { return type == ElementType::UInt8 ? 128 : 0; }
   int64_t all_columns() const { return groups * columns; }
+  /// The elements of one matrix.
+  int64_t size() const { return depth() * all_columns(); }
 };
 
 /// Packs for the current target and a method. The result holds no pointers.
@@ -36,11 +40,11 @@ inline Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* 
 /// Restores every bit that `pack_int8_matrix` was given.
 void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
 
-/// What `pack_int8_matrix` made. Its weights are signed: those of a uint8 matrix are 128 less than the stored ones.
-/// Panels are numbered through all groups, and padded with zeros.
+/// One matrix that `pack_int8_matrix` made. Its weights are signed: those of a uint8 matrix are 128 less than the
+/// stored ones. Panels are numbered through all groups, and padded with zeros.
 class Int8Panels {
  public:
-  Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed);
+  Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed, int64_t index = 0);
 
   const DotMethod& method() const { return *method_; }
   int64_t panel_columns() const { return panel_columns_; }

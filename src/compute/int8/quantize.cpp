@@ -1,5 +1,8 @@
 #include "compute/int8/quantize.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/int8/quantize.cpp"
@@ -75,6 +78,12 @@ void dequantize(const uint8_t* from, int64_t count, const Quantization& quantiza
 
 void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* to) {
   ORTOLAN_SIMD(look_up)(from, count, table, to);
+}
+
+Quantization Range::quantization() const {
+  const float scale = high == low ? 1 : (high - low) / 255;
+  return {ElementType::UInt8, scale,
+          static_cast<int32_t>(std::nearbyint(std::min(255.0F, std::max(0.0F, -low / scale))))};
 }
 
 Range range_with_zero(const float* numbers, int64_t count) { return ORTOLAN_SIMD(range_with_zero)(numbers, count); }

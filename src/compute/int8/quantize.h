@@ -30,6 +30,9 @@ void look_up(const uint8_t* from, int64_t count, const uint8_t* table, uint8_t* 
 struct Range {
   float low = 0;
   float high = 0;
+
+  /// In uint8, as DynamicQuantizeLinear spreads it.
+  Quantization quantization() const;
 };
 
 /// The smallest range that holds 0 and each number that is not NaN.

@@ -32,15 +32,15 @@ void add_products(Registry& registry) {
   registry.add(kMicrosoftDomain, "QGemm", since(1),
                {kBytes, kScale, like(0), kBytes, kScale, like(3), kOptionalInt32, kOptionalFloats, optional(kBytes)},
                [](NodeInfo& node) { return composite(node, {"alpha", "transA", "transB"}); });
+}
+
+void add_embedding(Registry& registry) {
+  constexpr Parameter kOptionalBytes = optional(like(2));
   registry.add(
-      kMicrosoftDomain, "DynamicQuantizeLSTM", since(1),
-      {kFloat32, kBytes, like(1), kOptionalFloats, kOptionalInt32, kOptionalFloats, kOptionalFloats, kOptionalFloats,
-       kScale, like(1), kScale, like(1)},
-      [](NodeInfo& node) {
-        return composite(node, {"activation_alpha", "activation_beta", "activations", "clip", "direction",
-                                "hidden_size", "input_forget"});
-      },
-      3);
+      kMicrosoftDomain, "QEmbedLayerNormalization", since(1),
+      {TypeSet(ElementType::Int32), kOptionalInt32, kBytes, like(2), kOptionalBytes, like(2), like(2), kOptionalInt32,
+       kScale, kScale, kOptionalFloats, kScale, kScale, like(2), like(2), kOptionalBytes, like(2), like(2)},
+      [](NodeInfo& node) { return composite(node, {"epsilon", "mask_index_type"}); }, 2);
 }
 
 void add_qlinear_family(Registry& registry) {
@@ -71,6 +71,7 @@ void add_qlinear_family(Registry& registry) {
 
 void add_quantized_composite_operators(Registry& registry) {
   add_products(registry);
+  add_embedding(registry);
   add_qlinear_family(registry);
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 
 #include "base/scratch.h"
 #include "compute/int8/quantize.h"
@@ -31,14 +30,12 @@ class DynamicQuantizeLinear final : public Kernel {
 
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
-    const compute::Range range = range_with_zero(x, op.threads());
-    const float scale = range.high == range.low ? 1 : (range.high - range.low) / 255;
-    const auto zero_point = static_cast<uint8_t>(std::nearbyint(std::min(255.0F, std::max(0.0F, -range.low / scale))));
-    if (op.has_output(1)) *op.output(1).mutable_data<float>() = scale;
-    if (op.has_output(2)) *op.output(2).mutable_data<uint8_t>() = zero_point;
+    const compute::Quantization quantization = range_with_zero(x, op.threads()).quantization();
+    if (op.has_output(1)) *op.output(1).mutable_data<float>() = quantization.scale;
+    if (op.has_output(2)) *op.output(2).mutable_data<uint8_t>() = static_cast<uint8_t>(quantization.zero_point);
     if (!op.has_output(0)) return;
     parallel_for(op.threads(), x.size(), 1, [&](int64_t begin, int64_t end) {
-      compute::quantize(x.data<float>() + begin, end - begin, {ElementType::UInt8, scale, zero_point},
+      compute::quantize(x.data<float>() + begin, end - begin, quantization,
                         op.output().mutable_data<uint8_t>() + begin);
     });
   }

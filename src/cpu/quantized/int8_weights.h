@@ -13,7 +13,9 @@ class Int8Weights {
  public:
   void prepare(Preparation& op, size_t input, const compute::StoredInt8Matrix& matrix);
 
-  /// `stored` is not read if it has been packed.
+  /// Here and in `multiply`, `stored` is not read if it was packed at load.
+  std::shared_ptr<const Buffer> packed(const compute::StoredInt8Matrix& matrix, const std::byte* stored) const;
+
   void multiply(const compute::Int8Product& product, const std::byte* stored, const Threads& threads) const;
 
  private:

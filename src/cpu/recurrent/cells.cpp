@@ -32,10 +32,9 @@ void activate(const Cell<T>& cell, int64_t which, int64_t per_direction, T* x, i
 /// Multiplies `state` by one part of the recurrent weights, and adds that part's bias.
 template <class T>
 void recur(const Cell<T>& cell, int64_t part, const T* state, T* to) {
-  const int64_t parts = cell.options.parts();
   const T* bias = cell.recurrence_bias != nullptr ? cell.recurrence_bias + part * cell.size : nullptr;
-  cell.weights.multiply(cell.recurrence, cell.direction * parts + part, parts, cell.rows, state, bias, to, cell.threads,
-                        cell.steps_done % 2 == 1);
+  cell.recurrence({cell.direction * cell.options.parts() + part, cell.rows, state, bias, to, cell.threads,
+                   cell.steps_done % 2 == 1});
 }
 
 template <class T>

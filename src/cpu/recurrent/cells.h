@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cpu/linear/weights.h"
 #include "cpu/recurrent/activation.h"
+#include "parallel/threads.h"
 
 namespace ortolan::impl::cpu {
 
@@ -21,12 +21,30 @@ struct CellOptions {
   int64_t parts() const { return kind == CellKind::Gru ? 3 : 1; }
 };
 
+/// `c = a * matrix + bias`, with one of the matrices that a weight holds. `a` and `c` are contiguous.
+template <class T>
+struct GateProduct {
+  /// Numbered through the parts of each direction.
+  int64_t matrix;
+  int64_t rows;
+  const T* a;
+  /// May be null.
+  const T* bias;
+  T* c;
+  const Threads& threads;
+  /// The hint of `compute::Product`.
+  bool backwards = false;
+};
+
+/// A layer's W or R, in whatever form it is held.
+template <class T>
+using GateWeights = FunctionRef<void(const GateProduct<T>&)>;
+
 /// One direction of a layer, for some rows of the batch.
 template <class T>
 struct Cell {
   const CellOptions& options;
-  const Weights& weights;
-  const Tensor& recurrence;
+  GateWeights<T> recurrence;
   const Threads& threads;
   int64_t direction;
   int64_t rows;

@@ -1,9 +1,10 @@
 // ONNX Runtime's fused activations, products and normalisations, spelled in standard operators.
 
+#include "passes/language/lower_layers.h"
+
 #include <algorithm>
 #include <array>
 
-#include "passes/language/lowering.h"
 #include "passes/rewrite.h"
 
 namespace ortolan::impl::passes {
@@ -139,24 +140,29 @@ bool skip_simplified_norm(Lowering& op) {
 }
 
 bool embed_norm(Lowering& op) {
-  enum Input : uint8_t { Ids, SegmentIds, Words, Positions, Segments, Scale, Bias, Mask, PositionIds };
-  if ((op.input(SegmentIds) == nullptr) != (op.input(Segments) == nullptr)) {
-    invalid_graph("it has only one of segment_ids and segment_embedding, which go together. Give both or neither.");
-  }
-  ir::Value* positions =
-      op.input(PositionIds) != nullptr ? op.input(PositionIds) : op.positions(op.size(op.input(Ids), 1));
-  ir::Value* sum =
-      op.sum(op.add("Gather", {op.input(Words), op.input(Ids)}), op.add("Gather", {op.input(Positions), positions}));
-  if (op.input(Segments) != nullptr) sum = op.sum(sum, op.add("Gather", {op.input(Segments), op.input(SegmentIds)}));
-  op.set_output(0, op.add("LayerNormalization", {sum, op.input(Scale), op.input(Bias)},
-                          {{"epsilon", op.attributes.number("epsilon", kBertEpsilon)}}));
-  ir::Value* mask = op.input(Mask) != nullptr ? op.input(Mask) : op.add("Sub", {op.input(Ids), op.input(Ids)});
-  op.set_output(1, op.add("ReduceSum", {mask, op.list({1})}, {{"keepdims", int64_t{0}}}));
-  op.set_output(2, sum);
+  enum Input : uint8_t { Scale = 5, Bias, Mask, PositionIds };
+  const auto look_up = [&](size_t table, ir::Value* rows) { return op.add("Gather", {op.input(table), rows}); };
+  embed_and_normalize(op, look_up, op.input(Scale), op.input(Bias), op.input(PositionIds));
   return true;
 }
 
 }  // namespace
+
+void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*)> look_up, ir::Value* scale,
+                         ir::Value* bias, ir::Value* positions) {
+  enum Input : uint8_t { Ids, SegmentIds, Words, Positions, Segments, Scale, Bias, Mask };
+  if ((op.input(SegmentIds) == nullptr) != (op.input(Segments) == nullptr)) {
+    invalid_graph("it has only one of segment_ids and segment_embedding, which go together. Give both or neither.");
+  }
+  if (positions == nullptr) positions = op.positions(op.size(op.input(Ids), 1));
+  ir::Value* sum = op.sum(look_up(Words, op.input(Ids)), look_up(Positions, positions));
+  if (op.input(Segments) != nullptr) sum = op.sum(sum, look_up(Segments, op.input(SegmentIds)));
+  op.set_output(0, op.add("LayerNormalization", {sum, scale, bias},
+                          {{"epsilon", op.attributes.number("epsilon", kBertEpsilon)}}));
+  ir::Value* mask = op.input(Mask) != nullptr ? op.input(Mask) : op.add("Sub", {op.input(Ids), op.input(Ids)});
+  op.set_output(1, op.add("ReduceSum", {mask, op.list({1})}, {{"keepdims", int64_t{0}}}));
+  op.set_output(2, sum);
+}
 
 void add_layer_lowering_rules(Rules& rules) {
   rules.push_back({"BiasGelu", lower_by<gelu>});

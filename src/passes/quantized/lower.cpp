@@ -2,6 +2,7 @@
 
 #include "cpu/support/layout.h"
 #include "passes/language/lower_attention.h"
+#include "passes/language/lower_layers.h"
 #include "passes/rewrite.h"
 #include "passes/vision/attributes.h"
 
@@ -70,24 +71,21 @@ bool gemm(Lowering& op) {
   return true;
 }
 
-/// The activations stay float32, which is the more exact.
-bool lstm(Lowering& op) {
-  enum Input : uint8_t { X, W, R, Bias, Lengths, Hidden, Cell, Peepholes, WScale, WZero, RScale, RZero };
-  if (!op.knows_ranks()) return false;
-  const auto weight = [&](size_t input, size_t scale) {
-    const auto per_column = [&](ir::Value* parameter) {
-      return op.add("Reshape", {op.cast(parameter, ElementType::Float32), op.list({0, -1, 1})});
-    };
-    ir::Value* numbers = op.cast(op.transpose(op.input(input), {0, 2, 1}), ElementType::Float32);
-    return op.add("Mul", {op.add("Sub", {numbers, per_column(op.input(scale + 1))}), per_column(op.input(scale))});
+/// Only the rows that are looked up are dequantized.
+bool embed_norm(Lowering& op) {
+  enum Input : uint8_t { Ids, SegmentIds, Words, Positions, Segments, Scale, Bias };
+  constexpr size_t kToScale = 6;
+  constexpr size_t kToZeroPoint = 11;
+  const auto numbers = [&](size_t input, ir::Value* bytes) {
+    if (op.input(input + kToScale) == nullptr) {
+      invalid_graph("it has segment_embedding without segment_embedding_scale. Give both or neither.");
+    }
+    return op.add("DequantizeLinear", {bytes, op.input(input + kToScale), op.input(input + kToZeroPoint)});
   };
-  const ir::Node& result = op.add_node("LSTM",
-                                       {op.input(X), weight(W, WScale), weight(R, RScale), op.input(Bias),
-                                        op.input(Lengths), op.input(Hidden), op.input(Cell), op.input(Peepholes)},
-                                       op.passed_on({"activation_alpha", "activation_beta", "activations", "clip",
-                                                     "direction", "hidden_size", "input_forget"}),
-                                       3);
-  for (size_t i = 0; i < result.outputs().size(); ++i) op.set_output(i, result.output(i));
+  const auto look_up = [&](size_t table, ir::Value* rows) {
+    return numbers(table, op.add("Gather", {op.input(table), rows}));
+  };
+  embed_and_normalize(op, look_up, numbers(Scale, op.input(Scale)), numbers(Bias, op.input(Bias)));
   return true;
 }
 
@@ -155,10 +153,10 @@ bool concat(Lowering& op) {
 }  // namespace
 
 void add_quantized_lowering_rules(Rules& rules) {
-  rules.push_back({"DynamicQuantizeLSTM", lower_by<lstm>});
   rules.push_back({"DynamicQuantizeMatMul", lower_by<dynamic_matmul>});
   rules.push_back({"MatMulIntegerToFloat", lower_by<matmul_to_float>});
   rules.push_back({"QAttention", lower_by<attention>});
+  rules.push_back({"QEmbedLayerNormalization", lower_by<embed_norm>});
   rules.push_back({"QGemm", lower_by<gemm>});
   rules.push_back({"QLinearAdd", lower_by<add>});
   rules.push_back({"QLinearAveragePool", lower_by<average_pool>});

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ortolan
 from support.arrays import random_array
 from support.models import Op, assert_close, run_ortolan
 from support.quantized import random_bytes, random_scales
@@ -69,11 +70,63 @@ def test_reduce_mean():
         assert_close(got.astype("f8"), expected, atol=1)
 
 
-@pytest.mark.parametrize("shape", [(2,), (2, 16)])
-def test_lstm_within_the_error_of_quantized_activations(shape):
-    op = microsoft("DynamicQuantizeLSTM", outputs=3, hidden_size=4, direction="bidirectional")
-    w, r = random_bytes((2, 6, 16), "i1", spread=15), random_bytes((2, 4, 16), "i1", 1, spread=15)
-    parameters = (random_scales(shape, 0.02), np.zeros(shape, "i1"))
-    inputs = (random_array((5, 3, 6)), w, r, random_array((2, 32)), None, None, None, None, *parameters, *parameters)
+def lstm_case(steps=5, batch=3, features=6, size=4, dtype="i1", per_column=False):
+    """The quantized inputs, and those of the float LSTM that they stand for."""
+    shape = (2, 4 * size) if per_column else (2,)
+    x, bias = random_array((steps, batch, features)), random_array((2, 8 * size))
+    weights = [random_bytes((2, depth, 4 * size), dtype, depth) for depth in (features, size)]
+    scale, zero = random_scales(shape, 0.002), random_bytes(shape, dtype, 1, spread=9)
+    floats = [((w.astype("f4") - zero.reshape(2, 1, -1)) * scale.reshape(2, 1, -1)).swapaxes(1, 2) for w in weights]
+    return (x, *weights, bias, None, None, None, None, scale, zero, scale, zero), (x, *floats, bias)
+
+
+def lstm(size=4):
+    return microsoft("DynamicQuantizeLSTM", outputs=3, hidden_size=size, direction="bidirectional")
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+@pytest.mark.parametrize("per_column", [False, True])
+@pytest.mark.parametrize(("batch", "features", "size"), [(3, 6, 4), (1, 70, 40), (14, 33, 36), (2, 0, 4)])
+def test_lstm_within_the_error_of_quantized_activations(batch, features, size, dtype, per_column):
+    inputs, floats = lstm_case(5, batch, features, size, dtype, per_column)
+    expected = Op("LSTM", outputs=3, hidden_size=size, direction="bidirectional")(*floats)
+    plain, optimized = each_way(lstm(size), inputs)
+    assert_close(plain, expected, atol=0.03)
+    assert_close(optimized, plain, atol=0, rtol=0)
+
+
+def test_lstm_against_onnxruntime():
+    inputs = list(lstm_case(dtype="u1")[0])
+    inputs[4] = np.array([5, 2, 4], "i4")
+    inputs[5:8] = random_array((2, 3, 4)), random_array((2, 3, 4)), random_array((2, 12))
+    for got in each_way(lstm(), inputs):
+        assert_close(got, lstm().onnxruntime(*inputs), atol=0.01)
+
+
+def test_lstm_keeps_a_sample_apart_from_its_batch():
+    (x, *rest), _ = lstm_case(batch=14, features=40, size=36)
+    x[:, 1:] *= 50
+    alone = next(each_way(lstm(36), (x[:, :1], *rest)))[0]
+    np.testing.assert_array_equal(next(each_way(lstm(36), (x, *rest)))[0][:, :, :1], alone)
+
+
+def test_lstm_names_scales_of_the_wrong_shape():
+    inputs = list(lstm_case()[0])
+    inputs[10] = random_scales((2, 15), 0.002)
+    with pytest.raises(ortolan.Error, match=r"\[2, 15\].*\[2, 16\]"):
+        next(each_way(lstm(), inputs))
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1"])
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_embedding(dtype, has_segments):
+    ids = np.array([[3, 6, 1, 0], [2, 5, 0, 0]], "i4")
+    shapes = [(7, 8), (9, 8), (2, 8), (8,), (8,)]
+    tables = [random_bytes(shape, dtype, seed) for seed, shape in enumerate(shapes)]
+    scales, zeros = list(random_scales(5, 0.02)), list(random_bytes((5,), dtype, spread=20))
+    if not has_segments:
+        tables[2] = scales[2] = zeros[2] = None
+    inputs = (ids, ids % 2 if has_segments else None, *tables, np.sign(ids), *scales, *zeros)
+    op = microsoft("QEmbedLayerNormalization", outputs=2, epsilon=1e-5)
     for got in each_way(op, inputs):
-        assert_close(got, op.onnxruntime(*inputs), atol=0.03)
+        assert_close(got, op.onnxruntime(*inputs), atol=1e-5)

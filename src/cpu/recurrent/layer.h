@@ -1,0 +1,46 @@
+#pragma once
+
+#include "cpu/recurrent/cells.h"
+#include "provider/kernel.h"
+
+namespace ortolan::impl::cpu {
+
+/// The positions of a recurrent layer's inputs.
+namespace recurrent_input {
+inline constexpr uint8_t kX = 0, kW = 1, kR = 2, kBias = 3, kLengths = 4, kInitialHidden = 5, kInitialMemory = 6,
+                         kPeepholes = 7;
+}  // namespace recurrent_input
+
+/// What RNN, GRU, LSTM and the quantized LSTM share: everything but the products with their weights.
+class RecurrentLayer {
+ public:
+  /// The order of the last two axes of W and R.
+  enum class WeightOrder : uint8_t { GatesFirst, GatesLast };
+
+  RecurrentLayer(NodeInfo& node, CellKind kind, WeightOrder order);
+
+  const CellOptions& cell() const { return cell_; }
+  int64_t directions() const { return direction_ == Direction::Bidirectional ? 2 : 1; }
+  int64_t steps(const Execution& op) const { return op.input(recurrent_input::kX).dim(batch_first_ ? 1 : 0); }
+
+  void infer(Inference& op) const;
+
+  template <class T>
+  void run(const Execution& op, GateWeights<T> projection, GateWeights<T> recurrence) const;
+
+  static int64_t multiply_adds(const Execution& op);
+
+ private:
+  enum class Direction : uint8_t { Forward, Reverse, Bidirectional };
+
+  /// The axis of W and R that a product sums over.
+  int depth_axis() const { return order_ == WeightOrder::GatesFirst ? 2 : 1; }
+
+  WeightOrder order_;
+  Direction direction_;
+  bool batch_first_;
+  std::optional<int64_t> hidden_size_;
+  CellOptions cell_;
+};
+
+}  // namespace ortolan::impl::cpu

@@ -1,0 +1,135 @@
+// DynamicQuantizeLSTM. Each row of the input and of the state is quantized by its own range. ONNX Runtime takes one
+// range for many rows, which is coarser, and makes a sample depend on the rest of its batch.
+
+#include <algorithm>
+#include <array>
+
+#include "base/scratch.h"
+#include "compute/convert/convert.h"
+#include "cpu/quantized/int8_weights.h"
+#include "cpu/recurrent/layer.h"
+#include "provider/registry.h"
+
+namespace ortolan::impl::cpu {
+namespace {
+
+using namespace recurrent_input;
+
+// Each is followed by its zero point.
+constexpr uint8_t kWScale = 8, kRScale = 10;
+
+compute::StoredInt8Matrix stack_of(ElementType type, const Shape& shape) {
+  return {.type = type, .channels = shape[1], .columns = shape[2], .count = shape[0]};
+}
+
+/// W or R during one call.
+class QuantizedGates {
+ public:
+  QuantizedGates(const Execution& op, const Int8Weights& weights, size_t input, size_t scale)
+      : matrix_(stack_of(op.input(input).type(), op.input(input).shape())),
+        packed_(weights.packed(matrix_, op.input(input).data())),
+        scales_(matrix_.count * matrix_.columns),
+        zero_points_(scales_.size()),
+        zeros_(matrix_.columns) {
+    spread_over_columns(op.input(scale), ElementType::Float32, scales_.data());
+    spread_over_columns(op.input(scale + 1), ElementType::Int32, zero_points_.data());
+    is_symmetric_ = std::ranges::count(zero_points_, matrix_.middle()) == zero_points_.size();
+    std::ranges::fill(zeros_, 0.0F);
+  }
+
+  void operator()(const GateProduct<float>& product) const {
+    using enum compute::Opcode;
+    // Never destroyed: another thread may be in a call while the process exits.
+    static const auto* const kScaleRowsAndAddBias = new compute::Program{3, {{Mul, 0, 1}, {Add, 3, 2}}};
+    constexpr int32_t kMiddle = 128;
+    if (product.rows * matrix_.columns == 0) return;
+    const int64_t depth = matrix_.channels;
+    const Scratch<uint8_t> bytes(product.rows * depth);
+    const Scratch<float> row_scales(product.rows);
+    const Scratch<int32_t> from_middle(product.rows);
+    parallel_for(product.threads, product.rows, 2 * depth, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        const float* const numbers = product.a + row * depth;
+        const compute::Quantization quantization = compute::range_with_zero(numbers, depth).quantization();
+        compute::quantize(numbers, depth, quantization, bytes.data() + row * depth);
+        row_scales[row] = quantization.scale;
+        from_middle[row] = quantization.zero_point - kMiddle;
+      }
+    });
+    const int64_t first = product.matrix * matrix_.columns;
+    const std::array operands{compute::Operand{row_scales.data(), 1, 0},
+                              compute::Operand{product.bias != nullptr ? product.bias : zeros_.data(), 0, 1}};
+    compute::multiply({.rows = {ElementType::UInt8, reinterpret_cast<const std::byte*>(bytes.data()), product.rows,
+                                depth, nullptr, kMiddle, from_middle.data()},
+                       .matrix = matrix_,
+                       .zero_points = is_symmetric_ ? nullptr : &zero_points_[first],
+                       .epilogue = {.output = reinterpret_cast<std::byte*>(product.c),
+                                    .columns = matrix_.columns,
+                                    .scales = &scales_[first],
+                                    .bias = zeros_.data(),
+                                    .program = kScaleRowsAndAddBias,
+                                    .operands = operands},
+                       .index = product.matrix},
+                      *packed_, product.threads);
+  }
+
+ private:
+  void spread_over_columns(const Tensor& given, ElementType type, void* to) const {
+    const Shape shape{matrix_.count, matrix_.columns};
+    const Tensor by_direction = given.rank() == 1 ? given.reshaped({matrix_.count, 1}) : given;
+    compute::convert(by_direction.broadcast_to(shape), Tensor(type, shape, to), single_thread());
+  }
+
+  compute::StoredInt8Matrix matrix_;
+  std::shared_ptr<const Buffer> packed_;
+  // [directions, columns].
+  Scratch<float> scales_;
+  Scratch<int32_t> zero_points_;
+  Scratch<float> zeros_;
+  bool is_symmetric_;
+};
+
+class QuantizedLstm final : public Kernel {
+ public:
+  explicit QuantizedLstm(NodeInfo& node) : layer_(node, CellKind::Lstm, RecurrentLayer::WeightOrder::GatesLast) {}
+
+  void infer(Inference& op) const override {
+    layer_.infer(op);
+    const Dims per_column{layer_.directions(), op.input(kR).dims[2]};
+    for (size_t input = kWScale; input <= kRScale + 1; ++input) {
+      op.expect_dims(input, op.input(input).rank() == 1 ? Dims{layer_.directions()} : per_column);
+    }
+  }
+
+  void prepare(Preparation& op) override {
+    for (const auto& [input, weights] : {std::pair{kW, &projection_}, std::pair{kR, &recurrence_}}) {
+      const ir::Constant* constant = op.constant(input);
+      if (constant == nullptr || constant->shape().size() != 3) continue;
+      weights->prepare(op, input, stack_of(constant->type(), constant->shape()));
+    }
+  }
+
+  void execute(Execution& op) const override {
+    const QuantizedGates projection(op, projection_, kW, kWScale);
+    const QuantizedGates recurrence(op, recurrence_, kR, kRScale);
+    layer_.run<float>(op, projection, recurrence);
+  }
+
+  int64_t multiply_adds(const Execution& op) const override { return RecurrentLayer::multiply_adds(op); }
+
+ private:
+  RecurrentLayer layer_;
+  Int8Weights projection_, recurrence_;
+};
+
+}  // namespace
+
+void add_quantized_lstm_operators(Registry& registry) {
+  constexpr Parameter kOptional = optional(kFloat32);
+  registry.add(kMicrosoftDomain, "DynamicQuantizeLSTM", since(1),
+               {kFloat32, compute::kBytes, like(kW), kOptional, optional(TypeSet(ElementType::Int32)), kOptional,
+                kOptional, kOptional, kFloat32, like(kW), kFloat32, like(kW)},
+               make<QuantizedLstm>, 3);
+}
+
+}  // namespace ortolan::impl::cpu
