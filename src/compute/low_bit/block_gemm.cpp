@@ -5,7 +5,7 @@
 
 #include "base/scratch.h"
 #include "compute/float_mode.h"
-#include "compute/low_bit/block_kernels.h"
+#include "compute/low_bit/rounded.h"
 #include "parallel/foresight.h"
 
 // The output is cut into bands of rows, and those into panels, which threads claim. The epilogue runs on a patch of a
@@ -37,30 +37,56 @@ void run_program(const BlockProduct& product, const Patch& patch) {
       product.b.columns);
 }
 
-/// Calls `multiply`, and then the epilogue, on patches of at most `most_panels` that cover the output.
-void for_each_patch(const BlockProduct& product, int64_t most_panels, const Threads& threads,
+/// Calls `multiply`, and then the epilogue, on patches of at most `most_columns` that cover the output.
+void for_each_patch(const BlockProduct& product, int64_t most_columns, const Threads& threads,
                     FunctionRef<void(const Patch&)> multiply) {
-  const int64_t panels = ceil_div(product.b.columns, kPanelColumns);
+  const int64_t unit = product.rows <= kFewDequantizingRows ? kPairColumns : kPanelColumns;
+  const int64_t units = ceil_div(product.b.columns, unit);
   const int64_t band_rows = std::min(product.rows, kBandRows);
-  const int64_t cost = (band_rows + 1) * product.b.depth;
-  parallel_for(threads, ceil_div(product.rows, band_rows) * panels, cost, [&](int64_t begin, int64_t end) {
+  const int64_t cost = (band_rows + 1) * product.b.depth * (unit / kPanelColumns);
+  parallel_for(threads, ceil_div(product.rows, band_rows) * units, cost, [&](int64_t begin, int64_t end) {
     const FlushDenormals flush;
     while (begin < end) {
-      const int64_t row = begin / panels * band_rows;
-      const int64_t column = begin % panels * kPanelColumns;
+      const int64_t row = begin / units * band_rows;
+      const int64_t column = begin % units * unit;
       const Patch patch{row, std::min(band_rows, product.rows - row), column,
-                        std::min(std::min(most_panels, end - begin) * kPanelColumns, product.b.columns - column)};
+                        std::min({most_columns, (end - begin) * unit, product.b.columns - column})};
       multiply(patch);
       run_program(product, patch);
-      begin += patch.panels();
+      begin += ceil_div(patch.columns, unit);
     }
   });
+}
+
+/// Two panels at a time; a last one goes with itself.
+void multiply_few_rows(const BlockProduct& product, const Patch& patch) {
+  const BlockWeights& b = product.b;
+  const Scratch<float> room(2 * panel_room(b));
+  std::array<float, kFewDequantizingRows * kPairColumns> sums;
+  for (int64_t done = 0; done < patch.columns; done += kPairColumns) {
+    const int64_t first = patch.column + done;
+    const int64_t count = std::min(kPairColumns, patch.columns - done);
+    const BlockPanel left = open_panel(b, first / kPanelColumns, room.data());
+    const BlockPanel right =
+        count > kPanelColumns ? open_panel(b, (first / kPanelColumns) + 1, &room[panel_room(b)]) : left;
+    multiply_dequantizing(product.a + (patch.row * b.depth), patch.rows, {left, right}, sums.data());
+    for (int64_t row = 0; row < patch.rows; ++row) {
+      const float* const from = &sums[row * kPairColumns];
+      float* const to = patch.in(product) + (row * b.columns) + done;
+      if (product.bias == nullptr) {
+        std::copy_n(from, count, to);
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i] = from[i] + product.bias[first + i];
+      }
+    }
+  }
 }
 
 /// Dequantizes the patch's weights a slice at a time, which the float product then finds in the cache.
 void multiply_dequantized(const BlockProduct& product, const Patch& patch) {
   const BlockWeights& b = product.b;
-  const int64_t slice = patch.rows <= 4 ? 96 : 512;
+  if (patch.rows <= kFewDequantizingRows && b.block_of == nullptr) return multiply_few_rows(product, patch);
+  const int64_t slice = patch.rows <= kFewDequantizingRows ? 96 : 512;
   const Scratch<float> parameters(patch.panels() * panel_room(b));
   const Scratch<float> floats(patch.panels() * slice * kPanelColumns);
   const Scratch<BlockPanel> panels(patch.panels());
@@ -108,7 +134,7 @@ void multiply_rounded_patch(const RoundedRows& a, const BlockProduct& product, c
 /// side by side: panel i with panel `count` + i. A chunk has the pairs from `begin` to `end`.
 struct Pairs {
   Pairs(const BlockWeights& b, int64_t chunk, int64_t chunks)
-      : count(b.columns / (2 * kPanelColumns)), begin(count * chunk / chunks), end(count * (chunk + 1) / chunks) {}
+      : count(b.columns / kPairColumns), begin(count * chunk / chunks), end(count * (chunk + 1) / chunks) {}
 
   int64_t count;
   int64_t begin;
@@ -186,7 +212,7 @@ void round_and_multiply(std::span<const BlockProduct> products, const Threads& t
   });
   if (first.rows == 1 && group_size == kLargestGroup) return multiply_one_row(a, products, threads);
   for (const BlockProduct& product : products) {
-    for_each_patch(product, 8, threads,
+    for_each_patch(product, 8 * kPanelColumns, threads,
                    [&](const Patch& patch) { multiply_rounded_patch(a.from(patch.row), product, patch); });
   }
 }
@@ -200,7 +226,8 @@ void block_gemm(std::span<const BlockProduct> products, const Threads& threads) 
   const auto rounds = [](const BlockProduct& product) { return product.may_round && product.b.block_of == nullptr; };
   if (std::ranges::all_of(products, rounds)) return round_and_multiply(products, threads);
   for (const BlockProduct& product : products) {
-    for_each_patch(product, 4, threads, [&](const Patch& patch) { multiply_dequantized(product, patch); });
+    for_each_patch(product, 4 * kPanelColumns, threads,
+                   [&](const Patch& patch) { multiply_dequantized(product, patch); });
   }
 }
 

@@ -62,15 +62,16 @@ def test_extreme_integers_do_not_saturate(bits, sign):
 
 
 @pytest.mark.parametrize("level", [0, 4])
-def test_a_row_does_not_depend_on_the_others(level):
-    weights, a = BlockWeights(600, 70), random_array((13, 600))
+@pytest.mark.parametrize("bits", [2, 4, 8])
+def test_a_row_does_not_depend_on_the_others(level, bits):
+    weights, a = BlockWeights(603, 70, bits), random_array((13, 603))
     a[2, 5], a[3] = np.nan, 0
     op = matmul_nbits(weights, accuracy_level=level)
     together = op(a, *weights.inputs)
     assert np.isnan(together[2]).all()
     assert not together[3].any()
-    for row in (0, 7, 12):
-        assert_close(op(a[row], *weights.inputs), together[row], rtol=0, atol=0)
+    for rows in (0, 7, 12, slice(0, 2), slice(4, 7), slice(9, 13)):
+        assert_close(op(a[rows], *weights.inputs), together[rows], rtol=0, atol=0)
 
 
 def test_blocks_may_be_given_for_each_position():

@@ -2,29 +2,10 @@
 
 #include <array>
 
-#include "compute/low_bit/block_weights.h"
+#include "compute/low_bit/panel.h"
 
-// The vector routines that block_gemm.cpp schedules.
+// Products of low-bit weights with activations that are rounded to bytes.
 namespace ortolan::impl::compute {
-
-/// One panel of weights, with its zero points as floats.
-struct BlockPanel {
-  const BlockWeights* weights;
-  const uint32_t* codes;
-  /// [blocks, 16].
-  Panels scales;
-  const float* zero_points;
-  /// 16, or 0 if all blocks have the same zero points.
-  int64_t zero_point_stride;
-};
-
-/// The floats that `open_panel` needs.
-inline int64_t panel_room(const BlockWeights& weights) { return weights.blocks() * kPanelColumns; }
-
-BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room);
-
-/// Writes `count` rows of the panel as floats, from row `first` on.
-void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, float* to);
 
 inline constexpr int64_t kLargestGroup = 32;
 

@@ -1,4 +1,4 @@
-#include "compute/low_bit/block_kernels.h"
+#include "compute/low_bit/rounded.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,81 +7,25 @@
 #include "compute/int8/method.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "compute/low_bit/block_kernels.cpp"
+#define HWY_TARGET_INCLUDE "compute/low_bit/rounded.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/gemm/tile-inl.h"
-#include "compute/gemm/widen-inl.h"
 #include "compute/int8/dot-inl.h"
+#include "compute/low_bit/panel-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
+using namespace low_bit;
 
-constexpr hn::ScalableTag<float> kFloats;
-constexpr hn::ScalableTag<int32_t> kWords;
 constexpr hn::ScalableTag<int16_t> kHalves;
-using Floats = hn::Vec<hn::ScalableTag<float>>;
-using Words = hn::Vec<hn::ScalableTag<int32_t>>;
 using Halves = hn::Vec<hn::ScalableTag<int16_t>>;
 
-constexpr int kPanelVectors = kPanelColumns / kTileLanes;
 constexpr int kMostRows = std::min(8, kTileSums * 2 / 3 / kPanelVectors);
-/// In words: far enough ahead to hide the latency of memory.
-constexpr int64_t kFetchDistance = 1024;
+/// In words.
 constexpr int64_t kPairFetchDistance = 384;
-
-HWY_INLINE Words load_words(const uint32_t* from) { return hn::LoadU(kWords, reinterpret_cast<const int32_t*>(from)); }
-
-/// The code at `position` along a panel's depth, for the columns from `column` on.
-HWY_INLINE Floats code_at(const uint32_t* panel, int bits, int64_t position, int64_t column) {
-  const auto bit = static_cast<uint64_t>(position * bits);
-  const Words words = load_words(panel + (bit / 32 * kPanelColumns) + column);
-  const Words shifted = hn::ShiftRightSame(words, static_cast<int>(bit % 32));
-  return hn::ConvertTo(kFloats, hn::And(shifted, hn::Set(kWords, (1 << bits) - 1)));
-}
-
-HWY_INLINE Floats load_at(const Panels& from, int64_t index) {
-  if (from.type == ElementType::Float32) return load_widened(reinterpret_cast<const float*>(from.data) + index);
-  if (from.type == ElementType::Float16)
-    return load_widened(reinterpret_cast<const hwy::float16_t*>(from.data) + index);
-  return load_widened(reinterpret_cast<const hwy::bfloat16_t*>(from.data) + index);
-}
-
-template <int Bits>
-void dequantize_words(const BlockPanel& panel, int64_t first, int64_t count, float* to) {
-  constexpr int kPerWord = 32 / Bits;
-  const int block_shift = std::countr_zero(static_cast<uint64_t>(panel.weights->block_size));
-  const Words mask = hn::Set(kWords, (1 << Bits) - 1);
-  const uint32_t* line = panel.codes + (first / kPerWord * kPanelColumns);
-  for (int64_t k = first; k < first + count; k += kPerWord, line += kPanelColumns, to += kPerWord * kPanelColumns) {
-    __builtin_prefetch(line + kFetchDistance);
-    const int64_t block = k >> block_shift;
-    for (int64_t column = 0; column < kPanelColumns; column += kTileLanes) {
-      const Floats scale = load_at(panel.scales, (block * kPanelColumns) + column);
-      const Floats zero = hn::LoadU(kFloats, panel.zero_points + (block * panel.zero_point_stride) + column);
-      Words words = load_words(line + column);
-      ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kPerWord; ++i, words = hn::ShiftRight<Bits>(words)) {
-        const Floats code = hn::ConvertTo(kFloats, hn::And(words, mask));
-        hn::StoreU(hn::Mul(hn::Sub(code, zero), scale), kFloats, to + (i * kPanelColumns) + column);
-      }
-    }
-  }
-}
-
-void dequantize_row(const BlockPanel& panel, int64_t k, float* to) {
-  const BlockWeights& weights = *panel.weights;
-  const int64_t block = weights.block_of != nullptr ? weights.block_of[k] : k / weights.block_size;
-  for (int64_t column = 0; column < kPanelColumns; column += kTileLanes) {
-    const Floats scale = load_at(panel.scales, (block * kPanelColumns) + column);
-    const Floats zero = hn::LoadU(kFloats, panel.zero_points + (block * panel.zero_point_stride) + column);
-    hn::StoreU(hn::Mul(hn::Sub(code_at(panel.codes, weights.bits, k, column), zero), scale), kFloats, to + column);
-  }
-}
 
 template <int Size>
 HWY_INLINE RoundedGroup round_group(const float* from, int8_t* to) {
@@ -320,33 +264,6 @@ bool multiplies_in_words(int bits) { return bits == 4 && kNativeMethod.is_availa
 
 }  // namespace
 
-BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room) {
-  const int64_t count = weights.blocks() * kPanelColumns;
-  const Panels scales{weights.scales.data + (panel * count * element_size(weights.scales.type)), weights.scales.type};
-  BlockPanel opened{&weights, weights.panel_codes(panel), scales, room, kPanelColumns};
-  if (weights.zero_points.data != nullptr) {
-    for (int64_t i = 0; i < count; i += kTileLanes) {
-      hn::StoreU(load_at(weights.zero_points, (panel * count) + i), kFloats, room + i);
-    }
-  } else if (weights.zero_codes != nullptr) {
-    const uint32_t* codes = weights.zero_codes + (panel * weights.stored_zero_codes().column_words() * kPanelColumns);
-    for (int64_t i = 0; i < count; i += kTileLanes) {
-      hn::StoreU(code_at(codes, weights.bits, i / kPanelColumns, i % kPanelColumns), kFloats, room + i);
-    }
-  } else {
-    std::fill_n(room, kPanelColumns, static_cast<float>(1 << (weights.bits - 1)));
-    opened.zero_point_stride = 0;
-  }
-  return opened;
-}
-
-void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, float* to) {
-  const int bits = panel.weights->bits;
-  const int64_t by_words = panel.weights->block_of == nullptr && first % 16 == 0 ? count / 16 * 16 : 0;
-  (bits == 4 ? dequantize_words<4> : bits == 2 ? dequantize_words<2> : dequantize_words<8>)(panel, first, by_words, to);
-  for (int64_t k = by_words; k < count; ++k) dequantize_row(panel, first + k, to + (k * kPanelColumns));
-}
-
 void round_row(const float* row, const BlockWeights& weights, const RoundedRows& to) {
   (to.group_size == 16 ? round_groups<16> : round_groups<32>)(row, weights.depth, to);
   if (weights.bits == 8) return;
@@ -381,14 +298,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortolan::impl::compute {
-
-BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room) {
-  return ORTOLAN_SIMD(open_panel)(weights, panel, room);
-}
-
-void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, float* to) {
-  ORTOLAN_SIMD(dequantize_panel)(panel, first, count, to);
-}
 
 void round_row(const float* row, const BlockWeights& weights, const RoundedRows& to) {
   ORTOLAN_SIMD(round_row)(row, weights, to);
