@@ -200,11 +200,13 @@ void widen_panels_of(const PanelView& from, int64_t depth, int64_t count, float*
 }  // namespace
 
 TileShape tile_shape() {
-#if HWY_TARGET == HWY_AVX3
-  return {kTileRows, kTileColumns, __builtin_cpu_is("amd") != 0};
-#else
-  return {kTileRows, kTileColumns, false};
+  // AMD's cores widen on units that would otherwise be idle.
+#if HWY_TARGET == HWY_AVX2
+  if (__builtin_cpu_is("amd")) return {kTileRows, kTileColumns, INT64_MAX};
+#elif HWY_TARGET == HWY_AVX3
+  if (__builtin_cpu_is("amd")) return {kTileRows, kTileColumns, int64_t{48} * kTileRows};
 #endif
+  return {kTileRows, kTileColumns, int64_t{3} * kTileRows};
 }
 
 void multiply_block(const Block& block) {

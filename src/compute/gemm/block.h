@@ -43,8 +43,8 @@ struct Block {
 struct TileShape {
   int64_t rows;
   int64_t columns;
-  /// Whether it widens 16-bit weights on units that would otherwise be idle.
-  bool widens_cheaply;
+  /// Up to this many rows, each tile widens 16-bit weights for itself. More share a widened copy.
+  int64_t most_widening_rows;
 };
 
 /// The register tile of the current target.

@@ -35,8 +35,6 @@ constexpr int64_t kBlockDepth = 1024;
 constexpr int64_t kBlockColumns = 64;
 // Up to this many rows wait mostly on memory, and take narrow blocks, since nothing has fetched the first.
 constexpr int64_t kFewRows = 48;
-// Up to this many tiles each widen 16-bit weights for themselves.
-constexpr int64_t kMostWideningStrips = 3;
 // A single strip reads `b` where it lies: packed, a few streams at a time, or else this many long rows at a time.
 constexpr int64_t kStripColumns = 1024;
 constexpr int64_t kUnpackedStripDepth = 16;
@@ -56,9 +54,6 @@ int64_t even_part(int64_t size, int64_t most, int64_t unit) {
 }
 
 bool is_packed(const Product& product) { return product.packed_b.data != nullptr; }
-
-/// Whether many rows can read `b` as it is.
-bool is_ready(const Product& product) { return is_packed(product) && product.packed_b.type == ElementType::Float32; }
 
 /// Whether the tile can run the program itself, as an addition.
 bool only_adds(const Product& product) {
@@ -117,6 +112,11 @@ class Multiplication {
 
  private:
   bool has_one_strip() const { return rows_ <= tile_.rows; }
+
+  /// Whether the tiles read `b` as it is.
+  bool is_ready(const Product& product) const {
+    return is_packed(product) && (product.packed_b.type == ElementType::Float32 || rows_ <= tile_.most_widening_rows);
+  }
 
   /// Fewer rows take a wider tile. A single row has the choice of two, and takes the one that shares out more evenly.
   int64_t column_unit(int64_t columns, int width) const {
@@ -226,15 +226,14 @@ class Multiplication {
             .addend_row_stride = addend != nullptr ? addend->row_stride : 0};
   }
 
-  /// The block's part of `b`: where it is if few rows read it, and otherwise as float32 panels, in `room` if need be.
+  /// The block's part of `b`: where it is if the tiles can read that, and otherwise as float32 panels in `room`.
   PanelView panels(const Place& here, float* room) const {
     const int64_t depth = here.depth.size;
     const PanelView in_room{reinterpret_cast<std::byte*>(room), ElementType::Float32,
                             depth * kPanelColumns * kFloatBytes, kPanelColumns * kFloatBytes};
     if (is_packed(*here.product)) {
       const PanelView packed = packed_view(here, depth_);
-      const bool tiles_widen = rows_ <= (tile_.widens_cheaply ? kTallPatchRows : kMostWideningStrips * tile_.rows);
-      if (packed.type == ElementType::Float32 || tiles_widen) return packed;
+      if (is_ready(*here.product)) return packed;
       widen_panels(packed, depth, ceil_div(here.columns.size, kPanelColumns), room);
       return in_room;
     }

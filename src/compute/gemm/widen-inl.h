@@ -17,9 +17,17 @@ HWY_INLINE auto load_widened(const float* from) { return LoadU(hwy::HWY_NAMESPAC
 
 HWY_INLINE auto load_widened(const hwy::bfloat16_t* from) {
   namespace hn = hwy::HWY_NAMESPACE;
+#if HWY_TARGET == HWY_AVX2
+  // The load fills both halves of the vector for nothing, which leaves one shuffle.
+  const __m256i to_high_halves =
+      _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908, -1, 0xb0a, -1, 0xd0c, -1, 0xf0e);
+  const auto twice = LoadDup128(hn::ScalableTag<uint16_t>(), reinterpret_cast<const uint16_t*>(from));
+  return hn::Vec256<float>{_mm256_castsi256_ps(_mm256_shuffle_epi8(twice.raw, to_high_halves))};
+#else
   const hn::ScalableTag<uint32_t> words;
   const auto bits = LoadU(hn::Rebind<uint16_t, decltype(words)>(), reinterpret_cast<const uint16_t*>(from));
   return BitCast(hn::ScalableTag<float>(), hn::ShiftLeft<16>(PromoteTo(words, bits)));
+#endif
 }
 
 HWY_INLINE auto load_widened(const hwy::float16_t* from) {
