@@ -73,6 +73,8 @@ struct Traits {
   bool computes_in_float32 = false;
   /// Equal inputs may give different outputs, so it is never folded or merged.
   bool random = false;
+  /// It reads only as much of a table as it writes. For the profiler's count of bytes.
+  bool looks_up = false;
 };
 
 /// One node's operator. It is made from the node's attributes, without shapes, and serves every shape and thread.

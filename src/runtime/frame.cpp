@@ -98,8 +98,7 @@ void Frame::run_and_profile(const Step& step, const Wiring& wiring) {
   std::string shapes = describe(wiring.inputs, bytes) + " -> ";
   const int64_t input_bytes = bytes;
   shapes += describe(wiring.outputs, bytes);
-  // A look-up reads only the rows that it writes.
-  if (step.type.find("Gather") != std::string::npos) bytes = std::min(bytes, 2 * (bytes - input_bytes));
+  if (step.operation->traits().looks_up) bytes = std::min(bytes, 2 * (bytes - input_bytes));
   const auto is_view = [&](const Value* output) {
     return output == nullptr || output->tensor().data() == wiring.inputs[0]->tensor().data();
   };

@@ -3,13 +3,14 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from onnx import helper
 
 import ortolan
 from ortolan._profile import Event
 from support.arrays import random_array
-from support.models import make_model, open_session
+from support.models import Op, make_model, open_session
 
 FEEDS = {"x": random_array((4, 8))}
 MODEL = make_model(
@@ -63,3 +64,9 @@ def test_enable_profiling_records_until_it_is_ended(tmp_path):
     slices = json.loads(path.read_text())
     assert [each["args"].get("nodes") for each in slices] == [None, ["project"]] * 2
     assert session.end_profiling() == ""
+
+
+def test_a_look_up_counts_only_the_rows_that_it_reads():
+    model, feeds = Op("Gather").model(np.ones((1000, 8), "f4"), np.array([3, 5]))
+    (step,) = ortolan.InferenceSession(model).profile(feeds).steps()
+    assert step.bytes == 2 * (2 * 8 * 4)

@@ -60,6 +60,8 @@ class NarrowPacker final : public Packer {
 /// Gathers rows of a constant float32 table that is held in 16 bits. Its size is a multiple of a panel's columns.
 class NarrowGather final : public Kernel {
  public:
+  NarrowGather() : Kernel({.looks_up = true}) {}
+
   void infer(Inference& op) const override {
     check_indices(op, 0);
     op.set_output(0, ElementType::Float32, op.input(1).dims + Dims{op.input(0).dim(1)});

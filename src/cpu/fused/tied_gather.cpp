@@ -9,6 +9,8 @@ namespace {
 /// Gathers rows of a constant table from the packed form that a Linear makes of it, where they are columns.
 class TiedGather final : public Kernel {
  public:
+  TiedGather() : Kernel({.looks_up = true}) {}
+
   void infer(Inference& op) const override {
     check_indices(op, 0);
     op.set_output(0, ElementType::Float32, op.input(1).dims + Dims{op.input(0).dim(1)});

@@ -57,7 +57,8 @@ std::array<float, 256> numbers_of(ElementType type) {
 class GatherBlockQuantized final : public Kernel {
  public:
   explicit GatherBlockQuantized(NodeInfo& node)
-      : gather_axis_(node.integer("gather_axis", 0)),
+      : Kernel({.looks_up = true}),
+        gather_axis_(node.integer("gather_axis", 0)),
         quantize_axis_(node.integer("quantize_axis", 1)),
         block_size_(node.integer("block_size", 128)),
         bits_(read_bits(node)) {

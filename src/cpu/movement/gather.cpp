@@ -10,7 +10,8 @@ namespace {
 
 class Gather final : public Kernel {
  public:
-  explicit Gather(NodeInfo& node) : Kernel({.strided = {0, 1}, .moves = {0}}), axis_(node.integer("axis", 0)) {}
+  explicit Gather(NodeInfo& node)
+      : Kernel({.strided = {0, 1}, .moves = {0}, .looks_up = true}), axis_(node.integer("axis", 0)) {}
 
   void infer(Inference& op) const override {
     const Fact& data = op.input(0);
@@ -33,7 +34,8 @@ class Gather final : public Kernel {
 
 class GatherElements final : public Kernel {
  public:
-  explicit GatherElements(NodeInfo& node) : Kernel({.strided = {0, 1}, .moves = {0}}), axis_(node.integer("axis", 0)) {}
+  explicit GatherElements(NodeInfo& node)
+      : Kernel({.strided = {0, 1}, .moves = {0}, .looks_up = true}), axis_(node.integer("axis", 0)) {}
 
   void infer(Inference& op) const override {
     check_element_indices(op, normalize_axis(axis_, op.input(0).rank()));
@@ -80,7 +82,8 @@ class GatherElements final : public Kernel {
 
 class GatherND final : public Kernel {
  public:
-  explicit GatherND(NodeInfo& node) : Kernel({.moves = {0}}), batch_rank_(node.integer("batch_dims", 0)) {
+  explicit GatherND(NodeInfo& node)
+      : Kernel({.moves = {0}, .looks_up = true}), batch_rank_(node.integer("batch_dims", 0)) {
     if (batch_rank_ < 0) invalid_graph("batch_dims is {}. It must be 0 or more.", batch_rank_);
   }
 
