@@ -106,6 +106,7 @@ TEST(Int8, ChainsAreExactAtTheirLimits) {
 /// Most rows lie on the zero point, so that centring is chosen. In the others, the distances from it have the signs of
 /// the weights, which makes the bound tight; and where all weights have one sign, a plain chain would overflow.
 TEST(Int8, CentredChainsAreExactAtTheirLimits) {
+  if (!kChainsMethod.is_available()) GTEST_SKIP() << "only x86 centres its chains";
   for_each_target([] {
     constexpr int64_t kRows = 50;
     constexpr int64_t kDepth = 70 * kStretch;
