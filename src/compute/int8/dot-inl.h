@@ -37,7 +37,7 @@ inline constexpr int64_t kLanes = kLanesOf<WordTag>;
 inline constexpr int kPanelVectors = 2;
 inline constexpr int64_t kColumns = kPanelVectors * kLanes;
 
-/// In each word, the sum of the products of its halves. Each product fits 16 bits.
+/// In each word, the sum of the products of its halves. Except on x86, each product has to fit 16 bits.
 HWY_INLINE Words sum_of_products(Halves a, Halves b) {
 #ifdef ORTOLAN_X86
   return {ORTOLAN_X86(madd_epi16)(a.raw, b.raw)};

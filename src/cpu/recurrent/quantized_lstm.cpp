@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
@@ -52,7 +53,9 @@ class QuantizedGates {
         const float* const numbers = product.a + row * depth;
         const compute::Quantization quantization = compute::range_with_zero(numbers, depth).quantization();
         compute::quantize(numbers, depth, quantization, bytes.data() + row * depth);
-        row_scales[row] = quantization.scale;
+        // A byte cannot hold a NaN, so the scale does.
+        const bool has_nan = std::count_if(numbers, numbers + depth, [](float x) { return std::isnan(x); }) > 0;
+        row_scales[row] = has_nan ? NAN : quantization.scale;
         from_middle[row] = quantization.zero_point - kMiddle;
       }
     });

@@ -154,6 +154,9 @@ void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*
   if ((op.input(SegmentIds) == nullptr) != (op.input(Segments) == nullptr)) {
     invalid_graph("it has only one of segment_ids and segment_embedding, which go together. Give both or neither.");
   }
+  if (const Fact& ids = op.input(Ids)->fact; ids.is_tensor() && ids.rank() != 2) {
+    invalid_graph("'{}' has shape {}, but ids have two axes. Give [batch, sequence].", op.input(Ids)->name, ids.dims);
+  }
   if (positions == nullptr) positions = op.positions(op.size(op.input(Ids), 1));
   ir::Value* sum = op.sum(look_up(Words, op.input(Ids)), look_up(Positions, positions));
   if (op.input(Segments) != nullptr) sum = op.sum(sum, look_up(Segments, op.input(SegmentIds)));

@@ -1,4 +1,4 @@
-// Spells the quantized operators of com.microsoft in the standard's dynamic or QDQ form, which other rules then fuse.
+// Spells the quantized composites of com.microsoft in the standard's dynamic or QDQ form, which other rules then fuse.
 
 #include "cpu/support/layout.h"
 #include "passes/language/lower_attention.h"
@@ -76,9 +76,15 @@ bool embed_norm(Lowering& op) {
   enum Input : uint8_t { Ids, SegmentIds, Words, Positions, Segments, Scale, Bias };
   constexpr size_t kToScale = 6;
   constexpr size_t kToZeroPoint = 11;
+  if (!op.knows_ranks()) return false;
   const auto numbers = [&](size_t input, ir::Value* bytes) {
     if (op.input(input + kToScale) == nullptr) {
       invalid_graph("it has segment_embedding without segment_embedding_scale. Give both or neither.");
+    }
+    for (const ir::Value* parameter : {op.input(input + kToScale), op.input(input + kToZeroPoint)}) {
+      if (parameter == nullptr || !known_different(parameter->fact.size(), 1)) continue;
+      invalid_graph("'{}' has shape {}, but a table has one scale and one zero point. Quantize it per tensor.",
+                    parameter->name, parameter->fact.dims);
     }
     return op.add("DequantizeLinear", {bytes, op.input(input + kToScale), op.input(input + kToZeroPoint)});
   };

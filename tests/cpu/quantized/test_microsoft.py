@@ -110,6 +110,13 @@ def test_lstm_keeps_a_sample_apart_from_its_batch():
     np.testing.assert_array_equal(next(each_way(lstm(36), (x, *rest)))[0][:, :, :1], alone)
 
 
+def test_lstm_passes_on_a_nan():
+    (x, *rest), _ = lstm_case()
+    x[0, 1, 2] = np.nan
+    _, hidden, _ = next(each_way(lstm(), (x, *rest)))
+    assert np.isnan(hidden).all((0, 2)).tolist() == np.isnan(hidden).any((0, 2)).tolist() == [False, True, False]
+
+
 def test_lstm_names_scales_of_the_wrong_shape():
     inputs = list(lstm_case()[0])
     inputs[10] = random_scales((2, 15), 0.002)
@@ -130,3 +137,15 @@ def test_embedding(dtype, has_segments):
     op = microsoft("QEmbedLayerNormalization", outputs=2, epsilon=1e-5)
     for got in each_way(op, inputs):
         assert_close(got, op.onnxruntime(*inputs), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("ids", "scale", "message"),
+    [((2, 4), (4,), r"has shape \[4\], but a table has one scale"), ((4,), (), r"Give \[batch, sequence\]")],
+)
+def test_embedding_errors(ids, scale, message):
+    table, row, one = random_bytes((7, 8), "u1"), random_bytes((8,), "u1"), f4(1)
+    inputs = (np.ones(ids, "i4"), None, table, table, None, row, row, None, np.ones(scale, "f4"), one, None, one, one)
+    op = microsoft("QEmbedLayerNormalization", outputs=2)
+    with pytest.raises(ortolan.InvalidGraph, match=message):
+        next(each_way(op, (*inputs, u1(0), u1(0), None, u1(0), u1(0))))
