@@ -208,5 +208,44 @@ def raft(folder):
     return export_untrained(Flow(), feed, folder, dynamo=False)
 
 
+# Quantized as ONNX Runtime's tools do it, in ways that the zoo lacks.
+
+
+def float_twin(folder):
+    """Its model, and its workload."""
+    name = folder.name.rpartition("-")[0]
+    build.build(folder.parent, name)
+    return folder.parent / name / "model.onnx", {"call": [dict(np.load(folder.parent / name / "call/0.npz"))]}
+
+
+@model
+def flan_t5_int8(folder):
+    from onnxruntime.quantization import quantize_dynamic
+
+    source, workloads = float_twin(folder)
+    quantize_dynamic(source, folder / "model.onnx", per_channel=True)
+    return workloads
+
+
+@model
+def lstm_tagger_int8(folder):
+    from onnxruntime.quantization import quantize_dynamic
+
+    source, workloads = float_twin(folder)
+    quantize_dynamic(source, folder / "model.onnx")
+    return workloads
+
+
+@model
+def whisper_decoder_q4(folder):
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    source, workloads = float_twin(folder)
+    quantizer = MatMulNBitsQuantizer(str(source), block_size=32, is_symmetric=True)
+    quantizer.process()
+    quantizer.model.save_model_to_file(str(folder / "model.onnx"))
+    return workloads
+
+
 if __name__ == "__main__":
     build.main()
