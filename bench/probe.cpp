@@ -76,8 +76,7 @@ extern "C" {
 
 /// Of the float32 tile, with all operands in the first-level cache.
 double float_multiply_adds_per_second(int threads) {
-  constexpr int64_t kDepth = 96;
-  constexpr int64_t kLine = compute::kPanelColumns * sizeof(float);
+  constexpr int64_t kDepth = 100;
   const int64_t rows = 2 * compute::tile_shape().rows;
   const int64_t columns = compute::tile_shape().columns;
   const Buffer operands = filled(kDepth * columns * int64_t{sizeof(float)});
@@ -87,7 +86,7 @@ double float_multiply_adds_per_second(int threads) {
                        .columns = columns,
                        .a = operands.as<float>(),
                        .a_row_stride = kDepth,
-                       .b = {operands.data(), ElementType::Float32, kDepth * kLine, kLine},
+                       .b = compute::PanelView::of_floats(operands.as<float>(), kDepth),
                        .lookahead = {operands.data(), 0, 0},
                        .c_row_stride = columns};
   return static_cast<double>(rows * kDepth * columns) * best_rate(threads, 2000, [&block, &sums](int64_t thread) {

@@ -64,6 +64,7 @@ TEST(BlockGemm, MatchesThePlainSum) {
         check_product(1, {.depth = 211, .columns = 117, .bits = bits, .block_size = 64}, may_round);
         check_product(3, {.depth = 211, .columns = 81, .bits = bits, .block_size = 32}, may_round);
         check_product(11, {.depth = 533, .columns = 32, .bits = bits, .block_size = 128}, may_round);
+        check_product(9, {.depth = 2048, .columns = 35, .bits = bits, .block_size = 16}, may_round);
       }
     }
   });

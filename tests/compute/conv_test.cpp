@@ -98,6 +98,7 @@ TEST(Conv, EveryAlgorithmMatchesFloat64) {
   for (const Case& given : std::vector<Case>{
            {"stem", {23, 3, 5, 5}, 1, {13, 17}, 2},
            {"pointwise", {80, 35, 1, 1}, 1, {5, 7}},
+           {"pointwise, spare rows", {35, 128, 1, 1}, 1, {5, 7}},
            {"one filter", {1, 33, 2}, 1, {29}},
            {"three filters", {3, 21, 3, 3}, 1, {5, 7}},
            {"mostly padding", {20, 33, 3, 3}, 1, {9, 25}, 1, 4},
@@ -106,11 +107,13 @@ TEST(Conv, EveryAlgorithmMatchesFloat64) {
            {"depthwise, stride 2", {17, 1, 5, 5}, 17, {7, 21}, 2},
            {"depthwise, narrow", {3, 1, 4}, 3, {21}, 1, 3},
            {"Winograd by tiles", {17, 19, 3, 3}, 1, {15, 18}},
+           {"Winograd by tiles, spare rows", {17, 128, 3, 3}, 1, {25, 28}},
            {"Winograd by columns", {35, 67, 3, 3}, 1, {7, 8}},
            {"Winograd in registers", {48, 131, 3, 3}, 1, {7, 7}},
            {"Winograd in registers, six tiles", {64, 70, 3, 3}, 1, {4, 11}},
            {"Toom-Cook", {17, 33, 7}, 1, {130}, 1, 3},
            {"transposed", {6, 7, 3, 4}, 2, {9, 12}, 2, 1, true},
+           {"transposed, spare rows", {128, 7, 2, 2}, 1, {3, 5}, 2, 1, true},
            {"transposed, depthwise", {19, 1, 3, 4}, 19, {9, 12}, 2, 1, true},
        }) {
     check(given);

@@ -22,7 +22,7 @@ struct Size {
   int64_t rows, depth, columns;
 };
 
-constexpr std::array<Size, 16> kSizes{{{1, 1, 1},
+constexpr std::array<Size, 19> kSizes{{{1, 1, 1},
                                        {1, 70, 179},
                                        {1, 35, 2112},
                                        {2, 9, 48},
@@ -37,7 +37,11 @@ constexpr std::array<Size, 16> kSizes{{{1, 1, 1},
                                        {25, 31, 150},
                                        {59, 803, 19},
                                        {301, 7, 70},
-                                       {2, 0, 33}}};
+                                       {2, 0, 33},
+                                       // Depths whose panels have spare rows.
+                                       {1, 128, 70},
+                                       {25, 128, 70},
+                                       {131, 1024, 37}}};
 
 /// The contract itself: one chain along the depth, fused wherever the target can.
 float chain(float sum, const float* a, const MatrixView& b, int64_t column, int64_t depth) {
@@ -159,6 +163,8 @@ TEST(Gemm, PackingKeepsEveryBit) {
     for (const bool transposed : {false, true}) {
       const Guarded<uint16_t> halves(int64_t{2} * 261 * 19, 1, 0, 65535);
       expect_round_trip({ElementType::Float16, 261, 19, transposed, 2}, std::as_bytes(halves.span()));
+      expect_round_trip({ElementType::Float16, 128, 19, transposed, 2},
+                        std::as_bytes(halves.span().first(size_t{2} * 128 * 19)));
       // Zeros of either sign, denormals, infinity, NaNs, and numbers that miss a narrow type by one bit.
       for (const uint32_t last : {0U, 0x80000000U, 1U, 0x10000U, 0x33800000U, 0x7f800000U, 0x7fc00000U, 0x7f802000U,
                                   0x47800000U, 0x3f801000U}) {

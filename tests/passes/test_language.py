@@ -132,9 +132,10 @@ def test_both_branches_of_a_merged_decoder_are_fused():
 
 @pytest.mark.parametrize("narrow", [False, True])
 @pytest.mark.parametrize("tied", [False, True])
-def test_tied_embedding_is_held_once(narrow, tied):
+@pytest.mark.parametrize("width", [20, 128])
+def test_tied_embedding_is_held_once(narrow, tied, width):
     g = Graph()
-    table = g.weight(50, 20).astype(ml_dtypes.bfloat16 if narrow else "f4").astype("f4")
+    table = g.weight(50, width).astype(ml_dtypes.bfloat16 if narrow else "f4").astype("f4")
     head = table.T.copy()
     head[-1, -1] += 0 if tied else 1
     embedded = g.Gather(table, g.input(np.array([[0, 49, -3, 17]])))

@@ -62,6 +62,7 @@ void pack_plain_panel(const Filter& filter, int64_t panel, const float* stored, 
   const int64_t width = std::min(kPanelColumns, filter.outputs - first_column);
   const float* const from = stored + (panel / panels_per_group(filter) * filter.outputs + first_column) * depth;
   float* const to = packed + panel * filter.panel_size();
+  std::fill(to + depth * kPanelColumns, to + filter.panel_size(), 0.0F);
   if (filter.taps == 1) return pack_panels({from, 1, depth}, depth, width, to, 0);
 
   const Scratch<float> rows(kRowsAtOnce * kPanelColumns);
@@ -90,7 +91,7 @@ Filter::Filter(const Shape& weight, int64_t group_count, bool is_transposed)
       row_taps(weight.back()),
       transposed(is_transposed) {}
 
-int64_t Filter::panel_size() const { return depth() * kPanelColumns; }
+int64_t Filter::panel_size() const { return compute::panel_size(depth()); }
 
 int64_t Filter::group_size() const { return panels_per_group(*this) * panel_size(); }
 
@@ -104,11 +105,7 @@ void pack_filter(const Filter& filter, const std::byte* stored, float* packed, c
                             pack_plain_panel(filter, panel, reinterpret_cast<const float*>(stored), packed);
                         });
   }
-  if (!filter.is_depthwise() && filter.columns() % kPanelColumns != 0) {
-    for (int64_t group = 1; group <= filter.groups; ++group) {
-      std::fill_n(packed + group * filter.group_size() - filter.panel_size(), filter.panel_size(), 0.0F);
-    }
-  }
+  if (!filter.is_depthwise()) std::fill_n(packed, filter.packed_size(), 0.0F);
   for_each_weight(filter, threads, [=](int64_t from, int64_t to) {
     std::memcpy(packed + to, stored + from * sizeof(float), sizeof(float));
   });

@@ -60,8 +60,9 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
       tile.multiply_add([&](int64_t row) HWY_ATTR { return rows[row][k]; },
                         [&](int64_t v) HWY_ATTR {
                           const int64_t column = v * kTileLanes;
-                          return hn::LoadU(hn::ScalableTag<float>(),
-                                           weights + column / kPanelColumns * panel_size + column % kPanelColumns);
+                          const float* line = weights + column / kPanelColumns * panel_size;
+                          fetch_panel_ahead<Rows>(line);
+                          return hn::LoadU(hn::ScalableTag<float>(), line + column % kPanelColumns);
                         });
       ++k;
       weights += kPanelColumns;

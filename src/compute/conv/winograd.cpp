@@ -77,7 +77,7 @@ class WinogradConvolution {
   void run_by_tiles(const Threads& threads) const {
     constexpr int64_t kTaskFloats = 32 * 1024;
     const int64_t panels = ceil_div(filter_.outputs, kPanelColumns);
-    const int64_t panel_size = filter_.inputs * kPanelColumns;
+    const int64_t panel_size = compute::panel_size(filter_.inputs);
     const int64_t point_stride = panels * panel_size + kSkew;
     const Scratch<float> weights(points_ * point_stride);
     run_tasks(threads, panels * row_points_, 16 * weights.size(), [&](int64_t task) {
@@ -190,7 +190,7 @@ class WinogradConvolution {
   /// Transforms so few weights at a time that they stay near the core until they are used.
   void multiply_columns(int64_t tiles, const Planes& from, Interval columns, const Planes& products) const {
     constexpr int64_t kInputsAtOnce = 128;
-    constexpr int64_t kPanelSize = kInputsAtOnce * kPanelColumns;
+    constexpr int64_t kPanelSize = panel_size(kInputsAtOnce);
     const Scratch<const float*> rows(tiles);
     point_at(from.data, from.width, rows.span());
     const int64_t first_panel = columns.begin / kPanelColumns;

@@ -34,12 +34,19 @@ struct Strip {
   const std::byte* ahead;
   /// How far `ahead` moves in `kUnroll` steps along the depth.
   int64_t ahead_step;
+
+  void pass(const Block& block, int64_t rows) {
+    a += rows * block.a_row_stride;
+    c += rows * block.c_row_stride;
+    if (addend != nullptr) addend += rows * block.addend_row_stride;
+  }
 };
 
 template <int PanelCount>
 HWY_INLINE void fetch_line(const std::byte* line, int64_t panel_stride) {
   ORTOLAN_UNROLL
-  for (int64_t panel = 0; panel < PanelCount; ++panel) __builtin_prefetch(line + panel * panel_stride, 0, 2);
+  for (int64_t panel = 0; panel < PanelCount; ++panel, line = opaque(line + panel_stride))
+    __builtin_prefetch(line, 0, 2);
 }
 
 /// Fetching a line or so in each turn of the inner loop spreads the traffic from memory evenly over the arithmetic.
@@ -63,7 +70,8 @@ HWY_INLINE void fetch_rows(const float* row, int64_t row_stride) {
   }
 }
 
-template <class T, int Rows, int PanelCount, int Vectors = PanelCount * kPanelVectors>
+/// If it `Keeps`, it also writes what it reads of `b` to the block's room.
+template <class T, int Rows, int PanelCount, bool Keeps, int Vectors = PanelCount * kPanelVectors>
 HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t panel) {
   const int64_t first = panel * kPanelColumns;
   const int64_t a_row_stride = block.a_row_stride;
@@ -72,6 +80,8 @@ HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t 
   const float* a = strip.a;
   const std::byte* b = block.b.data + panel * panel_stride;
   const std::byte* ahead = strip.ahead + panel * block.lookahead.panel_stride;
+  const int64_t kept_stride = panel_size(block.depth);
+  float* kept = Keeps ? block.room + panel * kept_stride : nullptr;
 
   fetch_rows<Rows, PanelCount>(strip.c + first, block.c_row_stride);
   if (strip.addend != nullptr) fetch_rows<Rows, PanelCount>(strip.addend + first, block.addend_row_stride);
@@ -87,10 +97,17 @@ HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t 
     tile.multiply_add([&](int64_t row) HWY_ATTR { return a[row * a_row_stride]; },
                       [&](int64_t v) HWY_ATTR {
                         const T* line = reinterpret_cast<const T*>(b + v / kPanelVectors * panel_stride);
-                        return load_widened(line + v % kPanelVectors * kTileLanes);
+                        if constexpr (std::is_same_v<T, float>) fetch_panel_ahead<Rows>(line);
+                        const auto floats = load_widened(line + v % kPanelVectors * kTileLanes);
+                        if constexpr (Keeps) {
+                          Store(floats, Tile<1>::Tag(),
+                                kept + v / kPanelVectors * kept_stride + v % kPanelVectors * kTileLanes);
+                        }
+                        return floats;
                       });
     ++a;
-    b += depth_stride;
+    b = opaque(b + depth_stride);
+    if constexpr (Keeps) kept = opaque(kept + kPanelColumns);
   };
   for (int64_t turns = block.depth / kUnroll; turns > 0; --turns, ahead += strip.ahead_step) {
     fetch<PanelCount>(ahead, block.lookahead.panel_stride, strip.ahead_step);
@@ -121,6 +138,7 @@ void multiply_last_panel(TileFunction multiply, const Block& block, const Strip&
   }
   Block buffered = block;
   buffered.b.data += panel * block.b.panel_stride;
+  if (block.room != nullptr) buffered.room += panel * panel_size(block.depth);
   buffered.c_row_stride = kPanelColumns;
   buffered.bias = nullptr;
   multiply(buffered, {strip.a, sums[0], nullptr, strip.ahead + panel * block.lookahead.panel_stride, strip.ahead_step},
@@ -137,18 +155,19 @@ void multiply_last_panel(TileFunction multiply, const Block& block, const Strip&
   }
 }
 
-template <class T, int Rows, int PanelCount = most_panels(Rows)>
+template <class T, int Rows, bool Keeps = false, int PanelCount = most_panels(Rows)>
 HWY_INLINE void multiply_strip(const Block& block, const Strip& strip, int64_t panel = 0) {
   for (; (panel + PanelCount) * kPanelColumns <= block.columns; panel += PanelCount) {
-    multiply_tile<T, Rows, PanelCount>(block, strip, panel);
+    multiply_tile<T, Rows, PanelCount, Keeps>(block, strip, panel);
   }
   if constexpr (PanelCount > 1) {
-    multiply_strip<T, Rows, Rows == 1 ? PanelCount - 1 : PanelCount / 2>(block, strip, panel);
+    multiply_strip<T, Rows, Keeps, Rows == 1 ? PanelCount - 1 : PanelCount / 2>(block, strip, panel);
   } else if (panel * kPanelColumns < block.columns) {
     // A tile of one vector is worth its code for float32 alone.
     constexpr int kThin = std::is_same_v<T, float> ? 1 : kPanelVectors;
     const bool is_thin = block.columns % kPanelColumns <= kTileLanes;
-    multiply_last_panel(is_thin ? &multiply_tile<T, Rows, 1, kThin> : &multiply_tile<T, Rows, 1>, block, strip, Rows);
+    multiply_last_panel(is_thin ? &multiply_tile<T, Rows, 1, Keeps, kThin> : &multiply_tile<T, Rows, 1, Keeps>, block,
+                        strip, Rows);
   }
 }
 
@@ -163,11 +182,25 @@ void multiply_strips(const Block& block) {
   for (int64_t i = 0; i < strips; ++i) {
     const int64_t rows = least_rows + (i < taller_strips ? 1 : 0);
     with_constant<kTileRows>(rows, [&]<int Rows>() HWY_ATTR { multiply_strip<T, Rows>(block, strip); });
-    strip.a += rows * block.a_row_stride;
-    strip.c += rows * block.c_row_stride;
-    if (strip.addend != nullptr) strip.addend += rows * block.addend_row_stride;
+    strip.pass(block, rows);
     strip.ahead += turns * strip.ahead_step;
   }
+}
+
+/// The first strip widens `b` for the others, so that the stores hide behind its arithmetic.
+template <class T>
+void multiply_narrow_strips(const Block& block) {
+  if (block.room == nullptr || block.rows <= kTileRows) return multiply_strips<T>(block);
+  Strip strip{block.a, block.c, block.addend, block.lookahead.data, 0};
+  multiply_strip<T, kTileRows, true>(block, strip);
+  strip.pass(block, kTileRows);
+  Block rest = block;
+  rest.rows -= kTileRows;
+  rest.a = strip.a;
+  rest.b = PanelView::of_floats(block.room, block.depth);
+  rest.c = strip.c;
+  rest.addend = strip.addend;
+  multiply_strips<float>(rest);
 }
 
 template <int Rows>
@@ -186,17 +219,6 @@ void multiply_few_rows(int64_t depth, MatrixView a, MatrixView b, float* c, int6
   for (int64_t row = 0; row < Rows; ++row) c[row * c_stride] = GetLane(sums[row]);
 }
 
-template <class T>
-void widen_panels_of(const PanelView& from, int64_t depth, int64_t count, float* to) {
-  for (int64_t panel = 0; panel < count; ++panel, to += depth * kPanelColumns) {
-    const T* narrow = reinterpret_cast<const T*>(from.data + panel * from.panel_stride);
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < depth * kPanelColumns; i += kTileLanes) {
-      StoreU(load_widened(narrow + i), Tile<1>::Tag(), to + i);
-    }
-  }
-}
-
 }  // namespace
 
 TileShape tile_shape() {
@@ -211,8 +233,8 @@ TileShape tile_shape() {
 
 void multiply_block(const Block& block) {
   switch (block.b.type) {
-    case ElementType::Float16: return multiply_strips<hwy::float16_t>(block);
-    case ElementType::BFloat16: return multiply_strips<hwy::bfloat16_t>(block);
+    case ElementType::Float16: return multiply_narrow_strips<hwy::float16_t>(block);
+    case ElementType::BFloat16: return multiply_narrow_strips<hwy::bfloat16_t>(block);
     default: return multiply_strips<float>(block);
   }
 }
@@ -233,11 +255,6 @@ void multiply_rows(int64_t rows, int64_t depth, MatrixView a, MatrixView b, floa
   }
 }
 
-void widen_panels(const PanelView& from, int64_t depth, int64_t count, float* to) {
-  if (from.type == ElementType::Float16) return widen_panels_of<hwy::float16_t>(from, depth, count, to);
-  widen_panels_of<hwy::bfloat16_t>(from, depth, count, to);
-}
-
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -250,10 +267,6 @@ void multiply_block(const Block& block) { ORTOLAN_SIMD(multiply_block)(block); }
 
 void multiply_rows(int64_t rows, int64_t depth, const MatrixView& a, const MatrixView& b, float* c, int64_t c_stride) {
   ORTOLAN_SIMD(multiply_rows)(rows, depth, a, b, c, c_stride);
-}
-
-void widen_panels(const PanelView& from, int64_t depth, int64_t count, float* to) {
-  ORTOLAN_SIMD(widen_panels)(from, depth, count, to);
 }
 
 }  // namespace ortolan::impl::compute

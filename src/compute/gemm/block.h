@@ -12,6 +12,12 @@ struct PanelView {
   // In bytes.
   int64_t panel_stride;
   int64_t depth_stride;
+
+  static PanelView of_floats(const float* panels, int64_t depth) {
+    constexpr int64_t kSize = sizeof(float);
+    return {reinterpret_cast<const std::byte*>(panels), ElementType::Float32, panel_size(depth) * kSize,
+            kPanelColumns * kSize};
+  }
 };
 
 /// What to fetch from memory while a block is multiplied: `bytes` of each of as many panels as the block has.
@@ -30,6 +36,8 @@ struct Block {
   int64_t a_row_stride;
   /// Whole panels, even if `columns` ends inside one.
   PanelView b;
+  /// Aligned room for `b` as float32 panels, through which the tiles share the widening of a 16-bit one; or null.
+  float* room;
   Lookahead lookahead;
   float* c;
   int64_t c_row_stride;
@@ -60,8 +68,5 @@ void multiply_generic(const Tensor& a, const Tensor& b, const Tensor& c, const T
 
 /// Packs a [depth, columns] matrix, which may be unaligned, as float32 panels that are `panel_stride` floats apart.
 void pack_panels(const MatrixView& from, int64_t depth, int64_t columns, float* to, int64_t panel_stride);
-
-/// Turns `count` 16-bit panels into consecutive float32 ones.
-void widen_panels(const PanelView& from, int64_t depth, int64_t count, float* to);
 
 }  // namespace ortolan::impl::compute

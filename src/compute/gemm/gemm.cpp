@@ -77,9 +77,10 @@ struct Place {
 
 PanelView packed_view(const Place& place, int64_t whole_depth) {
   const Panels& panels = place.product->packed_b;
-  const int64_t line = kPanelColumns * (panels.type == ElementType::Float32 ? kFloatBytes : kFloatBytes / 2);
-  const int64_t panel = place.columns.first / kPanelColumns;
-  return {panels.data + (panel * whole_depth + place.depth.first) * line, panels.type, whole_depth * line, line};
+  const int64_t size = panels.type == ElementType::Float32 ? kFloatBytes : kFloatBytes / 2;
+  const int64_t stride = panel_size(whole_depth);
+  const int64_t first = place.columns.first / kPanelColumns * stride + place.depth.first * kPanelColumns;
+  return {panels.data + first * size, panels.type, stride * size, kPanelColumns * size};
 }
 
 class Multiplication {
@@ -168,7 +169,7 @@ class Multiplication {
       const int64_t columns = is_deep ? std::max(tile_.columns, kBlockColumns / 2) : kBlockColumns;
       block_columns_ = std::min(patch_columns_, rows_ > 1 && rows_ <= kFewRows ? tile_.columns : columns);
     }
-    room_size_ = block_depth_ * block_columns_;
+    room_size_ = panel_size(block_depth_) * ceil_div(block_columns_, kPanelColumns);
   }
 
   Patch patch(int64_t index) const {
@@ -217,6 +218,7 @@ class Multiplication {
             .a = a_.data + rows.first * a_.row_stride + here.depth.first,
             .a_row_stride = a_.row_stride,
             .b = b,
+            .room = is_ready(product) ? nullptr : room,
             .lookahead = lookahead(b, here, next),
             .c = product.c + rows.first * product.c_row_stride + column,
             .c_row_stride = product.c_row_stride,
@@ -228,23 +230,16 @@ class Multiplication {
 
   /// The block's part of `b`: where it is if the tiles can read that, and otherwise as float32 panels in `room`.
   PanelView panels(const Place& here, float* room) const {
+    if (is_packed(*here.product)) return packed_view(here, depth_);
     const int64_t depth = here.depth.size;
-    const PanelView in_room{reinterpret_cast<std::byte*>(room), ElementType::Float32,
-                            depth * kPanelColumns * kFloatBytes, kPanelColumns * kFloatBytes};
-    if (is_packed(*here.product)) {
-      const PanelView packed = packed_view(here, depth_);
-      if (is_ready(*here.product)) return packed;
-      widen_panels(packed, depth, ceil_div(here.columns.size, kPanelColumns), room);
-      return in_room;
-    }
     MatrixView b = here.product->b;
     b.data += here.depth.first * b.row_stride + here.columns.first * b.column_stride;
     if (has_one_strip() && b.column_stride == 1 && here.columns.size % kPanelColumns == 0) {
       return {reinterpret_cast<const std::byte*>(b.data), ElementType::Float32, kPanelColumns * kFloatBytes,
               b.row_stride * kFloatBytes};
     }
-    pack_panels(b, depth, here.columns.size, room, depth * kPanelColumns);
-    return in_room;
+    pack_panels(b, depth, here.columns.size, room, panel_size(depth));
+    return PanelView::of_floats(room, depth);
   }
 
   Lookahead lookahead(const PanelView& b, const Place& here, const Place& next) const {

@@ -162,7 +162,8 @@ struct Piece {
 
 constexpr int64_t kLongestPiece = 256;
 
-int64_t packed_size(const StoredMatrix& matrix) { return matrix.depth * round_up(matrix.columns, kPanelColumns); }
+int64_t panel_count(const StoredMatrix& matrix) { return ceil_div(matrix.columns, kPanelColumns); }
+int64_t packed_size(const StoredMatrix& matrix) { return panel_count(matrix) * panel_size(matrix.depth); }
 int64_t depth_stride_of(const StoredMatrix& matrix) { return matrix.transposed ? 1 : matrix.columns; }
 int64_t column_stride_of(const StoredMatrix& matrix) { return matrix.transposed ? matrix.depth : 1; }
 
@@ -170,7 +171,7 @@ int64_t column_stride_of(const StoredMatrix& matrix) { return matrix.transposed 
 bool all_pieces(const StoredMatrix& matrix, FunctionRef<bool(const Piece&)> visit) {
   const int64_t piece_depth = matrix.transposed ? kLongestPiece : 16;
   const int64_t slices = ceil_div(matrix.depth, piece_depth);
-  const int64_t panels = ceil_div(matrix.columns, kPanelColumns);
+  const int64_t panels = panel_count(matrix);
   for (int64_t index = 0; index < matrix.count; ++index) {
     for (int64_t i = 0; i < slices * panels; ++i) {
       const int64_t k = (matrix.transposed ? i % slices : i / panels) * piece_depth;
@@ -178,7 +179,7 @@ bool all_pieces(const StoredMatrix& matrix, FunctionRef<bool(const Piece&)> visi
       const Piece piece{
           std::min(piece_depth, matrix.depth - k), std::min(kPanelColumns, matrix.columns - column),
           index * matrix.depth * matrix.columns + k * depth_stride_of(matrix) + column * column_stride_of(matrix),
-          index * packed_size(matrix) + column * matrix.depth + k * kPanelColumns};
+          index * packed_size(matrix) + column / kPanelColumns * panel_size(matrix.depth) + k * kPanelColumns};
       if (!visit(piece)) return false;
     }
   }
@@ -217,6 +218,16 @@ T* elements_of(const Buffer& packed) {
   return reinterpret_cast<T*>(packed.data() + kAlignment);
 }
 
+/// Last, so that the pages of a large matrix are touched no sooner than those of the stored one are let go.
+void clear_spare_rows(const StoredMatrix& matrix, const Buffer& packed) {
+  const int64_t size = element_size(Panels::of(packed).type);
+  const int64_t stride = panel_size(matrix.depth) * size;
+  const int64_t used = matrix.depth * kPanelColumns * size;
+  for (int64_t panel = 0; used < stride && panel < matrix.count * panel_count(matrix); ++panel) {
+    std::memset(elements_of<std::byte>(packed) + panel * stride + used, 0, stride - used);
+  }
+}
+
 /// Gives an empty buffer if `type` cannot hold every element. Ordinary weights show that in the first piece, before
 /// anything is allocated.
 Buffer pack_narrowed(const StoredMatrix& matrix, const std::byte* stored, ElementType type) {
@@ -231,7 +242,9 @@ Buffer pack_narrowed(const StoredMatrix& matrix, const std::byte* stored, Elemen
     std::copy_n(halves.data(), count, elements_of<uint16_t>(packed) + piece.packed_offset);
     return true;
   });
-  return exact ? std::move(packed) : Buffer();
+  if (!exact || packed.size() == 0) return {};
+  clear_spare_rows(matrix, packed);
+  return packed;
 }
 
 /// Writes one element, at `offset` in the panels, as the stored type.
@@ -278,6 +291,7 @@ Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored) {
     }
     return true;
   });
+  clear_spare_rows(matrix, packed);
   return packed;
 }
 

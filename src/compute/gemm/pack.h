@@ -9,6 +9,14 @@ namespace ortolan::impl::compute {
 /// row of floats is one cache line. The format is the same for every target.
 inline constexpr int64_t kPanelColumns = 16;
 
+/// The elements from one panel to the next. A tile reads up to four panels side by side, and if they lie a multiple of
+/// 2 KB apart they meet in the same sets of the cache, which costs Skylake a sixth of its speed. Two spare rows part
+/// them.
+constexpr int64_t panel_size(int64_t depth) {
+  const bool would_collide = depth >= 128 && depth % 32 == 0;
+  return (would_collide ? depth + 2 : depth) * kPanelColumns;
+}
+
 /// The right-hand matrix of a product, as a model stores it: row-major and perhaps unaligned.
 struct StoredMatrix {
   /// float32, float16 or bfloat16.
@@ -21,7 +29,7 @@ struct StoredMatrix {
   int64_t count = 1;
 };
 
-/// The result holds no pointers. Elements take 16 bits each if that loses nothing.
+/// The result holds no pointers, and zeros between its panels. Elements take 16 bits each if that loses nothing.
 Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored);
 
 /// Restores every bit that `pack_matrix` was given.

@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include "base/checked.h"
+#include "compute/gemm/pack.h"
 
 /// Before a loop over a tile's rows or vectors: the tile stays in registers only if every such loop is unrolled.
 #define ORTOLAN_UNROLL _Pragma("GCC unroll 32")
@@ -41,6 +42,21 @@ HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
 #else
   sum = MulAdd(a, b, sum);
 #endif
+}
+
+/// Hides from the compiler where a pointer comes from. Otherwise GCC works out every address of an unrolled loop ahead,
+/// runs out of registers, and parks the addresses in vector registers, whose moves take a port from the multiply-adds.
+template <class T>
+HWY_INLINE T* opaque(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
+/// Call it for each vector of a float32 panel that a tile of `Rows` reads. A tall tile of 512-bit vectors takes a line
+/// from the L2 cache every three cycles, which is more than Skylake's own prefetcher brings.
+template <int Rows>
+HWY_INLINE void fetch_panel_ahead(const float* line) {
+  if constexpr (kTileLanes == kPanelColumns && Rows >= kTileRows - 1) __builtin_prefetch(line + 4 * kPanelColumns);
 }
 
 /// `Rows` x `Vectors` sums in registers, with columns across the lanes. Each sum is one chain of multiply-adds in the
@@ -121,6 +137,7 @@ struct Tile {
   /// Stepping one pointer from row to row takes half the instructions of computing each address.
   template <class Float, class Visit>
   HWY_INLINE void walk(Float* at, int64_t row_stride, const Visit& visit) {
+    at = opaque(at);
     ORTOLAN_UNROLL
     for (int64_t row = 0; row < Rows; ++row, at += row_stride) {
       ORTOLAN_UNROLL

@@ -88,15 +88,14 @@ void multiply_dequantized(const BlockProduct& product, const Patch& patch) {
   if (patch.rows <= kFewDequantizingRows && b.block_of == nullptr) return multiply_few_rows(product, patch);
   const int64_t slice = patch.rows <= kFewDequantizingRows ? 96 : 512;
   const Scratch<float> parameters(patch.panels() * panel_room(b));
-  const Scratch<float> floats(patch.panels() * slice * kPanelColumns);
+  const Scratch<float> floats(patch.panels() * panel_size(slice));
   const Scratch<BlockPanel> panels(patch.panels());
   for (int64_t i = 0; i < panels.size(); ++i) {
     panels[i] = open_panel(b, (patch.column / kPanelColumns) + i, &parameters[i * panel_room(b)]);
   }
   for (int64_t k = 0; k < b.depth; k += slice) {
     const int64_t depth = std::min(slice, b.depth - k);
-    for (int64_t i = 0; i < panels.size(); ++i)
-      dequantize_panel(panels[i], k, depth, &floats[i * depth * kPanelColumns]);
+    for (int64_t i = 0; i < panels.size(); ++i) dequantize_panel(panels[i], k, depth, &floats[i * panel_size(depth)]);
     const bool adds_bias = k + depth == b.depth && product.bias != nullptr;
     const Product part{.columns = patch.columns,
                        .packed_b = {reinterpret_cast<const std::byte*>(floats.data())},

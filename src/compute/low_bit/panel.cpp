@@ -126,11 +126,12 @@ void multiply_few(const float* a, int64_t rows, const std::array<BlockPanel, 2>&
 
 BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room) {
   const int64_t count = weights.blocks() * kPanelColumns;
-  const Panels scales{weights.scales.data + (panel * count * element_size(weights.scales.type)), weights.scales.type};
+  const int64_t first = panel * panel_size(weights.blocks());
+  const Panels scales{weights.scales.data + (first * element_size(weights.scales.type)), weights.scales.type};
   BlockPanel opened{&weights, weights.panel_codes(panel), scales, room, kPanelColumns};
   if (weights.zero_points.data != nullptr) {
     for (int64_t i = 0; i < count; i += kTileLanes) {
-      hn::StoreU(load_at(weights.zero_points, (panel * count) + i), kFloats, room + i);
+      hn::StoreU(load_at(weights.zero_points, first + i), kFloats, room + i);
     }
   } else if (weights.zero_codes != nullptr) {
     const uint32_t* codes = weights.zero_codes + (panel * weights.stored_zero_codes().column_words() * kPanelColumns);

@@ -27,7 +27,7 @@ class TiedGather final : public Kernel {
     resolve_indices(op.input(1), op.input(0).dim(0), rows.span());
     parallel_for(op.threads(), rows.size(), kPanelColumns * width, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t first = (rows[i] / kPanelColumns * kPanelColumns * width) + (rows[i] % kPanelColumns);
+        const int64_t first = (rows[i] / kPanelColumns * compute::panel_size(width)) + (rows[i] % kPanelColumns);
         const Tensor row(panels.type, {width}, {kPanelColumns}, panels.data + (first * element_size(panels.type)));
         compute::convert(row, op.output().strided({width}, {1}, i * width), single_thread());
       }
