@@ -163,7 +163,6 @@ struct Piece {
 constexpr int64_t kLongestPiece = 256;
 
 int64_t panel_count(const StoredMatrix& matrix) { return ceil_div(matrix.columns, kPanelColumns); }
-int64_t packed_size(const StoredMatrix& matrix) { return panel_count(matrix) * panel_size(matrix.depth); }
 int64_t depth_stride_of(const StoredMatrix& matrix) { return matrix.transposed ? 1 : matrix.columns; }
 int64_t column_stride_of(const StoredMatrix& matrix) { return matrix.transposed ? matrix.depth : 1; }
 
@@ -273,6 +272,8 @@ Panels Panels::of(const Buffer& packed, const StoredMatrix& matrix, int64_t inde
   panels.data += index * packed_size(matrix) * element_size(panels.type);
   return panels;
 }
+
+int64_t packed_size(const StoredMatrix& matrix) { return panel_count(matrix) * panel_size(matrix.depth); }
 
 Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored) {
   if (matrix.type == ElementType::Float32) {

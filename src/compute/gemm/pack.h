@@ -29,6 +29,9 @@ struct StoredMatrix {
   int64_t count = 1;
 };
 
+/// The elements of one matrix's panels, with their padding.
+int64_t packed_size(const StoredMatrix& matrix);
+
 /// The result holds no pointers, and zeros between its panels. Elements take 16 bits each if that loses nothing.
 Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored);
 

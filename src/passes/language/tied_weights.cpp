@@ -60,8 +60,7 @@ bool is_transpose_of(const ir::Constant& weight, const ir::Constant& table, cons
     weights[i].prepare(preparation, 0, 2);
     panels[i] = weights[i].product(Tensor(ElementType::Float32, constants[i]->shape(), nullptr)).packed_b;
   });
-  const int64_t bytes =
-      ceil_div(shape[1], compute::kPanelColumns) * compute::panel_size(shape[0]) * element_size(panels[0].type);
+  const int64_t bytes = compute::packed_size({ElementType::Float32, shape[0], shape[1]}) * element_size(panels[0].type);
   return panels[0].type == panels[1].type && std::memcmp(panels[0].data, panels[1].data, bytes) == 0;
 }
 
