@@ -41,7 +41,7 @@ constexpr std::array<Size, 19> kSizes{{{1, 1, 1},
                                        // Depths whose panels have spare rows.
                                        {1, 128, 70},
                                        {25, 128, 70},
-                                       {131, 1024, 37}}};
+                                       {301, 1024, 37}}};
 
 /// The contract itself: one chain along the depth, fused wherever the target can.
 float chain(float sum, const float* a, const MatrixView& b, int64_t column, int64_t depth) {
