@@ -262,14 +262,15 @@ HWY_INLINE V mish(V x) {
 }
 
 /// x P(X < x) for a standard normal X, as max(x, 0) - |x| P(X > |x|). The error is below 2e-7 |x|, and stays within
-/// 0.5% of the vanishing result down to x = -6, where 1 + erf has long cancelled to nothing.
+/// 0.5% of the vanishing result down to x = -6, where 1 + erf has long cancelled to nothing. As that product, it is NaN
+/// at -infinity.
 template <class V>
 HWY_INLINE V gelu(V x) {
   // At this limit the logarithm is -127, which gives an exact zero.
-  const V a = at_most(hn::Abs(x), splat<V>(11.166F));
-  const V log2_tail = polynomial(a, -1.0F, -1.1511086F, -0.45916867F, -0.052642856F, 0.007308589F, -0.0003454901F,
-                                 -9.328547e-05F, 1.8931898e-05F, -1.0973441e-06F);
-  return hn::NegMulAdd(a, math_detail::bounded_exp2(log2_tail), at_least(x, splat<V>(0)));
+  const V negative = at_least(hn::Or(x, splat<V>(-0.0F)), splat<V>(-11.166F));
+  const V log2_tail = polynomial(negative, -1.0F, 1.1511086F, -0.45916867F, 0.052642856F, 0.007308589F, 0.0003454901F,
+                                 -9.328547e-05F, -1.8931898e-05F, -1.0973441e-06F);
+  return hn::MulAdd(at_most(x, negative), math_detail::bounded_exp2(log2_tail), at_least(x, splat<V>(0)));
 }
 
 /// x (1 + tanh(sqrt(2 / pi) (x + 0.044715 x^3))) / 2. The error is below 2e-7 |x|.

@@ -25,7 +25,7 @@ struct Function {
 
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
-double gelu(double x) { return std::isinf(x) ? std::max(x, 0.0) : x / 2 * std::erfc(-x / std::numbers::sqrt2); }
+double gelu(double x) { return x / 2 * std::erfc(-x / std::numbers::sqrt2); }
 double gelu_tanh(double x) { return x * sigmoid(std::sqrt(8 / std::numbers::pi) * (x + 0.044715 * x * x * x)); }
 
 const auto kFunctions = std::to_array<Function>({

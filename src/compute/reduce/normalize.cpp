@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
@@ -46,6 +48,17 @@ Spread<T> spread_about(T centre, const T* x, int64_t size) {
   const double share = 1 / static_cast<double>(size);
   const double offset = plain * share;
   return {centre, static_cast<T>(offset), static_cast<T>(std::max((squared * share) - (offset * offset), 0.0))};
+}
+
+/// For a row whose sums overflow. As in the spelled-out norm, only a square that overflows makes the variance infinite.
+template <class T>
+HWY_NOINLINE Spread<T> spread_of_huge(const T* x, int64_t size, bool rms) {
+  const auto mean_of = [=](const auto& term) {
+    return static_cast<T>(std::transform_reduce(x, x + size, 0.0, std::plus<double>(), term) /
+                          static_cast<double>(size));
+  };
+  const T mean = rms ? 0 : mean_of(std::identity());
+  return {mean, 0, mean_of([=](T value) { return (value - mean) * (value - mean); })};
 }
 
 /// The sum of the elements of x + residual, or of their squares. With a residual, `sum` receives those elements.
@@ -93,9 +106,9 @@ Moments<T> normalize(const NormalizedRow<T>& row, const Standardization& how) {
   T* const sum = row.sum != nullptr ? row.sum : row.y;
   const T* const x = row.residual != nullptr ? sum : row.x;
   const auto size = static_cast<T>(row.size);
-  const Spread<T> spread =
-      how.rms ? Spread<T>{0, 0, first_pass<true>(row.x, row.residual, row.size, sum) / size}
-              : spread_about(first_pass<false>(row.x, row.residual, row.size, sum) / size, x, row.size);
+  Spread<T> spread = how.rms ? Spread<T>{0, 0, first_pass<true>(row.x, row.residual, row.size, sum) / size}
+                             : spread_about(first_pass<false>(row.x, row.residual, row.size, sum) / size, x, row.size);
+  if (HWY_UNLIKELY(!std::isfinite(spread.variance))) spread = spread_of_huge(x, row.size, how.rms);
   const T inverse_deviation = 1 / (std::sqrt(spread.variance + how.epsilon) + how.deviation_epsilon);
   write_row(row, x, spread, inverse_deviation);
   return {spread.centre + spread.offset, inverse_deviation};
