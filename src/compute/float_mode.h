@@ -4,14 +4,14 @@
 
 namespace ortolan::impl::compute {
 
-/// While it lives, this thread treats denormal floats as zero, which can otherwise cost a hundred cycles each.
-/// For GEMM, convolution and attention alone; each chunk of a parallel job needs its own.
-class FlushDenormals {
+/// Sets, for as long as it lives, whether this thread treats denormal floats as zero.
+template <bool Flushes>
+class DenormalMode {
  public:
-  FlushDenormals() : saved_(read()) { write(saved_ | kFlushBits); }
-  FlushDenormals(const FlushDenormals&) = delete;
-  FlushDenormals& operator=(const FlushDenormals&) = delete;
-  ~FlushDenormals() { write(saved_); }
+  DenormalMode() : saved_(read()) { write(Flushes ? saved_ | kFlushBits : saved_ & ~kFlushBits); }
+  DenormalMode(const DenormalMode&) = delete;
+  DenormalMode& operator=(const DenormalMode&) = delete;
+  ~DenormalMode() { write(saved_); }
 
  private:
 #ifdef __x86_64__
@@ -33,5 +33,11 @@ class FlushDenormals {
   // In memory: the quick register allocator of the sanitizers' builds can lose a register while an exception passes.
   volatile Mode saved_;
 };
+
+/// A denormal factor can cost a hundred cycles. For the products of GEMM, convolution and attention alone; each chunk
+/// of a parallel job needs its own.
+using FlushDenormals = DenormalMode<true>;
+/// For the operators that run in a product's job as its epilogue.
+using KeepDenormals = DenormalMode<false>;
 
 }  // namespace ortolan::impl::compute

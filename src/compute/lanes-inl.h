@@ -89,6 +89,11 @@ HWY_INLINE V at_least(V x, V limit) {
 #endif
 }
 
+template <class V>
+HWY_INLINE V nan_as_infinity(V x) {
+  return hn::IfThenElse(hn::IsNaN(x), hn::Inf(hn::DFromV<V>()), x);
+}
+
 /// NaN if either is, unlike hn::Min, whose answer depends on the target.
 template <class V>
 HWY_INLINE V minimum(V a, V b) {
@@ -104,6 +109,27 @@ HWY_INLINE V maximum(V a, V b) {
 template <class V>
 HWY_INLINE auto sum_of_lanes(V v) {
   return hn::GetLane(hn::SumOfLanes(hn::DFromV<V>(), v));
+}
+
+/// The sum of a vector's 128-bit blocks.
+template <class D>
+HWY_INLINE hn::Vec<hn::Full128<float>> add_blocks(D /*d*/, hn::Vec<D> v) {
+  if constexpr (kLanesOf<D> == 4) {
+    return v;
+  } else {
+    const hn::Half<D> half;
+    return add_blocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+/// The sums of the lanes of four vectors of floats.
+template <class V>
+HWY_INLINE hn::Vec<hn::Full128<float>> sums_of_lanes(const V (&v)[4]) {
+  const hn::DFromV<V> d;
+  const auto add_interleaved = [d](V a, V b) HWY_ATTR {
+    return hn::Add(hn::InterleaveLower(d, a, b), hn::InterleaveUpper(d, a, b));
+  };
+  return add_blocks(d, add_interleaved(add_interleaved(v[0], v[2]), add_interleaved(v[1], v[3])));
 }
 
 /// Unspecified if a lane is NaN.

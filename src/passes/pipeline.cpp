@@ -1,8 +1,10 @@
 #include "passes/pipeline.h"
 
 #include "passes/infer.h"
+#include "passes/language/half_floats.h"
 #include "passes/language/lowering.h"
 #include "passes/rewrite.h"
+#include "passes/vision/exact_sums.h"
 
 /// One line of a list of rules: declares and calls `add_<name>_rules(rules)`, which a source file defines.
 #define ORTOLAN_RULES(rules, name) \
@@ -22,12 +24,6 @@ Rules folding_rules() {
 Rules loading_rules() {
   Rules rules = folding_rules();
   ORTOLAN_RULES(rules, tying);
-  return rules;
-}
-
-Rules widening_rules() {
-  Rules rules;
-  ORTOLAN_RULES(rules, half_float);
   return rules;
 }
 
@@ -132,11 +128,12 @@ void lower_and_infer(ir::Graph& graph, Compilation& compilation) {
 void optimize(ir::Graph& graph, Compilation& compilation) {
   remove_unused(graph);
   simplify(graph, canonical_rules(), compilation);
-  if (rewrite(graph, widening_rules(), compilation)) simplify(graph, canonical_rules(), compilation);
+  if (widen_half_floats(graph, compilation)) simplify(graph, canonical_rules(), compilation);
   simplify(graph, recognition_rules(), compilation);
   if (const std::vector<Rules> sweeps = layout_sweeps(); rewrite(graph, sweeps[0], compilation)) {
     rewrite(graph, sweeps[1], compilation);
     simplify(graph, recognition_rules(), compilation);
+    mark_exact_sums(graph, compilation);
   }
   for (const Rules& rules : row_sweeps()) {
     if (rewrite(graph, rules, compilation)) simplify(graph, canonical_rules(), compilation);

@@ -1,6 +1,7 @@
 #include "passes/query.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "cpu/support/softmax_axes.h"
 
@@ -24,6 +25,10 @@ ir::Node* sole_user(const ir::Value* value) {
 
 bool is_used(const ir::Value* value) { return value != nullptr && value->is_used(); }
 
+bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> types) {
+  return node.op.domain == kOnnxDomain && std::ranges::count(types, node.op.type) > 0;
+}
+
 bool only_first_output_is_used(const ir::Node& node) {
   return node.output() != nullptr && std::none_of(node.outputs().begin() + 1, node.outputs().end(), is_used);
 }
@@ -41,6 +46,12 @@ bool is_filled_with(const ir::Value* value, double number) {
     if (tensor.number_at(i) != number) return false;
   }
   return true;
+}
+
+bool has_denormals(const ir::Value* value) {
+  if (!is_float32(value) || !value->constant()) return false;
+  const Tensor tensor = value->constant()->read();
+  return std::ranges::any_of(tensor.span<float>(), [](float x) { return std::fpclassify(x) == FP_SUBNORMAL; });
 }
 
 std::optional<Shape> integers_of(const ir::Value* value) {
@@ -82,6 +93,32 @@ std::optional<Axes> reduced_axes(const ir::Node& reduce) {
 
 bool is_elementwise(const ir::Node& node, Compilation& compilation) {
   return !node.op.is_delegated && compilation.operation(node).traits().elementwise;
+}
+
+bool is_discontinuous(const ir::Node& node) {
+  if (node.is("Cast")) return node.output()->fact.is_tensor() && !kFloats.contains(node.output()->fact.type);
+  return is_one_of(node, {"ArgMax",
+                          "ArgMin",
+                          "Ceil",
+                          "DynamicQuantizeLinear",
+                          "Equal",
+                          "Floor",
+                          "Greater",
+                          "GreaterOrEqual",
+                          "Hardmax",
+                          "Less",
+                          "LessOrEqual",
+                          "Mod",
+                          "NonMaxSuppression",
+                          "NonZero",
+                          "QuantizeLinear",
+                          "Round",
+                          "Shrink",
+                          "Sign",
+                          "ThresholdedRelu",
+                          "TopK",
+                          "Unique"}) ||
+         (node.is("MaxPool") && is_used(node.output(1)));
 }
 
 bool works_on_last_axis(const ir::Node& node) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
 #include <string_view>
 
@@ -20,6 +21,9 @@ ir::Node* sole_user(const ir::Value* value);
 /// False for an absent value.
 bool is_used(const ir::Value* value);
 
+/// Whether the node is a standard operator of one of these types.
+bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> types);
+
 /// Whether only the node's first output is used.
 bool only_first_output_is_used(const ir::Node& node);
 
@@ -28,6 +32,9 @@ std::optional<double> scalar_of(const ir::Value* value);
 
 /// Whether `value` is a constant of numbers that all equal `number`.
 bool is_filled_with(const ir::Value* value, double number);
+
+/// Whether `value` is a float32 constant with a denormal element, which a product would flush if it took that in.
+bool has_denormals(const ir::Value* value);
 
 /// The elements of a small constant of integers.
 std::optional<Shape> integers_of(const ir::Value* value);
@@ -48,6 +55,9 @@ std::optional<Axes> reduced_axes(const ir::Node& reduce);
 
 /// Whether the node's kernel has the trait `elementwise`, and rules may move it.
 bool is_elementwise(const ir::Node& node, Compilation& compilation);
+
+/// Whether the node compares, ranks or rounds its inputs, so that their last bit can change its result wholly.
+bool is_discontinuous(const ir::Node& node);
 
 /// Whether the node works on the last axis alone, by its attribute `axis`: a softmax or a normalisation.
 bool works_on_last_axis(const ir::Node& node);

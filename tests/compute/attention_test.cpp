@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "compute/attention/mask.h"
 #include "parallel/thread_pool.h"
 #include "support/each_target.h"
 #include "support/guarded.h"
@@ -254,6 +255,23 @@ TEST(Attention, PackedRows) {
                       .query_live = holes,
                       .key_live = holes});
   check_few_and_many({.mask = bias, .bool_mask = true, .key_live = holes});
+}
+
+TEST(Attention, AGapHidesKeysOnlyFromBoundedScores) {
+  testing::for_each_target([] {
+    for (const int64_t count : {2, 19, 70}) {
+      const Guarded<float> row(count);
+      EXPECT_FALSE(find_gap(row.data(), count).hides(-kInfinity));
+      row[count - 1] = -10000;
+      const MaskGap gap = find_gap(row.data(), count);
+      EXPECT_TRUE(gap.hides(-10000) && !gap.hides(row[0]));
+      EXPECT_TRUE(gap.headroom > 4500 && gap.headroom < 4940);
+      EXPECT_NEAR(largest_norm(row.data(), 1, 0, count), 10000, 0.1);
+      row[0] = NAN;
+      EXPECT_FALSE(find_gap(row.data(), count).hides(-10000));
+      EXPECT_EQ(largest_norm(row.data(), count, 1, 1), kInfinity);
+    }
+  });
 }
 
 }  // namespace

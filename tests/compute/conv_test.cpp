@@ -26,6 +26,8 @@ struct Case {
   int64_t stride = 1;
   int64_t dilation = 1;
   bool transposed = false;
+  /// If not 0, the value of the input's last element.
+  float outlier = 0;
 };
 
 Window window_of(const Case& given) {
@@ -63,6 +65,7 @@ void check(const Case& given) {
   const Window window = window_of(given);
   const auto written = given.transposed ? &WindowAxis::input : &WindowAxis::output;
   const Image input(window, given.transposed ? &WindowAxis::output : &WindowAxis::input, filter.all_inputs());
+  if (given.outlier != 0) input.room.span().back() = given.outlier;
   const Image output(window, written, filter.all_outputs());
   const Image residual(window, written, filter.all_outputs());
   const Guarded<float> weights(element_count(given.weight), 1);
@@ -80,16 +83,19 @@ void check(const Case& given) {
                    std::vector<double>(bias.span().begin(), bias.span().end()).data(), sums, single_thread());
   const Tensor added = residual.as_float64_planes();
 
+  const FilterProfile profile = profile_filter(filter, packed.data());
   const Program program{2, {{Opcode::Add, 0, 1}, {Opcode::Relu, 2}}};
   const Tensor* operand = &residual.tensor;
   testing::for_each_target([&] {
     std::ranges::fill(output.room.span(), NAN);
-    convolve({filter, window, input.tensor, output.tensor, packed.data(), bias.data(), &program, {&operand, 1}},
-             single_thread());
+    convolve(
+        {filter, window, input.tensor, output.tensor, packed.data(), profile, bias.data(), &program, {&operand, 1}},
+        single_thread());
     const Tensor got = output.as_float64_planes();
     const double tolerance = 2e-5 * std::sqrt(filter.inputs * filter.taps);
     for (int64_t i = 0; i < got.size(); ++i) {
-      ASSERT_NEAR(got.data<double>()[i], std::max(sums.data<double>()[i] + added.data<double>()[i], 0.0), tolerance);
+      const double sum = sums.data<double>()[i] + added.data<double>()[i];
+      ASSERT_NEAR(got.data<double>()[i], std::max(sum, 0.0), tolerance + (1e-7 * std::abs(sum)));
     }
   });
 }
@@ -112,6 +118,8 @@ TEST(Conv, EveryAlgorithmMatchesFloat64) {
            {"Winograd in registers", {48, 131, 3, 3}, 1, {7, 7}},
            {"Winograd in registers, six tiles", {64, 70, 3, 3}, 1, {4, 11}},
            {"Toom-Cook", {17, 33, 7}, 1, {130}, 1, 3},
+           {"Winograd beside an outlier", {17, 19, 3, 3}, 1, {15, 18}, 1, 1, false, 1e20F},
+           {"Toom-Cook beside an outlier", {33, 33, 7}, 1, {130}, 1, 3, false, 1e20F},
            {"transposed", {6, 7, 3, 4}, 2, {9, 12}, 2, 1, true},
            {"transposed, spare rows", {128, 7, 2, 2}, 1, {3, 5}, 2, 1, true},
            {"transposed, depthwise", {19, 1, 3, 4}, 19, {9, 12}, 2, 1, true},

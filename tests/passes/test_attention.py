@@ -54,6 +54,8 @@ SPELLINGS = {
     "both operands scaled": lambda g, p: p.attend((p.q * 0.6) @ (p.k.transpose(0, 1, 3, 2) * 0.6)),
     "kept where": lambda g, p: p.attend(g.Where(p.keep, p.product(), LOWEST) + p.bias),
     "filled where": lambda g, p: p.attend(g.Where(g.Not(p.keep), -np.inf, p.product())),
+    "low temperature": lambda g, p: p.attend(p.product() / 0.1),
+    "small fill": lambda g, p: p.attend(g.Where(p.keep, p.product(), -3)),
     "filled twice": lambda g, p: p.attend(g.Where(p.keep, g.Where(g.Less(p.bias, 0), p.product(), LOWEST), LOWEST)),
     "filled over a mask": lambda g, p: p.attend(
         g.Where(p.keep, p.product() + g.Where(g.Less(p.bias, 1), 0, -np.inf), LOWEST)
@@ -68,7 +70,7 @@ SPELLINGS = {
 }
 NEAR_MISSES = {
     "softmax over queries": (lambda g, p: g.Softmax(p.product(), axis=2) @ p.v, "not over the last axis"),
-    "small fill": (lambda g, p: p.attend(g.Where(p.keep, p.product(), -3)), "more than a product"),
+    "sum magnified": (lambda g, p: p.attend((p.product() + p.bias) * 9), "more than a product"),
     "multiplied mask": (lambda g, p: p.attend(p.product() * p.bias), "more than a product"),
     "mask adds an axis": (lambda g, p: p.attend(p.product() + g.weight(3, 1, 1, 1, 1)), "do not share a batch"),
     "weights kept": (with_weights_kept, "needed elsewhere"),

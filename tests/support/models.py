@@ -113,10 +113,16 @@ class Op:
         return results[0] if len(self.outputs) == 1 else results
 
     def __call__(self, *inputs):
-        results = run_ortolan(*self.model(*inputs), optimize=False)
-        assert_close(run_ortolan(*self.model(*inputs, dynamic=True), threads=2), results, rtol=0, atol=0)
-        assert_close(run_ortolan(*self.model(*inputs, dynamic=True, constants=True)), results, rtol=0, atol=0)
-        return self.unwrap(results)
+        plain, optimised = self.plain_and_optimised(*inputs)
+        assert_close(optimised, plain, rtol=0, atol=0)
+        return plain
+
+    def plain_and_optimised(self, *inputs):
+        """For an operator that has a faster algorithm when optimised."""
+        plain = run_ortolan(*self.model(*inputs), optimize=False)
+        optimised = run_ortolan(*self.model(*inputs, dynamic=True), threads=2)
+        assert_close(run_ortolan(*self.model(*inputs, dynamic=True, constants=True)), optimised, rtol=0, atol=0)
+        return self.unwrap(plain), self.unwrap(optimised)
 
     def reference(self, *inputs):
         return self.unwrap(run_reference(*self.model(*inputs)))

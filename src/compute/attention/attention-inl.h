@@ -11,7 +11,6 @@
 
 #include <limits>
 
-#include "compute/attention/mask.h"
 #include "compute/gemm/tile-inl.h"
 #include "compute/vector_loop-inl.h"
 #include "compute/vector_math-inl.h"
@@ -24,13 +23,23 @@ using Floats = hn::Vec<FloatTag>;
 
 inline constexpr FloatTag kTag;
 inline constexpr int64_t kLanes = kLanesOf<FloatTag>;
-inline constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+inline constexpr float kMinusInfinity = -kInfinity;
 /// Where the search for the largest score starts. It is finite so that subtracting it from -infinity gives no NaN.
 inline constexpr float kLowestScore = std::numeric_limits<float>::lowest();
 
-HWY_INLINE hn::Mask<FloatTag> is_masked(Floats bias, Floats mask_peak) {
-  return hn::Or(hn::Ge(hn::Sub(mask_peak, bias), hn::Set(kTag, kMaskedGap)),
-                hn::Eq(bias, hn::Set(kTag, kMinusInfinity)));
+/// The score where `keep`, a bool mask read as a bias, lets it stand, and otherwise zero.
+HWY_INLINE Floats kept_score(Floats score, Floats keep) {
+  return hn::IfThenElseZero(hn::Eq(keep, hn::Zero(kTag)), score);
+}
+
+/// NaN in the lanes where `v` is not finite, and elsewhere `faults`.
+HWY_INLINE Floats note_faults(Floats v, Floats faults) { return hn::MulAdd(v, hn::Zero(kTag), faults); }
+
+/// A sum that has overflowed may even have the wrong sign, so it gives NaN, which leaves its row to the formula.
+template <class V>
+HWY_INLINE V scaled_score(V sum, float scale) {
+  return hn::MulAdd(sum, splat<V>(0), hn::Mul(sum, splat<V>(scale)));
 }
 
 HWY_INLINE void cap_scores(float* scores, int64_t count, float softcap) {

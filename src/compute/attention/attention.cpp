@@ -42,7 +42,8 @@ int64_t parts_for(int64_t blocks, int64_t key_heads, int64_t width) {
   return std::max({fewest, needed, welcome});
 }
 
-void attend_many(const AttentionLayout& layout, const Threads& threads) {
+void attend_many(AttentionLayout& layout, const Threads& threads) {
+  layout.find_narrow_ranges(threads);
   const int64_t block_rows = attention_block_rows();
   const int64_t most_rows = layout.queries().longest() * layout.group();
   const int64_t parts = parts_for(ceil_div(most_rows, block_rows), layout.key_head_count(), threads.width());
@@ -75,7 +76,7 @@ AttentionWindow::Keys needed_keys(const AttentionLayout& layout) {
 }
 
 /// Many queries read each key many times, so the keys are brought into place, and widened, beforehand.
-void gather_keys_and_attend_many(const AttentionLayout& layout, const Threads& threads) {
+void gather_keys_and_attend_many(AttentionLayout& layout, const Threads& threads) {
   copy_past(layout.attention(), threads);
   if (layout.attention().k.type() == ElementType::Float32) return attend_many(layout, threads);
   Attention wide = layout.attention();
@@ -87,10 +88,13 @@ void gather_keys_and_attend_many(const AttentionLayout& layout, const Threads& t
     *rows = Tensor(ElementType::Float32, narrow.shape(), std::exchange(next, next + narrow.size()));
     convert(narrow, *rows, threads);
   }
-  attend_many(AttentionLayout(wide, threads), threads);
+  AttentionLayout wide_layout(wide);
+  attend_many(wide_layout, threads);
 }
 
-void attend_few(const AttentionLayout& layout, const Threads& threads) {
+/// To prove that a masked key has no weight would cost as much here as to attend to it.
+void attend_few(AttentionLayout& layout, const Threads& threads) {
+  layout.find_whole_ranges(threads);
   const int64_t most_rows = layout.queries().longest() * layout.group();
   const AttentionWindow::Keys needed = needed_keys(layout);
   const int64_t skipped = needed.first / kSegmentKeys;
@@ -112,7 +116,7 @@ void attend_few(const AttentionLayout& layout, const Threads& threads) {
 }
 
 void attend_with_unit_strides(const Attention& attention, const Threads& threads) {
-  const AttentionLayout layout(attention, threads);
+  AttentionLayout layout(attention);
   // By the padded length, which a sequence has whatever else is in the batch.
   const int64_t length = layout.queries().length();
   const bool fills_a_vector = 3 * length * layout.group() >= attention_block_rows();

@@ -51,14 +51,19 @@ struct Attention {
   float scale = 1;
   /// If not 0, cap(x) = softcap * tanh(x / softcap).
   float softcap = 0;
-  /// Null, or broadcasts to [batch, heads, queries, keys]: float32, or bool for 0 and -infinity. See `kMaskedGap`.
+  /// Null, or broadcasts to [batch, heads, queries, keys]: float32, or bool for 0 and -infinity.
   /// It need not cover keys that the window hides from every query.
   const Tensor* mask = nullptr;
+  /// Null, or bool that broadcasts like `mask`. Where it is false, the mask takes the place of the score.
+  const Tensor* keep = nullptr;
+  /// A key outside it has no effect, even if it or its value is NaN.
   AttentionWindow window;
   /// Null, or for each head the score of one more key, whose value is zero.
   const float* sinks = nullptr;
   /// Whether a query whose scores are all -infinity gives zeros, and not NaN.
   bool zero_masked_rows = false;
+  /// Whether weights that are NaN for any reason count as zeros.
+  bool zero_nan_weights = false;
 
   /// Null, or contiguous bool [batch, queries]. Then `q` and `output` hold just the rows where it is true, as a batch
   /// of one. The mask and the window still go by the original positions.

@@ -10,8 +10,10 @@ namespace ortolan::impl::compute {
 
 void flags_to_bias(const uint8_t* flags, int64_t count, float* bias);
 
-/// Narrows the `count` slots from `first` to those that their mask, `bias`, leaves.
-KeyRange unmasked_range(const float* bias, int64_t first, int64_t count);
+bool are_zeros(const float* bias, int64_t count);
+
+/// Narrows the `count` slots from `first` to those that the gap in their mask, `bias`, leaves.
+KeyRange unmasked_range(const float* bias, int64_t first, int64_t count, MaskGap gap);
 
 // Many queries: they lie across the lanes, a block at a time, and keys and values pass by in tiles.
 
@@ -56,5 +58,11 @@ void finish_streaming();
 /// Fills the output of one query from its `count` shares, which lie `stride` apart.
 void merge_shares(const AttentionLayout& layout, const Query& query, const float* shares, int64_t count,
                   int64_t stride);
+
+// One query whose output the kernels above found not to be finite.
+
+/// Fills it as the formula says. The kernels share keys between queries and divide last, and so may meet a NaN or an
+/// overflow that the formula does not.
+void attend_by_formula(const AttentionLayout& layout, const Query& query);
 
 }  // namespace ortolan::impl::compute

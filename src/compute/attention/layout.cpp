@@ -1,6 +1,7 @@
 #include "compute/attention/layout.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "compute/attention/kernels.h"
@@ -8,13 +9,7 @@
 namespace ortolan::impl::compute {
 namespace {
 
-Strides broadcast_strides(const Tensor* mask) {
-  Strides strides = Strides::filled(4, 0);
-  for (int axis = 1; mask != nullptr && axis <= mask->rank(); ++axis) {
-    if (mask->dim(-axis) != 1) strides[4 - axis] = mask->stride(-axis);
-  }
-  return strides;
-}
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 bool varies_by_query(const AttentionWindow& window) {
   return window.left != AttentionWindow::kUnbounded || window.right != AttentionWindow::kUnbounded;
@@ -58,29 +53,82 @@ int64_t SequenceSlots::slots_before(int64_t b, int64_t position) const {
   return std::lower_bound(first, first + count(b), position) - first;
 }
 
-AttentionLayout::AttentionLayout(const Attention& attention, const Threads& threads)
+AttentionLayout::BroadcastMask::BroadcastMask(const Tensor* mask) : tensor(mask), strides(Strides::filled(4, 0)) {
+  for (int axis = 1; mask != nullptr && axis <= mask->rank(); ++axis) {
+    if (mask->dim(-axis) != 1) strides[4 - axis] = mask->stride(-axis);
+  }
+}
+
+AttentionLayout::AttentionLayout(const Attention& attention)
     : attention_(&attention),
       group_(attention.q.dim(1) / attention.k.dim(1)),
       queries_(attention.q, attention.query_live),
       keys_(attention.k, attention.key_live),
-      mask_strides_(broadcast_strides(attention.mask)),
-      range_heads_(mask_strides_[1] != 0 ? attention.q.dim(1) : 1),
-      range_slots_(mask_strides_[2] != 0 || varies_by_query(attention.window) ? queries_.longest() : 1),
-      ranges_(element_count({queries_.batch(), range_heads_, range_slots_})) {
-  find_ranges(threads);
+      mask_(attention.mask),
+      keep_(attention.keep),
+      range_heads_(masks_vary_along(1) ? attention.q.dim(1) : 1),
+      range_slots_(masks_vary_along(2) || varies_by_query(attention.window) ? queries_.longest() : 1),
+      ranges_(element_count({queries_.batch(), range_heads_, range_slots_})) {}
+
+void AttentionLayout::find_whole_ranges(const Threads& threads) { find_ranges(0, queries_.batch(), false, threads); }
+
+void AttentionLayout::find_narrow_ranges(const Threads& threads) {
+  find_ranges(0, queries_.batch(), true, threads);
+  if (mask_.tensor == nullptr) return;
+  const Scratch<float> headrooms(queries_.batch());
+  std::ranges::fill(headrooms, kInfinity);
+  for (int64_t b = 0, i = 0; b < queries_.batch(); ++b) {
+    for (const int64_t end = i + (range_heads_ * range_slots_); i < end; ++i)
+      headrooms[b] = std::min(headrooms[b], ranges_[i].gap.headroom);
+  }
+  if (std::ranges::min(headrooms) == kInfinity) return;
+
+  const Scratch<bool> proven(key_head_count());
+  const int64_t cost = ((queries_.longest() * group_) + (2 * keys_.longest())) * depth();
+  parallel_for(threads, proven.size(), cost, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const float headroom = headrooms[key_head(i).batch];
+      proven[i] = headroom == kInfinity || score_bound(key_head(i)) <= headroom;
+    }
+  });
+  const int64_t heads = attention_->k.dim(1);
+  for (int64_t b = 0; b < queries_.batch(); ++b) {
+    if (std::ranges::count(proven.span().subspan(b * heads, heads), false) > 0) find_ranges(b, b + 1, false, threads);
+  }
 }
 
-void AttentionLayout::find_ranges(const Threads& threads) {
-  const int64_t scanned = attention_->mask != nullptr ? keys_.longest() : 0;
-  parallel_for(threads, ranges_.size(), scanned + 32, [&](int64_t begin, int64_t end) {
+float AttentionLayout::score_bound(KeyHead of) const {
+  const Attention& attention = *attention_;
+  const int64_t count = keys_.count(of.batch);
+  float query_norm = 0;
+  for (int64_t row = 0; row < group_; ++row) {
+    const float* first = q(query(of, row));
+    query_norm = std::max(query_norm, largest_norm(first, queries_.count(of.batch), attention.q.stride(2), depth()));
+  }
+  const float key_norm = largest_norm(k(of, 0), count, attention.k.stride(2), depth());
+  const float value_norm = largest_norm(v(of, 0), count, attention.v.stride(2), value_depth());
+  return value_norm < kInfinity ? query_norm * key_norm * std::abs(attention.scale) : kInfinity;
+}
+
+void AttentionLayout::find_ranges(int64_t first, int64_t end, bool narrows, const Threads& threads) {
+  const int64_t scanned = mask_.tensor != nullptr ? keys_.longest() : 0;
+  const auto find = [&](const Query& at, float* staging) {
+    if (at.slot >= queries_.count(at.batch)) return KeyRange();
+    KeyRange range = visible(at);
+    const int64_t count = std::min(scanned, range.end - range.first);
+    if (count == 0) return range;
+    const float* row = bias(at, range.first, count, staging);
+    range = unmasked_range(row, range.first, count, narrows ? find_gap(row, count) : MaskGap());
+    const int64_t left = range.end - range.first;
+    range.filled = keep_.tensor != nullptr && left > 0 && !are_zeros(keep(at, range.first, left, staging), left);
+    range.biased |= range.filled;
+    return range;
+  };
+  const int64_t each = range_heads_ * range_slots_;
+  parallel_for(threads, (end - first) * each, scanned + 32, [&](int64_t begin, int64_t stop) {
     const Scratch<float> staging(scanned);
-    for (int64_t i = begin; i < end; ++i) {
-      const Query at{i / range_slots_ / range_heads_, i / range_slots_ % range_heads_, i % range_slots_};
-      if (at.slot >= queries_.count(at.batch)) continue;
-      const KeyRange seen = visible(at);
-      const int64_t count = std::min(scanned, seen.end - seen.first);
-      ranges_[i] = count > 0 ? unmasked_range(bias(at, seen.first, count, staging.data()), seen.first, count) : seen;
-    }
+    for (int64_t i = (first * each) + begin; i < (first * each) + stop; ++i)
+      ranges_[i] = find({i / each, i % each / range_slots_, i % range_slots_}, staging.data());
   });
 }
 
@@ -89,11 +137,13 @@ KeyRange AttentionLayout::visible(const Query& at) const {
   return {keys_.slots_before(at.batch, first), keys_.slots_before(at.batch, end)};
 }
 
-const float* AttentionLayout::bias(const Query& at, int64_t first, int64_t count, float* staging) const {
-  const Tensor& mask = *attention_->mask;
-  const int64_t step = mask_strides_[3];
-  const int64_t row = (at.batch * mask_strides_[0]) + (at.head * mask_strides_[1]) +
-                      (queries_.position(at.batch, at.slot) * mask_strides_[2]);
+const float* AttentionLayout::read(const BroadcastMask& from, const Query& at, int64_t first, int64_t count,
+                                   float* staging) const {
+  const auto& [tensor, strides] = from;
+  const Tensor& mask = *tensor;
+  const int64_t step = strides[3];
+  const int64_t row =
+      (at.batch * strides[0]) + (at.head * strides[1]) + (queries_.position(at.batch, at.slot) * strides[2]);
   const int64_t start = keys_.position(at.batch, first);
   if (step == 1 && keys_.position(at.batch, first + count - 1) == start + count - 1) {
     if (mask.type() == ElementType::Float32) return mask.data<float>() + row + start;
@@ -105,14 +155,15 @@ const float* AttentionLayout::bias(const Query& at, int64_t first, int64_t count
     if (mask.type() == ElementType::Float32) {
       staging[i] = mask.data<float>()[element];
     } else {
-      staging[i] = mask.data<uint8_t>()[element] != 0 ? 0 : -std::numeric_limits<float>::infinity();
+      staging[i] = mask.data<uint8_t>()[element] != 0 ? 0 : -kInfinity;
     }
   }
   return staging;
 }
 
 float AttentionLayout::unattended(int64_t batch) const {
-  return attention_->zero_masked_rows || keys_.count(batch) == 0 ? 0 : std::numeric_limits<float>::quiet_NaN();
+  const bool is_zero = attention_->zero_masked_rows || attention_->zero_nan_weights || keys_.count(batch) == 0;
+  return is_zero ? 0 : std::numeric_limits<float>::quiet_NaN();
 }
 
 }  // namespace ortolan::impl::compute

@@ -4,6 +4,7 @@
 
 #include "base/scratch.h"
 #include "compute/attention/attention.h"
+#include "compute/attention/mask.h"
 
 namespace ortolan::impl::compute {
 
@@ -42,10 +43,11 @@ class SequenceSlots {
 struct KeyRange {
   int64_t first = 0;
   int64_t end = 0;
-  /// The largest mask value that the query sees.
-  float mask_peak = 0;
+  MaskGap gap;
   /// Whether the mask is other than 0 anywhere in the range.
   bool biased = false;
+  /// Whether the mask replaces a score anywhere in the range, which then counts as biased too.
+  bool filled = false;
 };
 
 struct Query {
@@ -64,7 +66,12 @@ struct KeyHead {
 /// The last stride of every tensor but the mask is 1.
 class AttentionLayout {
  public:
-  AttentionLayout(const Attention& attention, const Threads& threads);
+  explicit AttentionLayout(const Attention& attention);
+
+  /// Call one of these two before `range`. With this one, a range has all the keys in the window.
+  void find_whole_ranges(const Threads& threads);
+  /// Leaves out the masked keys that provably have no weight. The proof reads all keys, which must be float32.
+  void find_narrow_ranges(const Threads& threads);
 
   const Attention& attention() const { return *attention_; }
   const SequenceSlots& queries() const { return queries_; }
@@ -107,19 +114,40 @@ class AttentionLayout {
     return ranges_[(((at.batch * range_heads_) + head) * range_slots_) + (range_slots_ > 1 ? at.slot : 0)];
   }
   /// The mask for `count` slots from `first`, at least one: in place, or else in `staging`.
-  const float* bias(const Query& at, int64_t first, int64_t count, float* staging) const;
+  const float* bias(const Query& at, int64_t first, int64_t count, float* staging) const {
+    return read(mask_, at, first, count, staging);
+  }
+  /// Likewise `Attention::keep`, as 0 and -infinity.
+  const float* keep(const Query& at, int64_t first, int64_t count, float* staging) const {
+    return read(keep_, at, first, count, staging);
+  }
+  /// The slots in the query's window.
+  KeyRange visible(const Query& at) const;
   /// The output of a query that gives weight to no key.
   float unattended(int64_t batch) const;
 
  private:
-  KeyRange visible(const Query& at) const;
-  void find_ranges(const Threads& threads);
+  /// A mask, or none, with its strides along [batch, heads, queries, keys].
+  struct BroadcastMask {
+    explicit BroadcastMask(const Tensor* mask);
+
+    const Tensor* tensor;
+    Strides strides;
+  };
+
+  const float* read(const BroadcastMask& from, const Query& at, int64_t first, int64_t count, float* staging) const;
+  bool masks_vary_along(int axis) const { return mask_.strides[axis] != 0 || keep_.strides[axis] != 0; }
+  /// For the sequences `first` to `end`-1.
+  void find_ranges(int64_t first, int64_t end, bool narrows, const Threads& threads);
+  /// No score of this head is larger in magnitude. Infinite unless its queries, keys and values are all finite.
+  float score_bound(KeyHead of) const;
 
   const Attention* attention_;
   int64_t group_;
   SequenceSlots queries_;
   SequenceSlots keys_;
-  Strides mask_strides_;
+  BroadcastMask mask_;
+  BroadcastMask keep_;
   // A range is found once for all the heads, or all the queries, that must have the same.
   int64_t range_heads_;
   int64_t range_slots_;

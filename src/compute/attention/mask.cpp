@@ -1,3 +1,8 @@
+#include "compute/attention/mask.h"
+
+#include <algorithm>
+#include <cmath>
+
 #include "compute/attention/kernels.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
@@ -21,21 +26,62 @@ void flags_to_bias(const uint8_t* flags, int64_t count, float* bias) {
   for (; i < count; ++i) bias[i] = flags[i] != 0 ? 0 : kMinusInfinity;
 }
 
-KeyRange unmasked_range(const float* bias, int64_t first, int64_t count) {
-  const float peak = largest_of(kTag, bias, count, kMinusInfinity);
-  const auto all_masked = [=](Floats values)
-                              HWY_ATTR { return hn::AllTrue(kTag, is_masked(values, hn::Set(kTag, peak))); };
+bool are_zeros(const float* bias, int64_t count) {
+  const Floats bits = fold_vectors(
+      kTag, 0, count, hn::Zero(kTag), [=](Floats seen, auto at) HWY_ATTR { return hn::Or(seen, at.load(bias)); },
+      [](Floats a, Floats b) HWY_ATTR { return hn::Or(a, b); });
+  return hn::AllTrue(kTag, hn::Eq(bits, hn::Zero(kTag)));
+}
+
+MaskGap find_gap(const float* bias, int64_t count) {
+  // Exporters mask with -10000 or less. A narrower gap, as in a position bias, would seldom pass the proof.
+  constexpr float kLeastGap = 9000;
+  // Twice the distance at which a weight rounds to zero.
+  constexpr double kVanishing = 210;
+  const auto larger = [](Floats a, Floats b) HWY_ATTR { return hn::Max(a, b); };
+  const auto largest = [&](const auto& term) HWY_ATTR {
+    return max_of_lanes(fold_vectors(
+        kTag, 0, count, hn::Set(kTag, kMinusInfinity),
+        [&](Floats most, auto at) HWY_ATTR { return larger(most, at.padded(term(at.load(bias)), kMinusInfinity)); },
+        larger));
+  };
+  const float peak = largest([](Floats v) HWY_ATTR { return nan_as_infinity(v); });
+  if (peak == kInfinity) return {};
+  const float least = -largest([](Floats v) HWY_ATTR { return hn::Neg(v); });
+  if (least != kMinusInfinity && peak - least < kLeastGap) return {};
+  const float cutoff = largest([=](Floats v) HWY_ATTR {
+    const auto is_hidden = hn::Ge(hn::Sub(hn::Set(kTag, peak), v), hn::Set(kTag, kLeastGap));
+    return hn::IfThenElse(is_hidden, v, hn::Set(kTag, kMinusInfinity));
+  });
+  if (cutoff == kMinusInfinity) return {cutoff, 1e37F};
+  // A score and its mask are rounded as they are added, and so is the bound on the scores.
+  const double rounding = 0x1p-22 * std::max(std::abs(peak), std::abs(cutoff));
+  return {cutoff, static_cast<float>(0.49 * (double{peak} - cutoff - rounding - kVanishing))};
+}
+
+float largest_norm(const float* rows, int64_t count, int64_t stride, int64_t size) {
+  float most = 0;
+  for (; count > 0; --count, rows += stride) {
+    Floats squares = hn::Zero(kTag);
+    for_each_vector(kTag, 0, size,
+                    [&](auto at) HWY_ATTR { squares = hn::MulAdd(at.load(rows), at.load(rows), squares); });
+    most = std::max(most, sum_of_lanes(nan_as_infinity(squares)));
+  }
+  // What underflowed is less than this.
+  return std::sqrt(most + (static_cast<float>(size) * std::numeric_limits<float>::min()));
+}
+
+KeyRange unmasked_range(const float* bias, int64_t first, int64_t count, MaskGap gap) {
+  const auto all_hidden = [=](int64_t from) HWY_ATTR {
+    return hn::AllTrue(kTag, hn::Le(hn::LoadU(kTag, bias + from), hn::Set(kTag, gap.cutoff)));
+  };
   int64_t begin = 0;
   int64_t end = count;
-  while (end - begin >= kLanes && all_masked(hn::LoadU(kTag, bias + end - kLanes))) end -= kLanes;
-  while (end > begin && all_masked(hn::Set(kTag, bias[end - 1]))) --end;
-  while (end - begin >= kLanes && all_masked(hn::LoadU(kTag, bias + begin))) begin += kLanes;
-  while (end > begin && all_masked(hn::Set(kTag, bias[begin]))) ++begin;
-
-  const Floats bits = fold_vectors(
-      kTag, begin, end, hn::Zero(kTag), [=](Floats seen, auto at) HWY_ATTR { return hn::Or(seen, at.load(bias)); },
-      [](Floats a, Floats b) HWY_ATTR { return hn::Or(a, b); });
-  return {first + begin, first + end, peak, !hn::AllTrue(kTag, hn::Eq(bits, hn::Zero(kTag)))};
+  while (end - begin >= kLanes && all_hidden(end - kLanes)) end -= kLanes;
+  while (end > begin && gap.hides(bias[end - 1])) --end;
+  while (end - begin >= kLanes && all_hidden(begin)) begin += kLanes;
+  while (end > begin && gap.hides(bias[begin])) ++begin;
+  return {first + begin, first + end, gap, !are_zeros(bias + begin, end - begin)};
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -48,8 +94,16 @@ void flags_to_bias(const uint8_t* flags, int64_t count, float* bias) {
   ORTOLAN_SIMD(flags_to_bias)(flags, count, bias);
 }
 
-KeyRange unmasked_range(const float* bias, int64_t first, int64_t count) {
-  return ORTOLAN_SIMD(unmasked_range)(bias, first, count);
+bool are_zeros(const float* bias, int64_t count) { return ORTOLAN_SIMD(are_zeros)(bias, count); }
+
+MaskGap find_gap(const float* bias, int64_t count) { return ORTOLAN_SIMD(find_gap)(bias, count); }
+
+float largest_norm(const float* rows, int64_t count, int64_t stride, int64_t size) {
+  return ORTOLAN_SIMD(largest_norm)(rows, count, stride, size);
+}
+
+KeyRange unmasked_range(const float* bias, int64_t first, int64_t count, MaskGap gap) {
+  return ORTOLAN_SIMD(unmasked_range)(bias, first, count, gap);
 }
 
 }  // namespace ortolan::impl::compute

@@ -27,20 +27,6 @@ constexpr int64_t kSums = 2;
 constexpr int kMostRows = 3;
 constexpr int64_t kKeysAhead = 16;
 
-template <class D>
-HWY_INLINE hn::Vec<hn::Full128<float>> add_blocks(D /*d*/, hn::Vec<D> v) {
-  if constexpr (kLanesOf<D> == 4) {
-    return v;
-  } else {
-    const hn::Half<D> half;
-    return add_blocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
-  }
-}
-
-HWY_INLINE Floats add_interleaved(Floats a, Floats b) {
-  return hn::Add(hn::InterleaveLower(kTag, a, b), hn::InterleaveUpper(kTag, a, b));
-}
-
 /// Four keys at a time, so it writes up to three scores more than `count`. Unless they are cached, it fetches the
 /// values and the keys ahead of their use.
 template <int Rows>
@@ -74,19 +60,21 @@ HWY_NOINLINE void score(const AttentionLayout& layout, const float* const* q, co
     });
     ORTOLAN_UNROLL
     for (int64_t row = 0; row < Rows; ++row) {
-      const Floats sums = add_interleaved(add_interleaved(dots.sums[row][0], dots.sums[row][2]),
-                                          add_interleaved(dots.sums[row][1], dots.sums[row][3]));
-      hn::Store(hn::Mul(add_blocks(kTag, sums), hn::Set(four, layout.attention().scale)), four,
+      hn::Store(scaled_score(sums_of_lanes(dots.sums[row]), layout.attention().scale), four,
                 scores + (row * kSegmentKeys) + key);
     }
   }
 }
 
-void add_bias(const float* bias, float mask_peak, int64_t count, float* scores) {
-  for_each_vector(kTag, 0, count, [=](auto at) HWY_ATTR {
-    const Floats added = at.load(bias);
-    const auto masked = is_masked(added, hn::Set(kTag, mask_peak));
-    at.store(hn::IfThenElse(masked, hn::Set(kTag, kMinusInfinity), hn::Add(at.load(scores), added)), scores);
+void apply_mask(const AttentionLayout& layout, const Query& query, int64_t first, int64_t count, float* scores) {
+  float staging[kSegmentKeys];
+  if (layout.range(query).filled) {
+    for_each_vector(kTag, 0, count, [=, keep = layout.keep(query, first, count, staging)](auto at) HWY_ATTR {
+      at.store(kept_score(at.load(scores), at.load(keep)), scores);
+    });
+  }
+  for_each_vector(kTag, 0, count, [=, bias = layout.bias(query, first, count, staging)](auto at) HWY_ATTR {
+    at.store(hn::Add(at.load(scores), at.load(bias)), scores);
   });
 }
 
@@ -95,8 +83,7 @@ void exponentiate(const AttentionLayout& layout, const Query& query, int64_t fir
                   float* share) {
   const KeyRange& range = layout.range(query);
   if (layout.attention().softcap != 0) cap_scores(scores, count, layout.attention().softcap);
-  float staging[kSegmentKeys];
-  if (range.biased && count > 0) add_bias(layout.bias(query, first, count, staging), range.mask_peak, count, scores);
+  if (range.biased && count > 0) apply_mask(layout, query, first, count, scores);
   const int64_t padded = round_up(count, kLanes);
   std::fill(scores, scores + std::clamp<int64_t>(range.first - first, 0, count), kMinusInfinity);
   std::fill(scores + std::clamp<int64_t>(range.end - first, 0, count), scores + padded, kMinusInfinity);
@@ -177,12 +164,13 @@ void merge_shares(const AttentionLayout& layout, const Query& query, const float
   for (int64_t i = 0; i < count; ++i) total += weights[i] * shares[(i * stride) + kTotal];
 
   float* const output = layout.output(query);
-  if (total == 0) {
-    std::fill_n(output, layout.value_depth(), layout.unattended(query.batch));
-    return;
-  }
+  if (total == 0) return attend_by_formula(layout, query);
   for (float& weight : weights) weight /= total;
   weigh_rows(weights.data(), shares + kSums, count, stride, layout.value_depth(), output);
+  Floats faults = hn::Zero(kTag);
+  for_each_vector(kTag, 0, layout.value_depth(),
+                  [&](auto at) HWY_ATTR { faults = note_faults(at.load(output), faults); });
+  if (!hn::AllFalse(kTag, hn::IsNaN(faults))) attend_by_formula(layout, query);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE

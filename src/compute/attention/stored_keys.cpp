@@ -47,24 +47,32 @@ void attend_while_copying(const AttentionLayout& layout, KeyHead head, int64_t f
   finish_streaming();
 }
 
+void widen_rows(const Tensor& rows, KeyHead head, int64_t first, int64_t count, float* to) {
+  const Shape shape{count * rows.dim(3)};
+  convert(Tensor(rows.type(), shape, row_at(rows, head, first)), Tensor(ElementType::Float32, shape, to),
+          single_thread());
+}
+
 void attend_widened(const AttentionLayout& layout, KeyHead head, int64_t first, float* shares) {
   const Attention& attention = layout.attention();
   const int64_t end = attention.window.visible(head.batch, layout.queries().length() - 1, layout.keys().length()).end;
   const int64_t count = std::clamp<int64_t>(end - first, 0, kSegmentKeys);
   const Scratch<float> k(count * layout.depth());
   const Scratch<float> v(count * layout.value_depth());
-  const auto widen = [&](const Tensor& rows, const Scratch<float>& to) {
-    convert(Tensor(rows.type(), {to.size()}, row_at(rows, head, first)),
-            Tensor(ElementType::Float32, {to.size()}, to.data()), single_thread());
-  };
   if (count > 0) {
-    widen(attention.k, k);
-    widen(attention.v, v);
+    widen_rows(attention.k, head, first, count, k.data());
+    widen_rows(attention.v, head, first, count, v.data());
   }
   attend_to_segment(layout, head, {first, k.data(), layout.depth(), v.data(), layout.value_depth(), true}, shares);
 }
 
 }  // namespace
+
+const float* read_row(const AttentionLayout& layout, const Tensor& rows, KeyHead head, int64_t slot, float* room) {
+  if (rows.type() == ElementType::Float32) return layout.keys().row(rows, head.batch, head.head, slot);
+  widen_rows(rows, head, slot, 1, room);
+  return room;
+}
 
 void attend_to_stored_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {
   const Attention& attention = layout.attention();

@@ -2,6 +2,7 @@
 // single keys and values from their rows as they lie, and the running softmax needs no sum across lanes.
 
 #include <algorithm>
+#include <cmath>
 
 #include "compute/attention/kernels.h"
 #include "compute/simd.h"
@@ -28,7 +29,7 @@ constexpr int kRowsBeside = Vectors == 1 ? 8 : kTileSums / kBlockVectors;
 struct Block {
   HWY_ALIGN float peak[kBlockRows];
   HWY_ALIGN float total[kBlockRows];
-  HWY_ALIGN float mask_peak[kBlockRows];
+  HWY_ALIGN float mask_cutoff[kBlockRows];
   /// Each query's range of keys, unless all have the same.
   int64_t first[kBlockRows];
   int64_t end[kBlockRows];
@@ -37,7 +38,7 @@ struct Block {
   int64_t last_row;
   /// The lanes in use: whole vectors.
   int64_t width;
-  /// [depth, width], scaled.
+  /// [depth, width].
   float* q;
   /// [value_depth, width].
   float* sums;
@@ -63,19 +64,22 @@ void place_block(const AttentionLayout& layout, KeyHead head, int64_t first_row,
   block.width = round_up(rows, kLanes);
   if (layout.has_one_range()) {
     block.any = block.all = layout.range(block.query(layout, 0));
-    if (block.any.biased) std::ranges::fill(block.mask_peak, block.any.mask_peak);
+    if (block.any.biased) std::ranges::fill(block.mask_cutoff, block.any.gap.cutoff);
     return;
   }
   KeyRange any{.first = INT64_MAX};
   KeyRange all{.end = INT64_MAX};
   for (int64_t lane = 0; lane < block.width; ++lane) {
     const KeyRange& range = layout.range(block.query(layout, lane));
-    block.mask_peak[lane] = range.mask_peak;
+    block.mask_cutoff[lane] = range.gap.cutoff;
     block.first[lane] = range.first;
     block.end[lane] = range.end;
     all = {std::max(all.first, range.first), std::min(all.end, range.end)};
-    if (range.first < range.end)
-      any = {std::min(any.first, range.first), std::max(any.end, range.end), 0, any.biased || range.biased};
+    if (range.first == range.end) continue;
+    any = {.first = std::min(any.first, range.first),
+           .end = std::max(any.end, range.end),
+           .biased = any.biased || range.biased,
+           .filled = any.filled || range.filled};
   }
   block.any = any;
   block.all = all;
@@ -96,8 +100,12 @@ void start_softmax(const AttentionLayout& layout, Block& block) {
   }
 }
 
+/// A small scale costs nothing in the queries. A large one would magnify their rounding, until it told equal scores
+/// apart.
+bool scales_queries(const AttentionLayout& layout) { return std::abs(layout.attention().scale) <= 1; }
+
 void load_queries(const AttentionLayout& layout, const Block& block) {
-  const Floats scale = hn::Set(kTag, layout.attention().scale);
+  const Floats scale = hn::Set(kTag, scales_queries(layout) ? layout.attention().scale : 1);
   const int64_t width = block.width;
   float* rows[kBlockRows];
   block.list_rows(layout, layout.attention().q, rows);
@@ -115,31 +123,58 @@ void store_outputs(const AttentionLayout& layout, const Block& block) {
   block.list_rows(layout, layout.attention().output, rows);
   for (int64_t lane = 0; lane < width; lane += kLanes) {
     const Floats total = hn::Load(kTag, block.total + lane);
-    const Floats share = hn::Div(hn::Set(kTag, 1), total);
     const auto is_empty = hn::Eq(total, hn::Zero(kTag));
-    write_columns(rows + lane, layout.value_depth(), [=, from = block.sums + lane](int64_t column) HWY_ATTR {
-      return hn::IfThenElse(is_empty, unattended, hn::Mul(hn::Load(kTag, from + (column * width)), share));
+    const Floats share = hn::IfThenZeroElse(is_empty, hn::Div(hn::Set(kTag, 1), total));
+    const Floats offset = hn::IfThenElseZero(is_empty, unattended);
+    Floats faults = hn::Zero(kTag);
+    write_columns(rows + lane, layout.value_depth(), [&, from = block.sums + lane](int64_t column) HWY_ATTR {
+      const Floats output = hn::MulAdd(hn::Load(kTag, from + (column * width)), share, offset);
+      faults = note_faults(output, faults);
+      return output;
     });
+    if (hn::AllFalse(kTag, hn::IsNaN(faults))) continue;
+    HWY_ALIGN float lanes[kLanes];
+    hn::Store(faults, kTag, lanes);
+    for (int64_t i = 0; i < kLanes; ++i) {
+      if (std::isnan(lanes[i])) attend_by_formula(layout, block.query(layout, lane + i));
+    }
   }
 }
 
-/// Fills `bias`, [keys, width], with -infinity for a masked key. Returns whether any key is left for any query.
-bool load_bias(const AttentionLayout& layout, const Block& block, const KeyTile& tile, float* bias) {
+/// Calls `take(key, lane, vector)` for a tile of the mask whose rows `Read` gives.
+template <auto Read, class Take>
+HWY_INLINE void read_mask(const AttentionLayout& layout, const Block& block, const KeyTile& tile, const Take& take) {
   HWY_ALIGN float staging[kLanes][kTileKeys];
-  const int64_t width = block.width;
-  auto all_masked = hn::FirstN(kTag, kLanes);
-  for (int64_t lane = 0; lane < width; lane += kLanes) {
+  for (int64_t lane = 0; lane < block.width; lane += kLanes) {
     const float* rows[kLanes];
     for (int64_t i = 0; i < kLanes; ++i)
-      rows[i] = layout.bias(block.query(layout, lane + i), tile.first, tile.count, staging[i]);
-    const Floats peak = hn::Load(kTag, block.mask_peak + lane);
-    read_columns(rows, tile.count, [&](int64_t key, Floats v) HWY_ATTR {
-      const auto masked = is_masked(v, peak);
-      all_masked = hn::And(all_masked, masked);
-      hn::Store(hn::IfThenElse(masked, hn::Set(kTag, kMinusInfinity), v), kTag, bias + (key * width) + lane);
-    });
+      rows[i] = (layout.*Read)(block.query(layout, lane + i), tile.first, tile.count, staging[i]);
+    read_columns(rows, tile.count, [&](int64_t key, Floats v) HWY_ATTR { take(key, lane, v); });
   }
-  return !hn::AllTrue(kTag, all_masked);
+}
+
+/// Fills `bias`, [keys, width]. Returns whether any key is left for any query.
+bool load_bias(const AttentionLayout& layout, const Block& block, const KeyTile& tile, float* bias) {
+  const int64_t width = block.width;
+  auto all_hidden = hn::FirstN(kTag, kLanes);
+  read_mask<&AttentionLayout::bias>(layout, block, tile, [&](int64_t key, int64_t lane, Floats v) HWY_ATTR {
+    all_hidden = hn::And(all_hidden, hn::Le(v, hn::Load(kTag, block.mask_cutoff + lane)));
+    hn::Store(v, kTag, bias + (key * width) + lane);
+  });
+  return !hn::AllTrue(kTag, all_hidden);
+}
+
+void clear_filled_scores(const AttentionLayout& layout, const Block& block, const KeyTile& tile, float* scores) {
+  const int64_t width = block.width;
+  read_mask<&AttentionLayout::keep>(layout, block, tile, [&](int64_t key, int64_t lane, Floats keep) HWY_ATTR {
+    float* const at = scores + (key * width) + lane;
+    hn::Store(kept_score(hn::Load(kTag, at), keep), kTag, at);
+  });
+}
+
+void scale_scores(float scale, int64_t count, float* scores) {
+  for (int64_t i = 0; i < count; i += kLanes)
+    hn::Store(scaled_score(hn::Load(kTag, scores + i), scale), kTag, scores + i);
 }
 
 void add_bias(const float* bias, int64_t count, float* scores) {
@@ -252,7 +287,9 @@ void attend_to_tile(const AttentionLayout& layout, Block& block, const KeyTile& 
   const int64_t vectors = block.width / kLanes;
   with_constant<kBlockVectors>(
       vectors, [&]<int Vectors>() HWY_ATTR { score<Vectors>(tile, block.q, layout.depth(), ahead, scores); });
+  if (!scales_queries(layout)) scale_scores(layout.attention().scale, tile.count * block.width, scores);
   if (layout.attention().softcap != 0) cap_scores(scores, tile.count * block.width, layout.attention().softcap);
+  if (block.any.filled) clear_filled_scores(layout, block, tile, scores);
   if (block.any.biased) add_bias(bias, tile.count * block.width, scores);
   trim_to_ranges(block, tile, scores);
   with_constant<kBlockVectors>(vectors, [&]<int Vectors>() HWY_ATTR {

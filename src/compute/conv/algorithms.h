@@ -13,6 +13,10 @@ namespace ortolan::impl::compute {
 /// The floats of weights that stay in the second-level cache while an image streams past.
 inline constexpr int64_t kResidentWeights = 80 * 1024;
 
+/// Winograd's algorithm mixes all the pixels of a tile, and all the taps. Their sums of squares may differ by this
+/// factor, so that the error of a large one stays near 1e-4 of a small one.
+inline constexpr float kWidestEnergyRatio = 1024;
+
 /// Runs a convolution's program on each block of sums while it is still in the cache.
 class Epilogue {
  public:
@@ -66,6 +70,9 @@ void for_each_row_part(Interval items, int64_t length, Visit visit) {
 }
 
 void convolve_direct(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads);
+/// Only these runs of output pixels, which are numbered through all samples.
+void convolve_direct(const Convolution& convolution, std::span<const Interval> runs, const Epilogue& epilogue,
+                     const Threads& threads);
 void convolve_depthwise(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads);
 void convolve_transposed(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads);
 
@@ -73,6 +80,7 @@ struct WinogradTransform;
 
 /// The transform that makes this convolution fastest, or null if it is fastest without.
 const WinogradTransform* choose_winograd(const Filter& filter, const Window& window);
+/// Leaves to the direct algorithm each tile whose pixels differ widely in size, or are not finite.
 void convolve_winograd(const Convolution& convolution, const WinogradTransform& transform, const Epilogue& epilogue,
                        const Threads& threads);
 

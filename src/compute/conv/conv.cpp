@@ -1,6 +1,7 @@
 #include "compute/conv/conv.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "compute/conv/algorithms.h"
@@ -40,6 +41,7 @@ void Epilogue::finish(const float* sums, int64_t sums_stride, Interval pixels, I
     }
     return;
   }
+  const KeepDenormals keep;
   const size_t count = convolution_->operands.size() + 1;
   for_each_row_part(pixels, sample_pixels_, [&](int64_t sample, Interval part) {
     const int64_t first = sample * sample_pixels_ + part.begin;
@@ -70,6 +72,8 @@ std::optional<QuickEpilogue> Epilogue::quick() const {
   }
   if (rest.empty()) return quick;
   if (rest.size() > 1 || rest[0].a != latest) return std::nullopt;
+  const auto is_denormal = [](float bound) { return std::fpclassify(bound) == FP_SUBNORMAL; };
+  if (is_denormal(rest[0].alpha) || is_denormal(rest[0].beta)) return std::nullopt;
   if (rest[0].opcode == Opcode::Clip) return QuickEpilogue{quick.addend, true, rest[0].alpha, rest[0].beta};
   if (rest[0].opcode != Opcode::Relu) return std::nullopt;
   return QuickEpilogue{quick.addend, true, 0, std::numeric_limits<float>::infinity()};
@@ -101,15 +105,16 @@ const WindowAxis* only_axis_of(const Window& window) {
 }
 
 bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
-  if (convolution.filter.taps == 1) return false;
+  if (convolution.profile.channel_gains.empty()) return false;
   if (const WindowAxis* axis = only_axis_of(convolution.window); axis != nullptr && convolution.input.size() > 0) {
     const int64_t channels = convolution.input.dim(-1);
     const int64_t samples = convolution.input.size() / channels / axis->input;
     const Tensor sequences = convolution.input.reshaped({samples, axis->input, channels});
     Filter filter = convolution.filter;
     filter.row_taps = filter.taps;
-    return try_winograd({filter, {*axis}, sequences, convolution.output, convolution.weights, convolution.bias},
-                        epilogue, threads);
+    return try_winograd(
+        {filter, {*axis}, sequences, convolution.output, convolution.weights, convolution.profile, convolution.bias},
+        epilogue, threads);
   }
   const WinogradTransform* transform = choose_winograd(convolution.filter, convolution.window);
   if (transform != nullptr) convolve_winograd(convolution, *transform, epilogue, threads);

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "compute/conv/filter.h"
+#include "compute/conv/filter_profile.h"
 #include "compute/elementwise/program.h"
 #include "compute/image/window.h"
 #include "tensor/tensor.h"
@@ -19,6 +19,7 @@ struct Convolution {
   const Tensor& output;
   /// From `pack_filter`.
   const float* weights;
+  const FilterProfile& profile;
   /// One for each output channel, or null.
   const float* bias = nullptr;
   /// May be null.
@@ -27,8 +28,8 @@ struct Convolution {
   std::span<const Tensor* const> operands;
 };
 
-/// The shape of one sample picks the algorithm, so a sample's bits depend neither on its batch nor on the threads.
-/// Denormals are flushed. Where a tile of outputs is computed together, a NaN or infinity may reach the whole tile.
+/// The weights and a sample's own shape and pixels pick the algorithm, so its bits depend neither on its batch nor on
+/// the threads. Denormals are flushed, but not in the program.
 void convolve(const Convolution& convolution, const Threads& threads);
 
 /// The same for float64, plainly: images have their channels first, and the weight is as ONNX stores it.

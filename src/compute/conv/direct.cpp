@@ -65,6 +65,15 @@ class DirectConvolution {
     });
   }
 
+  void run(std::span<const Interval> runs, const Threads& threads) const {
+    int64_t pixels = 0;
+    for (const Interval run : runs) pixels += run.size();
+    run_tasks(threads, std::ssize(runs), pixels * filter_.packed_size(), [&](int64_t task) {
+      for (auto [first, end] = runs[task]; first < end; first += block_pixels())
+        run_block({first, std::min(end, first + block_pixels())}, {0, filter_.groups}, {0, filter_.outputs});
+    });
+  }
+
  private:
   /// Leaves out the taps at either end that never meet the input.
   static Interval useful_taps(const WindowAxis& along) {
@@ -107,7 +116,7 @@ class DirectConvolution {
           .segment_length = joins_taps_ ? along_.kernel * channels_ : filter_.inputs,
           .sources = sources.data(),
           .source_offset = group * filter_.inputs,
-          .zeros = is_dilated() ? zeros_.data() : nullptr,
+          .zeros = is_dilated() && job_.profile.is_finite ? zeros_.data() : nullptr,
           .panels = job_.weights + group * filter_.group_size() + columns.begin / kPanelColumns * filter_.panel_size(),
           .panel_size = filter_.panel_size(),
           .bias = job_.bias != nullptr ? job_.bias + channel : nullptr,
@@ -202,6 +211,11 @@ class DirectConvolution {
 
 void convolve_direct(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
   DirectConvolution(convolution, epilogue).run(threads);
+}
+
+void convolve_direct(const Convolution& convolution, std::span<const Interval> runs, const Epilogue& epilogue,
+                     const Threads& threads) {
+  DirectConvolution(convolution, epilogue).run(runs, threads);
 }
 
 }  // namespace ortolan::impl::compute

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/float_mode.h"
 #include "compute/gemm/pack.h"
 #include "compute/simd.h"
 
@@ -87,6 +88,20 @@ HWY_NOINLINE void copy_rows(const float* from, int64_t from_stride, float* to, i
   }
 }
 
+/// Runs the epilogue on sums that have been stored. It is no part of the product, so it keeps denormals.
+HWY_NOINLINE void finish_rows(const GatheredProduct& product, const float* addend, float* result, int64_t rows,
+                              int64_t columns) {
+  const KeepDenormals keep;
+  const QuickEpilogue epilogue = product.epilogue;
+  for (; rows > 0; --rows, addend += product.result_stride, result += product.result_stride) {
+    for_each_vector(hn::ScalableTag<float>(), 0, columns, [=](auto at) HWY_ATTR {
+      const Vector sum = hn::Add(at.load(result), at.load(addend));
+      at.store(epilogue.clips ? at_most(at_least(sum, splat<Vector>(epilogue.low)), splat<Vector>(epilogue.high)) : sum,
+               result);
+    });
+  }
+}
+
 /// For what a tile touches at its end, when there is no arithmetic left to hide a miss behind.
 template <int Rows, int64_t Width>
 HWY_INLINE void fetch_rows(const float* row, int64_t stride) {
@@ -104,19 +119,15 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, Str
   HWY_ALIGN float edge[Rows * kWidth];
   const bool whole = strip.columns == kWidth;
   const int64_t stride = whole ? product.result_stride : kWidth;
-  const auto as_whole = [&](const float* rows) HWY_ATTR {
-    if (!whole) copy_rows(rows, product.result_stride, edge, kWidth, Rows, strip.columns);
-    return whole ? rows : edge;
-  };
   for (; tiles > 0; --tiles, strip.row += Rows) {
     float* const result = strip.result + strip.row * product.result_stride;
     const float* addend = strip.addend != nullptr ? strip.addend + strip.row * product.result_stride : nullptr;
     fetch_rows<Rows, kWidth>(result, product.result_stride);
     if (addend != nullptr) fetch_rows<Rows, kWidth>(addend, product.result_stride);
-    if (addend != nullptr) addend = as_whole(addend);
     Tile<Rows, Vectors> tile;
     if (product.accumulates) {
-      tile.load(as_whole(result), stride);
+      if (!whole) copy_rows(result, product.result_stride, edge, kWidth, Rows, strip.columns);
+      tile.load(whole ? result : edge, stride);
     } else {
       tile.clear();
     }
@@ -126,14 +137,16 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, Str
       tile.for_each([](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Add(sum, splat<Vector>(0)); });
     }
     if (strip.bias != nullptr) tile.add(strip.bias, 0);
-    if (addend != nullptr) tile.add(addend, stride);
-    if (product.epilogue.clips) {
+    const bool finishes_later = addend != nullptr && (!whole || tile.has_tiny_sum());
+    if (addend != nullptr && !finishes_later) tile.add(addend, stride);
+    if (product.epilogue.clips && !finishes_later) {
       const Vector low = splat<Vector>(product.epilogue.low);
       const Vector high = splat<Vector>(product.epilogue.high);
       tile.for_each([&](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = at_most(at_least(sum, low), high); });
     }
     tile.store(whole ? result : edge, stride);
     if (!whole) copy_rows(edge, kWidth, result, product.result_stride, Rows, strip.columns);
+    if (finishes_later) finish_rows(product, addend, result, Rows, strip.columns);
   }
 }
 

@@ -7,10 +7,12 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/conv/product.h"
+#include "compute/conv/winograd_screen.h"
 #include "compute/conv/winograd_transform.h"
 #include "compute/gemm/pack.h"
 
@@ -54,7 +56,8 @@ class WinogradConvolution {
         band_spans_(spans_along(across_, transform)),
         sample_bands_(square_ ? spans_along(down_, transform) * down_.dilation : 1),
         spans_(convolution.input.dim(0) * sample_bands_ * band_spans_),
-        multiply_adds_(convolution.output.size() * filter_.depth()) {}
+        multiply_adds_(convolution.output.size() * filter_.depth()),
+        is_spoilt_(spans_) {}
 
   void run(const Threads& threads) const {
     constexpr int64_t kMostSharedWeights = 384 * 1024;
@@ -65,6 +68,24 @@ class WinogradConvolution {
     }
     const int64_t rounds = std::min(spans_, ceil_div(tiles, kTilesPerRound * (square_ ? 1 : 3)));
     for (int64_t round = 0; round < rounds; ++round) run_by_columns(even_part(spans_, rounds, round), threads);
+  }
+
+  /// After `run`: the output pixels that have to be computed again, in runs short enough to share out.
+  std::vector<Interval> spoilt_pixels() const {
+    constexpr int64_t kLongestRun = 192;
+    std::vector<Interval> runs;
+    if (std::ranges::find(is_spoilt_, true) == is_spoilt_.end()) return runs;
+    for (int64_t band = 0; band * band_spans_ < spans_; ++band) {
+      for_each_output_row(band, [&](int64_t /*index*/, int64_t start) {
+        for (int64_t span = 0; span < band_spans_; ++span) {
+          if (!is_spoilt_[band * band_spans_ + span]) continue;
+          const int64_t first = start + span * span_pixels_;
+          if (runs.empty() || runs.back().end != first || runs.back().size() > kLongestRun) runs.push_back({first});
+          runs.back().end = std::min(first + span_pixels_, start + across_.output);
+        }
+      });
+    }
+    return runs;
   }
 
  private:
@@ -244,6 +265,34 @@ class WinogradConvolution {
     return own / down_.dilation * down_.dilation * transform_.outputs + own % down_.dilation;
   }
 
+  /// Calls `visit(index, first pixel)` for the band's rows that lie in the output.
+  template <class Visit>
+  void for_each_output_row(int64_t band, Visit visit) const {
+    const int64_t rows = square_ ? transform_.outputs : 1;
+    for (int64_t i = 0, row = first_row(band); i < rows && row < down_.output; ++i, row += down_.dilation)
+      visit(i, (band / sample_bands_ * down_.output + row) * across_.output);
+  }
+
+  /// Notes which of these spans of a band have a tile that this algorithm spoils. They read `width` pixels from
+  /// `first`.
+  void screen(int64_t band, Interval spans, int64_t first, int64_t width) const {
+    const WinogradScreen screen(width, job_.profile.channel_gains);
+    const Interval inside = steps_within(first, 1, width, across_.input);
+    const float* const sample = job_.input.data<float>() + band / sample_bands_ * job_.input.stride(0);
+    for (int64_t i = 0; i < row_points_; ++i) {
+      const int64_t row = down_.position(first_row(band), i);
+      if (down_.contains(row))
+        screen.add_row(sample + (row * across_.input + first + inside.begin) * filter_.inputs, inside);
+    }
+    const bool all_even = screen.is_even(0, width, 1);
+    for (int64_t i = 0; i < spans.size(); ++i) {
+      bool is_even = true;
+      for (int64_t tile = 0; !all_even && is_even && tile < across_.dilation; ++tile)
+        is_even = screen.is_even(i * span_pixels_ + tile, transform_.points, across_.dilation);
+      is_spoilt_[band * band_spans_ + spans.begin + i] = !is_even;
+    }
+  }
+
   void transform_inputs(Interval spans, Planes to) const {
     const int64_t channels = filter_.inputs;
     const int64_t run = across_.dilation * channels;
@@ -263,6 +312,7 @@ class WinogradConvolution {
                                     .to_step = run});
       }
       to.data += part.size() * run;
+      screen(band, part, first, width);
     });
   }
 
@@ -322,11 +372,10 @@ class WinogradConvolution {
                                      .to_stride = line_stride,
                                      .length = pixels.size() * from.width});
       }
-      for (int64_t i = 0, row = first_row(band); i < rows && row < down_.output; ++i, row += down_.dilation) {
-        const int64_t start = (band / sample_bands_ * down_.output + row) * across_.output;
+      for_each_output_row(band, [&](int64_t i, int64_t start) {
         epilogue_.finish(sums + i * line_stride, from.width, {start + pixels.begin, start + pixels.end},
                          {first_column, first_column + from.width});
-      }
+      });
     });
   }
 
@@ -341,6 +390,8 @@ class WinogradConvolution {
   // A band is a row of tiles. Spans are numbered through all bands of all samples.
   int64_t band_spans_, sample_bands_, spans_;
   int64_t multiply_adds_;
+  /// For each span.
+  Scratch<bool> is_spoilt_;
 };
 
 }  // namespace
@@ -354,7 +405,11 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
   // What it costs to transform one weight, and one value of a tile, in multiply-adds.
   constexpr double kWeightCost = 4;
   constexpr double kTileCost = 14;
-  const auto suits = [&](const WindowAxis& axis) { return axis.stride == 1 && axis.kernel == filter.row_taps; };
+  // A window that holds only padding must give the bias exactly.
+  const auto suits = [&](const WindowAxis& axis) {
+    return axis.stride == 1 && axis.kernel == filter.row_taps && axis.taps_inside(0).size() > 0 &&
+           axis.taps_inside(axis.output - 1).size() > 0;
+  };
   if (window.size() > 2 || filter.row_taps > kMostWinogradPoints || filter.groups > 1 ||
       std::min(filter.inputs, filter.outputs) < kFewestChannels || !std::ranges::all_of(window, suits)) {
     return nullptr;
@@ -389,7 +444,10 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
 
 void convolve_winograd(const Convolution& convolution, const WinogradTransform& transform, const Epilogue& epilogue,
                        const Threads& threads) {
-  WinogradConvolution(convolution, transform, epilogue).run(threads);
+  const WinogradConvolution winograd(convolution, transform, epilogue);
+  winograd.run(threads);
+  if (const std::vector<Interval> runs = winograd.spoilt_pixels(); !runs.empty())
+    convolve_direct(convolution, runs, epilogue, threads);
 }
 
 }  // namespace ortolan::impl::compute

@@ -265,8 +265,9 @@ constexpr WinogradTransform transform_for() {
 
 std::span<const WinogradTransform> winograd_transforms() {
   static constexpr std::array kAll{transform_for<5, 2>(), transform_for<2, 3>(), transform_for<4, 3>(),
-                                   transform_for<6, 3>(), transform_for<2, 5>(), transform_for<4, 5>(),
-                                   transform_for<5, 6>(), transform_for<2, 7>(), transform_for<4, 7>()};
+                                   transform_for<6, 3>(), transform_for<5, 4>(), transform_for<2, 5>(),
+                                   transform_for<4, 5>(), transform_for<5, 6>(), transform_for<2, 7>(),
+                                   transform_for<4, 7>()};
   return kAll;
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/float_mode.h"
 #include "compute/simd.h"
 #define HWY_TARGET_INCLUDE "compute/gemm/block.cpp"
 #include <hwy/foreach_target.h>
@@ -9,7 +10,7 @@
 
 #include "compute/gemm/tile-inl.h"
 #include "compute/gemm/widen-inl.h"
-#include "compute/lanes-inl.h"
+#include "compute/vector_loop-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -70,6 +71,17 @@ HWY_INLINE void fetch_rows(const float* row, int64_t row_stride) {
   }
 }
 
+/// Adds to some columns of sums that have been stored. The addition is no part of the product, so it keeps denormals.
+HWY_NOINLINE void add_addend(const Block& block, const Strip& strip, int64_t rows, int64_t first, int64_t end) {
+  const KeepDenormals keep;
+  for (int64_t row = 0; row < rows; ++row) {
+    float* const c = strip.c + row * block.c_row_stride;
+    const float* const addend = strip.addend + row * block.addend_row_stride;
+    for_each_vector(hn::ScalableTag<float>(), first, end,
+                    [=](auto at) HWY_ATTR { at.store(Add(at.load(c), at.load(addend)), c); });
+  }
+}
+
 /// If it `Keeps`, it also writes what it reads of `b` to the block's room.
 template <class T, int Rows, int PanelCount, bool Keeps, int Vectors = PanelCount * kPanelVectors>
 HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t panel) {
@@ -118,8 +130,10 @@ HWY_NOINLINE void multiply_tile(const Block& block, const Strip& strip, int64_t 
   for (int64_t rest = block.depth % kUnroll; rest > 0; --rest) step();
 
   if (block.bias != nullptr) tile.add(block.bias + first, 0);
-  if (strip.addend != nullptr) tile.add(strip.addend + first, block.addend_row_stride);
+  const bool adds_later = strip.addend != nullptr && tile.has_tiny_sum();
+  if (strip.addend != nullptr && !adds_later) tile.add(strip.addend + first, block.addend_row_stride);
   tile.store(strip.c + first, block.c_row_stride);
+  if (HWY_UNLIKELY(adds_later)) add_addend(block, strip, Rows, first, first + PanelCount * kPanelColumns);
 }
 
 using TileFunction = void (*)(const Block&, const Strip&, int64_t);
@@ -148,11 +162,10 @@ void multiply_last_panel(TileFunction multiply, const Block& block, const Strip&
     for (int64_t row = 0; row < rows; ++row) {
       auto sum = Load(d, &sums[row][column - first]);
       if (block.bias != nullptr) sum = Add(sum, load_first(d, block.bias + column, count));
-      if (strip.addend != nullptr)
-        sum = Add(sum, load_first(d, strip.addend + row * block.addend_row_stride + column, count));
       store_first(sum, d, strip.c + row * block.c_row_stride + column, count);
     }
   }
+  if (strip.addend != nullptr) add_addend(block, strip, rows, first, block.columns);
 }
 
 template <class T, int Rows, bool Keeps = false, int PanelCount = most_panels(Rows)>

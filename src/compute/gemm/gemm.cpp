@@ -262,6 +262,7 @@ class Multiplication {
       operand.data += patch.rows.first * operand.row_stride + patch.columns.first * operand.column_stride;
       operands[count++] = operand;
     }
+    const KeepDenormals keep;
     run(*product.program, std::span(operands).first(count), patch.rows.size, patch.columns.size, c,
         product.c_row_stride);
   }

@@ -96,6 +96,15 @@ struct Tile {
     walk(to, row_stride, [](Vector& sum, float* at) HWY_ATTR { StoreU(sum, Tag(), at); });
   }
 
+  /// Whether a sum is so small that a denormal addend would count, or that adding could give a denormal. Otherwise an
+  /// addition has the same bits whether or not denormals are flushed.
+  HWY_INLINE bool has_tiny_sum() {
+    const Vector limit = Set(Tag(), 0x1p-100F);
+    auto is_tiny = FirstN(Tag(), 0);
+    for_each([&](Vector& sum, int64_t, int64_t) HWY_ATTR { is_tiny = Or(is_tiny, Lt(Abs(sum), limit)); });
+    return !AllFalse(Tag(), is_tiny);
+  }
+
   /// One step along the depth: adds the float `a(row)` times the vector `b(v)` to each sum.
   template <class A, class B>
   HWY_INLINE void multiply_add(const A& a, const B& b) {

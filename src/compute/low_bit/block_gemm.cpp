@@ -33,6 +33,7 @@ void run_program(const BlockProduct& product, const Patch& patch) {
     operand.data += (patch.row * operand.row_stride) + (patch.column * operand.column_stride);
     operands[count++] = operand;
   }
+  const KeepDenormals keep;
   run(*product.program, std::span(operands).first(count), patch.rows, patch.columns, patch.in(product),
       product.b.columns);
 }

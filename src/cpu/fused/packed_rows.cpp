@@ -1,8 +1,10 @@
 // The operators around a stretch of a transformer that runs without its padded rows.
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
+#include <vector>
 
 #include "base/scratch.h"
 #include "compute/attention/mask.h"
@@ -11,10 +13,16 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-/// (attention mask, [batch, keys]) -> bool [batch, keys]: the keys that have weight for any query of any head.
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// (attention mask, [batch, keys], measured values...) -> bool [batch, keys]: the keys that may have weight for some
+/// query of some head. The measured values and `bounds` give a bound on the scores, as `passes::ScoreBounds` describes.
 class VisibleKeys final : public Kernel {
  public:
-  VisibleKeys() : Kernel({.strided = {0}}) {}
+  explicit VisibleKeys(NodeInfo& node) : Kernel({.strided = {0}}) {
+    const std::span<const float> bounds = node.numbers("bounds");
+    bounds_.assign(bounds.begin(), bounds.end());
+  }
 
   void infer(Inference& op) const override {
     const Dims dims = op.integers(1)->dims();
@@ -41,12 +49,14 @@ class VisibleKeys final : public Kernel {
       for (int64_t sample = begin; sample < end; ++sample) {
         const std::span<bool> marks = visible.mutable_span<bool>().subspan(sample * keys, keys);
         std::ranges::fill(marks, mask.size() == 0);
-        for (int64_t i = 0; mask.size() > 0 && i < heads * queries && std::ranges::find(marks, false) != marks.end();
-             ++i) {
+        const auto hides_any = [&] { return std::ranges::find(marks, false) != marks.end(); };
+        float headroom = kInfinity;
+        for (int64_t i = 0; i < heads * queries && hides_any(); ++i) {
           read_row(mask, sample * mask.stride(0) + i / queries * mask.stride(1) + i % queries * mask.stride(2),
                    row.span());
-          mark_visible(row.span(), marks);
+          headroom = std::min(headroom, mark_visible(row.span(), marks));
         }
+        if (hides_any() && !(score_bound(op, sample) <= headroom)) std::ranges::fill(marks, true);
       }
     });
   }
@@ -55,7 +65,7 @@ class VisibleKeys final : public Kernel {
   static void read_row(const Tensor& mask, int64_t offset, std::span<float> row) {
     for (float& term : row) {
       if (mask.type() == ElementType::Bool) {
-        term = mask.data<bool>()[offset] ? 0 : -std::numeric_limits<float>::infinity();
+        term = mask.data<bool>()[offset] ? 0 : -kInfinity;
       } else {
         term = mask.data<float>()[offset];
       }
@@ -63,11 +73,32 @@ class VisibleKeys final : public Kernel {
     }
   }
 
-  /// A row that is masked throughout has no gap, or one that is NaN, and so keeps all its keys.
-  static void mark_visible(std::span<const float> row, std::span<bool> marks) {
-    const float highest = std::ranges::max(row);
-    for (size_t key = 0; key < row.size(); ++key) marks[key] |= !(highest - row[key] >= compute::kMaskedGap);
+  /// Returns the headroom. A row that is masked throughout keeps all its keys.
+  static float mark_visible(std::span<const float> row, std::span<bool> marks) {
+    const compute::MaskGap gap = compute::find_gap(row.data(), std::ssize(row));
+    const bool hides_all = std::ranges::all_of(row, [&](float term) { return gap.hides(term); });
+    for (size_t key = 0; key < row.size(); ++key) marks[key] |= hides_all || !gap.hides(row[key]);
+    return gap.headroom;
   }
+
+  double score_bound(const Execution& op, int64_t sample) const {
+    float norm = 1;
+    for (size_t i = kFirstMeasured; i < op.input_count(); ++i) {
+      const Tensor& value = op.input(i);
+      if (value.size() == 0) continue;
+      const int64_t size = value.size() / value.dim(0);
+      const float* rows = value.data<float>() + (value.dim(0) > 1 ? sample * size : 0);
+      norm = std::max(norm, compute::largest_norm(rows, size / value.dim(-1), value.dim(-1), value.dim(-1)));
+    }
+    double bound = norm < kInfinity ? 0 : norm;
+    for (size_t degree = 0; degree < bounds_.size(); ++degree)
+      bound = std::max(bound, bounds_[degree] * std::pow(norm, degree));
+    return bound;
+  }
+
+  static constexpr size_t kFirstMeasured = 2;
+
+  std::vector<float> bounds_;
 };
 
 /// ([batch, length, n], rising positions in batch * length) -> [1, positions, n]. Without padding it is a view.
@@ -122,7 +153,8 @@ class UnpackRows final : public Kernel {
 }  // namespace
 
 void add_packed_rows_operators(Registry& registry) {
-  registry.add(kFusedDomain, "VisibleKeys", since(1), {kFloat32 | kBool, kInt64}, make<VisibleKeys>);
+  registry.add(kFusedDomain, "VisibleKeys", since(1), {kFloat32 | kBool, kInt64, repeated(kFloat32)},
+               make<VisibleKeys>);
   registry.add(kFusedDomain, "PackRows", since(1), {kAllTypes - kString, kInt64}, make<PackRows>);
   registry.add(kFusedDomain, "UnpackRows", since(1), {kAllTypes - kString, kBool}, make<UnpackRows>);
 }

@@ -68,7 +68,7 @@ void mask_scores(const compute::Attention& attention, const Tensor& scores, std:
       const int64_t element = start + (key * step);
       const T flagged = is_bool && mask.data<bool>()[element] ? 0 : kHidden;
       const T bias = is_bool ? flagged : mask.data<T>()[element];
-      score[key] = bias == kHidden ? kHidden : score[key] + bias;
+      score[key] += bias;
       left -= bias == kHidden ? 1 : 0;
     }
     is_empty[row] = left == 0;

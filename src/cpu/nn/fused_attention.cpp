@@ -9,7 +9,7 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive, PastKey, PastValue };
+enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive, Keep, PastKey, PastValue };
 enum Output : uint8_t { Y, PresentKey, PresentValue };
 
 int64_t count_true(const Tensor& flags, int64_t row) {
@@ -38,13 +38,14 @@ HeadDims unpacked(const Inference& op, Input live, Input packed, HeadDims rows) 
 class FusedAttention final : public Kernel {
  public:
   explicit FusedAttention(NodeInfo& node)
-      : Kernel({.strided = {Q, K, V, Mask}}),
+      : Kernel({.strided = {Q, K, V, Mask, Keep}}),
         heads_(required_head_count(node, "heads")),
         kv_heads_(node.has("kv_heads") ? required_head_count(node, "kv_heads") : heads_),
         scale_(node.number("scale", 1)),
         softcap_(node.number("softcap", 0)),
         causal_(node.flag("causal")),
-        zero_masked_rows_(node.flag("zero_masked_rows")) {}
+        zero_masked_rows_(node.flag("zero_masked_rows")),
+        zero_nan_weights_(node.flag("zero_nan_weights")) {}
 
   void infer(Inference& op) const override {
     const auto [q, k, v] = attention_dims(op, heads_, kv_heads_);
@@ -60,7 +61,9 @@ class FusedAttention final : public Kernel {
       op.set_output(PresentValue, ElementType::Float32, {v.batch, v.heads, keys.length, v.size});
     }
     const Dim batch = agreed(op, "batch size", Q, queries.batch, K, keys.batch);
-    if (op.has_input(Mask)) check_mask(op, Mask, op.input(Mask).dims, {batch, heads_, queries.length, keys.length});
+    for (const Input mask : {Mask, Keep}) {
+      if (op.has_input(mask)) check_mask(op, mask, op.input(mask).dims, {batch, heads_, queries.length, keys.length});
+    }
     op.set_output(Y, ElementType::Float32, {q.batch, q.length, v.size * heads_});
   }
 
@@ -72,7 +75,9 @@ class FusedAttention final : public Kernel {
                                  .scale = scale_,
                                  .softcap = softcap_,
                                  .mask = op.optional_input(Mask),
+                                 .keep = op.optional_input(Keep),
                                  .zero_masked_rows = zero_masked_rows_,
+                                 .zero_nan_weights = zero_nan_weights_,
                                  .query_live = op.optional_input(QueryLive),
                                  .key_live = op.optional_input(KeyLive)};
     const int64_t past = past_length(op);
@@ -117,6 +122,7 @@ class FusedAttention final : public Kernel {
   float softcap_;
   bool causal_;
   bool zero_masked_rows_;
+  bool zero_nan_weights_;
 };
 
 }  // namespace
@@ -124,7 +130,7 @@ class FusedAttention final : public Kernel {
 void add_fused_attention_operators(Registry& registry) {
   registry.add(kFusedDomain, "Attention", since(1),
                {kFloat32, kFloat32, kFloat32, optional(kFloat32 | kBool), optional(kBool), optional(kBool),
-                optional(kFloat32), optional(kFloat32)},
+                optional(kBool), optional(kFloat32), optional(kFloat32)},
                make<FusedAttention>, 3);
 }
 

@@ -2,7 +2,8 @@
 //
 //     ChannelsLastConv(x, weight, bias?, operands...) = program(Conv(x, weight, bias), operands...)
 //
-// and ChannelsLastConvTranspose likewise. The weight and the attributes stay as ONNX has them.
+// and ChannelsLastConvTranspose likewise. The weight and the attributes stay as ONNX has them. Winograd's algorithm is
+// only for the fused form, and not if that is marked `exact`.
 
 #include "compute/conv/conv.h"
 
@@ -29,7 +30,8 @@ class Conv final : public Kernel {
       : Kernel({.strided = {0, 3, 4, 5, 6, 7, 8, 9}, .computes_in_float32 = true}),
         attributes_(node),
         transposed_(direction == Direction::Transposed),
-        layout_(layout) {
+        layout_(layout),
+        weights_(layout == Layout::ChannelsLast && !node.flag("exact")) {
     if (layout == Layout::ChannelsLast) program_ = read_program(node);
     if (transposed_) {
       output_padding_ = read_sizes(node, "output_padding", 0);
@@ -112,12 +114,13 @@ class Conv final : public Kernel {
     size_t count = 0;
     for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands[count++] = &op.input(i);
     const compute::Filter shape = filter(op);
-    weights_.use(op, shape, [&](const float* weights) {
+    weights_.use(op, shape, [&](const float* weights, const compute::FilterProfile& profile) {
       compute::convolve({.filter = shape,
                          .window = window(op),
                          .input = input,
                          .output = output,
                          .weights = weights,
+                         .profile = profile,
                          .bias = op.has_input(2) ? op.input(2).data<float>() : nullptr,
                          .program = &program_,
                          .operands = std::span(operands.data(), count)},

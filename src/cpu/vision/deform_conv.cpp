@@ -63,7 +63,7 @@ class DeformConv final : public Kernel {
     const Shape& weight = op.input(1).shape();
     const compute::Filter filter({weight[0], weight[1], element_count(weight.slice(2))}, attributes_.groups, false);
     if (op.output().type() == ElementType::Float64) return run(op, filter, op.input(1).data<double>());
-    weights_.use(op, filter, [&](const float* weights) { run(op, filter, weights); });
+    weights_.use(op, filter, [&](const float* weights, const compute::FilterProfile&) { run(op, filter, weights); });
   }
 
  private:
@@ -134,7 +134,7 @@ class DeformConv final : public Kernel {
     const Scratch<T> room(output.size());
     if constexpr (std::is_same_v<T, float>) {
       const Tensor result(output.type(), {1, output.dim(2), output.dim(1)}, room.data());
-      compute::convolve({filter, window, sampled, result, weights, bias}, single_thread());
+      compute::convolve({filter, window, sampled, result, weights, {}, bias}, single_thread());
       compute::copy(result.permuted({0, 2, 1}), output, single_thread());
     } else {
       const Tensor result(output.type(), output.shape(), room.data());

@@ -55,14 +55,21 @@ void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed) {
   // The shape rule, which refuses these, may not have run yet.
   if (weight->size() == 0 || weight->shape().size() < 3 || weight->shape()[0] % groups != 0) return;
   packed_ = op.pack(kWeight, std::make_shared<FilterPacker>(*weight, groups, transposed));
+  profile_ = profile_of({weight->shape(), groups, transposed}, packed_->as<float>());
+}
+
+compute::FilterProfile FilterWeights::profile_of(const compute::Filter& filter, const float* packed) const {
+  compute::FilterProfile profile = compute::profile_filter(filter, packed);
+  if (!may_transform_) profile.channel_gains.clear();
+  return profile;
 }
 
 void FilterWeights::use(const Execution& op, const compute::Filter& filter,
-                        FunctionRef<void(const float*)> body) const {
-  if (packed_) return body(packed_->as<float>());
+                        FunctionRef<void(const float*, const compute::FilterProfile&)> body) const {
+  if (packed_) return body(packed_->as<float>(), profile_);
   const Scratch<float> packed(filter.packed_size());
   compute::pack_filter(filter, op.input(kWeight).data(), packed.data(), op.threads());
-  body(packed.data());
+  body(packed.data(), profile_of(filter, packed.data()));
 }
 
 }  // namespace ortolan::impl::cpu

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/function_ref.h"
-#include "compute/conv/filter.h"
+#include "compute/conv/filter_profile.h"
 #include "provider/execution.h"
 #include "provider/preparation.h"
 
@@ -12,13 +12,21 @@ namespace ortolan::impl::cpu {
 /// The weight of a convolution, its input 1: packed once if it is a constant, and otherwise in each call.
 class FilterWeights {
  public:
+  /// Unless `may_transform`, the profile rules out Winograd's algorithm.
+  explicit FilterWeights(bool may_transform = false) : may_transform_(may_transform) {}
+
   void prepare(Preparation& op, int64_t groups, bool transposed);
 
   /// Calls `body` with the packed form of a weight that the kernel sees as float32.
-  void use(const Execution& op, const compute::Filter& filter, FunctionRef<void(const float*)> body) const;
+  void use(const Execution& op, const compute::Filter& filter,
+           FunctionRef<void(const float*, const compute::FilterProfile&)> body) const;
 
  private:
+  compute::FilterProfile profile_of(const compute::Filter& filter, const float* packed) const;
+
+  bool may_transform_;
   std::shared_ptr<const Buffer> packed_;
+  compute::FilterProfile profile_;
 };
 
 }  // namespace ortolan::impl::cpu

@@ -16,7 +16,7 @@ constexpr const char* kWhat = "Attention";
 
 /// What happens to queries @ keys on the way to the softmax, in any order and number.
 struct Scores {
-  /// A term that is added: `value` itself, or `fill` wherever the bool `value` equals `fill_where`.
+  /// Either `value` is added, or `fill` replaces the scores wherever the bool `value` equals `fill_where`.
   struct Mask {
     ir::Value* value;
     float scale;
@@ -50,7 +50,7 @@ std::optional<Scores> trace_scores(ir::Value* value, Scores outer, int steps_lef
   }
   if (const auto found = match(scaled, value)) {
     outer.scale = node->is("Mul") ? outer.scale * found->number(number) : outer.scale / found->number(number);
-    return std::isnormal(outer.scale) && outer.scale > 0 ? go_on((*found)[inner], outer) : std::nullopt;
+    return AttentionNode::takes_scale(outer.scale) ? go_on((*found)[inner], outer) : std::nullopt;
   }
   if (outer.softcap != 0) return std::nullopt;
   if (const auto found = match(tanh, value)) {
@@ -59,13 +59,12 @@ std::optional<Scores> trace_scores(ir::Value* value, Scores outer, int steps_lef
     return go_on((*found)[inner], outer);
   }
   if (const auto found = match(filled, value)) {
-    // Putting a number this large in place of a score is the same, in float32, as adding it.
-    if (!(found->number(number) * outer.scale <= -1e30F)) return std::nullopt;
     outer.masks.push_back(
         {(*found)[condition], 1, found->number(number) * outer.scale, node->input(2) == (*found)[inner]});
     return go_on((*found)[inner], outer);
   }
-  if (!node->is("Add") || node->input(0) == node->input(1)) return std::nullopt;
+  // To scale a term by itself would magnify the rounding of a sum that cancels, or overflow where the sum does not.
+  if (!node->is("Add") || outer.scale > 1 || node->input(0) == node->input(1)) return std::nullopt;
   for (const size_t side : {0, 1}) {
     Scores scores = outer;
     scores.masks.push_back({node->input(1 - side), outer.scale});
@@ -88,6 +87,17 @@ ir::Value* add_mask(Patch& patch, const Scores& scores) {
     sum = sum != nullptr ? patch.add({"Add"}, {sum, term}) : term;
   }
   return sum;
+}
+
+/// Bool: the scores that no fill replaces. Null if there is no fill.
+ir::Value* add_keep(Patch& patch, const Scores& scores) {
+  ir::Value* keep = nullptr;
+  for (const Scores::Mask& mask : scores.masks) {
+    if (!mask.fill) continue;
+    ir::Value* spared = mask.fill_where ? patch.add({"Not"}, {mask.value}) : mask.value;
+    keep = keep != nullptr ? patch.add({"And"}, {keep, spared}) : spared;
+  }
+  return keep;
 }
 
 /// [batch, queries, heads * size] as [batch, heads, queries, size]. The model's own Transpose and Reshape cancel this.
@@ -139,16 +149,17 @@ bool fuse_spelled_out(Patch& patch, ir::Node& node) {
 
   attention.key = patch.transpose(scores->product->input(1), rank == 4 ? Axes{0, 1, 3, 2} : Axes{0, 2, 1});
   attention.mask = add_mask(patch, *scores);
+  attention.keep = add_keep(patch, *scores);
   attention.scale = scores->scale;
   attention.softcap = scores->softcap;
-  attention.zero_masked_rows = (*found)[guarded] != nullptr;
+  attention.zero_nan_weights = (*found)[guarded] != nullptr;
   if (rank == 4) {
     attention.heads = query.dim(1).value();
     attention.kv_heads = key.dim(1).is(1) ? 1 : attention.heads;
     return replace_with_heads_apart(patch, attention.add_to(patch), node.output()->fact.dims);
   }
-  if (attention.mask != nullptr && attention.mask->fact.rank() == 3) {
-    attention.mask = patch.add({"Unsqueeze"}, {attention.mask, patch.integers({1})});
+  for (ir::Value** mask : {&attention.mask, &attention.keep}) {
+    if (*mask != nullptr && (*mask)->fact.rank() == 3) *mask = patch.add({"Unsqueeze"}, {*mask, patch.integers({1})});
   }
   return patch.replace(attention.add_to(patch));
 }

@@ -9,6 +9,7 @@ AttentionNode::AttentionNode(const ir::Node& node)
       key(node.input(1)),
       value(node.input(2)),
       mask(node.input(3)),
+      keep(node.input(6)),
       query_live(node.input(4)),
       key_live(node.input(5)),
       heads(*node.attribute<int64_t>("heads")),
@@ -16,19 +17,22 @@ AttentionNode::AttentionNode(const ir::Node& node)
       scale(*node.attribute<float>("scale")),
       softcap(node.attribute("softcap", 0.0F)),
       causal(node.attribute<int64_t>("causal", 0) != 0),
-      zero_masked_rows(node.attribute<int64_t>("zero_masked_rows", 0) != 0) {}
+      zero_masked_rows(node.attribute<int64_t>("zero_masked_rows", 0) != 0),
+      zero_nan_weights(node.attribute<int64_t>("zero_nan_weights", 0) != 0) {}
 
 ir::Operator AttentionNode::op() const {
   ir::Operator op = fused("Attention", {{"heads", heads}, {"kv_heads", kv_heads}, {"scale", scale}});
   if (softcap != 0) op.attributes.emplace_back("softcap", softcap);
   if (causal) op.attributes.emplace_back("causal", int64_t{1});
   if (zero_masked_rows) op.attributes.emplace_back("zero_masked_rows", int64_t{1});
+  if (zero_nan_weights) op.attributes.emplace_back("zero_nan_weights", int64_t{1});
   return op;
 }
 
 ir::Value* AttentionNode::add_to(Patch& patch, ir::Node* original) const {
-  const std::vector<ir::Value*> inputs{query, key, value, mask, query_live, key_live};
-  return original != nullptr ? patch.add_in_place_of(*original, op(), inputs).output() : patch.add(op(), inputs);
+  std::vector<ir::Value*> given = inputs();
+  while (given.back() == nullptr) given.pop_back();
+  return original != nullptr ? patch.add_in_place_of(*original, op(), given).output() : patch.add(op(), given);
 }
 
 ir::Value* before_head_split(ir::Value* operand) {

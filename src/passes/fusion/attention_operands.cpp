@@ -1,7 +1,5 @@
 // Rules that let a fused Attention node read its operands from further back, one small step each.
 
-#include <cmath>
-
 #include "passes/fusion/attention_node.h"
 #include "passes/pattern.h"
 #include "passes/query.h"
@@ -19,7 +17,7 @@ ir::Value* without_factor(Patch& patch, ir::Value* value, float& scale, int view
   if (node == nullptr || sole_user(value) == nullptr) return nullptr;
   if (const auto found = match(scaled, value); found && (*found)[x]->fact.rank() == value->fact.rank()) {
     const float total = node->is("Mul") ? scale * found->number(number) : scale / found->number(number);
-    if (!std::isnormal(total) || total < 0) return nullptr;
+    if (!AttentionNode::takes_scale(total)) return nullptr;
     scale = total;
     return (*found)[x];
   }
@@ -75,11 +73,13 @@ bool absorb_head_split(Patch& /*patch*/, AttentionNode& attention) {
 }
 
 bool shrink_mask(Patch& /*patch*/, AttentionNode& attention) {
-  if (attention.mask == nullptr) return false;
-  if (const ir::Node* expand = made_by(attention.mask, "Expand")) {
-    attention.mask = expand->input(0);
+  for (ir::Value** mask : {&attention.mask, &attention.keep}) {
+    const ir::Node* expand = made_by(*mask, "Expand");
+    if (expand == nullptr) continue;
+    *mask = expand->input(0);
     return true;
   }
+  if (attention.mask == nullptr || attention.keep != nullptr) return false;
   if (!is_filled_with(attention.mask, attention.mask->fact.type == ElementType::Bool ? 1 : 0)) return false;
   attention.mask = nullptr;
   return true;

@@ -56,7 +56,7 @@ bool absorb_bias(Patch& patch, ir::Node& node) {
     ir::Value* bias = node.input(1 - side);
     if (linear == nullptr || linear->input(kBias) != nullptr || sole_user(linear->output()) != &node) continue;
     const Dim columns = linear->output()->fact.dim(-1);
-    if (!is_constant_row(bias, columns)) continue;
+    if (!is_constant_row(bias, columns) || has_denormals(bias)) continue;
     return patch.replace(
         patch.add_like(*linear, {linear->input(0), linear->input(kWeight), patch.reshape(bias, {columns})}));
   }

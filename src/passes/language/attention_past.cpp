@@ -1,6 +1,8 @@
 // An exported decoder joins its past and its new keys with a Concat, and then attends to the result. If attention does
 // the joining, the past comes from memory once.
 
+#include <utility>
+
 #include "passes/fusion/attention_node.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -23,13 +25,13 @@ bool absorb_past(Patch& patch, ir::Node& node) {
   const ir::Node* values = joining_of(attention.value);
   if (keys == nullptr || values == nullptr || keys == values || attention.key_live != nullptr) return false;
   if (!assume_equal(keys->input(1)->fact.dim(2), values->input(1)->fact.dim(2))) return false;
-  ir::Node& joining =
-      patch.add_node(attention.op(),
-                     {attention.query, before_head_split(keys->input(1)), before_head_split(values->input(1)),
-                      attention.mask, attention.query_live, nullptr, keys->input(0), values->input(0)},
-                     3);
-  return patch.replace(joining.output(0)) && patch.replace(attention.key, joining.output(1)) &&
-         patch.replace(attention.value, joining.output(2));
+  ir::Value* present_key = std::exchange(attention.key, before_head_split(keys->input(1)));
+  ir::Value* present_value = std::exchange(attention.value, before_head_split(values->input(1)));
+  std::vector<ir::Value*> inputs = attention.inputs();
+  inputs.insert(inputs.end(), {keys->input(0), values->input(0)});
+  const ir::Node& joining = patch.add_node(attention.op(), inputs, 3);
+  return patch.replace(joining.output(0)) && patch.replace(present_key, joining.output(1)) &&
+         patch.replace(present_value, joining.output(2));
 }
 
 }  // namespace

@@ -1,21 +1,21 @@
-// A float16 or bfloat16 model computes in float32 between its edges, and so gains from every float32 fusion. Node by
-// node, each is put between casts, and a cast to float32 looks through the one before it.
+// A float16 or bfloat16 model computes in float32 between its edges, and so gains from every float32 fusion. Each node
+// is first put between casts. Then a tensor loses its rounding, for all its readers at once, where none of them could
+// tell.
+
+#include "passes/language/half_floats.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "compute/convert/convert.h"
+#include "passes/patch.h"
 #include "passes/query.h"
-#include "passes/rewrite.h"
 
 namespace ortolan::impl::passes {
 namespace {
 
 bool is_half(const ir::Value* value) {
   return value != nullptr && value->fact.is_tensor() && kHalfFloats.contains(value->fact.type);
-}
-
-bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> types) {
-  return node.op.domain == kOnnxDomain && std::ranges::count(types, node.op.type) > 0;
 }
 
 /// Whether the node would take this input as float32. GroupQueryAttention reads its cache and its tables as they are.
@@ -82,7 +82,6 @@ bool gains_from_widening(const ir::Node& node, Compilation& compilation) {
 ir::Value* widened_input(Patch& patch, const ir::Node& node, size_t index) {
   ir::Value* input = node.input(index);
   if (!is_widened(node, index)) return input;
-  if (ir::Value* wide = before_narrowing(input)) return wide;
   // Linear looks through the Cast of a matrix, and holds it in 16 bits.
   const bool stays_narrow = index == 1 && is_one_of(node, {"Gemm", "MatMul"}) && input->fact.rank() == 2;
   if (!input->constant() || stays_narrow) return cast(patch, input, ElementType::Float32);
@@ -94,16 +93,7 @@ ir::Value* widened_input(Patch& patch, const ir::Node& node, size_t index) {
 bool replace_output(Patch& patch, ir::Value* old, ir::Value* wide) {
   if (old == nullptr || !old->is_used()) return true;
   if (!is_half(old) || is_half(wide)) return patch.replace(old, wide);
-  if (!is_float32(wide)) return false;
-  bool needed_narrow = old->is_graph_output();
-  for (ir::Node* user : old->users()) {
-    if (user->is("Cast") && is_float32(user->output())) {
-      patch.replace(user->output(), wide);
-    } else {
-      needed_narrow = true;
-    }
-  }
-  return !needed_narrow || patch.replace(old, cast(patch, wide, old->fact.type));
+  return is_float32(wide) && patch.replace(old, cast(patch, wide, old->fact.type));
 }
 
 bool compute_in_float32(Patch& patch, ir::Node& node) {
@@ -121,8 +111,104 @@ bool compute_in_float32(Patch& patch, ir::Node& node) {
   return true;
 }
 
+/// Whether each element of the node's result is an element of an input, or a constant, perhaps but for its sign.
+bool only_selects(const ir::Node& node, Compilation& compilation) {
+  return only_moves(node, compilation) || is_one_of(node, {"Abs",
+                                                           "CenterCropPad",
+                                                           "Clip",
+                                                           "DepthToSpace",
+                                                           "GlobalMaxPool",
+                                                           "Max",
+                                                           "MaxPool",
+                                                           "Min",
+                                                           "Neg",
+                                                           "Pad",
+                                                           "ReduceMax",
+                                                           "ReduceMin",
+                                                           "Relu",
+                                                           "Resize",
+                                                           "ReverseSequence",
+                                                           "ScatterElements",
+                                                           "ScatterND",
+                                                           "SpaceToDepth",
+                                                           "Trilu",
+                                                           "Where"});
+}
+
+bool is_widening(const ir::Node* node) { return node->is("Cast") && is_float32(node->output()); }
+
+std::vector<const ir::Node*> readers_of_widened(const ir::Value& half) {
+  std::vector<const ir::Node*> readers;
+  for (const ir::Node* user : half.users()) {
+    if (is_widening(user))
+      readers.insert(readers.end(), user->output()->users().begin(), user->output()->users().end());
+  }
+  return readers;
+}
+
+/// What becomes of a tensor's elements, directly or through nodes that only select.
+struct Fate {
+  /// They are compared, or are needed in 16 bits.
+  bool is_seen = false;
+  /// One of the model's own Casts widens them.
+  bool is_cast_back = false;
+
+  void operator|=(const Fate& other) {
+    is_seen |= other.is_seen;
+    is_cast_back |= other.is_cast_back;
+  }
+};
+
+/// Looks through the Casts to 16 bits whose rounding nothing depends on. The first `own_nodes` are the model's.
+void drop_rounding(ir::Graph& graph, size_t own_nodes, Compilation& compilation) {
+  std::unordered_map<const ir::Value*, Fate> fates;
+  const std::vector<ir::Node*> nodes = graph.nodes();
+  std::vector<ir::Node*> dropped;
+  for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
+    ir::Node& node = **each;
+    Fate fate;
+    for (const ir::Value* output : node.outputs()) fate |= fates[output];
+    if (is_half(node.output()) && before_narrowing(node.output()) != nullptr) {
+      const std::vector<const ir::Node*> readers = readers_of_widened(*node.output());
+      const bool is_shown = node.output()->is_graph_output() ||
+                            !std::ranges::all_of(node.output()->users(), is_widening) ||
+                            std::ranges::any_of(readers, [](const ir::Node* each) { return is_discontinuous(*each); });
+      // Rounding commutes with selecting, so a lone reader may leave it for later.
+      const bool must_agree = fate.is_seen && readers.size() > 1;
+      const bool is_round_trip = node.index() < own_nodes && fate.is_cast_back;
+      if (!is_shown && !must_agree && !is_round_trip) dropped.push_back(&node);
+      fate.is_seen |= is_shown;
+    } else if (is_widening(&node)) {
+      fate.is_cast_back |= node.index() < own_nodes;
+    } else if (!only_selects(node, compilation)) {
+      continue;
+    }
+    for (const ir::Value* input : node.inputs()) {
+      if (input != nullptr) fates[input] |= fate;
+    }
+  }
+  for (ir::Node* narrowing : dropped) {
+    Patch patch(graph, *narrowing, compilation);
+    for (const ir::Node* user : narrowing->output()->users()) patch.replace(user->output(), narrowing->input(0));
+    patch.apply();
+  }
+}
+
 }  // namespace
 
-void add_half_float_rules(Rules& rules) { rules.push_back({"", compute_in_float32}); }
+bool widen_half_floats(ir::Graph& graph, Compilation& compilation) {
+  const size_t own_nodes = graph.node_count();
+  bool changed = false;
+  bool changed_bodies = false;
+  for (ir::Node* node : graph.nodes()) {
+    if (node->is_removed() || node->op.is_delegated) continue;
+    for (const ir::Body& body : node->bodies) changed_bodies |= widen_half_floats(*body.graph, compilation);
+    Patch patch(graph, *node, compilation);
+    changed |= compute_in_float32(patch, *node) && patch.apply();
+    patch.discard();
+  }
+  if (changed) drop_rounding(graph, own_nodes, compilation);
+  return changed || changed_bodies;
+}
 
 }  // namespace ortolan::impl::passes

@@ -1,6 +1,6 @@
 // Rows that attention's masks hide, and that reach no output, need not exist. This rule finds the nodes of which only
 // the other, "live" rows are needed, and runs them on those alone: [batch, length, n] becomes [1, live rows, n].
-// Which rows are live is decided in each call, from the masks' values.
+// Which rows are live is decided in each call, from the masks' values and a bound on the scores.
 
 #include <algorithm>
 
@@ -8,6 +8,7 @@
 #include "passes/query.h"
 #include "passes/rewrite.h"
 #include "passes/rows/region.h"
+#include "passes/rows/score_bounds.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -35,7 +36,11 @@ ir::Value* row_weights(const ir::Node& node, const Rows& rows) {
 class Packing {
  public:
   Packing(Patch& patch, const Rows& rows, bool skips_in_outputs)
-      : patch_(&patch), rows_(rows), region_(rows, patch.compilation()) {
+      : patch_(&patch),
+        rows_(rows),
+        region_(rows, patch.compilation()),
+        bounds_(affected_, attentions_, patch.compilation().threads()),
+        trusts_masks_(skips_in_outputs) {
     for (ir::Node* node : patch.graph().nodes()) {
       if (const std::optional<Rows> keys = maskable_keys(*node); keys && rows.fit(node->input(1))) {
         attentions_.insert(node);
@@ -57,6 +62,8 @@ class Packing {
     if (!region_.has_matrix_product()) return false;
     const std::vector<ir::Node*> nodes = patch_->graph().nodes();
     if (!is_packable(nodes)) return patch_->refuse("Skipping padding", "a mask or a query does not suit packed rows");
+    if (!trusts_masks_ && !prove_padding_harmless(nodes))
+      return patch_->refuse("Skipping padding", "nothing bounds the scores of padded rows, or keeps them finite");
     live_ = add_live_rows(nodes);
     ir::Value* flat = patch_->reshape(live_, {rows_.batch * rows_.length});
     positions_ = patch_->add({"Squeeze"}, {patch_->add({"NonZero"}, {flat}), patch_->integers({0})});
@@ -88,22 +95,43 @@ class Packing {
   }
 
   /// The live rows must be known before anything is packed, and packed queries need their heads side by side.
-  bool is_packable(const std::vector<ir::Node*>& nodes) const {
-    std::unordered_set<const ir::Node*> affected;
+  bool is_packable(const std::vector<ir::Node*>& nodes) {
     const auto is_affected = [&](const ir::Value* value) {
-      return value != nullptr && affected.contains(value->producer());
+      return value != nullptr && affected_.contains(value->producer());
     };
     for (const ir::Node* node : nodes) {
       if (attentions_.contains(node) && is_affected(AttentionNode(*node).mask)) return false;
       if (region_.contains(node) && node->op.type == "Attention" && !rows_.fit(node->input(0))) return false;
       if (attentions_.contains(node) || region_.contains(node) || std::ranges::any_of(node->inputs(), is_affected) ||
           std::ranges::any_of(node->captures(), is_affected)) {
-        affected.insert(node);
+        affected_.insert(node);
       }
     }
     return std::ranges::none_of(partial_reads_, [&](const PartialRead& read) {
       return is_affected(read.reader->input(read.reader->input(0) == read.value ? 1 : 0));
     });
+  }
+
+  bool prove_padding_harmless(const std::vector<ir::Node*>& nodes) {
+    // A weighted sum multiplies the other rows by zero.
+    const auto is_finite = [&](const PartialRead& read) {
+      return selects_rows(*read.reader) || bounds_.prove_finite(read.value);
+    };
+    const auto ignores_padding = [&](const ir::Node* node) {
+      if (!attentions_.contains(node)) return true;
+      const AttentionNode attention(*node);
+      return bounds_.prove_finite(attention.key) && bounds_.prove_finite(attention.value) &&
+             bounds_.bound_scores(attention);
+    };
+    return std::ranges::all_of(partial_reads_, is_finite) && std::ranges::all_of(nodes, ignores_padding);
+  }
+
+  /// Float32, with an axis for the samples in front.
+  ir::Value* by_samples(ir::Value* value) {
+    if (!is_float32(value))
+      value = patch_->add({"Cast", {{"to", static_cast<int64_t>(ElementType::Float32)}}}, {value});
+    const bool has_axis = value->fact.rank() == 3 && known_equal(value->fact.dim(0), rows_.batch);
+    return has_axis ? value : patch_->add({"Unsqueeze"}, {value, patch_->integers({0})});
   }
 
   /// Bool, and broadcasts to [batch, length].
@@ -123,12 +151,14 @@ class Packing {
   ir::Value* add_live_rows(const std::vector<ir::Node*>& nodes) {
     ir::Value* live = nullptr;
     const auto include = [&](ir::Value* more) { live = live != nullptr ? patch_->add({"Or"}, {live, more}) : more; };
-    ir::Value* shape = patch_->integers({rows_.batch, rows_.length});
+    std::vector<ir::Value*> inputs{nullptr, patch_->integers({rows_.batch, rows_.length})};
+    for (ir::Value* value : bounds_.measured()) inputs.push_back(by_samples(value));
     std::unordered_set<const ir::Value*> masks;
     for (const ir::Node* node : nodes) {
       if (!attentions_.contains(node)) continue;
-      ir::Value* mask = AttentionNode(*node).mask;
-      if (masks.insert(mask).second) include(patch_->add(fused("VisibleKeys"), {mask, shape}));
+      inputs[0] = AttentionNode(*node).mask;
+      if (masks.insert(inputs[0]).second)
+        include(patch_->add(fused("VisibleKeys", {{"bounds", bounds_.coefficients()}}), inputs));
     }
     for (const PartialRead& read : partial_reads_) include(add_rows_read_by(*read.reader));
     return live;
@@ -164,7 +194,12 @@ class Packing {
   Patch* patch_;
   Rows rows_;
   Region region_;
-  std::unordered_set<const ir::Node*> attentions_;
+  NodeSet attentions_;
+  /// The nodes that depend on which rows are live.
+  NodeSet affected_;
+  ScoreBounds bounds_;
+  /// With `skip_padding`, the caller has said that what a mask hides is padding.
+  bool trusts_masks_;
   std::vector<PartialRead> partial_reads_;
   ir::Value* live_ = nullptr;
   ir::Value* positions_ = nullptr;

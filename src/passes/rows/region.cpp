@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/fusion/attention_node.h"
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
@@ -34,7 +35,10 @@ bool Region::is_row_input(const ir::Node& node, size_t index) const {
 
 bool Region::works_by_rows(const ir::Node& node) const {
   if (!std::ranges::all_of(node.outputs(), [&](const ir::Value* output) { return rows_.fit(output); })) return false;
-  if (node.is("Attention", kFusedDomain)) return node.attribute<int64_t>("causal", 0) == 0 && node.inputs().size() <= 4;
+  if (node.is("Attention", kFusedDomain)) {
+    const AttentionNode attention(node);
+    return !attention.causal && attention.query_live == nullptr && attention.key_live == nullptr;
+  }
   if (node.is("Linear", kFusedDomain) || node.is("BlockLinear", kFusedDomain)) return true;
   const bool by_last_axis = node.is("LayerNormalization") || node.is("RMSNormalization") || node.is("Softmax") ||
                             (node.is("Split") && node.attribute<int64_t>("axis") != nullptr);

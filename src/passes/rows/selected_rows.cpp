@@ -28,16 +28,19 @@ class Selection {
   }
 
  private:
+  ir::Value* of_mask(ir::Value* mask, Dim queries) {
+    if (mask == nullptr || mask->fact.rank() < 2 || mask->fact.dim(-2).is(1)) return mask;
+    // Unless its size is known, the axis may yet be one that broadcasts.
+    const bool is_whole = known_equal(mask->fact.dim(-2), queries);
+    return of(is_whole ? mask : patch_->add({"Expand"}, {mask, patch_->integers({queries, 1})}));
+  }
+
   void rebuild_attention(ir::Node& node) {
     AttentionNode attention(node);
     attention.query = of(attention.query);
-    if (ir::Value*& mask = attention.mask; mask != nullptr && mask->fact.rank() >= 2 && !mask->fact.dim(-2).is(1)) {
-      // Unless its size is known, the axis may yet be one that broadcasts.
-      const Dim queries = node.output()->fact.dim(1);
-      if (!known_equal(mask->fact.dim(-2), queries))
-        mask = patch_->add({"Expand"}, {mask, patch_->integers({queries, 1})});
-      mask = of(mask);
-    }
+    const Dim queries = node.output()->fact.dim(1);
+    attention.mask = of_mask(attention.mask, queries);
+    attention.keep = of_mask(attention.keep, queries);
     selected_[node.output()] = attention.add_to(*patch_, &node);
   }
 

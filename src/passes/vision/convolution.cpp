@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "compute/conv/filter_profile.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 #include "passes/vision/attributes.h"
@@ -63,9 +64,14 @@ bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
       patch.add({"Add"}, {patch.add({"Mul"}, {centred, spread(factors)}), spread(numbers_of(node.input(2)))}));
 }
 
-/// The weight with each filter multiplied by its factor.
-Tensor scaled_weight(const ir::Node& conv, const Numbers& factors) {
+/// Whether a product with this factor stays as far from overflow and from denormals as one without it.
+bool is_moderate(float factor) { return factor == 0 || (std::abs(factor) > 1e-12F && std::abs(factor) < 1e12F); }
+
+/// The weight with each filter multiplied by its factor, unless that would change more than the rounding of a sum.
+std::optional<Tensor> scaled_weight(const ir::Node& conv, const Numbers& factors) {
   const Tensor weight = conv.input(kWeight)->constant()->read();
+  if (!std::ranges::all_of(factors, is_moderate) || compute::gives_exact_sums(weight.span<float>()))
+    return std::nullopt;
   const Tensor scaled = Tensor::allocate(weight.type(), weight.shape());
   const bool transposed = conv.is("ConvTranspose");
   const int64_t run = element_count(weight.shape().slice(transposed ? 2 : 1));
@@ -84,13 +90,16 @@ bool absorb_affine_side(Patch& patch, ir::Node& node, size_t side) {
   if (conv == nullptr) conv = made_by(node.input(side), "ConvTranspose");
   if (conv == nullptr || sole_user(conv->output()) != &node || !is_float32(conv->output())) return false;
   const std::optional<Numbers> terms = per_channel(node.input(1 - side), conv->output()->fact);
-  if (!terms || (conv->input(kBias) != nullptr && !conv->input(kBias)->constant())) return false;
+  if (!terms || has_denormals(node.input(1 - side))) return false;
+  if (conv->input(kBias) != nullptr && !conv->input(kBias)->constant()) return false;
   const bool scales = node.is("Mul");
   ir::Value* weight = conv->input(kWeight);
   if (scales) {
     // A weight that others read would be held twice.
     if (!weight->constant() || sole_user(weight) != conv) return false;
-    weight = patch.constant(scaled_weight(*conv, *terms));
+    const std::optional<Tensor> scaled = scaled_weight(*conv, *terms);
+    if (!scaled) return false;
+    weight = patch.constant(*scaled);
   }
   Numbers bias = conv->input(kBias) != nullptr ? numbers_of(conv->input(kBias)) : Numbers(terms->size());
   const float sign = node.is("Sub") ? -1 : 1;

@@ -46,8 +46,8 @@ bool distribute_over_concat(Patch& patch, ir::Node& node) {
   return patch.replace(sum);
 }
 
-/// A vocoder's kernel of 9 to 13 taps is too long for Toom-Cook's algorithm, and its halves are not. The first ends
-/// with the middle tap, and the second starts there with a zero.
+/// A vocoder's kernel of 9 to 13 taps is too long for Toom-Cook's algorithm. Its even and its odd taps are two kernels
+/// that are short enough, with twice the dilation.
 bool split_long_kernel(Patch& patch, ir::Node& node) {
   constexpr int64_t kFewestChannels = 32;
   if (!node.is("Conv") || !is_float32(node.output()) || !node.input(kWeight)->constant()) return false;
@@ -55,22 +55,22 @@ bool split_long_kernel(Patch& patch, ir::Node& node) {
   const std::vector<int64_t> pads = list_of(node, "pads");
   if (shape.size() != 3 || pads.size() != 2 || std::min(shape[0], shape[1]) < kFewestChannels) return false;
   const int64_t half = shape[2] / 2;
-  const int64_t reach = checked_multiply(half, element_count(Shape(list_of(node, "dilations"))));
-  if (shape[2] % 2 == 0 || half < 4 || half > 6 || std::ranges::min(pads) < reach ||
+  const int64_t dilation = element_count(Shape(list_of(node, "dilations")));
+  if (shape[2] % 2 == 0 || half < 4 || half > 6 || std::ranges::min(pads) < dilation ||
       element_count(Shape(list_of(node, "strides"))) != 1 || node.attribute<int64_t>("group", 1) != 1 ||
       text_of(node, "auto_pad", "NOTSET") != "NOTSET" || sole_user(node.input(kWeight)) != &node) {
     return false;
   }
   const Tensor weight = node.input(kWeight)->constant()->read();
-  const Tensor early = compute::clone(weight.sliced(2, 0, half + 1), single_thread());
-  const Tensor late = compute::clone(weight.sliced(2, half, half + 1), single_thread());
-  for (int64_t i = 0; i < late.size(); i += half + 1) late.mutable_data<float>()[i] = 0;
-  const auto part = [&](const Tensor& taps, int64_t before, int64_t after, ir::Value* bias) {
-    const ir::Operator op = with(without(node.op, "kernel_shape"), {"pads", std::vector{before, after}});
-    return patch.add(op, {node.input(0), patch.constant(taps), bias});
+  const ir::Operator dilated =
+      with(without(node.op, "kernel_shape"), {"dilations", std::vector{checked_multiply(2, dilation)}});
+  const auto part = [&](int64_t first, ir::Value* bias) {
+    const std::vector own_pads{pads[0] - first * dilation, pads[1] - first * dilation};
+    const Tensor taps = compute::clone(weight.sliced(2, first, half + 1 - first, 2), single_thread());
+    return patch.add(with(dilated, {"pads", own_pads}), {node.input(0), patch.constant(taps), bias});
   };
-  ir::Value* first = part(early, pads[0], pads[1] - reach, node.input(kBias));
-  return patch.replace(patch.add({"Add"}, {part(late, pads[0] - reach, pads[1], nullptr), first}));
+  ir::Value* even = part(0, node.input(kBias));
+  return patch.replace(patch.add({"Add"}, {part(1, nullptr), even}));
 }
 
 }  // namespace

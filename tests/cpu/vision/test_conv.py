@@ -105,10 +105,12 @@ def test_conv(rank, data, group, dtype, layout, seed):
 )  # fmt: skip
 def test_each_algorithm_and_that_the_batch_changes_no_bit(x_shape, w_shape, attributes):
     x, w, b = random_array(x_shape), random_array(w_shape, seed=1), random_array(w_shape[0], seed=2)
-    y = Op("Conv", **attributes)(x, w, b)
-    assert_sums_close(y, convolve(x, w, b, **attributes))
+    conv = Op("Conv", **attributes).plain_and_optimised
+    results = conv(x, w, b)
+    for y in results:
+        assert_sums_close(y, convolve(x, w, b, **attributes))
     if len(x) > 1:
-        assert_close(Op("Conv", **attributes)(x[-1:], w, b), y[-1:], rtol=0, atol=0)
+        assert_close(conv(x[-1:], w, b), [y[-1:] for y in results], rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(("auto_pad", "pads"), [("SAME_UPPER", [1, 2]), ("SAME_LOWER", [2, 1]), ("VALID", [0, 0])])
