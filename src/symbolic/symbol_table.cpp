@@ -1,6 +1,7 @@
 #include "symbolic/symbol_table.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <numeric>
 #include <utility>
@@ -15,7 +16,8 @@ using Bounds = SymbolTable::Bounds;
 
 // No axis of a tensor in memory is longer, so "slice to INT64_MAX" is known to reach the end.
 constexpr Bounds kSizeBounds{0, 0x1p56};
-constexpr Bounds kNoBounds{-std::numeric_limits<double>::infinity(), std::numeric_limits<double>::infinity()};
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr Bounds kNoBounds{-kInfinity, kInfinity};
 // Larger expressions become unknown, which keeps inference linear in the size of the graph.
 constexpr size_t kMaxTerms = 16;
 constexpr size_t kMaxDegree = 8;
@@ -25,9 +27,17 @@ Polynomial polynomial_of(Dim dim) {
   return dim.is_constant() ? constant_polynomial(dim.value()) : *dim.expression()->terms;
 }
 
+/// Makes up for one rounding of each bound.
+Bounds outwards(double low, double high) {
+  const auto towards = [](double x, double end) { return std::abs(x) < 0x1p53 ? x : std::nextafter(x, end); };
+  return {towards(low, -kInfinity), towards(high, kInfinity)};
+}
+
 Bounds multiply_bounds(Bounds a, Bounds b) {
-  const auto [low, high] = std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
-  return {low, high};
+  const auto times = [](double x, double y) { return x == 0 || y == 0 ? 0 : x * y; };
+  const auto [low, high] =
+      std::minmax({times(a.low, b.low), times(a.low, b.high), times(a.high, b.low), times(a.high, b.high)});
+  return outwards(low, high);
 }
 
 Dim apply(DimOperation operation, Dim a, Dim b) {
@@ -96,9 +106,13 @@ Dim SymbolTable::divide(Dim a, Dim b) {
   Polynomial whole;
   Polynomial rest;
   for (const auto& [monomial, coefficient] : polynomial_of(a)) {
-    const int64_t quotient = monomial.empty() || coefficient % b.value() == 0 ? floor_div(coefficient, b.value()) : 0;
-    if (quotient != 0) whole[monomial] = quotient;
-    if (coefficient != quotient * b.value()) rest[monomial] = coefficient - quotient * b.value();
+    const int64_t left_over = coefficient % b.value();
+    if (left_over != 0 && !monomial.empty()) {
+      rest[monomial] = coefficient;
+      continue;
+    }
+    if (const int64_t quotient = floor_div(coefficient, b.value()); quotient != 0) whole[monomial] = quotient;
+    if (left_over != 0) rest[monomial] = left_over < 0 ? left_over + b.value() : left_over;
   }
   const Dim remainder = intern(rest);
   return intern(whole) + (remainder.is_constant() ? 0 : divide_remainder(remainder, b.value()));
@@ -169,30 +183,42 @@ Dim SymbolTable::resolve(Dim dim) {
 
 Bounds SymbolTable::bounds(Dim dim) const {
   if (!dim.is_known()) return kNoBounds;
-  if (dim.is_constant()) return {static_cast<double>(dim.value()), static_cast<double>(dim.value())};
+  if (dim.is_constant()) return outwards(static_cast<double>(dim.value()), static_cast<double>(dim.value()));
   Bounds sum{0, 0};
   for (const auto& [monomial, coefficient] : *dim.expression()->terms) {
     Bounds term = bounds(coefficient);
     for (const int index : monomial) term = multiply_bounds(term, atoms_[index].bounds);
-    sum = {sum.low + term.low, sum.high + term.high};
+    sum = outwards(sum.low + term.low, sum.high + term.high);
+  }
+  return sum;
+}
+
+auto SymbolTable::exact_value(const Atom& atom, std::span<const int64_t> symbols) const -> std::optional<Wide> {
+  if (atom.kind == Atom::Kind::Input) return symbols[atom.input];
+  const std::optional<Wide> a = exact_value(atom.a, symbols);
+  const std::optional<Wide> b = exact_value(atom.b, symbols);
+  if (!a || !b) return std::nullopt;
+  if (atom.operation == DimOperation::FloorDivide) return *b <= 0 ? 0 : (*a / *b) - (*a % *b < 0 ? 1 : 0);
+  return atom.operation == DimOperation::Min ? std::min(*a, *b) : std::max(*a, *b);
+}
+
+auto SymbolTable::exact_value(Dim dim, std::span<const int64_t> symbols) const -> std::optional<Wide> {
+  if (dim.is_constant()) return dim.value();
+  Wide sum = 0;
+  for (const auto& [monomial, coefficient] : *dim.expression()->terms) {
+    Wide term = coefficient;
+    for (const int index : monomial) {
+      const std::optional<Wide> factor = exact_value(atoms_[index], symbols);
+      if (!factor || __builtin_mul_overflow(term, *factor, &term)) return std::nullopt;
+    }
+    if (__builtin_add_overflow(sum, term, &sum)) return std::nullopt;
   }
   return sum;
 }
 
 int64_t SymbolTable::evaluate(const Expression& expression, std::span<const int64_t> symbols) const {
-  int64_t sum = 0;
-  for (const auto& [monomial, coefficient] : *expression.terms) {
-    int64_t term = coefficient;
-    for (const int index : monomial) {
-      const Atom& atom = atoms_[index];
-      term = checked_multiply(term,
-                              atom.kind == Atom::Kind::Input
-                                  ? symbols[atom.input]
-                                  : apply(atom.operation, atom.a.evaluate(symbols), atom.b.evaluate(symbols)).value());
-    }
-    sum = checked_add(sum, term);
-  }
-  return sum;
+  if (const std::optional<Wide> value = exact_value(Dim(&expression), symbols)) return static_cast<int64_t>(*value);
+  invalid_argument("the size {} overflows 64 bits. Feed smaller inputs.", describe(expression));
 }
 
 std::string SymbolTable::describe(const Expression& expression) const {
@@ -219,22 +245,29 @@ void SymbolTable::allow_assumptions(std::optional<std::vector<int64_t>> witness)
   witness_ = std::move(witness);
 }
 
-bool SymbolTable::Guard::holds(std::span<const int64_t> symbols) const {
-  const int64_t value = dim.evaluate(symbols);
-  return must_be_zero ? value == 0 : value >= 0;
+bool SymbolTable::holds(const Guard& guard, std::span<const int64_t> symbols) const {
+  const std::optional<Wide> value = exact_value(guard.dim, symbols);
+  if (!value) return false;
+  if (guard.kind == Guard::Kind::Int64) return *value == static_cast<int64_t>(*value);
+  return guard.kind == Guard::Kind::Zero ? *value == 0 : *value >= 0;
 }
 
 bool SymbolTable::add_guard(Guard guard) {
-  if (guard.dim.is_constant()) return guard.holds({});
-  if (!may_assume_ || !guard.dim.follows_from_inputs() || (witness_ && !guard.holds(*witness_))) return false;
+  if (guard.dim.is_constant()) return holds(guard, {});
+  if (!may_assume_ || !guard.dim.follows_from_inputs() || (witness_ && !holds(guard, *witness_))) return false;
   const auto same = [&](const Guard& other) {
-    return other.dim.expression() == guard.dim.expression() && other.must_be_zero == guard.must_be_zero;
+    return other.dim.expression() == guard.dim.expression() && other.kind == guard.kind;
   };
   if (std::ranges::none_of(guards_, same)) guards_.push_back(guard);
   return true;
 }
 
-bool SymbolTable::assume_not_negative(Dim dim) { return add_guard({dim, false}); }
+bool SymbolTable::assume_not_negative(Dim dim) { return add_guard({dim, Guard::Kind::NotNegative}); }
+
+bool SymbolTable::assume_int64(Dim dim) {
+  const Bounds range = bounds(dim);
+  return (range.low > -0x1p63 && range.high < 0x1p63) || add_guard({dim, Guard::Kind::Int64});
+}
 
 bool SymbolTable::assume_zero(Dim dim) {
   int64_t common_factor = 0;
@@ -242,7 +275,7 @@ bool SymbolTable::assume_zero(Dim dim) {
     common_factor = std::gcd(common_factor, coefficient == INT64_MIN ? 1 : coefficient);
   }
   if (common_factor > 1) dim = floor_div(dim, common_factor);
-  if (!add_guard({dim, true})) return false;
+  if (!add_guard({dim, Guard::Kind::Zero})) return false;
   if (!dim.is_constant()) eliminate_a_symbol(dim);
   return true;
 }
@@ -269,7 +302,7 @@ void SymbolTable::eliminate_a_symbol(Dim zero) {
 }
 
 bool SymbolTable::guards_hold(std::span<const int64_t> symbols) const {
-  return std::ranges::all_of(guards_, [&](const Guard& guard) { return guard.holds(symbols); });
+  return std::ranges::all_of(guards_, [&](const Guard& guard) { return holds(guard, symbols); });
 }
 
 std::vector<std::string> SymbolTable::describe_guards(std::optional<std::span<const int64_t>> broken_by) const {
@@ -282,8 +315,9 @@ std::vector<std::string> SymbolTable::describe_guards(std::optional<std::span<co
   };
   std::vector<std::string> lines;
   for (const Guard& guard : guards_) {
-    if (broken_by && guard.holds(*broken_by)) continue;
-    lines.push_back(format("{} {} {}", side(guard, true), guard.must_be_zero ? "==" : "<=", side(guard, false)));
+    if (guard.kind == Guard::Kind::Int64 || (broken_by && holds(guard, *broken_by))) continue;
+    const char* relation = guard.kind == Guard::Kind::Zero ? "==" : "<=";
+    lines.push_back(format("{} {} {}", side(guard, true), relation, side(guard, false)));
   }
   return lines;
 }

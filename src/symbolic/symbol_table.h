@@ -25,6 +25,7 @@ struct Expression {
 /// It changes only while the plan is compiled.
 class SymbolTable {
  public:
+  /// Rounded outwards, where a double cannot hold the integer.
   struct Bounds {
     double low;
     double high;
@@ -44,8 +45,10 @@ class SymbolTable {
   void allow_assumptions(std::optional<std::vector<int64_t>> witness);
   bool assume_zero(Dim dim);
   bool assume_not_negative(Dim dim);
+  /// Whether the value lies in the range of int64, where an expression and a tensor, which would wrap around, agree.
+  bool assume_int64(Dim dim);
   bool guards_hold(std::span<const int64_t> symbols) const;
-  /// Such as "seq <= 512": all guards, or those that these input sizes break.
+  /// Such as "seq <= 512": all guards, or those that these input sizes break. None from `assume_int64`.
   std::vector<std::string> describe_guards(std::optional<std::span<const int64_t>> broken_by = std::nullopt) const;
 
   /// `dim` without the symbols that assumed equalities have eliminated.
@@ -57,6 +60,9 @@ class SymbolTable {
   std::string describe(const Expression& expression) const;
 
  private:
+  /// A rearranged expression may have parts that are larger than any number in the graph.
+  __extension__ using Wide = __int128;
+
   /// A symbol, or an operation that a polynomial cannot express.
   struct Atom {
     enum class Kind : uint8_t { Input, Opaque, Operation };
@@ -70,9 +76,9 @@ class SymbolTable {
   };
 
   struct Guard {
+    enum class Kind : uint8_t { Zero, NotNegative, Int64 };
     Dim dim;
-    bool must_be_zero;  // Otherwise it must not be negative.
-    bool holds(std::span<const int64_t> symbols) const;
+    Kind kind;
   };
 
   Dim add_atom(Atom atom);
@@ -81,6 +87,10 @@ class SymbolTable {
   Dim divide(Dim a, Dim b);
   Dim divide_remainder(Dim remainder, int64_t divisor);
   Dim operation_atom(detail::DimOperation operation, Dim a, Dim b);
+  /// Nothing if even that overflows.
+  std::optional<Wide> exact_value(Dim dim, std::span<const int64_t> symbols) const;
+  std::optional<Wide> exact_value(const Atom& atom, std::span<const int64_t> symbols) const;
+  bool holds(const Guard& guard, std::span<const int64_t> symbols) const;
   bool add_guard(Guard guard);
   void eliminate_a_symbol(Dim zero);
 

@@ -1,8 +1,9 @@
 #include "cpu/math/symbolic_elements.h"
 
 #include <algorithm>
-#include <limits>
 #include <vector>
+
+#include "symbolic/symbol_table.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -20,25 +21,9 @@ Dim element_at(const Fact& input, const Shape& position) {
   return (*elements)[index];
 }
 
-using Int32 = std::numeric_limits<int32_t>;
-
-bool is_huge(Dim x) { return x.is_constant() && (x.value() < Int32::min() || x.value() > Int32::max()); }
-
-/// Tensors wrap around where a `Dim` fails, so an element that overflows, or well might, is left to the operator.
-Dim unless_overflowing(ElementType type, std::span<const Dim> arguments, FunctionRef<Dim(std::span<const Dim>)> rule) {
-  try {
-    const Dim result = rule(arguments);
-    if (result.is_constant()) return type == ElementType::Int32 && is_huge(result) ? Dim::unknown() : result;
-    if (std::ranges::any_of(arguments, [&](Dim x) { return x.expression() == result.expression(); })) {
-      return result;
-    }
-    const bool fits = type == ElementType::Int32
-                          ? assume_at_most(Int32::min(), result) && assume_at_most(result, Int32::max())
-                          : std::ranges::none_of(arguments, is_huge);
-    return fits ? result : Dim::unknown();
-  } catch (const Error&) {
-    return Dim::unknown();
-  }
+bool fits(ElementType type, Dim element) {
+  if (type == ElementType::Int32) return assume_at_most(INT32_MIN, element) && assume_at_most(element, INT32_MAX);
+  return element.is_constant() || (element.is_known() && element.expression()->table->assume_int64(element));
 }
 
 }  // namespace
@@ -49,7 +34,17 @@ Dims broadcast_inputs(const Inference& op) {
   return dims;
 }
 
-void carry_elements(Inference& op, ElementType type, const Dims& dims, FunctionRef<Dim(std::span<const Dim>)> rule) {
+Dim unless_wrapping(ElementType type, std::span<const Dim> arguments, ElementRule rule) {
+  try {
+    const Dim result = rule(arguments);
+    const auto is_result = [&](Dim x) { return !x.is_constant() && x.expression() == result.expression(); };
+    return std::ranges::any_of(arguments, is_result) || fits(type, result) ? result : Dim::unknown();
+  } catch (const Error&) {
+    return Dim::unknown();
+  }
+}
+
+void carry_elements(Inference& op, ElementType type, const Dims& dims, ElementRule rule) {
   if (!op.is_compiling()) return;
   for (size_t i = 0; i < op.input_count(); ++i) {
     if (!(kIndices | kBool).contains(op.input(i).type)) return;
@@ -61,7 +56,7 @@ void carry_elements(Inference& op, ElementType type, const Dims& dims, FunctionR
   std::vector<Dim> arguments(op.input_count());
   for (int64_t index = 0; index < element_count(*shape); ++index) {
     for (size_t i = 0; i < arguments.size(); ++i) arguments[i] = element_at(op.input(i), unravel(index, *shape));
-    elements.push_back(unless_overflowing(type, arguments, rule));
+    elements.push_back(unless_wrapping(type, arguments, rule));
   }
   if (std::ranges::any_of(elements, &Dim::is_known)) op.set_elements(0, elements);
 }

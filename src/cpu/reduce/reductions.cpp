@@ -1,11 +1,13 @@
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program.h"
 #include "compute/reduce/reduce.h"
+#include "cpu/math/symbolic_elements.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -77,11 +79,12 @@ void mend_float64(Fold fold, const Tensor& x, const Tensor& y, const Threads& th
   }
 }
 
+/// The mean of nothing is 0, as in ONNX Runtime; the specification leaves it undefined.
 void mean(const Tensor& x, const Tensor& y, const Threads& threads) {
-  const int64_t count = x.size() / y.size();
+  const int64_t count = std::max<int64_t>(x.size() / y.size(), 1);
   fold_and_finish(Fold::Sum, x, y, threads, [&](const Tensor& totals) {
     dispatch<kInt64 | ElementType::UInt64 | kFloat64>(totals.type(), [&]<class T>() {
-      const auto divisor = static_cast<T>(std::is_integral_v<T> ? std::max<int64_t>(count, 1) : count);
+      const auto divisor = static_cast<T>(count);
       map_each<T, T>({&totals}, totals, threads, 4, [divisor](T total) { return total / divisor; });
     });
   });
@@ -205,14 +208,10 @@ class Reduce final : public Kernel {
   void carry_element(Inference& op) const {
     const std::optional<Dims>& elements = op.input(0).elements;
     if (symbolic_ == nullptr || !(kInt64 | kBool).contains(op.input(0).type) || !elements || elements->empty()) return;
-    try {
-      Dim total = (*elements)[0];
-      for (const Dim element : elements->slice(1)) total = symbolic_(total, element);
-      op.set_elements(0, {total});
-    } catch (const Error&) {
-      // An overflow, which is for the run to wrap around.
-      return;
-    }
+    const auto fold = [&](std::span<const Dim> all) {
+      return std::accumulate(all.begin() + 1, all.end(), all[0], symbolic_);
+    };
+    op.set_elements(0, {unless_wrapping(op.input(0).type, {elements->begin(), elements->end()}, fold)});
   }
 
   Method method_;

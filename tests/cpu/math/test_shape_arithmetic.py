@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
+from support.graphs import Graph
 from support.models import assert_close, make_model, open_session
 
 CONSTANTS = {
@@ -14,6 +15,10 @@ CONSTANTS = {
     "minus_two": np.int64([-2]),
     "column": np.int64([[1], [5]]),
     "largest": np.int64(2**63 - 1),
+    "lowest": np.int64(-(2**63)),
+    "large": np.int64(2**60),
+    "larger": np.int64(2**60 + 1),
+    "billion": np.int64(10**9),
 }
 
 
@@ -65,7 +70,21 @@ def test_is_resolved_at_load(steps):
         "y = Mod s minus_two",
         "y = Add s largest",
         "y = Mul s largest",
+        "a = Mul s billion; b = Mul a a; y = Div b three",
+        "a = Mul s billion; b = Mul a a; y = Less b zero",
+        "a = Mul s billion; b = ReduceProd a; y = Max b zero",
+        "a = Add s lowest; b = Neg a; y = Div b three",
+        "a = Add s large; y = Max a larger",
     ],
 )
 def test_depends_on_the_sizes_or_wraps_around(steps):
     check(steps, resolved=False)
+
+
+@pytest.mark.parametrize("step", [2**63 - 1, 2**63 - 9, -(2**63)])
+def test_a_huge_step_overflows_no_size(step):
+    g = Graph()
+    x = g.input((11, 2))
+    size = g.Shape(g.Slice(x, [2], [step], [0], [step]))
+    count = g.Shape(g.Range(np.int64(0), g.Size(x), np.int64(step)))
+    g.check(size, count, also=[{"x0": np.zeros((0, 2), "f4")}])
