@@ -24,6 +24,18 @@ void assign(ir::Value& value, Fact fact, SymbolTable& symbols) {
   value.fact = fact;
 }
 
+bool is_small_integers(const Fact& fact) {
+  if (!fact.is_tensor() || !(kIndices | kBool).contains(fact.type)) return false;
+  const std::optional<Shape> shape = constant_shape(fact.dims);
+  const auto is_short = [](int64_t size) { return size >= 0 && size <= kMaxRank; };
+  return shape && std::ranges::all_of(*shape, is_short) && shape->size() < 8 && is_short(element_count(*shape));
+}
+
+std::optional<Dims> constant_elements(const Fact& small) {
+  const Dims elements = Integers::of(small)->dims();
+  return constant_shape(elements) ? std::optional(elements) : std::nullopt;
+}
+
 class Bodies final : public BodyInference {
  public:
   Bodies(ir::Node& node, Compilation& compilation)
@@ -42,8 +54,8 @@ class Bodies final : public BodyInference {
     std::vector<Fact> outputs;
     for (const ir::Value* output : body.outputs()) {
       Fact& fact = outputs.emplace_back(output->fact);
+      fact.elements = is_small_integers(fact) ? constant_elements(fact) : std::nullopt;
       fact.value = nullptr;
-      fact.elements.reset();
       for (Dim& dim : fact.dims) dim = dim.follows_from_inputs() ? dim : Dim::unknown();
     }
     return outputs;
@@ -61,13 +73,6 @@ class Bodies final : public BodyInference {
   Compilation* compilation_;
   std::vector<bool> inferred_;
 };
-
-bool is_small_integers(const Fact& fact) {
-  if (!fact.is_tensor() || !(kIndices | kBool).contains(fact.type)) return false;
-  const std::optional<Shape> shape = constant_shape(fact.dims);
-  const auto is_short = [](int64_t size) { return size >= 0 && size <= kMaxRank; };
-  return shape && std::ranges::all_of(*shape, is_short) && shape->size() < 8 && is_short(element_count(*shape));
-}
 
 /// Carries symbolic elements through a kernel that only moves them, by running it on their numbers in a table.
 void move_elements(const Operation& operation, std::span<const Fact* const> inputs, std::span<Fact> outputs) {

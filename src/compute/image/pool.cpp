@@ -112,7 +112,8 @@ class Pooling {
 };
 
 int64_t counted_taps(const WindowAxis& axis, int64_t at, Divisor divisor) {
-  if (divisor == Divisor::TapsInInput) return axis.taps_inside(at).size();
+  if (divisor == Divisor::AllTaps) return axis.kernel;
+  if (divisor == Divisor::TapsInInput) return std::max<int64_t>(axis.taps_inside(at).size(), 1);
   const int64_t padded = axis.pad_before + axis.input + axis.pad_after;
   return steps_within(at * axis.stride, axis.dilation, axis.kernel, padded).size();
 }

@@ -13,9 +13,9 @@ namespace ortolan::impl::compute {
 void max_pool(const Window& window, const Tensor& input, const Tensor& output, const Threads& threads);
 
 /// What the sum of a window is divided by.
-enum class Divisor : uint8_t { One, TapsInInput, TapsInPaddedInput };
+enum class Divisor : uint8_t { One, TapsInInput, TapsInPaddedInput, AllTaps };
 
-/// For float32 and float64.
+/// For float32 and float64. A window with only padding gives 0.
 void sum_pool(const Window& window, Divisor divisor, const Tensor& input, const Tensor& output, const Threads& threads);
 
 }  // namespace ortolan::impl::compute

@@ -48,14 +48,18 @@ bool read_condition(const Value& value) {
   return *value.tensor().data<bool>();
 }
 
+bool is_true(const Fact& condition) {
+  return condition.elements && condition.elements->size() == 1 && (*condition.elements)[0].is(1);
+}
+
 /// The node's inputs are (trip count, condition, states...), and its outputs (states..., scan outputs...).
 /// The body's inputs are (iteration, condition, states...), and its outputs (condition, states..., slices...).
+/// The body's condition ends the loop even if the node has none, since that is how exporters spell `break`.
 class Loop final : public Kernel {
  public:
   explicit Loop(NodeInfo& node)
       : states_(std::max<size_t>(node.input_count(), 2) - 2),
-        body_(read_body(node, "body", 2 + states_, 1 + std::max(states_, node.output_count()))),
-        counts_only_(node.has_input(0) && !node.has_input(1)) {}
+        body_(read_body(node, "body", 2 + states_, 1 + std::max(states_, node.output_count()))) {}
 
   void infer(Inference& op) const override {
     const Dim trips = op.has_input(0) ? op.integer(0) : Dim::unknown();
@@ -70,7 +74,7 @@ class Loop final : public Kernel {
     if (op.output_count() <= states_) return;
 
     const bool starts = (!op.has_input(1) || op.integer(1).is(1)) && (!op.has_input(0) || assume_at_most(1, trips));
-    const Dim count = starts && counts_only_ ? trips : Dim::unknown();
+    const Dim count = starts && is_true(outputs[0]) ? trips : Dim::unknown();
     for (size_t i = states_; i < op.output_count(); ++i) {
       const Fact slice = starts ? outputs[1 + i] : slice_if_any(outputs[1 + i], i);
       if (slice.is_tensor()) op.set_output(i, slice.type, Dims{count} + slice.dims);
@@ -95,7 +99,7 @@ class Loop final : public Kernel {
     for (; goes_on && iteration < trips; ++iteration) {
       check_cancelled();
       op.run_body(body_.index, inputs.span(), outputs.span());
-      goes_on = counts_only_ || read_condition(outputs[0]);
+      goes_on = read_condition(outputs[0]);
       for (size_t i = 0; i < states_; ++i) inputs[2 + i] = std::move(outputs[1 + i]);
       for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(outputs[1 + states_ + i], op.threads());
     }
@@ -114,8 +118,6 @@ class Loop final : public Kernel {
 
   size_t states_;
   BodyInfo body_;
-  /// With a trip count and no condition, the specification ignores the body's condition.
-  bool counts_only_;
 };
 
 }  // namespace

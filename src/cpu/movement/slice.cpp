@@ -38,9 +38,16 @@ Dim first_position(Dim start, Dim size, int64_t step) {
   return step > 0 ? position_of(start, size, 0, size) : min(position_of(start, size, 0, size - 1), size - 1);
 }
 
+/// Backwards too, the largest int32 or int64 means "to the end", as in ONNX Runtime.
+Dim backward_end(Dim end, Dim size) {
+  if (end.is(INT32_MAX) || end.is(INT64_MAX)) return -1;
+  return end.is_constant() || assume_at_most(end, INT32_MAX - 1) ? position_of(end, size, -1, size - 1)
+                                                                 : Dim::unknown();
+}
+
 Dim slice_length(Dim start, Dim end, Dim size, int64_t step) {
   const Dim first = first_position(start, size, step);
-  const Dim span = step > 0 ? position_of(end, size, 0, size) - first : first - position_of(end, size, -1, size - 1);
+  const Dim span = step > 0 ? position_of(end, size, 0, size) - first : first - backward_end(end, size);
   const int64_t stride = step > 0 ? step : -std::max(step, -INT64_MAX);
   return ceil_div(assume_at_most(0, span) ? span : max(span, 0), stride);
 }

@@ -20,14 +20,14 @@ class Split final : public ViewKernel {
     const Fact& data = op.input(0);
     const int axis = normalize_axis(axis_, data.rank());
     const std::optional<Integers> sizes = sizes_.is_given() ? sizes_.read(op) : std::nullopt;
-    if (sizes && sizes->size() != count_) {
+    const bool is_even = !sizes_.is_given() || (sizes && sizes->size() == 0);
+    if (!is_even && sizes && sizes->size() != count_) {
       invalid_argument("'split' has {} sizes for {} outputs. Give one size for each output.", sizes->size(), count_);
     }
     Dims dims = data.dims;
     Dim total = 0;
     for (int64_t i = 0; i < count_; ++i) {
-      dims[axis] = sizes ? (*sizes)[i] : Dim::unknown();
-      if (!sizes_.is_given()) dims[axis] = equal_part(data.dims[axis], i);
+      dims[axis] = is_even ? equal_part(data.dims[axis], i) : sizes ? (*sizes)[i] : Dim::unknown();
       if (known_less(dims[axis], 0)) {
         invalid_argument("part {} of axis {} (size {}) would have size {}. Give sizes of 0 or more in 'split'.", i,
                          axis, data.dims[axis], dims[axis]);
@@ -57,7 +57,7 @@ class Split final : public ViewKernel {
   }
 
   int64_t start_of(int64_t part, int64_t size, const Execution& op) const {
-    if (!sizes_.is_given()) return part * ceil_div(size, count_);
+    if (!sizes_.is_given() || sizes_.read(op).size() == 0) return part * ceil_div(size, count_);
     int64_t start = 0;
     for (int64_t i = 0; i < part; ++i) start += sizes_.read(op).integer_at(i);
     return start;

@@ -14,7 +14,8 @@ class Squeeze final : public ReshapingKernel {
 
   void infer(Inference& op) const override {
     const Fact& data = op.input(0);
-    std::optional<Axes> axes = axes_.is_given() ? axes_.axes(op, data.rank(), 0) : axes_of_size_one(data.dims);
+    std::optional<Axes> axes = axes_.axes(op, data.rank(), 0);
+    if (axes && axes->empty()) axes = axes_of_size_one(data.dims);
     if (!axes) return infer_rank(op);
     std::ranges::sort(*axes, std::ranges::greater());
     Dims dims = data.dims;
@@ -44,7 +45,7 @@ class Squeeze final : public ReshapingKernel {
   void infer_rank(Inference& op) const {
     const Fact& data = op.input(0);
     const std::optional<Integers> axes = axes_.is_given() ? axes_.read(op) : std::nullopt;
-    if (axes) op.set_output(0, data.type, Dims::filled(data.rank() - axes->size(), Dim::unknown()));
+    if (axes && axes->size() > 0) op.set_output(0, data.type, Dims::filled(data.rank() - axes->size(), Dim::unknown()));
   }
 
   IntegerList axes_;

@@ -45,11 +45,12 @@ void check_taps_of_empty_weight(const Dims& weight) {
                    weight, kMostTaps);
 }
 
-WindowAttributes::WindowAttributes(NodeInfo& node)
-    : auto_pad_(node.text("auto_pad", "").empty()
+WindowAttributes::WindowAttributes(NodeInfo& node, Use use)
+    : use_(use),
+      auto_pad_(node.text("auto_pad", "").empty()
                     ? AutoPad::NotSet
                     : node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}, AutoPad::NotSet)),
-      ceil_mode_(node.flag("ceil_mode") && auto_pad_ == AutoPad::NotSet),
+      ceil_mode_(node.flag("ceil_mode") && !pads_to_same()),
       kernel_shape_(read_sizes(node, "kernel_shape", 1)),
       strides_(read_sizes(node, "strides", 1)),
       dilations_(read_sizes(node, "dilations", 1)) {
@@ -98,13 +99,18 @@ void WindowAttributes::split_padding(int64_t total, compute::WindowAxis& along) 
   along.pad_after = total - along.pad_before;
 }
 
+Dim WindowAttributes::strides_within(Dim room, int64_t stride) const {
+  if (ceil_mode_) return ceil_div(room, stride);
+  if (use_ != Use::Pool || stride == 1 || assume_at_most(0, room)) return floor_div(room, stride);
+  return floor_div(max(room, 0), stride) + ceil_div(min(room, 0), stride);
+}
+
 Dim WindowAttributes::output_size(int axis, Dim input, Dim kernel) const {
   const compute::WindowAxis along = declared(axis);
   const Dim extent = extent_of(kernel, along);
   if (pads_to_same()) return ceil_div(input, along.stride);
   const Dim padded = input + along.pad_before + along.pad_after;
-  const Dim size =
-      (ceil_mode_ ? ceil_div(padded - extent, along.stride) : floor_div(padded - extent, along.stride)) + 1;
+  const Dim size = strides_within(padded - extent, along.stride) + 1;
   if (known_less(size, 0)) {
     invalid_argument("spatial axis {} has size {} ({} with its padding), but the window spans {}. Feed a larger input.",
                      axis, input, padded, extent);

@@ -10,7 +10,12 @@ namespace ortolan::impl::cpu {
 /// Sizes here are those of the spatial axes alone.
 class WindowAttributes {
  public:
-  explicit WindowAttributes(NodeInfo& node);
+  /// A pool keeps one partial window where the input falls short of it by less than a stride, as in ONNX Runtime.
+  enum class Use : uint8_t { Pool, Other };
+
+  explicit WindowAttributes(NodeInfo& node, Use use = Use::Other);
+
+  bool rounds_up() const { return ceil_mode_; }
 
   /// Empty if the node leaves it to the weight.
   const Shape& kernel_shape() const { return kernel_shape_; }
@@ -36,9 +41,11 @@ class WindowAttributes {
   /// An axis with the stride, dilation and pads that the attributes spell out.
   compute::WindowAxis declared(int axis) const;
   void split_padding(int64_t total, compute::WindowAxis& along) const;
+  Dim strides_within(Dim room, int64_t stride) const;
   Dim output_size(int axis, Dim input, Dim kernel) const;
   Dim transposed_size(int axis, Dim output, Dim kernel, const Shape& extra, const Shape& wanted) const;
 
+  Use use_;
   AutoPad auto_pad_;
   bool ceil_mode_;
   Shape kernel_shape_, strides_, dilations_, pads_before_, pads_after_;

@@ -20,7 +20,8 @@ constexpr TypeSet kBytes = TypeSet(ElementType::Int8) | ElementType::UInt8;
 
 class Pool : public Kernel {
  public:
-  Pool(NodeInfo& node, Layout layout) : Kernel({.computes_in_float32 = true}), attributes_(node), layout_(layout) {
+  Pool(NodeInfo& node, Layout layout)
+      : Kernel({.computes_in_float32 = true}), attributes_(node, WindowAttributes::Use::Pool), layout_(layout) {
     if (attributes_.kernel_shape().empty()) {
       invalid_graph("attribute 'kernel_shape' is missing. Give the window's size along each spatial axis.");
     }
@@ -36,6 +37,8 @@ class Pool : public Kernel {
   }
 
  protected:
+  bool rounds_up() const { return attributes_.rounds_up(); }
+
   compute::Window window(const Execution& op) const {
     return attributes_.resolve(from_layout(layout_, op.input(0).shape()).slice(2), attributes_.kernel_shape());
   }
@@ -108,16 +111,20 @@ class MaxPool final : public Pool {
 
 class AveragePool final : public Pool {
  public:
-  AveragePool(NodeInfo& node, Layout layout)
-      : Pool(node, layout),
-        divisor_(node.flag("count_include_pad") ? compute::Divisor::TapsInPaddedInput : compute::Divisor::TapsInInput) {
-  }
+  AveragePool(NodeInfo& node, Layout layout) : Pool(node, layout), divisor_(read_divisor(node)) {}
 
   void execute(Execution& op) const override {
     compute::sum_pool(window(op), divisor_, samples(op.input(0)), samples(op.output()), op.threads());
   }
 
  private:
+  /// Whether the taps by which a window exceeds the padded input count goes by the opset, as in ONNX Runtime.
+  compute::Divisor read_divisor(NodeInfo& node) const {
+    using enum compute::Divisor;
+    if (!node.flag("count_include_pad")) return TapsInInput;
+    return node.opset() < (rounds_up() ? 10 : 19) ? AllTaps : TapsInPaddedInput;
+  }
+
   compute::Divisor divisor_;
 };
 
@@ -192,7 +199,7 @@ class GlobalMaxPool final : public GlobalPool {
 class GlobalAveragePool final : public GlobalPool {
  public:
   void execute(Execution& op) const override {
-    const auto count = static_cast<double>(element_count(op.input(0).shape().slice(2)));
+    const auto count = static_cast<double>(std::max<int64_t>(element_count(op.input(0).shape().slice(2)), 1));
     sum_planes(op, compute::Fold::Sum, op.input(0), [=](double sum) { return sum / count; });
   }
 };

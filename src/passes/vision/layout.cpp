@@ -173,7 +173,9 @@ bool sink_through_global_pool(Patch& patch, ir::Node& node) {
 bool sink_through_pool(Patch& patch, ir::Node& node) {
   Values inputs = inputs_on_image(node);
   if (inputs.empty()) return false;
-  ir::Value* pooled = patch.add(fused("ChannelsLast" + node.op.type, node.op.attributes), std::move(inputs));
+  ir::Operator pool = fused("ChannelsLast" + node.op.type, node.op.attributes);
+  pool.opset = node.op.opset;
+  ir::Value* pooled = patch.add(std::move(pool), std::move(inputs));
   return patch.replace(to_channels_first(patch, pooled, node.output()->fact.rank()));
 }
 

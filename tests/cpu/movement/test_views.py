@@ -2,13 +2,14 @@
 
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import ortolan
 from support.arrays import layouts, random_array, seeds, shapes, with_layout
-from support.models import Op, assert_close
+from support.models import Op, assert_close, run_ortolan
 
 types = st.sampled_from(["float32", "bool", "float16", "int64", "complex128", "object", ml_dtypes.float8_e5m2])
 MAX, MIN = 2**63 - 1, -(2**63)
@@ -105,7 +106,7 @@ bounds = st.integers(-12, 12) | st.sampled_from([MAX, MIN, 2**31 - 1, -(2**31), 
 def test_slice(data, x, start, end, step):
     axis = data.draw(axis_of(x))
     # ONNX clamps a start before the axis to its first element, where Python gives nothing.
-    positions = range(x.shape[axis])[max(start, -x.shape[axis]) : end : step]
+    positions = range(x.shape[axis])[max(start, -x.shape[axis]) : None if end == MAX else end : step]
     assert_same(Op("Slice")(x, ints(start), ints(end), ints(axis), ints(step)), x.take(ints(*positions), axis))
     assert_same(Op("Slice", opset=9, starts=[start], ends=[end])(x), x[start:end])
 
@@ -197,3 +198,18 @@ def test_reverse_sequence(x, seed):
 def test_errors(op, arguments, message):
     with pytest.raises(ortolan.Error, match=message):
         op(random_array((2, 3)), *(np.asarray(argument) for argument in arguments))
+
+
+def test_an_empty_list_is_as_good_as_none():
+    x, attribute = np.arange(6).reshape(1, 6, 1), Op("Squeeze", opset=11)
+    model, feeds = attribute.model(x, dynamic=True)
+    model.graph.node[0].attribute.add(name="axes", type=onnx.AttributeProto.INTS)
+    assert_same(run_ortolan(model, feeds)[0], x.squeeze())
+    assert_same(Op("Squeeze")(x, ints()), x.squeeze())
+    assert_same(Op("Split", opset=13, outputs=2, axis=1)(x, ints())[1], x[:, 3:])
+
+
+@pytest.mark.parametrize("end", [2**31 - 1, 2**63 - 1])
+def test_the_largest_end_is_the_far_end_in_both_directions(end):
+    x = np.arange(7)
+    assert_same(Op("Slice")(x, ints(-2), ints(end), ints(0), ints(-2)), x[-2::-2])

@@ -89,3 +89,8 @@ def test_results_in_range_survive_terms_that_are_not(dtype):
 def test_an_axis_out_of_range_is_an_error():
     with pytest.raises(ortolan.Error, match="axis 2"):
         Op("ReduceSum")(random_array((2, 3)), (2,))
+
+
+def test_the_mean_of_nothing_is_zero():
+    x = np.zeros((2, 3, 0), "f4")
+    assert_close([Op("ReduceMean")(x, np.int64([2])), Op("GlobalAveragePool")(x)], [np.zeros((2, 3, 1), "f4")] * 2)

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import ortolan
 from support.arrays import random_array, seeds
+from support.graphs import Graph
 from support.models import Op, assert_close
 
 
@@ -44,6 +45,33 @@ def test_average_pool(window, dtype, count_include_pad, seed):
 def test_lp_pool(window, p, seed):
     x, op = random_array(window[0], "float32", seed), Op("LpPool", opset=22, p=p, **window[1])
     assert_close(op(x), op.onnxruntime(x))
+
+
+@pytest.mark.parametrize("opset", [18, 22])
+@pytest.mark.parametrize(
+    "placing", [{}, {"ceil_mode": 1}, {"pads": [0, 1, 0, 0]}, {"auto_pad": "VALID", "ceil_mode": 1}]
+)
+@pytest.mark.parametrize("name", ["MaxPool", "LpPool", "AveragePool", "padded AveragePool"])
+def test_a_window_may_exceed_the_input(name, placing, opset):
+    counting = {"count_include_pad": 1} if " " in name else {}
+    op = Op(name.split()[-1], opset=opset, kernel_shape=[3, 5], strides=[2, 3], **placing, **counting)
+    for sizes in (2, 9), (6, 3), (2, 4), (1, 9):
+        x = random_array((2, 3, *sizes))
+        assert_close(op(x), op.onnxruntime(x))
+
+
+def test_a_wide_window_after_a_convolution():
+    g = Graph(opset=18)
+    image = g.Conv(g.input((1, 4, 5, 9), dynamic=(2, 3)), g.weight(4, 4, 1, 1))
+    pooled = g.AveragePool(image, kernel_shape=[3, 4], strides=[3, 4], count_include_pad=1)
+    assert (
+        "ChannelsLastAveragePool" in g.check(pooled, g.Shape(pooled), also=[{"x0": random_array((1, 4, 2, 1))}]).steps
+    )
+
+
+def test_the_average_of_padding_alone_is_zero():
+    op = Op("AveragePool", kernel_shape=[2], dilations=[3], pads=[1, 1])
+    assert_close(op(np.ones((1, 1, 2), "f4")), np.zeros((1, 1, 1), "f4"))
 
 
 def test_the_part_of_a_window_that_rounding_up_adds_is_not_padding():
