@@ -7,7 +7,9 @@
 namespace ortolan::impl {
 
 void Host::run_body(size_t /*body*/, std::span<const Value> /*inputs*/, std::span<Value> /*outputs*/) {
-  fail(ErrorCode::NotImplemented, "an operator with a subgraph cannot run alone. Put it in a model.");
+  fail(ErrorCode::NotImplemented,
+       "an operator with a subgraph, or one that is spelled in standard operators, cannot run alone. Put it in a "
+       "model.");
 }
 
 const Tensor& Execution::allocate_output(size_t index, ElementType type, const Shape& shape) {

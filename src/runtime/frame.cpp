@@ -7,6 +7,7 @@
 #include "base/poison.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
+#include "runtime/late_spelling.h"
 
 namespace ortolan::impl::runtime {
 namespace {
@@ -42,7 +43,7 @@ Frame::Frame(const Plan& plan, const Threads& threads, int depth)
     for (const Slot slot : step.outputs) {
       wiring.outputs.push_back(slot.kind == Slot::Kind::Absent ? nullptr : &registers_[slot.index]);
     }
-    wiring.bodies.resize(step.bodies.size());
+    wiring.bodies.resize(step.spelling ? 1 : step.bodies.size());
   }
 }
 
@@ -153,12 +154,12 @@ bool Frame::accepts_view(size_t output, const Tensor& view) const {
 
 void Frame::run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs) {
   const Step& step = plan_->steps[step_];
-  const Plan& plan = step.bodies[body];
+  const Plan& plan = step.spelling ? step.spelling->plan_for(inputs, threads()) : step.bodies[body];
   if (inputs.size() + step.captures.size() != plan.arguments.size() || outputs.size() != plan.outputs.size()) {
     internal_error("a body was called with the wrong number of values");
   }
   std::unique_ptr<Frame>& frame = wiring_[step_].bodies[body];
-  if (!frame) frame = std::make_unique<Frame>(plan, threads(), depth_ + 1);
+  if (!frame || frame->plan_ != &plan) frame = std::make_unique<Frame>(plan, threads(), depth_ + 1);
   for (size_t i = 0; i < inputs.size(); ++i) frame->set_argument(i, inputs[i]);
   for (size_t i = 0; i < step.captures.size(); ++i) frame->set_argument(inputs.size() + i, *find(step.captures[i]));
   frame->run(*call_, outputs);

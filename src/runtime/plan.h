@@ -16,6 +16,7 @@ struct Slot {
   int index = 0;
 };
 
+class LateSpelling;
 struct Plan;
 
 struct Step {
@@ -27,6 +28,8 @@ struct Step {
   /// The registers whose values die with this step.
   std::vector<int> releases;
   std::vector<Plan> bodies;
+  /// The one body of a composite operator; otherwise null.
+  std::shared_ptr<const LateSpelling> spelling;
 
   // For the profiler.
   std::string type;
@@ -50,7 +53,7 @@ struct Plan {
 using SeededOperations = std::map<const ir::AttributeValue*, std::shared_ptr<const Operation>>;
 
 /// Lays out a graph, takes its kernels from the compilation, and lets them pack their weights.
-Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded);
+Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded, bool optimized);
 
 /// The names of the model's nodes that a node stands for.
 std::vector<std::string> origins_of(const ir::Node& node);

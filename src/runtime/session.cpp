@@ -15,6 +15,7 @@
 #include "runtime/call_threads.h"
 #include "runtime/feeds.h"
 #include "runtime/peak_watch.h"
+#include "runtime/scan_outputs.h"
 #include "runtime/variant.h"
 
 namespace ortolan::impl::runtime {
@@ -68,9 +69,9 @@ void give_back_spare_memory() {
 
 }  // namespace
 
-/// The first plan is compiled at load, for the likeliest calls. A call that it does not suit gets another, up to a
-/// limit; after that, one plan that assumes nothing serves all the rest. Plans share their packed weights.
-/// A later plan is on trial until a call succeeds with it, so that bad calls cannot use up the limit.
+/// The first plan is compiled at load, for the likeliest calls. A call that it does not suit gets another, which is
+/// kept for good once a call has succeeded with it, up to a limit. After that, new plans assume nothing about sizes,
+/// and only the most recent are kept. Plans share their packed weights.
 class Session::State {
  public:
   State(ir::Model model, const SessionOptions& options, const Providers& providers)
@@ -78,6 +79,7 @@ class Session::State {
     assign_nodes(*source_.model.graph, providers);
     separate_seeds(*source_.model.graph);
     symbol_count_ = symbol_count(source_.model.inputs);
+    declare_scan_outputs(source_.model, providers);
     if (!options.cache_dir.empty()) use_cache(options.cache_dir);
     if (options.optimize) fold_constants();
     adopt(std::make_shared<const Variant>(source_, usual_purpose()));
@@ -110,6 +112,7 @@ class Session::State {
     }
     if (!peaks_.take_passed_peak()) return;
     for (int i = 0; i < variant_count_; ++i) variants_[i]->drop_frames();
+    drop_frames_on_trial();
     give_back_spare_memory();
   }
 
@@ -117,6 +120,7 @@ class Session::State {
 
  private:
   static constexpr int kMaxVariants = 8;
+  static constexpr size_t kMaxOnTrial = 16;
 
   void run_with(const Variant& variant, std::span<const Value* const> feeds, std::span<const int> wanted,
                 std::span<Value> results, std::span<const int64_t> symbols, const RunOptions& options) {
@@ -138,9 +142,7 @@ class Session::State {
     const auto end_trial = [&](bool passed) {
       const std::scoped_lock lock(compiling_);
       const ForkDelay no_fork;
-      if (passed && on_trial_ == variant) on_trial_.reset();
-      if (passed && variant_count_ + 1 < kMaxVariants && find_variant(feeds, wanted, symbols) == nullptr)
-        adopt(variant);
+      if (passed && variant_count_ < kMaxVariants && std::erase(on_trial_, variant) > 0) adopt(variant);
       variant.reset();
     };
     try {
@@ -150,6 +152,11 @@ class Session::State {
       throw;
     }
     end_trial(true);
+  }
+
+  void drop_frames_on_trial() {
+    const std::scoped_lock lock(compiling_);
+    for (const auto& variant : on_trial_) variant->drop_frames();
   }
 
   void use_cache(const std::string& folder) {
@@ -182,7 +189,7 @@ class Session::State {
                                                      std::span<const int64_t> symbols) const {
     const int count = variant_count_.load(std::memory_order_acquire);
     for (int i = 0; i < count; ++i) {
-      if (i + 1 == kMaxVariants || variants_[i]->suits(feeds, wanted, symbols)) return &variants_[i];
+      if (variants_[i]->suits(feeds, wanted, symbols)) return &variants_[i];
     }
     return nullptr;
   }
@@ -192,23 +199,23 @@ class Session::State {
     const std::scoped_lock lock(compiling_);
     const ForkDelay no_fork;
     if (const auto* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
-    if (on_trial_ && on_trial_->suits(feeds, wanted, symbols)) return on_trial_;
-    on_trial_.reset();
+    const auto suits = [&](const auto& variant) { return variant->suits(feeds, wanted, symbols); };
+    if (const auto found = std::ranges::find_if(on_trial_, suits); found != on_trial_.end()) {
+      std::rotate(found, found + 1, on_trial_.end());
+      return on_trial_.back();
+    }
+    if (on_trial_.size() == kMaxOnTrial) on_trial_.erase(on_trial_.begin());
     MemoryBudget budget(MemoryBudget::Work::Loading, source_.options.memory_limit);
     const BudgetScope charged(&budget);
-    const bool serves_all = variant_count_ + 1 == kMaxVariants;
     Purpose purpose = usual_purpose();
-    purpose.may_assume &= !serves_all;
+    purpose.may_assume &= variant_count_ < kMaxVariants;
     purpose.witness.emplace(symbols.begin(), symbols.end());
-    purpose.computes_output.assign(model().outputs.size(), serves_all);
+    purpose.computes_output.assign(model().outputs.size(), false);
     for (const int output : wanted) purpose.computes_output[output] = true;
     for (size_t i = 0; i < feeds.size(); ++i) {
-      if (serves_all || feeds[i] != nullptr) purpose.takes_input[i] = true;
+      if (feeds[i] != nullptr) purpose.takes_input[i] = true;
     }
-    auto variant = std::make_shared<const Variant>(source_, std::move(purpose));
-    if (!serves_all) return on_trial_ = variant;
-    adopt(variant);
-    return variant;
+    return on_trial_.emplace_back(std::make_shared<const Variant>(source_, std::move(purpose)));
   }
 
   PoolThreads threads_;
@@ -218,8 +225,8 @@ class Session::State {
   std::array<std::shared_ptr<const Variant>, kMaxVariants> variants_;
   std::atomic<int> variant_count_{0};
   ForkProofMutex compiling_;
-  /// The newest plan, while every call with it has failed. A caller who repeats the mistake is spared the compiling.
-  std::shared_ptr<const Variant> on_trial_;
+  /// The plans with which every call has failed, or for which there is no room. The last was used last.
+  std::vector<std::shared_ptr<const Variant>> on_trial_;
   PeakWatch peaks_;
 };
 

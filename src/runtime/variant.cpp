@@ -9,6 +9,7 @@
 #include "ir/walk.h"
 #include "passes/infer.h"
 #include "passes/pipeline.h"
+#include "passes/rewrite.h"
 #include "runtime/call_threads.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
@@ -59,6 +60,7 @@ std::unique_ptr<ir::Graph> graph_for(const Source& source, const Purpose& purpos
 
 std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
   std::unique_ptr<ir::Graph> graph = graph_for(source, purpose, compilation.symbols());
+  if (graph->outputs().size() < source.model.outputs.size()) passes::remove_unused(*graph);
   if (source.options.skip_padding) compilation.skips_padding_in = graph.get();
   try {
     (source.options.optimize ? passes::optimize : passes::lower_and_infer)(*graph, compilation);
@@ -146,7 +148,7 @@ Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purp
   passes::Compilation compilation(source.providers, threads, symbols_);
   const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
   if (source.cache) for_each_constant(*graph, [&](const ir::Constant& constant) { constant.use_cache(source.cache); });
-  plan_ = make_plan(*graph, compilation, *source.seeded);
+  plan_ = make_plan(*graph, compilation, *source.seeded, source.options.optimize);
   for (const ir::Value* output : graph->outputs()) output_facts_.emplace_back(output->fact).value = nullptr;
   int position = 0;
   for (const bool computed : purpose_.computes_output) output_positions_.push_back(computed ? position++ : -1);

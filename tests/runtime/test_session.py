@@ -36,16 +36,18 @@ def test_any_number_of_output_sets_and_overrides_share_the_packed_weights():
         assert_close(session.run([outputs[k].name for k in picks], feeds), expected, atol=1e-5)
 
 
-def test_failing_calls_use_up_no_plans():
-    """The plan that serves all calls after the limit would compute the unwanted outputs too, and fail."""
+@pytest.mark.parametrize("optimize", [False, True])
+def test_an_unwanted_output_fails_no_call_whatever_came_before(optimize):
     g = Graph()
     x, at = g.input((3, 4)), g.input(np.array([7]))
-    failing, fine = [g.Gather(x + k, at) for k in range(4)], x * 2
-    session = open_session(g.model(*failing, fine))
-    for chosen in range(2, 32):
+    failing, fine = g.Gather(x, at), [x + k for k in range(5)]
+    session = open_session(g.model(failing, *fine), optimize=optimize)
+    for chosen in [*range(1, 32)] * 2:
+        picks = [k for k in range(5) if chosen >> k & 1]
+        names = [fine[k].name for k in picks]
+        assert_close(session.run(names, g.feeds), [g.feeds["x0"] + k for k in picks])
         with pytest.raises(ortolan.InvalidArgument, match="index 7"):
-            session.run([y.name for k, y in enumerate(failing) if chosen // 2 >> k & 1], g.feeds)
-    assert_close(session.run([fine.name], g.feeds), [g.feeds["x0"] * 2])
+            session.run([*names, failing.name], g.feeds)
 
 
 def test_a_later_plan_restores_a_weight_that_is_held_only_packed(tmp_path):
@@ -58,8 +60,7 @@ def test_a_later_plan_restores_a_weight_that_is_held_only_packed(tmp_path):
     path.write_bytes(g.model(x @ table).SerializeToString())
     session = ortolan.InferenceSession(path)
     path.write_bytes(b"")
-    # So many kinds of call that the last plan, which takes every input at run time, has to serve.
-    for scale in range(12):
+    for scale in range(4):
         feeds = {"x0": g.feeds["x0"], table.name: weight * scale if scale % 2 else None}
         assert_close(session.run(None, feeds)[0], g.feeds["x0"] @ (weight * (scale if scale % 2 else 1)), atol=1e-4)
 

@@ -42,6 +42,12 @@ def make_model(nodes, feeds, outputs, constants=None, *, opset=NEWEST_OPSET, dyn
     return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
 
+def without_shapes(model, feeds):
+    for declared in model.graph.input:
+        declared.type.tensor_type.ClearField("shape")
+    return model, feeds
+
+
 def open_session(model, *, optimize=True, threads=1, **settings):
     options = ortolan.SessionOptions()
     options.intra_op_num_threads = threads

@@ -4,8 +4,10 @@
 
 namespace ortolan::impl::cpu {
 
-/// The kernel of an operator that every plan replaces with standard ones. It only admits these attributes, and
-/// explains itself if it is ever asked to run.
+/// The kernel of an operator that is spelled in standard ones, which admits these attributes. A plan that cannot spell
+/// it for want of ranks keeps the kernel, and gives it the spelling as its body once they are seen.
 std::unique_ptr<Kernel> composite(NodeInfo& node, std::initializer_list<std::string_view> attributes);
+
+bool is_composite(const Kernel& kernel);
 
 }  // namespace ortolan::impl::cpu

@@ -55,7 +55,8 @@ def loop(trips, condition):
         ("n", "c", 9, NO, 0),
         ("n", "c", 0, YES, 0),
         ("n", "c", -1, YES, 0),
-        ("n", '""', 9, NO, 9),
+        ("n", '""', 9, NO, 4),
+        ("n", '""', 3, NO, 3),
         ("n", '""', 0, NO, 0),
         ('""', "c", 0, YES, 4),
         ('""', '""', 0, NO, 4),
@@ -65,6 +66,27 @@ def test_how_often_a_loop_runs(trips, condition, n, c, count):
     history = (2.0 ** np.arange(count)[:, None] * X).astype("f4")
     expected = [X * 2**count, history, np.int64([count, 3]), np.arange(count)]
     assert_close(run_both_ways(loop(trips, condition), n=np.array(n), c=c, x=X), expected)
+
+
+@pytest.mark.parametrize(("condition", "count"), [("Identity(on)", 5), ("Or(on, on)", 5), ("Not(on)", 1)])
+def test_the_length_of_a_scan_output_is_foreseen_only_if_the_body_never_breaks(condition, count):
+    model = parse(f"""
+        g (float[N] x) => (size) {{
+            n = Size(x)
+            counts = Loop(n, "") <body = b (int64 i, bool on) => (more, i) {{ more = {condition} }}>
+            size = Shape(counts)
+        }}""")
+    assert_close(run_both_ways(model, x=np.ones(5, "f4")), [np.int64([count])])
+    assert ("Loop" in open_session(model).explain()) == (count == 1)
+
+
+@pytest.mark.parametrize("declared", ["row", "float[] row", "float[?, K] row"])
+def test_a_loop_that_never_runs_gives_the_inferred_shape(declared):
+    model = parse(f"""
+        g (int64 n, float[3] x) => (y) <int64[1] zero = {{0}}> {{
+            y = Loop(n, "") <body = b (int64 i, bool on) => (on, {declared}) {{ row = Unsqueeze(x, zero) }}>
+        }}""")
+    assert_close(run_both_ways(model, n=np.array(0), x=X), [np.zeros((0, 1, 3), "f4")])
 
 
 def test_the_counter_is_not_aliased_by_a_state():
@@ -147,7 +169,7 @@ def test_an_endless_loop_can_be_stopped():
             "body has 2 inputs and 2 outputs, but the node needs 3",
         ),
         ("y = Loop(n, c, x) <body = b (i, on, v) => (i, v) {}>", 1, r"gives int64\[\] as the condition"),
-        ("y = Loop(n, c) <body = b (i, on) => (on, x) {}>", 0, "never ran and declares no tensor type"),
+        ("y = Loop(n, c) <body = b (i, on) => (on, s) { s = SequenceEmpty() }>", 0, "never ran and declares no tensor"),
         ("y = Loop(n, c) <body = b (i, on) => (on, s) { s = SequenceEmpty() }>", 1, "gives a sequence for output 0"),
         (
             "z, y = Loop(n, c, x) <body = b (i, on, v) => (on, w, v) { w = Concat<axis = 0>(v, v) }>",
