@@ -17,9 +17,9 @@ enum Input : uint8_t { X, Logits, GivenWeights = 14, FirstFloatFormatScale };
 
 class MixtureOfExperts final : public Kernel {
  public:
-  MixtureOfExperts(NodeInfo& node, std::unique_ptr<ExpertLayer> (*layer)(NodeInfo&, size_t))
+  MixtureOfExperts(NodeInfo& node, Router::Experts experts, std::unique_ptr<ExpertLayer> (*layer)(NodeInfo&, size_t))
       : Kernel({.computes_in_float32 = true}),
-        router_(node),
+        router_(node, experts),
         fc1_(layer(node, 1)),
         fc2_(layer(node, 2)),
         fc3_(layer(node, 3)),
@@ -146,7 +146,7 @@ std::unique_ptr<Kernel> make_quantized(NodeInfo& node) {
   for (size_t i = FirstFloatFormatScale; i < node.input_count(); ++i) {
     if (node.has_input(i)) invalid_graph("its input {} is a scale for float experts, not integers. Remove it.", i);
   }
-  return make<MixtureOfExperts, quantized_layer>(node);
+  return make<MixtureOfExperts, Router::Experts::Quantized, quantized_layer>(node);
 }
 
 }  // namespace
@@ -159,7 +159,7 @@ void add_mixture_of_experts_operators(Registry& registry) {
   constexpr Parameter kScales = optional(kTypes);
   registry.add(kMicrosoftDomain, "MoE", since(1),
                {kTypes, kSame, kSame, kOptional, kSame, kOptional, kOptional, kOptional},
-               make<MixtureOfExperts, float_layer>);
+               make<MixtureOfExperts, Router::Experts::Float, float_layer>);
   registry.add(
       kMicrosoftDomain, "QMoE", since(1),
       {kTypes,           kSame,   kCodes,    kScales,          kOptional,        kCodes,           kScales,   kOptional,

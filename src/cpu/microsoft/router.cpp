@@ -16,7 +16,7 @@ namespace {
 void rank(std::span<const float> logits, int64_t count, std::span<int64_t> experts) {
   std::iota(experts.begin(), experts.end(), 0);
   std::ranges::partial_sort(experts, experts.begin() + count, {}, [&](int64_t expert) {
-    return std::pair(std::isnan(logits[expert]) ? -std::numeric_limits<float>::infinity() : -logits[expert], expert);
+    return std::pair(std::isnan(logits[expert]) ? -std::numeric_limits<float>::infinity() : -logits[expert], -expert);
   });
 }
 
@@ -25,18 +25,6 @@ float softmax_sum(std::span<const float> logits, std::span<const int64_t> expert
   float sum = 0;
   for (const int64_t expert : experts) sum += std::exp(logits[expert] - logits[experts.front()]);
   return sum;
-}
-
-/// SparseMixer's weight for the first of these experts, which is the best: its softmax among those that come close.
-float sparse_weight(std::span<const float> logits, std::span<const int64_t> experts) {
-  constexpr float kCloseness = 0.02F;
-  const float best = logits[experts.front()];
-  float sum = 0;
-  for (const int64_t expert : experts) {
-    const float gap = best - logits[expert];
-    sum += gap > kCloseness * std::max(std::abs(logits[expert]), best) ? 0 : std::exp(-gap);
-  }
-  return 1 / sum;
 }
 
 void normalize(std::span<Visit> visits) {
@@ -48,10 +36,12 @@ void normalize(std::span<Visit> visits) {
 
 }  // namespace
 
-Router::Router(NodeInfo& node)
+Router::Router(NodeInfo& node, Experts experts)
     : visits_per_token_(read_at_least(node, "k", 1, 1)),
       normalizes_(node.flag("normalize_routing_weights")),
-      mixes_sparsely_(node.flag("use_sparse_mixer")) {}
+      is_quantized_(experts == Experts::Quantized) {
+  node.ignore("use_sparse_mixer");  // As ONNX Runtime's CPU kernels do.
+}
 
 void Router::route(int64_t token, std::span<const float> logits, const float* given, std::span<Visit> visits) const {
   const Scratch<int64_t> ranking(std::ssize(logits));
@@ -60,11 +50,14 @@ void Router::route(int64_t token, std::span<const float> logits, const float* gi
   if (given != nullptr) {
     for (Visit& visit : visits) visit.weight = given[visit.expert];
     if (normalizes_) normalize(visits);
-  } else if (mixes_sparsely_) {
-    for (size_t i = 0; i < visits.size(); ++i) visits[i].weight = sparse_weight(logits, ranking.span().subspan(i));
   } else {
-    const float sum = softmax_sum(logits, ranking.span().first(normalizes_ ? visits.size() : logits.size()));
+    const float sum =
+        softmax_sum(logits, ranking.span().first(normalizes_ || is_quantized_ ? visits.size() : logits.size()));
     for (Visit& visit : visits) visit.weight = std::exp(logits[visit.expert] - logits[ranking[0]]) / sum;
+  }
+  constexpr float kNegligible = 1e-8F;
+  for (Visit& visit : visits) {
+    if (is_quantized_ && visit.weight <= kNegligible) visit.weight = 0;
   }
 }
 

@@ -13,10 +13,13 @@ struct Visit {
   float weight;
 };
 
-/// Chooses the experts of a token from its logits: the largest, and among equals the first.
+/// Chooses the experts of a token from its logits: the largest, and among equals the last.
 class Router {
  public:
-  explicit Router(NodeInfo& node);
+  /// QMoE always normalises the softmax of its logits, and drops a weight that is negligible or negative.
+  enum class Experts : uint8_t { Float, Quantized };
+
+  Router(NodeInfo& node, Experts experts);
 
   int64_t visits_per_token() const { return visits_per_token_; }
 
@@ -26,7 +29,7 @@ class Router {
  private:
   int64_t visits_per_token_;
   bool normalizes_;
-  bool mixes_sparsely_;
+  bool is_quantized_;
 };
 
 }  // namespace ortolan::impl::cpu

@@ -33,8 +33,8 @@ void activate(const Cell<T>& cell, int64_t which, int64_t per_direction, T* x, i
 template <class T>
 void recur(const Cell<T>& cell, int64_t part, const T* state, T* to) {
   const T* bias = cell.recurrence_bias != nullptr ? cell.recurrence_bias + part * cell.size : nullptr;
-  cell.recurrence({cell.direction * cell.options.parts() + part, cell.rows, state, bias, to, cell.threads,
-                   cell.steps_done % 2 == 1});
+  cell.recurrence(
+      {cell.direction * cell.options.parts() + part, cell.rows, state, bias, to, cell.threads, cell.steps_done});
 }
 
 template <class T>

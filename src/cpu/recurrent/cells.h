@@ -32,8 +32,8 @@ struct GateProduct {
   const T* bias;
   T* c;
   const Threads& threads;
-  /// The hint of `compute::Product`.
-  bool backwards = false;
+  /// For a product with the state, how many steps came before.
+  int64_t step = 0;
 };
 
 /// A layer's W or R, in whatever form it is held.

@@ -193,7 +193,7 @@ void RecurrentLayer::infer(Inference& op) const {
 }
 
 template <class T>
-void RecurrentLayer::run(const Execution& op, GateWeights<T> projection, GateWeights<T> recurrence) const {
+void RecurrentLayer::run(const Execution& op, GateWeights<T> projection, GateWeights<T> recurrence, Batch batch) const {
   const Layout layout{batch_first_, steps(op), op.input(kX).dim(batch_first_ ? 0 : 1), directions(),
                       op.input(kR).dim(depth_axis())};
   const int64_t width = cell_.gates() * layout.size;
@@ -206,8 +206,8 @@ void RecurrentLayer::run(const Execution& op, GateWeights<T> projection, GateWei
   }
   // Whole strands need no meeting of the threads after each step. With too few of them, each step is shared out.
   constexpr int64_t kLeastRows = 4;
-  const int64_t wanted =
-      std::clamp<int64_t>(layout.batch / kLeastRows, 1, ceil_div(op.threads().width(), directions()));
+  const int64_t most = batch == Batch::Whole ? 1 : ceil_div(op.threads().width(), directions());
+  const int64_t wanted = std::clamp<int64_t>(layout.batch / kLeastRows, 1, most);
   const int64_t group = ceil_div(layout.batch, wanted);
   const int64_t groups = ceil_div(layout.batch, group);
   const auto run_strands = [&](int64_t begin, int64_t end) {
@@ -221,8 +221,8 @@ void RecurrentLayer::run(const Execution& op, GateWeights<T> projection, GateWei
   parallel_for(op.threads(), directions() * groups, layout.steps * group * width * (layout.size / 4 + 8), run_strands);
 }
 
-template void RecurrentLayer::run(const Execution&, GateWeights<float>, GateWeights<float>) const;
-template void RecurrentLayer::run(const Execution&, GateWeights<double>, GateWeights<double>) const;
+template void RecurrentLayer::run(const Execution&, GateWeights<float>, GateWeights<float>, Batch) const;
+template void RecurrentLayer::run(const Execution&, GateWeights<double>, GateWeights<double>, Batch) const;
 
 int64_t RecurrentLayer::multiply_adds(const Execution& op) {
   return op.input(kX).dim(0) * op.input(kX).dim(1) * (op.input(kW).size() + op.input(kR).size());

@@ -22,11 +22,18 @@ class RecurrentLayer {
   const CellOptions& cell() const { return cell_; }
   int64_t directions() const { return direction_ == Direction::Bidirectional ? 2 : 1; }
   int64_t steps(const Execution& op) const { return op.input(recurrent_input::kX).dim(batch_first_ ? 1 : 0); }
+  int64_t step_of_row(const Execution& op, int64_t row_of_x) const {
+    return batch_first_ ? row_of_x % steps(op) : row_of_x / op.input(recurrent_input::kX).dim(1);
+  }
 
   void infer(Inference& op) const;
 
+  /// Whether a product with the state may take some of the samples, or needs them all.
+  enum class Batch : uint8_t { MaySplit, Whole };
+
   template <class T>
-  void run(const Execution& op, GateWeights<T> projection, GateWeights<T> recurrence) const;
+  void run(const Execution& op, GateWeights<T> projection, GateWeights<T> recurrence,
+           Batch batch = Batch::MaySplit) const;
 
   static int64_t multiply_adds(const Execution& op);
 

@@ -1,5 +1,5 @@
-// DynamicQuantizeLSTM. Each row of the input and of the state is quantized by its own range. ONNX Runtime takes one
-// range for many rows, which is coarser, and makes a sample depend on the rest of its batch.
+// DynamicQuantizeLSTM. As in ONNX Runtime on one thread, the whole input is quantized by one range, and so is the state
+// of the whole batch in each step.
 
 #include <algorithm>
 #include <array>
@@ -23,6 +23,19 @@ compute::StoredInt8Matrix stack_of(ElementType type, const Shape& shape) {
   return {.type = type, .channels = shape[1], .columns = shape[2], .count = shape[0]};
 }
 
+/// Whether a row of a product's input has a say in its range.
+using RowFilter = FunctionRef<bool(int64_t row)>;
+
+compute::Quantization quantization_of(const GateProduct<float>& product, int64_t depth, RowFilter counts) {
+  compute::Range all;
+  for (int64_t row = 0; row < product.rows; ++row) {
+    if (!counts(row)) continue;
+    const compute::Range own = compute::range_with_zero(product.a + row * depth, depth);
+    all = {std::min(all.low, own.low), std::max(all.high, own.high)};
+  }
+  return all.quantization();
+}
+
 /// W or R during one call.
 class QuantizedGates {
  public:
@@ -38,32 +51,29 @@ class QuantizedGates {
     std::ranges::fill(zeros_, 0.0F);
   }
 
-  void operator()(const GateProduct<float>& product) const {
+  void operator()(const GateProduct<float>& product, RowFilter counts) const {
     using enum compute::Opcode;
     // Never destroyed: another thread may be in a call while the process exits.
     static const auto* const kScaleRowsAndAddBias = new compute::Program{3, {{Mul, 0, 1}, {Add, 3, 2}}};
-    constexpr int32_t kMiddle = 128;
     if (product.rows * matrix_.columns == 0) return;
     const int64_t depth = matrix_.channels;
     const Scratch<uint8_t> bytes(product.rows * depth);
     const Scratch<float> row_scales(product.rows);
-    const Scratch<int32_t> from_middle(product.rows);
+    const compute::Quantization quantization = quantization_of(product, depth, counts);
     parallel_for(product.threads, product.rows, 2 * depth, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; ++row) {
         const float* const numbers = product.a + row * depth;
-        const compute::Quantization quantization = compute::range_with_zero(numbers, depth).quantization();
         compute::quantize(numbers, depth, quantization, bytes.data() + row * depth);
         // A byte cannot hold a NaN, so the scale does.
         const bool has_nan = std::count_if(numbers, numbers + depth, [](float x) { return std::isnan(x); }) > 0;
         row_scales[row] = has_nan ? NAN : quantization.scale;
-        from_middle[row] = quantization.zero_point - kMiddle;
       }
     });
     const int64_t first = product.matrix * matrix_.columns;
     const std::array operands{compute::Operand{row_scales.data(), 1, 0},
                               compute::Operand{product.bias != nullptr ? product.bias : zeros_.data(), 0, 1}};
     compute::multiply({.rows = {ElementType::UInt8, reinterpret_cast<const std::byte*>(bytes.data()), product.rows,
-                                depth, nullptr, kMiddle, from_middle.data()},
+                                depth, nullptr, quantization.zero_point},
                        .matrix = matrix_,
                        .zero_points = is_symmetric_ ? nullptr : &zero_points_[first],
                        .epilogue = {.output = reinterpret_cast<std::byte*>(product.c),
@@ -115,7 +125,18 @@ class QuantizedLstm final : public Kernel {
   void execute(Execution& op) const override {
     const QuantizedGates projection(op, projection_, kW, kWScale);
     const QuantizedGates recurrence(op, recurrence_, kR, kRScale);
-    layer_.run<float>(op, projection, recurrence);
+    const int64_t steps = layer_.steps(op);
+    const auto lengths = op.has_input(kLengths) ? op.input(kLengths).span<int32_t>() : std::span<const int32_t>();
+    const int64_t longest = lengths.empty() ? steps : std::ranges::max(lengths);
+    const auto project = [&](const GateProduct<float>& product) {
+      projection(product, [&](int64_t row) { return layer_.step_of_row(op, row) < longest; });
+    };
+    // ONNX Runtime reads the state from Y, if there is one, which has zeros beyond a sample's length.
+    const auto recur = [&](const GateProduct<float>& product) {
+      recurrence(product,
+                 [&](int64_t row) { return lengths.empty() || !op.has_output(0) || product.step <= lengths[row]; });
+    };
+    layer_.run<float>(op, project, recur, RecurrentLayer::Batch::Whole);
   }
 
   int64_t multiply_adds(const Execution& op) const override { return RecurrentLayer::multiply_adds(op); }

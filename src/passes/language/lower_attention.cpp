@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "cpu/support/attribute_checks.h"
 #include "passes/language/cache_buffer.h"
@@ -25,6 +26,8 @@ struct Operands {
   /// With a length, the past is a pair of `CacheBuffer`s.
   ir::Value* past_length = nullptr;
   ir::Value* beams = nullptr;
+  /// Whether a mask of shape [batch or 1, 1] stands for none.
+  bool one_column_hides_nothing = false;
 };
 
 enum Result : uint8_t { Y, PresentKey, PresentValue, Scores, ResultCount };
@@ -32,17 +35,26 @@ using Results = std::array<ir::Value*, ResultCount>;
 
 /// The last in which Attention broadcasts a mask of one column, and does not pad it.
 constexpr int kBroadcastingOpset = 23;
+constexpr float kLowest = std::numeric_limits<float>::lowest();
 
 [[noreturn]] void fail_unsupported(const char* feature) {
   fail(ErrorCode::NotImplemented, "it uses {}, which Ortolan lacks. Export the model for the CPU, without that.",
        feature);
 }
 
+/// Null if there is no past.
+ir::Value* past_length(const Lowering& op, const Operands& operands) {
+  return operands.past_key != nullptr ? op.size(operands.past_key, 2) : nullptr;
+}
+
+ir::Value* key_positions(const Lowering& op, const Operands& operands) {
+  return op.positions(op.sum(op.size(operands.key, -2), past_length(op, operands)));
+}
+
 /// Bool [batch, keys], from the end of each sequence; if there are twice as many numbers, their starts follow.
 ir::Value* keys_within_bounds(const Lowering& op, const Operands& operands) {
   ir::Value* batch = op.size(operands.query, 0);
-  ir::Value* past = operands.past_key != nullptr ? op.size(operands.past_key, 2) : nullptr;
-  ir::Value* positions = op.positions(op.sum(op.size(operands.key, -2), past));
+  ir::Value* positions = key_positions(op, operands);
   ir::Value* bounds = op.cast(operands.mask, ElementType::Int64);
   ir::Value* count = op.size(bounds, 0);
   const auto column = [&](ir::Value* first, ir::Value* end) {
@@ -55,30 +67,60 @@ ir::Value* keys_within_bounds(const Lowering& op, const Operands& operands) {
       "And", {op.add("GreaterOrEqual", {positions, starts}), op.add("Less", {positions, column(op.list({0}), batch)})});
 }
 
+float hidden_score(Lowering& op) { return op.attributes.number("mask_filter_value", -10000); }
+
+/// In float32, whose range the number for hidden keys may need.
 ir::Value* additive_mask(Lowering& op, const Operands& operands) {
   ir::Value* mask = operands.mask;
   if (mask == nullptr) return nullptr;
   const int rank = mask->fact.rank();
   if (rank < 1 || rank > 3) fail_unsupported("a mask whose rank is not 1, 2 or 3");
   ir::Value* visible = rank == 1 ? keys_within_bounds(op, operands) : op.add("Greater", {mask, op.number(0, mask)});
+  if (rank == 2 && operands.one_column_hides_nothing)
+    visible = op.add("Or", {visible, op.add("Equal", {op.size(mask, 1), op.integer(1)})});
   visible = op.add("Unsqueeze", {visible, op.list(rank == 3 ? Dims{1} : Dims{1, 2})});
-  const float hidden = op.attributes.number("mask_filter_value", -10000);
-  return op.add("Where", {visible, op.number(0, operands.query), op.number(hidden, operands.query)});
+  return op.add("Where", {visible, op.scalar(0), op.scalar(hidden_score(op))});
+}
+
+/// `unidirectional` puts the lowest float in place of the mask of each key that comes after its query. Queries count on
+/// from the past, but the last one sees all keys. `mask` may be null.
+ir::Value* with_future_hidden(const Lowering& op, const Operands& operands, ir::Value* mask) {
+  ir::Value* count = op.size(operands.query, -2);
+  ir::Value* queries = op.add("Unsqueeze", {op.positions(count), op.list({1})});
+  ir::Value* is_later = op.add("Greater", {key_positions(op, operands), op.sum(queries, past_length(op, operands))});
+  ir::Value* is_hidden = op.add("And", {is_later, op.add("Less", {op.sum(queries, op.integer(1)), count})});
+  return op.add("Where", {is_hidden, op.scalar(kLowest), mask != nullptr ? mask : op.scalar(0)});
+}
+
+/// Whether the standard's `is_causal` does the same: queries and new keys are as many, and none is lowered so far that
+/// the hidden ones could compete with it.
+bool is_plainly_causal(Lowering& op, const Operands& operands) {
+  const Fact& query = operands.query->fact;
+  const Fact& key = operands.key->fact;
+  return query.rank() > 2 && key.rank() > 2 && known_equal(query.dim(-2), key.dim(-2)) && operands.bias == nullptr &&
+         (operands.mask == nullptr || hidden_score(op) > kLowest);
 }
 
 /// Gives the first `output_count` results.
 Results attend_to_past(Lowering& op, const Operands& operands, size_t output_count) {
   const int64_t heads = cpu::read_at_least(op.attributes, "num_heads", 1);
-  ir::Attributes settings{{"is_causal", int64_t{op.attributes.flag("unidirectional")}}};
+  ir::Attributes settings;
+  ir::Value* mask = additive_mask(op, operands);
+  if (op.attributes.integer("unidirectional", 0) == 1) {
+    if (output_count <= Scores && is_plainly_causal(op, operands)) {
+      settings.emplace_back("is_causal", int64_t{1});
+    } else {
+      mask = with_future_hidden(op, operands, mask);
+    }
+  }
+  if (operands.bias != nullptr) mask = op.sum(mask, op.cast(operands.bias, ElementType::Float32));
   if (operands.query->fact.rank() != 4)
     settings.insert(settings.end(), {{"q_num_heads", heads}, {"kv_num_heads", heads}});
   if (const float scale = op.attributes.number("scale", 0); scale != 0) settings.emplace_back("scale", scale);
   if (output_count > Scores) settings.emplace_back("qk_matmul_output_mode", int64_t{2});
-  const ir::Node& node =
-      op.add_node("Attention",
-                  {operands.query, operands.key, operands.value, op.sum(additive_mask(op, operands), operands.bias),
-                   operands.past_key, operands.past_value},
-                  std::move(settings), output_count, kBroadcastingOpset);
+  const ir::Node& node = op.add_node(
+      "Attention", {operands.query, operands.key, operands.value, mask, operands.past_key, operands.past_value},
+      std::move(settings), output_count, kBroadcastingOpset);
   Results results{};
   std::ranges::copy(node.outputs(), results.begin());
   return results;
@@ -183,6 +225,7 @@ void attend_to_projection(Lowering& op, ir::Value* projected, const PackedAttent
   const ir::Node& parts =
       op.add_node("Split", {projected, sizes.empty() ? nullptr : op.list(Dims(sizes))}, std::move(settings), 3);
   Operands operands{parts.output(0), parts.output(1), parts.output(2), inputs.mask, inputs.bias};
+  operands.one_column_hides_nothing = true;
   if (inputs.past != nullptr) {
     operands.past_key = select(op, inputs.past, 0, 0);
     operands.past_value = select(op, inputs.past, 0, 1);

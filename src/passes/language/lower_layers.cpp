@@ -163,7 +163,8 @@ void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*
   op.set_output(0, op.add("LayerNormalization", {sum, scale, bias},
                           {{"epsilon", op.attributes.number("epsilon", kBertEpsilon)}}));
   ir::Value* mask = op.input(Mask) != nullptr ? op.input(Mask) : op.add("Sub", {op.input(Ids), op.input(Ids)});
-  op.set_output(1, op.add("ReduceSum", {mask, op.list({1})}, {{"keepdims", int64_t{0}}}));
+  ir::Value* ones = op.cast(op.add("Equal", {mask, op.number(1, mask)}), ElementType::Int32);
+  op.set_output(1, op.add("ReduceSum", {ones, op.list({1})}, {{"keepdims", int64_t{0}}}));
   op.set_output(2, sum);
 }
 

@@ -28,6 +28,7 @@ class Lowering {
 
   /// A scalar with the type of `like`.
   ir::Value* number(float value, ir::Value* like) const;
+  ir::Value* scalar(float value) const { return patch_->scalar(value); }
   /// An int64 scalar, and an int64 vector.
   ir::Value* integer(int64_t value) const { return patch_->constant(Tensor::scalar(value)); }
   ir::Value* list(const Dims& values) const { return patch_->integers(values); }

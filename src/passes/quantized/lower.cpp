@@ -14,18 +14,24 @@ ir::Value* dequantized(const Lowering& op, size_t input) {
   return op.add("DequantizeLinear", {op.input(input), op.input(input + 1), op.input(input + 2)});
 }
 
+ir::Value* quantized(const Lowering& op, ir::Value* x, ir::Value* scale, ir::Value* zero_point, const ir::Value* like) {
+  return op.add("QuantizeLinear", {x, scale, zero_point}, {{"output_dtype", static_cast<int64_t>(like->fact.type)}});
+}
+
 /// Sets the output, by a scale and the zero point after it, to bytes of the type of input `like`.
 bool set_quantized(const Lowering& op, ir::Value* result, size_t scale, size_t like = 0) {
-  op.set_output(0, op.add("QuantizeLinear", {result, op.input(scale), op.input(scale + 1)},
-                          {{"output_dtype", static_cast<int64_t>(op.input(like)->fact.type)}}));
+  op.set_output(0, quantized(op, result, op.input(scale), op.input(scale + 1), op.input(like)));
   return true;
 }
 
 /// `inputs` are MatMulInteger's.
 ir::Value* scaled_product(const Lowering& op, std::vector<ir::Value*> inputs, ir::Value* a_scale, ir::Value* b_scale) {
+  const ElementType type = b_scale->fact.type;
+  // The product of a vector has no axis of rows.
+  if (inputs[0]->fact.rank() == 1 && b_scale->fact.rank() > 1) b_scale = op.add("Squeeze", {b_scale, op.list({-2})});
   ir::Value* sums = op.cast(op.add("MatMulInteger", std::move(inputs)), ElementType::Float32);
   ir::Value* scale = op.add("Mul", {op.cast(a_scale, ElementType::Float32), op.cast(b_scale, ElementType::Float32)});
-  return op.cast(op.add("Mul", {sums, scale}), b_scale->fact.type);
+  return op.cast(op.add("Mul", {sums, scale}), type);
 }
 
 bool dynamic_matmul(Lowering& op) {
@@ -107,10 +113,12 @@ bool pool(Lowering& op, const char* type) {
   if (!op.knows_ranks()) return false;
   const Axes axes = first_axes(op.input(0)->fact.rank());
   const bool is_last = op.attributes.flag("channels_last") && axes.size() > 2;
-  ir::Value* pooled =
-      op.add(type, {op.transpose(dequantized(op, 0), is_last ? cpu::channels_first(axes) : axes)},
-             op.passed_on({"auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides"}));
-  return set_quantized(op, op.transpose(pooled, is_last ? cpu::channels_last(axes) : axes), 3);
+  constexpr int kOpsetThatCountsAllTaps = 7;
+  const ir::Node& pooled =
+      op.add_node(type, {op.transpose(dequantized(op, 0), is_last ? cpu::channels_first(axes) : axes)},
+                  op.passed_on({"auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides"}), 1,
+                  kOpsetThatCountsAllTaps);
+  return set_quantized(op, op.transpose(pooled.output(), is_last ? cpu::channels_last(axes) : axes), 3);
 }
 
 bool sigmoid(Lowering& op) { return unary(op, "Sigmoid"); }
@@ -126,14 +134,14 @@ bool reduce_mean(Lowering& op) {
   return set_quantized(op, op.add("ReduceMean", {dequantized(op, 0), axes}, op.passed_on({"keepdims"})), 3);
 }
 
-/// Before opset 13, a softmax runs over all axes from `axis` on.
+/// Before opset 13, a softmax runs over all axes from `axis` on. The range 0..1 has a whole number of steps.
 bool softmax(Lowering& op) {
-  if (op.attributes.integer("opset") >= 13) return unary(op, "Softmax", {"axis"});
   if (!op.knows_ranks()) return false;
-  ir::Value* rows = op.add("Flatten", {dequantized(op, 0)}, {{"axis", op.attributes.integer("axis", -1)}});
-  return set_quantized(
-      op, op.add("Reshape", {op.add("Softmax", {rows}), op.add("Shape", {op.input(0)})}, {{"allowzero", int64_t{1}}}),
-      3);
+  const ir::Node& shares = op.add_node("Softmax", {dequantized(op, 0)}, {{"axis", op.attributes.integer("axis", -1)}},
+                                       1, op.attributes.integer("opset") >= 13 ? kNewestOpset : 11);
+  ir::Value* step = op.add("Reciprocal", {op.add("Floor", {op.add("Reciprocal", {op.input(3)})})});
+  op.set_output(0, quantized(op, shares.output(), step, op.input(4), op.input(0)));
+  return true;
 }
 
 bool where(Lowering& op) {

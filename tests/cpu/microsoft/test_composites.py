@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from support.arrays import random_array
-from support.models import Op, assert_close, element_type, run_onnxruntime, run_ortolan
+from support.models import Op, assert_close, element_type, run_onnxruntime, run_ortolan, without_shapes
 
 BATCH, LENGTH, WIDTH, HEADS = 2, 5, 12, 3
 SIZE = WIDTH // HEADS
+LOWEST = float(np.finfo("f4").min)
 
 
 def floats(*shape):
@@ -23,12 +24,18 @@ def microsoft(op_type, **attributes):
 
 
 def check(op_type, *inputs, compared=None, **attributes):
-    """Unoptimised, with dynamic shapes, and with constant parameters."""
+    """Unoptimised, with dynamic shapes, with constant parameters, and with no declared shapes."""
     op = microsoft(op_type, **attributes)
     expected = op.onnxruntime(*inputs)
     expected = expected if isinstance(expected, list) else [expected]
-    for optimize, dynamic, constants in [(False, True, False), (True, True, False), (True, False, True)]:
-        got = run_ortolan(*op.model(*inputs, dynamic=dynamic, constants=constants), optimize=optimize)
+    dynamic, constant = op.model(*inputs, dynamic=True), op.model(*inputs, constants=True)
+    for optimize, model in [
+        (False, dynamic),
+        (True, dynamic),
+        (True, constant),
+        (True, without_shapes(*op.model(*inputs))),
+    ]:
+        got = run_ortolan(*model, optimize=optimize)
         for k in compared or range(len(expected)):
             assert_close(got[k], expected[k], rtol=1e-4, atol=5e-5)
 
@@ -99,6 +106,7 @@ def test_embedding():
     words, positions, segments = floats(7, WIDTH), floats(9, WIDTH), floats(2, WIDTH)
     check("EmbedLayerNormalization", IDS, IDS % 2, words, positions, segments, ROW, -ROW, PADDING, outputs=3)
     check("EmbedLayerNormalization", IDS, None, words, positions, None, ROW, -ROW, None, IDS[::-1], outputs=2)
+    check("EmbedLayerNormalization", IDS, None, words, positions, None, ROW, -ROW, IDS, outputs=2)
 
 
 MASKS = [None, PADDING, np.array([3, 5], "i4"), np.array([4, 5, 1, 0], "i4"), PADDING[:, None] * PADDING[..., None]]
@@ -109,6 +117,35 @@ PROJECTION = floats(WIDTH, 3 * WIDTH) / 4, floats(3 * WIDTH)
 @pytest.mark.parametrize("mask", MASKS)
 def test_attention_masks(mask):
     check("Attention", X, *PROJECTION, mask, num_heads=HEADS, mask_filter_value=-3.0)
+
+
+@pytest.mark.parametrize("mask", [[[0], [1]], [[0]]])
+def test_a_mask_of_one_column_hides_nothing(mask):
+    check("Attention", X, *PROJECTION, np.int32(mask), num_heads=HEADS, mask_filter_value=-1e30)
+
+
+@pytest.mark.parametrize("hidden", [-3.0, -1e30, LOWEST])
+@pytest.mark.parametrize("unidirectional", [1, 2])
+def test_causal_attention_with_padding_on_the_left(unidirectional, hidden):
+    options = {"num_heads": HEADS, "unidirectional": unidirectional, "mask_filter_value": hidden}
+    check("Attention", X, *PROJECTION, PADDING[:, ::-1], **options)
+    bias = np.where(PADDING[:, None, None, ::-1].repeat(LENGTH, 2), np.float32(0), np.float32(hidden))
+    check("Attention", X, *PROJECTION, None, None, bias, **options)
+
+
+def test_a_float16_mask_may_be_lower_than_float16():
+    op, x = microsoft("MultiHeadAttention", num_heads=HEADS, mask_filter_value=-1e30), X.astype("f2")
+    inputs = x, x, x, None, np.int32([0, 2])
+    assert_close(run_ortolan(*op.model(*inputs))[0], op.onnxruntime(*inputs), atol=2e-3)
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 4), (3, 5), (5, 2), (3, 3)])
+def test_causal_attention_to_any_number_of_keys(queries, keys):
+    q, k, cache = X[:, :queries], -X[:, :keys], floats(BATCH, HEADS, keys, SIZE)
+    options = {"num_heads": HEADS, "unidirectional": 1}
+    check("MultiHeadAttention", q, k, -k, **options)
+    check("MultiHeadAttention", q, cache, -cache, None, np.int32([keys, 1]), **options)
+    check("MultiHeadAttention", q, k, -k, None, None, None, cache, -cache, outputs=3, **options)
 
 
 def test_attention_options():
@@ -181,9 +218,10 @@ def test_rotary_embedding_attributes_without_effect():
     check("RotaryEmbedding", *inputs, scale=2.0, is_packed_batching=1)
 
 
-def test_multi_head_attention_shows_its_scores():
+@pytest.mark.parametrize("unidirectional", [0, 1])
+def test_multi_head_attention_shows_its_scores(unidirectional):
     past = floats(BATCH, HEADS, 0, SIZE)
-    op = microsoft("MultiHeadAttention", num_heads=HEADS, outputs=4)
+    op = microsoft("MultiHeadAttention", num_heads=HEADS, unidirectional=unidirectional, outputs=4)
     model, feeds = op.model(X, -X, X, None, PADDING, None, past, past)
     model.graph.output[3].type.tensor_type.elem_type = element_type("f4")
     assert_close(run_ortolan(model, feeds), run_onnxruntime(model, feeds), atol=1e-5)

@@ -47,8 +47,8 @@ def formula(x, shares, weights, activation):
 
 
 def top_shares(logits, k):
-    powers = np.exp(logits.astype("f8"))
-    return powers / powers.sum(1, keepdims=True) * (np.argsort(np.argsort(-logits, stable=True)) < k)
+    powers = np.exp(logits.astype("f8")) * (np.argsort(np.argsort(-logits)) < k)
+    return powers / powers.sum(1, keepdims=True)
 
 
 @pytest.mark.parametrize("routing", [{}, {"k": 2, "normalize_routing_weights": 1}, {"k": EXPERTS}])
@@ -81,20 +81,21 @@ def swiglu(gate, term):
 )
 def test_gates(attributes, parts, has_fc3, activation):
     x, weights = floats(14, 17), layers(parts, 17, 9) + (tuple(-part for part in layer(9, 17)) if has_fc3 else ())
-    got = mixture("MoE", k=2, **attributes)(x, LOGITS, *weights)
+    got = mixture("MoE", k=2, normalize_routing_weights=1, **attributes)(x, LOGITS, *weights)
     assert_close(got, formula(x, top_shares(LOGITS, 2), weights, activation), atol=1e-5)
 
 
-def test_sparse_mixer_weighs_an_expert_against_those_close_to_it():
-    logits = np.array([[1, 9, 3, 0, 2], [8, 10, 9.9, 9.85, 0]], "f4")
-    shares = [[0, 1, 1, 0, 0], [0, 1 / (1 + np.exp(-0.1) + np.exp(-0.15)), 1 / (1 + np.exp(-0.05)), 0, 0]]
-    got = mixture("MoE", k=2, use_sparse_mixer=1, activation_type="identity")(X[0, :2], logits, *layers())
-    assert_close(got, formula(X[0, :2], np.array(shares), layers(), lambda x: x), atol=1e-5)
+@pytest.mark.parametrize("routing", [{}, {"normalize_routing_weights": 1}, {"use_sparse_mixer": 1}])
+def test_routes_as_onnxruntime_does_among_equal_logits(routing):
+    floating = mixture("MoE", k=2, **routing), layers()
+    in_bits = mixture("QMoE", k=2, block_size=32, **INTERLEAVED, **routing), quantized_layers(FUSED)[0]
+    for op, weights in floating, in_bits:
+        assert_close(op(X, LOGITS.round(), *weights), op.onnxruntime(X, LOGITS.round(), *weights), atol=1e-4)
 
 
 def test_a_token_depends_only_on_its_own_row_and_experts():
     op, weights, logits = mixture("MoE", k=2), layers(), LOGITS.copy()
-    logits[:, 4], logits[0], logits[1, 2] = -9, 0, np.nan
+    logits[0], logits[:, 4], logits[1, 2] = 0, -9, np.nan
     weights[0][4] = np.nan
     together = op(X, logits, *weights)
     assert np.isnan(together[0, 1]).all()
@@ -161,7 +162,7 @@ def test_rounded_activations():
 @pytest.mark.parametrize("normalizes", [0, 1])
 def test_given_weights(normalizes):
     op = mixture("QMoE", k=2, block_size=32, normalize_routing_weights=normalizes, **INTERLEAVED)
-    inputs = X, LOGITS, *quantized_layers(FUSED)[0], abs(LOGITS[::-1])
+    inputs = X, LOGITS, *quantized_layers(FUSED)[0], LOGITS[::-1] + 1
     assert_close(op(*inputs), op.onnxruntime(*inputs), atol=1e-4)
 
 
@@ -169,7 +170,7 @@ def test_float16():
     x, logits = X.astype("f2"), LOGITS.astype("f2")
     inputs, weights = quantized_layers([(INNER, HIDDEN), (HIDDEN, INNER)], dtype="f2")
     expected = formula(x, top_shares(logits, 2), weights, swish)
-    options = {"k": 2, "activation_type": "silu"}
+    options = {"k": 2, "activation_type": "silu", "normalize_routing_weights": 1}
     assert_close(mixture("QMoE", block_size=32, **options)(x, logits, *inputs), expected, atol=2e-3)
     assert_close(mixture("MoE", **options)(x, logits, *(w.astype("f2") for w in weights)), expected, atol=2e-3)
 

@@ -5,7 +5,7 @@ import pytest
 
 import ortolan
 from support.arrays import random_array
-from support.models import Op, assert_close, run_ortolan
+from support.models import Op, assert_close, run_ortolan, without_shapes
 from support.quantized import random_bytes, random_scales
 
 f4, u1, i1 = np.float32, np.uint8, np.int8
@@ -28,6 +28,7 @@ def microsoft(op_type, **attributes):
 def each_way(op, inputs):
     yield run_ortolan(*op.model(*inputs), optimize=False)
     yield run_ortolan(*op.model(*inputs, dynamic=True, constants=True), threads=2)
+    yield run_ortolan(*without_shapes(*op.model(*inputs, constants=True)))
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,7 @@ def each_way(op, inputs):
     [
         ("DynamicQuantizeMatMul", {}, (random_array((2, 9, 24)), B, B_SCALE, B_ZERO, BIAS)),
         ("DynamicQuantizeMatMul", {}, (random_array((9, 24)), B, f4(0.01))),
+        ("DynamicQuantizeMatMul", {}, (random_array((24,)), B, B_SCALE[None])),
         ("MatMulIntegerToFloat", {}, (A, B, f4(0.02), B_SCALE, u1(99), B_ZERO, BIAS)),
         ("QAttention", {"num_heads": 2}, (*PROJECTION, np.int32([3, 1, 2]), u1(128), i1(0))),
         ("QAttention", {"num_heads": 2, "unidirectional": 1}, PROJECTION),
@@ -49,6 +51,12 @@ def each_way(op, inputs):
         ("QLinearSoftmax", {"axis": 1, "opset": 13}, (*IMAGE, *FRACTION)),
         ("QLinearSoftmax", {"axis": 2, "opset": 11}, (*IMAGE, *FRACTION)),
         ("QLinearAveragePool", {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1]}, (*IMAGE, *RESULT)),
+        ("QLinearAveragePool", {"kernel_shape": [8, 9], "strides": [3, 3]}, (*IMAGE, *RESULT)),
+        (
+            "QLinearAveragePool",
+            {"kernel_shape": [4, 9], "strides": [3, 3], "ceil_mode": 1, "count_include_pad": 1},
+            (*IMAGE, *RESULT),
+        ),
         ("QLinearGlobalAveragePool", {"channels_last": 1}, (*IMAGE, *RESULT)),
         ("QLinearConcat", {"axis": 1}, (*IMAGE[1:], *IMAGE, *OTHER)),
         ("QLinearWhere", {}, (random_array((6, 7), "?"), *IMAGE, *OTHER, *RESULT)),
@@ -62,6 +70,12 @@ def test_against_onnxruntime(op_type, attributes, inputs):
     for (got,) in each_way(op, inputs):
         assert got.dtype == expected.dtype
         assert_close(got.astype("f4"), expected.astype("f4"), atol=1e-5 if got.dtype == "f4" else 1)
+
+
+def test_softmax_has_a_whole_number_of_steps():
+    op, inputs = microsoft("QLinearSoftmax", axis=1, opset=13), (*IMAGE, f4(0.07), u1(3))
+    for (got,) in each_way(op, inputs):
+        assert_close(got, op.onnxruntime(*inputs))
 
 
 def test_reduce_mean():
@@ -90,24 +104,19 @@ def lstm(size=4):
 def test_lstm_within_the_error_of_quantized_activations(batch, features, size, dtype, per_column):
     inputs, floats = lstm_case(5, batch, features, size, dtype, per_column)
     expected = Op("LSTM", outputs=3, hidden_size=size, direction="bidirectional")(*floats)
-    plain, optimized = each_way(lstm(size), inputs)
+    plain, optimized, _ = each_way(lstm(size), inputs)
     assert_close(plain, expected, atol=0.03)
     assert_close(optimized, plain, atol=0, rtol=0)
 
 
-def test_lstm_against_onnxruntime():
-    inputs = list(lstm_case(dtype="u1")[0])
-    inputs[4] = np.array([5, 2, 4], "i4")
-    inputs[5:8] = random_array((2, 3, 4)), random_array((2, 3, 4)), random_array((2, 12))
+@pytest.mark.parametrize("lengths", [None, [5, 2, 4] * 3, [1, 3, 2] * 3])
+def test_lstm_against_onnxruntime(lengths):
+    inputs = list(lstm_case(batch=9, dtype="u1")[0])
+    inputs[0][4, 1] *= 9
+    inputs[4] = lengths and np.int32(lengths)
+    inputs[5:8] = random_array((2, 9, 4)), random_array((2, 9, 4)), random_array((2, 12))
     for got in each_way(lstm(), inputs):
-        assert_close(got, lstm().onnxruntime(*inputs), atol=0.01)
-
-
-def test_lstm_keeps_a_sample_apart_from_its_batch():
-    (x, *rest), _ = lstm_case(batch=14, features=40, size=36)
-    x[:, 1:] *= 50
-    alone = next(each_way(lstm(36), (x[:, :1], *rest)))[0]
-    np.testing.assert_array_equal(next(each_way(lstm(36), (x, *rest)))[0][:, :, :1], alone)
+        assert_close(got, lstm().onnxruntime(*inputs), atol=1e-5)
 
 
 def test_lstm_passes_on_a_nan():
