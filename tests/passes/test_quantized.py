@@ -191,3 +191,10 @@ def test_a_scale_that_is_no_number_saturates_as_in_quantizing(dtype, rows, scale
     expected = np.where((sums > 0) & (scale > 0), limits.max, limits.min)
     for optimize in (True, False):
         assert (open_session(g.model(y), optimize=optimize).run(None, g.feeds)[0] == expected).all()
+
+
+@pytest.mark.parametrize("scale", [1e36, np.inf])
+def test_huge_scales_are_not_multiplied_with_each_other(scale):
+    g = Graph()
+    x = dequantized(g, g.input(np.uint8([[120, 120], [121, 120]])), scale)
+    g.check(g.QuantizeLinear(x @ g.DequantizeLinear(np.int8([[1, -1], [0, 3]]), 1.0), 1e-3, np.uint8(9)))

@@ -1,6 +1,9 @@
 // Brings the three spellings of an 8-bit layer to Int8Linear and Int8Conv: dynamic (MatMulInteger, ConvInteger),
 // operator form (QLinearMatMul, QLinearConv), and float operators on dequantized inputs.
 
+#include <algorithm>
+#include <cmath>
+
 #include "cpu/quantized/int8_inputs.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
@@ -77,6 +80,13 @@ bool lower_qlinear_matmul(Patch& patch, ir::Node& node) {
          patch.replace(patch.add(fused("Int8Linear"), node.inputs()));
 }
 
+/// A layer multiplies its scales first, which for huge ones overflows where the graph does not.
+bool is_huge(const ir::Value* scale) {
+  if (!scale->constant()) return false;
+  const Tensor numbers = scale->constant()->read();
+  return !std::ranges::all_of(numbers.span<float>(), [](float each) { return std::abs(each) < 1e9F; });
+}
+
 /// The first inputs of a layer in place of a float one whose inputs 0 and 1 are dequantized bytes; else none.
 /// `output_axis` is the weight's axis of output channels.
 std::vector<ir::Value*> inputs_behind(const ir::Node& node, int output_axis) {
@@ -84,7 +94,8 @@ std::vector<ir::Value*> inputs_behind(const ir::Node& node, int output_axis) {
   const ir::Node* weight = dequantizer_of(node.input(1));
   if (x == nullptr || weight == nullptr || !is_float32(node.output()) || node.op.domain != kOnnxDomain) return {};
   for (const ir::Node* side : {x, weight}) {
-    if (!kBytes.contains(side->input(0)->fact.type) || !is_float32(side->input(1))) return {};
+    if (!kBytes.contains(side->input(0)->fact.type) || !is_float32(side->input(1)) || is_huge(side->input(1)))
+      return {};
   }
   const ir::ConstantPtr& stored = weight->input(0)->constant();
   if (!stored || stored->shape().size() < 2 || stored->size() == 0 || !has_one_element(x->input(1))) return {};
@@ -125,7 +136,7 @@ bool fuse_activation_product(Patch& patch, ir::Node& node) {
     const ir::Node* dequantize = dequantizer_of(factor);
     const std::optional<compute::Quantization> own =
         dequantize != nullptr ? quantization_of(*dequantize) : std::nullopt;
-    if (!own || factor->fact.rank() < 2) return false;
+    if (!own || factor->fact.rank() < 2 || is_huge(dequantize->input(1))) return false;
     inputs.push_back(dequantize->input(0));
     set_parameters(patch, inputs, inputs.size(), *own);
   }
