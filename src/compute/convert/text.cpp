@@ -12,12 +12,16 @@ namespace {
 
 template <class T>
 std::string write_number(T number) {
+  std::array<char, 32> text{};
+  char* const end = text.data() + text.size();
   if constexpr (std::is_floating_point_v<T>) {
     if (std::isnan(number)) return "NaN";
     if (std::isinf(number)) return number < 0 ? "-INF" : "INF";
+    // Where ONNX Runtime writes no exponent, even though that would be shorter.
+    if (std::abs(number) >= static_cast<T>(1e-4) && std::abs(number) < static_cast<T>(1e8))
+      return {text.data(), std::to_chars(text.data(), end, number, std::chars_format::fixed).ptr};
   }
-  std::array<char, 32> text{};
-  return {text.data(), std::to_chars(text.data(), text.data() + text.size(), number).ptr};
+  return {text.data(), std::to_chars(text.data(), end, number).ptr};
 }
 
 /// Without the spaces and the plus sign that `from_chars` refuses.

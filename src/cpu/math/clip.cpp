@@ -1,4 +1,5 @@
 #include <array>
+#include <cfloat>
 #include <limits>
 
 #include "cpu/math/elementwise.h"
@@ -14,8 +15,8 @@ class Clip final : public ProgramSource {
   explicit Clip(NodeInfo& node)
       : ProgramSource({.strided = {0}, .overwrites = {0}, .elementwise = true, .computes_in_float32 = true}) {
     if (node.opset() >= kFirstOpsetWithInputs) return;
-    low_ = node.number("min", std::numeric_limits<float>::lowest());
-    high_ = node.number("max", std::numeric_limits<float>::max());
+    low_ = node.number("min", -FLT_MAX);
+    high_ = node.number("max", FLT_MAX);
   }
 
   void infer(Inference& op) const override {
@@ -27,9 +28,8 @@ class Clip final : public ProgramSource {
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
     dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
-      constexpr bool kIsFloat = std::is_floating_point_v<T>;
-      const T low = bound(op, 1, kIsFloat ? static_cast<T>(low_) : std::numeric_limits<T>::lowest());
-      const T high = bound(op, 2, kIsFloat ? static_cast<T>(high_) : std::numeric_limits<T>::max());
+      const T low = bound(op, 1, low_ ? static_cast<T>(*low_) : std::numeric_limits<T>::lowest());
+      const T high = bound(op, 2, high_ ? static_cast<T>(*high_) : std::numeric_limits<T>::max());
       if constexpr (std::is_same_v<T, float>) {
         run(instruction(low, high), std::array{&x}, op.output(), op.threads());
       } else {
@@ -42,8 +42,8 @@ class Clip final : public ProgramSource {
   }
 
   std::optional<compute::Program> program(const ir::Node& node) const override {
-    const std::optional<double> low = node.input(1) != nullptr ? constant_number(node, 1) : low_;
-    const std::optional<double> high = node.input(2) != nullptr ? constant_number(node, 2) : high_;
+    const std::optional<double> low = node.input(1) != nullptr ? constant_number(node, 1) : low_.value_or(-FLT_MAX);
+    const std::optional<double> high = node.input(2) != nullptr ? constant_number(node, 2) : high_.value_or(FLT_MAX);
     if (!low || !high) return std::nullopt;
     return compute::Program{1, {instruction(static_cast<float>(*low), static_cast<float>(*high))}};
   }
@@ -58,9 +58,9 @@ class Clip final : public ProgramSource {
     return {.opcode = compute::Opcode::Clip, .alpha = low, .beta = high};
   }
 
-  // For floats, where an input does not give the bound.
-  float low_ = -std::numeric_limits<float>::infinity();
-  float high_ = std::numeric_limits<float>::infinity();
+  // Before the bounds became inputs.
+  std::optional<float> low_;
+  std::optional<float> high_;
 };
 
 }  // namespace

@@ -41,13 +41,16 @@ class TreeModel : public Predictor {
     Signature signature;
     /// Where a classifier's trees score only the second of two classes: what the two scores add up to.
     std::optional<double> binary_total;
+    /// If the votes name that class, the first keeps this score, and the total serves only to choose the label.
+    std::optional<double> first_score;
   };
 
   explicit TreeModel(Parts parts)
       : Predictor({.computes_in_float32 = true}),
         forest_(parts.trees),
         base_values_(std::move(parts.base_values)),
-        binary_total_(parts.binary_total) {
+        binary_total_(parts.binary_total),
+        first_score_(parts.first_score) {
     base_values_.resize(forest_.target_count(), base_values_.empty() ? 0 : base_values_[0]);
     Signature& signature = parts.signature;
     signature.feature_count = forest_.feature_count();
@@ -74,10 +77,16 @@ class TreeModel : public Predictor {
     });
   }
 
+  void restore_first_score(const Block& block) const {
+    for (int64_t row = 0; first_score_ && row < block.scores.dim(0); ++row)
+      block.scores.mutable_data<float>()[2 * row] = static_cast<float>(*first_score_);
+  }
+
  private:
   compute::Forest forest_;
   std::vector<double> base_values_;
   std::optional<double> binary_total_;
+  std::optional<double> first_score_;
 };
 
 class TreeEnsemble final : public TreeModel {
@@ -132,6 +141,7 @@ class TreeEnsembleClassifier final : public TreeModel {
     if (std::ranges::any_of(votes, [&](const auto& vote) { return vote.target != id; })) return;
     for (auto& vote : votes) vote.target = 0;
     parts.trees.target_count = 1;
+    if (id == 1) parts.first_score = parts.base_values.size() == 2 ? parts.base_values[0] : 0;
     if (parts.base_values.size() == 2) parts.base_values = {parts.base_values[id]};
 
     const PostTransform transform = parts.signature.transform;
@@ -144,6 +154,7 @@ class TreeEnsembleClassifier final : public TreeModel {
   void predict(const Block& block) const override {
     TreeModel::predict(block);
     choose_highest(block);
+    restore_first_score(block);
   }
 };
 

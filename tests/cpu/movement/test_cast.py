@@ -182,3 +182,8 @@ def test_bit_cast():
 def test_errors(op, x, message):
     with pytest.raises(ortolan.Error, match=message):
         op(x)
+
+
+def test_round_numbers_are_written_without_an_exponent():
+    op, x = Op("Cast", opset=21, to=8), np.float64([1e5, -2e7, 1e-4, 1e8, 1e-5])
+    assert op(x).tolist() == op.onnxruntime(x).tolist() == ["100000", "-20000000", "0.0001", "1e+08", "1e-05"]
