@@ -19,6 +19,8 @@ struct AttentionWindow {
   std::span<const int64_t> offsets;
   /// If not empty, how many of each sequence's keys exist.
   std::span<const int64_t> key_counts;
+  /// Whether a query beyond the last key, which is padding, has the window of that key.
+  bool stops_at_last_key = false;
 
   struct Keys {
     int64_t first;

@@ -18,8 +18,9 @@ bool varies_by_query(const AttentionWindow& window) {
 }  // namespace
 
 AttentionWindow::Keys AttentionWindow::visible(int64_t batch, int64_t query, int64_t count) const {
-  const int64_t centre = query + (offsets.empty() ? offset : offsets[batch]);
+  int64_t centre = query + (offsets.empty() ? offset : offsets[batch]);
   int64_t end = key_counts.empty() ? count : std::min(count, key_counts[batch]);
+  if (stops_at_last_key) centre = std::min(centre, end - 1);
   // Written so that no size of window can overflow.
   if (right != kUnbounded && right < end - centre) end = std::max<int64_t>(centre + right + 1, 0);
   const int64_t first = left != kUnbounded && left < centre ? centre - left : 0;

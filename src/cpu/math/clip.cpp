@@ -1,7 +1,10 @@
+#include <algorithm>
 #include <array>
 #include <cfloat>
 #include <limits>
 
+#include "base/scratch.h"
+#include "compute/convert/convert.h"
 #include "cpu/math/elementwise.h"
 #include "ir/graph.h"
 
@@ -12,8 +15,7 @@ constexpr int kFirstOpsetWithInputs = 11;
 
 class Clip final : public ProgramSource {
  public:
-  explicit Clip(NodeInfo& node)
-      : ProgramSource({.strided = {0}, .overwrites = {0}, .elementwise = true, .computes_in_float32 = true}) {
+  explicit Clip(NodeInfo& node) : ProgramSource({.strided = {0}, .overwrites = {0}, .elementwise = true}) {
     if (node.opset() >= kFirstOpsetWithInputs) return;
     low_ = node.number("min", -FLT_MAX);
     high_ = node.number("max", FLT_MAX);
@@ -27,6 +29,7 @@ class Clip final : public ProgramSource {
 
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
+    if (kHalfFloats.contains(x.type())) return clip_halves(op);
     dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
       const T low = bound(op, 1, low_ ? static_cast<T>(*low_) : std::numeric_limits<T>::lowest());
       const T high = bound(op, 2, high_ ? static_cast<T>(*high_) : std::numeric_limits<T>::max());
@@ -52,6 +55,20 @@ class Clip final : public ProgramSource {
   template <class T>
   static T bound(const Execution& op, size_t input, T fallback) {
     return op.has_input(input) ? *op.input(input).data<T>() : fallback;
+  }
+
+  /// An absent bound is the end of the half type's own range.
+  void clip_halves(const Execution& op) const {
+    const float most = op.input(0).type() == ElementType::Float16 ? 65504 : 0x1.FEp127F;
+    const auto limit = [&](size_t input, float fallback) {
+      return op.has_input(input) ? static_cast<float>(op.input(input).number_at(0)) : std::clamp(fallback, -most, most);
+    };
+    const Scratch<float> room(op.output().size());
+    const Tensor wide(ElementType::Float32, op.output().shape(), room.data());
+    compute::convert(op.input(0), wide, op.threads());
+    run(instruction(limit(1, low_.value_or(-most)), limit(2, high_.value_or(most))), std::array{&wide}, wide,
+        op.threads());
+    compute::convert(wide, op.output(), op.threads());
   }
 
   static compute::Instruction instruction(float low, float high) {

@@ -394,7 +394,7 @@ class GroupQueryAttention final : public Kernel {
     attention.scale = scale_ != 0 ? scale_ : static_cast<float>(default_scale(attention.q.dim(3)));
     attention.softcap = softcap_;
     attention.mask = shifts_bias ? &shifted : bias.get();
-    attention.window = {window_.left, window_.right, 0, offsets.span(), key_counts.span()};
+    attention.window = {window_.left, window_.right, 0, offsets.span(), key_counts.span(), true};
     attention.zero_masked_rows = true;
     if (op.has_output(Y)) {
       const Wide y(&op.output(Y));

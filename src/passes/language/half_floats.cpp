@@ -43,11 +43,16 @@ bool only_moves(const ir::Node& node, Compilation& compilation) {
   return traits.views || !traits.moves.empty();
 }
 
+bool has_both_bounds(const ir::Node& clip) {
+  return (clip.input(1) != nullptr && clip.input(2) != nullptr) || clip.op.attributes.size() == 2;
+}
+
 /// Whether the node works on tensors, and means the same for any type of float.
 bool may_widen(const ir::Node& node, Compilation& compilation) {
   const auto is_tensor = [](const ir::Value* value) { return value == nullptr || value->fact.is_tensor(); };
   const bool depends_on_type =
-      is_one_of(node, {"BitCast", "Cast", "CastLike", "DequantizeLinear", "Equal", "IsInf", "QuantizeLinear"});
+      is_one_of(node, {"BitCast", "Cast", "CastLike", "DequantizeLinear", "Equal", "IsInf", "QuantizeLinear"}) ||
+      (node.is("Clip") && !has_both_bounds(node));
   return (node.op.domain == kOnnxDomain || node.is("MatMulNBits", kMicrosoftDomain) ||
           node.is("GroupQueryAttention", kMicrosoftDomain)) &&
          !depends_on_type && node.bodies.empty() && !compilation.operation(node).traits().random &&

@@ -62,16 +62,18 @@ std::optional<Ellipsoid> range_of_norm(const ir::Value* value) {
   return Ellipsoid{axes, std::sqrt(static_cast<double>(axes.size())) + std::sqrt(shifted)};
 }
 
-/// The most that any `size` neighbouring columns of [depth, columns] stretch a vector. The square of that is the
-/// largest eigenvalue of their Gram matrix, which is at most its Frobenius norm. The matrix's own Frobenius norm would
-/// be too coarse to tell a trained model's scores from a mask of -10000.
+/// A bound on how much any `size` neighbouring columns of [depth, columns] stretch a vector. The fourth power of that
+/// is the largest eigenvalue of their Gram matrix's square, which is at most its Frobenius norm. The matrix's own
+/// Frobenius norm would be too coarse to tell a trained model's scores from a mask of -10000.
 double largest_gain(const Tensor& matrix, int64_t size, const Threads& threads) {
   const int64_t blocks = matrix.dim(1) / size;
   const Tensor columns =
       matrix.strided({blocks, matrix.dim(0), size}, {size * matrix.stride(1), matrix.stride(0), matrix.stride(1)});
   const Tensor gram = Tensor::allocate(ElementType::Float32, {blocks, size, size});
   compute::matmul(columns.permuted({0, 2, 1}), columns, gram, threads);
-  return std::sqrt(largest_norm(gram, size * size));
+  const Tensor square = Tensor::allocate(ElementType::Float32, gram.shape());
+  compute::matmul(gram, gram, square, threads);
+  return std::pow(largest_norm(square, size * size), 0.25);
 }
 
 /// Whether the node works within each sample of [batch, length, n], and makes finite numbers of finite ones.

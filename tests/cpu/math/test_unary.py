@@ -122,9 +122,8 @@ def test_clip(dtype, low, high):
     if dtype.startswith("float"):
         x[:3] = np.nan, np.inf, -np.inf
     bounds = [None if bound is None else np.array(bound, dtype) for bound in (low, high)]
-    # An absent bound is the end of the type that Clip computes in.
-    finite = np.nan_to_num(x, nan=np.nan) if dtype in ("float32", "float64") else x
-    assert_close(Op("Clip")(x, *bounds), np.clip(finite, *bounds), 0, 0)
+    # An absent bound is the end of the type's range.
+    assert_close(Op("Clip")(x, *bounds), np.clip(np.nan_to_num(x, nan=np.nan), *bounds), 0, 0)
 
 
 def test_clip_with_attributes():

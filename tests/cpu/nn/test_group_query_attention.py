@@ -73,8 +73,8 @@ def test_agrees_with_onnxruntime(sizes, packed, data):
     inputs.append(pick(None, random_array(HEADS)))
     got, expected = op(*inputs), op.onnxruntime(*inputs)
     assert [x.shape for x in got] == [x.shape for x in expected]
+    assert_close(got[0], expected[0], atol=1e-5)
     for b, total in enumerate(totals):
-        assert_close(got[0][b, :total], expected[0][b, :total], atol=1e-5)
         assert_close([x[b, :, :total] for x in got[1:]], [x[b, :, :total] for x in expected[1:]])
 
 
