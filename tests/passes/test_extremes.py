@@ -78,6 +78,13 @@ def test_a_cast_there_and_back_rounds(dtype, move):
     np.testing.assert_array_equal(y, g.feeds["x0"].astype(dtype).astype("f4"))
 
 
+def test_a_cast_rounds_before_a_view_is_computed_with():
+    g = Graph()
+    half = g.Cast(g.input(np.array([[1000.2, 7e4]], "f4")), to=TensorProto.FLOAT16)
+    (y,) = run_ortolan(g.model(g.Transpose(half) - np.float16(1000)), g.feeds)
+    assert y.tolist() == [[0], [np.inf]]
+
+
 READERS = {
     "maximum with a past": lambda g, s, past: [g.GreaterOrEqual(s, top := g.Max(past, s)), top],
     "joined to a past": lambda g, s, past: [g.Equal(g.Sign(g.Slice(g.Concat(past, s, axis=0), [6], [12]) - s), s - s)],

@@ -5,7 +5,7 @@
 #include "passes/language/half_floats.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <unordered_set>
 
 #include "compute/convert/convert.h"
 #include "passes/patch.h"
@@ -151,48 +151,40 @@ std::vector<const ir::Node*> readers_of_widened(const ir::Value& half) {
   return readers;
 }
 
-/// What becomes of a tensor's elements, directly or through nodes that only select.
-struct Fate {
-  /// They are compared, or are needed in 16 bits.
-  bool is_seen = false;
-  /// One of the model's own Casts widens them.
-  bool is_cast_back = false;
-
-  void operator|=(const Fate& other) {
-    is_seen |= other.is_seen;
-    is_cast_back |= other.is_cast_back;
-  }
-};
-
-/// Looks through the Casts to 16 bits whose rounding nothing depends on. The first `own_nodes` are the model's.
-void drop_rounding(ir::Graph& graph, size_t own_nodes, Compilation& compilation) {
-  std::unordered_map<const ir::Value*, Fate> fates;
+/// The Casts to 16 bits whose rounding nothing depends on, last first. The graph's first `own_nodes` are the model's.
+std::vector<ir::Node*> needless_narrowings(const ir::Graph& graph, size_t own_nodes, Compilation& compilation) {
+  const auto is_own = [&](const ir::Node* node) { return node->index() < own_nodes; };
+  const auto selects = [&](const ir::Node* node) { return only_selects(*node, compilation); };
+  // The values whose elements are compared or are needed in 16 bits, directly or after they have been selected.
+  std::unordered_set<const ir::Value*> seen;
+  std::vector<ir::Node*> needless;
   const std::vector<ir::Node*> nodes = graph.nodes();
-  std::vector<ir::Node*> dropped;
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
-    ir::Node& node = **each;
-    Fate fate;
-    for (const ir::Value* output : node.outputs()) fate |= fates[output];
-    if (is_half(node.output()) && before_narrowing(node.output()) != nullptr) {
-      const std::vector<const ir::Node*> readers = readers_of_widened(*node.output());
-      const bool is_shown = node.output()->is_graph_output() ||
-                            !std::ranges::all_of(node.output()->users(), is_widening) ||
-                            std::ranges::any_of(readers, [](const ir::Node* each) { return is_discontinuous(*each); });
+    ir::Node* node = *each;
+    bool is_seen = std::ranges::any_of(node->outputs(), [&](const ir::Value* output) { return seen.contains(output); });
+    if (const ir::Value* half = node->output(); is_half(half) && before_narrowing(half) != nullptr) {
+      const std::vector<const ir::Node*> readers = readers_of_widened(*half);
+      const bool is_shown = half->is_graph_output() || !std::ranges::all_of(half->users(), is_widening) ||
+                            std::ranges::any_of(readers, [](const ir::Node* next) { return is_discontinuous(*next); });
+      // The model's own Cast may be there for its rounding, unless it only starts a computation.
+      const bool is_meant =
+          is_own(node) && (std::ranges::any_of(half->users(), is_own) || std::ranges::any_of(readers, selects));
       // Rounding commutes with selecting, so a lone reader may leave it for later.
-      const bool must_agree = fate.is_seen && readers.size() > 1;
-      const bool is_round_trip = node.index() < own_nodes && fate.is_cast_back;
-      if (!is_shown && !must_agree && !is_round_trip) dropped.push_back(&node);
-      fate.is_seen |= is_shown;
-    } else if (is_widening(&node)) {
-      fate.is_cast_back |= node.index() < own_nodes;
-    } else if (!only_selects(node, compilation)) {
+      const bool must_agree = is_seen && readers.size() > 1;
+      if (!is_shown && !is_meant && !must_agree) needless.push_back(node);
+      is_seen |= is_shown;
+    } else if (!is_widening(node) && !selects(node)) {
       continue;
     }
-    for (const ir::Value* input : node.inputs()) {
-      if (input != nullptr) fates[input] |= fate;
+    for (const ir::Value* input : node->inputs()) {
+      if (is_seen && input != nullptr) seen.insert(input);
     }
   }
-  for (ir::Node* narrowing : dropped) {
+  return needless;
+}
+
+void drop_rounding(ir::Graph& graph, size_t own_nodes, Compilation& compilation) {
+  for (ir::Node* narrowing : needless_narrowings(graph, own_nodes, compilation)) {
     Patch patch(graph, *narrowing, compilation);
     for (const ir::Node* user : narrowing->output()->users()) patch.replace(user->output(), narrowing->input(0));
     patch.apply();
