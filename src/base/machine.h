@@ -2,8 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 namespace ortolan::impl {
+
+/// The text of a file in /proc or /sys; empty if it cannot be read.
+std::string read_system_file(const std::string& path);
 
 /// The physical cores that this process may keep busy, within its affinity mask and its cgroup's quota.
 int usable_cores();
