@@ -24,10 +24,13 @@ void Cancellation::check() const {
   if (flag_ != nullptr && flag_->load(std::memory_order_relaxed)) {
     fail(ErrorCode::Cancelled, "the call was asked to stop. Clear the run options' terminate flag to run again.");
   }
-  if (should_stop_ == nullptr || std::this_thread::get_id() != caller_ || coarse_clock_ms() < next_question_ms_) return;
-  const CancellationScope not_asked_again(nullptr);
-  if ((*should_stop_)()) fail(ErrorCode::Cancelled, "the call stopped, since the run options' should_stop said so.");
-  next_question_ms_ = coarse_clock_ms() + kMsBetweenQuestions;
+  if (should_stop_ == nullptr) return;
+  if (!was_told_to_stop_ && std::this_thread::get_id() == caller_ && coarse_clock_ms() >= next_question_ms_) {
+    const CancellationScope not_asked_again(nullptr);
+    was_told_to_stop_ = (*should_stop_)();
+    next_question_ms_ = coarse_clock_ms() + kMsBetweenQuestions;
+  }
+  if (was_told_to_stop_) fail(ErrorCode::Cancelled, "the call stopped, since the run options' should_stop said so.");
 }
 
 CancellationScope::CancellationScope(const Cancellation* cancellation)

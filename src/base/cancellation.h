@@ -20,6 +20,8 @@ class Cancellation {
   const std::function<bool()>* should_stop_;
   std::thread::id caller_;
   mutable int64_t next_question_ms_ = 0;
+  /// Passes the answer of `should_stop` on to the other threads.
+  mutable std::atomic<bool> was_told_to_stop_ = false;
 };
 
 /// For the length of a scope, this thread works for the call with this cancellation, or for none if it is null.

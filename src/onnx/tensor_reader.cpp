@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "onnx/load_limits.h"
 #include "onnx/wire.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::onnx {
 namespace {
@@ -38,7 +39,8 @@ ir::ConstantPtr copy(ElementType type, const Shape& shape, std::string_view byte
 ir::ConstantPtr from_strings(const Shape& shape, const std::vector<std::string_view>& strings) {
   check_length(ElementType::String, shape, strings.size(), element_count(shape), "strings");
   const Tensor tensor = Tensor::allocate(ElementType::String, shape);
-  std::ranges::copy(strings, tensor.mutable_data<std::string>());
+  ElementWriter<std::string> writer(tensor);
+  for (size_t i = 0; i < strings.size(); ++i) writer.set(tensor.mutable_data<std::string>()[i], strings[i]);
   return std::make_shared<const ir::Constant>(tensor);
 }
 
@@ -84,7 +86,7 @@ Tensor make_dense(const Tensor& values, const Tensor& indices, const Shape& shap
   for (int64_t i = 0; i < count; ++i) {
     const int64_t position = sparse_position(indices, i, bounds);
     if (strings) {
-      dense.mutable_data<std::string>()[position] = values.data<std::string>()[i];
+      ElementWriter<std::string>(dense).set(dense.mutable_data<std::string>()[position], values.data<std::string>()[i]);
     } else {
       std::copy_n(values.data() + i * width, width, dense.mutable_data() + position * width);
     }

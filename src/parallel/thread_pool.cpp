@@ -1,6 +1,7 @@
 #include "parallel/thread_pool.h"
 
 #include <algorithm>
+#include <cfenv>
 #include <chrono>
 #include <mutex>
 #include <system_error>
@@ -59,7 +60,11 @@ class Pool {
     const std::scoped_lock lock(mutex_);
     while (workers_ < workers) {
       try {
-        std::thread([this, index = workers_++] { serve(index); }).detach();
+        std::thread([this, index = workers_++] {
+          // A thread inherits the floating-point mode of its maker, which may be flushing denormals just then.
+          std::fesetenv(FE_DFL_ENV);
+          serve(index);
+        }).detach();
       } catch (const std::system_error&) {
         continue;  // The system allows no more threads; those that exist steal the missing one's chunks.
       }

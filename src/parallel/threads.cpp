@@ -36,6 +36,8 @@ const Threads& single_thread() {
 void parallel_for(const Threads& threads, int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
   const int64_t least_items = ceil_div(kLeastChunkCost, std::max<int64_t>(cost, 1));
+  // A kernel may make any number of these calls, each too short to be divided.
+  if (count >= least_items) check_cancelled();
   if (count < 2 * least_items) return body(0, count);
   const int width = threads.width();
   const int64_t to_share = width == 1 ? 1 : std::min(count / least_items, kChunksPerThread * width);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "base/error.h"
 
 namespace ortolan::impl {
@@ -44,11 +45,16 @@ void StridedLoop::for_each_run(int64_t begin, int64_t end, FunctionRef<void(cons
   for (int64_t rest = begin, axis = 0; rest > 0; rest /= sizes_[axis++])
     move(static_cast<int>(axis), rest % sizes_[axis]);
 
-  while (true) {
-    const int64_t count = std::min(sizes_[0] - position[0], end - begin);
+  for (Progress progress;;) {
+    const int64_t count = std::min({sizes_[0] - position[0], end - begin, kWorkBetweenChecks});
     body(offsets, count);
     begin += count;
     if (begin == end) return;
+    progress.add(count);
+    if (position[0] + count < sizes_[0]) {
+      move(0, count);
+      continue;
+    }
     if (position[0] != 0) move(0, -position[0]);
     int axis = 1;
     for (; position[axis] + 1 == sizes_[axis]; ++axis) move(axis, -position[axis]);

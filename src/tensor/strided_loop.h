@@ -26,7 +26,8 @@ class StridedLoop {
   const Shape& sizes() const { return sizes_; }
   int64_t stride(int operand, int merged_axis = 0) const { return strides_[merged_axis][operand]; }
 
-  /// Calls `body(offsets, count)` for the runs that make up elements `begin` to `end`-1.
+  /// Calls `body(offsets, count)` for the runs that make up elements `begin` to `end`-1. It cuts very long ones, and
+  /// checks for cancellation between them.
   void for_each_run(int64_t begin, int64_t end, FunctionRef<void(const Offsets&, int64_t count)> body) const;
 
  private:

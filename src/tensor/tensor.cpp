@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
-#include <vector>
 
 #include "base/memory.h"
 #include "tensor/dispatch.h"
 #include "tensor/half.h"
+#include "tensor/string_storage.h"
 
 namespace ortolan::impl {
 namespace {
@@ -44,9 +44,8 @@ Tensor Tensor::allocate(ElementType type, const Shape& shape) {
   const int64_t count = element_count(shape);
   const auto bytes = static_cast<size_t>(checked_multiply(count, element_size(type)));
   if (type == ElementType::String) {
-    check_allocation(bytes);
-    const auto strings = std::make_shared<std::pair<MemoryCharge, std::vector<std::string>>>(bytes, count);
-    return {type, shape, strings->second.data(), strings};
+    const std::shared_ptr<std::string> strings = allocate_strings(count);
+    return {type, shape, strings.get(), strings};
   }
   const auto buffer = std::make_shared<Buffer>(bytes);
   return {type, shape, buffer->data(), buffer};

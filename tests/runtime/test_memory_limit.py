@@ -96,6 +96,92 @@ def test_what_grows_in_a_loop_is_stopped(what):
     assert len(session.run(None, {"n": np.int64(10), "x": floats(0.1)})[0]) > 0
 
 
+TEXT = "a" * 10_000
+ML = {"domain": "ai.onnx.ml"}
+#: From one string and n zeros, each makes n or more copies of the string.
+COPIES = {
+    "Tile": lambda g, s, z: g.Tile(s, g.Shape(z)),
+    "Expand": lambda g, s, z: g.Expand(s, g.Shape(z)),
+    "Pad": lambda g, s, z: g.Pad(s, g.Concat([0], g.Shape(z), axis=0), mode="edge"),
+    "Gather": lambda g, s, z: g.Gather(s, z),
+    "GatherElements": lambda g, s, z: g.GatherElements(s, z),
+    "GatherND": lambda g, s, z: g.GatherND(s, z.reshape(-1, 1)),
+    "Where": lambda g, s, z: g.Where(g.Cast(z, to=9), s, s),
+    "OneHot": lambda g, s, z: g.OneHot(z, [1], g.Concat(np.array([""], object), s, axis=0)),
+    "Resize": lambda g, s, z: g.Resize(s, None, None, g.Shape(z)),
+    "GridSample": lambda g, s, z: g.GridSample(s.reshape(1, 1, 1), g.Cast(z, to=1).reshape(1, -1, 1), mode="nearest"),
+    "StringConcat": lambda g, s, z: g.StringConcat(s, g.Cast(z, to=8)),
+    "LabelEncoder": lambda g, s, z: g.LabelEncoder(z, keys_int64s=[0], values_strings=[TEXT], **ML),
+    "ArrayFeatureExtractor": lambda g, s, z: g.ArrayFeatureExtractor(s, z, **ML),
+    "LinearClassifier": lambda g, s, z: g.LinearClassifier(
+        z.reshape(-1, 1), coefficients=[1.0], classlabels_strings=[TEXT], **ML
+    ),
+    "Tokenizer": lambda g, s, z: g.Tokenizer(
+        g.Concat(g.Cast(z, to=8), np.array(["ab"], object), axis=0),
+        mark=0,
+        mincharnum=1,
+        tokenexp=".",
+        pad_value=TEXT,
+        domain="com.microsoft",
+    ),
+}
+#: Each copies the n strings that it is fed, as a matrix.
+PASSES = {
+    "Concat": lambda g, x: g.Concat(x, axis=0),
+    "Trilu": lambda g, x: g.Trilu(x),
+    "ScatterND": lambda g, x: g.ScatterND(g.Expand(np.array([""], object), g.Shape(x)), np.int64([[0]]), x),
+    "Col2Im": lambda g, x: g.Col2Im(x.reshape(1, 1, -1), g.Shape(x), [1, 1]),
+    "StringNormalizer": lambda g, x: g.StringNormalizer(x, case_change_action="UPPER"),
+    "StringSplit": lambda g, x: g.StringSplit(x, outputs=2)[0],
+    "SplitToSequence": lambda g, x: g.SplitToSequence(x),
+}
+
+
+@pytest.mark.parametrize("op_type", [*COPIES, *PASSES])
+def test_the_characters_of_strings_count(op_type):
+    g = Graph()
+    if op_type in COPIES:
+        y = COPIES[op_type](g, g.input(np.array([TEXT], object), dynamic=()), g.input(np.zeros(1, "i8")))
+    else:
+        y = PASSES[op_type](g, g.input(np.array([[TEXT]], object)))
+    session = open_session(g.model(y), threads=2, memory_limit=10 * MB)
+
+    def run(n):
+        last = {"x1": np.zeros(n, "i8")} if op_type in COPIES else {"x0": np.full((1, n), TEXT, object)}
+        session.run(None, g.feeds | last)
+
+    with pytest.raises(ortolan.OutOfMemory, match="memory_limit is 10.0 MB"):
+        run(1100)
+    run(800)
+
+
+def test_strings_count_before_they_are_made_also_at_load(tmp_path):
+    g = Graph()
+    onnx.save(g.model(g.Tile(np.array([TEXT * 3], object), [30_000])), tmp_path / "model.onnx")
+    script = """
+        before = megabytes("VmHWM")
+        try:
+            load(sys.argv[1], memory_limit=40 * 10**6).run(None, {})
+        except ortolan.OutOfMemory:
+            report(megabytes("VmHWM") - before)
+    """
+    assert reported(script, tmp_path / "model.onnx") < 60
+
+
+def test_strings_count_together_until_they_are_freed():
+    model = parse("""(int64 n, string[k] x) => (y, z) {
+        y, z = Loop(n, "", x) <body = body (int64 i, bool on, string[k] a) => (bool on, string[k] b, string[1] first) {
+            b = Concat <axis = 0> (a)
+            zero = Constant <value_ints = [0]> ()
+            first = Gather(b, zero)
+        }>
+    }""")
+    session, x = open_session(model, memory_limit=10 * MB), np.full(100, TEXT, object)
+    session.run(None, {"n": np.int64(50), "x": x})
+    with pytest.raises(ortolan.OutOfMemory):
+        session.run(None, {"n": np.int64(1100), "x": x[:1]})
+
+
 def test_what_a_loop_frees_is_available_again():
     model = parse("""(int64 n, float[k] x) => (y) {
         y = Loop(n, "", x) <body = body (int64 i, bool on, float[k] a) => (bool on, float[k] b) { b = Neg(a) }>

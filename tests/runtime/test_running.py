@@ -114,6 +114,10 @@ def disjoint_boxes(count):
     return [boxes, ones(1, 1, count), np.array([count]), np.float32([0.5])]
 
 
+def letters(count):
+    return np.array([np.random.default_rng(0).integers(97, 99, count, "u1").tobytes()], object)
+
+
 #: Single nodes that take seconds or more.
 LONG_NODES = {
     "Attention": lambda: ([ones(1, 1, 50000, 32)] * 3, {}),
@@ -123,6 +127,20 @@ LONG_NODES = {
     "LSTM": lambda: ([ones(6000, 1, 1), ones(1, 4096, 1), ones(1, 4096, 1024)], {}),
     "MatMul": lambda: ([ones(4000, 4000, dtype="f8")] * 2, {}),
     "NonMaxSuppression": lambda: (disjoint_boxes(200000), {}),
+    # Each of these is a single chunk of work.
+    "AveragePool": lambda: ([ones(1, 1, 2000000)], {"kernel_shape": [100000]}),
+    "CausalConvWithState": lambda: ([ones(1, 1, 500000), ones(1, 1, 50000)], {}),
+    "ConvTranspose": lambda: ([ones(1, 8, 20000), ones(8, 1, 20000)], {"group": 8}),
+    "MaxPool": lambda: ([ones(1, 1, 60000)], {"kernel_shape": [30000], "outputs": 2}),
+    "RegexFullMatch": lambda: ([letters(3000000)], {"pattern": "[ab]*a[ab]{40}"}),
+    "RoiAlign": lambda: (
+        [ones(1, 1024, 8, 8), np.float32([[0, 0, 8, 8]]), np.int64([0])],
+        {"sampling_ratio": 256, "output_height": 49},
+    ),
+    "Tokenizer": lambda: (
+        [letters(100000)],
+        {"domain": "com.microsoft", "mark": 0, "mincharnum": 1, "pad_value": "", "tokenexp": ".*c|."},
+    ),
 }
 
 
@@ -130,9 +148,10 @@ LONG_NODES = {
 @pytest.mark.parametrize("op_type", LONG_NODES)
 def test_terminate_stops_a_call_inside_a_kernel(op_type, threads):
     inputs, attributes = LONG_NODES[op_type]()
-    g = Graph()
+    g = Graph(opset=29)
     y = g.node(op_type, *(g.input(x, dynamic=[]) for x in inputs), **attributes)
-    session, options = open_session(g.model(y), threads=threads, optimize=False), ortolan.RunOptions()
+    model = g.model(*y) if isinstance(y, list) else g.model(y)
+    session, options = open_session(model, threads=threads, optimize=False), ortolan.RunOptions()
     threading.Timer(0.03, setattr, (options, "terminate", True)).start()
     with pytest.raises(ortolan.Cancelled):
         session.run(None, g.feeds, options)

@@ -8,8 +8,10 @@ namespace ortolan::impl::compute {
 namespace {
 
 /// Adds one row of taps: the window reads from `from`, or else, transposed, it writes to `to`.
-void add_row(const WindowAxis& along, bool transposed, const double* from, const double* weights, double* to) {
+void add_row(const WindowAxis& along, bool transposed, const double* from, const double* weights, double* to,
+             Progress& progress) {
   for (int64_t tap = 0; tap < along.kernel; ++tap) {
+    progress.add(along.output + 8);
     const Interval inside = along.outputs_inside(tap);
     for (int64_t at = inside.begin; at < inside.end; ++at) {
       const int64_t place = along.position(at, tap);
@@ -24,10 +26,11 @@ void add_plane(const Window& window, const Strides& strides, bool transposed, co
   const WindowAxis& along = window.back();
   const Scratch<WindowRow> rows(max_rows(window));
   const int64_t positions = volume(window, &WindowAxis::output);
+  Progress progress;
   for (int64_t first = 0; first < positions; first += along.output) {
     for (const WindowRow& row : rows.span().first(find_rows(window, strides, first / along.output, rows.data()))) {
       add_row(along, transposed, from + (transposed ? first : row.offset), weights + row.tap * along.kernel,
-              to + (transposed ? row.offset : first));
+              to + (transposed ? row.offset : first), progress);
     }
   }
 }

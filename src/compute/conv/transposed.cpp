@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/conv/product.h"
@@ -71,10 +72,12 @@ class TransposedConvolution {
     const int64_t channels = filter_.groups;
     const Interval pixels = pixels_reaching(part);
     write_bias(epilogue_.at(outputs.begin, 0), outputs.size());
+    Progress progress;
     for_each_input_row(job_.window.size() - 1, output_row, [&](int64_t row_tap, int64_t offset) {
       for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
         const int64_t first = along_.position(pixel) - part.begin;
         const Interval taps = steps_within(first, along_.dilation, along_.kernel, part.size());
+        progress.add(taps.size() * channels);
         for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
           add_products(job_.input.data<float>() + offset + pixel * channels,
                        job_.weights + (row_tap * along_.kernel + tap) * channels,
@@ -85,7 +88,22 @@ class TransposedConvolution {
   }
 
   void sum_products(int64_t output_row, Interval part, Interval outputs) const {
+    // A long kernel reaches from so many pixels that their product would be too large to hold, and too long to wait
+    // for.
+    constexpr int64_t kMostContributions = int64_t{1} << 24;
+    constexpr int64_t kMostMultiplyAdds = int64_t{1} << 31;
+    const int64_t most = std::max<int64_t>(
+        std::min(kMostContributions / filter_.columns(), kMostMultiplyAdds / (filter_.packed_size() + 1)), 12);
     const Interval pixels = pixels_reaching(part);
+    if (!tiles_the_row()) write_bias(epilogue_.at(outputs.begin, 0), outputs.size());
+    for (int64_t first = pixels.begin; first < pixels.end; first += most) {
+      if (first > pixels.begin) check_cancelled();
+      const int64_t skipped = tiles_the_row() ? (first - pixels.begin) * along_.stride : 0;
+      add_pixels(output_row, {first, std::min(first + most, pixels.end)}, part, outputs.begin + skipped);
+    }
+  }
+
+  void add_pixels(int64_t output_row, Interval pixels, Interval part, int64_t output_pixel) const {
     const Scratch<int64_t> starts(filter_.taps / filter_.row_taps);
     const Scratch<const float*> sources(starts.size() * pixels.size());
     const bool has_few_weights = filter_.groups == 1 && filter_.group_size() <= kResidentWeights;
@@ -99,13 +117,9 @@ class TransposedConvolution {
     });
     const bool in_place = tiles_the_row();
     const Scratch<float> contributions(in_place ? filter_.columns() : pixels.size() * filter_.columns());
-    if (in_place) {
-      write_bias(contributions.data(), along_.kernel);
-    } else {
-      write_bias(epilogue_.at(outputs.begin, 0), outputs.size());
-    }
-    for (int64_t group = 0; group < filter_.groups && pixels.size() > 0; ++group) {
-      float* const first_output = epilogue_.at(outputs.begin, group * filter_.outputs);
+    if (in_place) write_bias(contributions.data(), along_.kernel);
+    for (int64_t group = 0; group < filter_.groups; ++group) {
+      float* const first_output = epilogue_.at(output_pixel, group * filter_.outputs);
       multiply({.rows = pixels.size(),
                 .columns = filter_.columns(),
                 .segment_starts = starts.span().first(segments),

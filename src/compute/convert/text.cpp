@@ -6,13 +6,13 @@
 
 #include "compute/convert/number.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::compute {
 namespace {
 
 template <class T>
-std::string write_number(T number) {
-  std::array<char, 32> text{};
+std::string_view write_number(T number, std::array<char, 32>& text) {
   char* const end = text.data() + text.size();
   if constexpr (std::is_floating_point_v<T>) {
     if (std::isnan(number)) return "NaN";
@@ -72,13 +72,19 @@ T read_number(const Tensor& texts, int64_t index) {
 void write_numbers(const Tensor& numbers, const Tensor& texts) {
   dispatch<kNativeNumbers>(numbers.type(), [&]<class T>() {
     std::string* next = texts.mutable_data<std::string>();
-    for (const T number : numbers.span<T>()) *next++ = write_number(number);
+    ElementWriter<std::string> writer(texts);
+    std::array<char, 32> room{};
+    for (const T number : numbers.span<T>()) writer.set(*next++, write_number(number, room));
   });
 }
 
 void read_numbers(const Tensor& texts, const Tensor& numbers) {
   dispatch<kNativeNumbers>(numbers.type(), [&]<class T>() {
-    for (int64_t i = 0; i < texts.size(); ++i) numbers.mutable_data<T>()[i] = read_number<T>(texts, i);
+    Progress progress;
+    for (int64_t i = 0; i < texts.size(); ++i) {
+      progress.add(64 + std::ssize(texts.data<std::string>()[i]));
+      numbers.mutable_data<T>()[i] = read_number<T>(texts, i);
+    }
   });
 }
 

@@ -6,6 +6,7 @@
 #include "compute/copy/runs.h"
 #include "compute/copy/strided.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::compute {
@@ -22,9 +23,11 @@ void copy_bytes(const std::byte* from, std::byte* to, int64_t bytes, const Threa
 
 void copy_strings(const Tensor& from, const Tensor& to) {
   const StridedLoop loop(to.shape(), {&from, &to});
+  ElementWriter<std::string> writer(to);
   loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
-      to.mutable_data<std::string>()[at[1] + i * loop.stride(1)] = from.data<std::string>()[at[0] + i * loop.stride(0)];
+      writer.set(to.mutable_data<std::string>()[at[1] + i * loop.stride(1)],
+                 from.data<std::string>()[at[0] + i * loop.stride(0)]);
     }
   });
 }
@@ -33,7 +36,7 @@ Value map_items(const Value& value, FunctionRef<Value(const Value&)> change) {
   if (value.kind() == ValueKind::Map) return Value::map(change(value.keys()).tensor(), change(value.values()).tensor());
   std::vector<Value> items;
   items.reserve(value.items().size());
-  for (const Value& item : value.items()) items.push_back(change(item));
+  for_each_cancellably(std::ssize(value.items()), 256, [&](int64_t i) { items.push_back(change(value.items()[i])); });
   return Value::sequence(value.type(), std::move(items));
 }
 

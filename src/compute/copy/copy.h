@@ -5,6 +5,9 @@
 
 namespace ortolan::impl::compute {
 
+/// What a call of `copy` costs besides its elements, as `parallel_for` counts.
+inline constexpr int64_t kCopyCallCost = 64;
+
 /// Copies `from`, broadcast to the shape of `to`, bit for bit. Both may be strided, have elements of the same size,
 /// and do not overlap.
 void copy(const Tensor& from, const Tensor& to, const Threads& threads);

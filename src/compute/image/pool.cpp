@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/image/pool_runs.h"
 #include "tensor/dispatch.h"
@@ -42,10 +43,12 @@ class Pooling {
     // Short lines go several at a time, to share the cost of finding their rows.
     const int64_t batch = std::clamp<int64_t>(2048 / line_size_, 1, 32);
     const int64_t row_size = along_.output * channels_;
-    const int64_t cost = checked_multiply(line_size_, max_rows(window_) + 1) + 64;
+    const int64_t cost = checked_multiply(line_size_, max_rows(window_) + 1 + along_.kernel / 8) + 64;
     parallel_for(threads, output.size() / row_size, cost, [&](int64_t begin, int64_t end) {
       const Scratch<T> lines(batch * line_size_);
-      std::ranges::fill(lines, reduction_.identity);
+      in_stretches(lines.size(), 1, [&](int64_t first, int64_t last) {
+        std::fill(&lines[first], lines.data() + last, reduction_.identity);
+      });
       for (int64_t first = begin; first < end; first += batch) {
         const Interval rows{first, std::min(end, first + batch)};
         T* const to = output.mutable_data<T>() + first * row_size;
@@ -135,14 +138,15 @@ void sum_pool_of(const Window& window, Divisor divisor, const Tensor& input, con
                  const Threads& threads) {
   const int64_t channels = input.dim(-1);
   const Scratch<T> counts(window.back().output);
-  for (int64_t at = 0; at < counts.size(); ++at) counts[at] = static_cast<T>(counted_taps(window.back(), at, divisor));
+  for_each_cancellably(counts.size(), 8,
+                       [&](int64_t at) { counts[at] = static_cast<T>(counted_taps(window.back(), at, divisor)); });
   const Scratch<T> row_counts(volume(window, &WindowAxis::output) / counts.size());
-  for (int64_t row = 0; row < row_counts.size(); ++row) {
+  for_each_cancellably(row_counts.size(), 16, [&](int64_t row) {
     row_counts[row] = 1;
     for (int64_t axis = window.size() - 2, rest = row; axis >= 0; rest /= window[axis--].output) {
       row_counts[row] *= static_cast<T>(counted_taps(window[axis], rest % window[axis].output, divisor));
     }
-  }
+  });
   const Reduction<T> sum{[](const Runs<T>& runs) { sum_of(runs); }, 0};
   Pooling<T>(window, sum, input).run(output, threads, [&](Interval rows, T* sums) {
     if (divisor == Divisor::One) return;

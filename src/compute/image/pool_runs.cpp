@@ -4,6 +4,8 @@
 #include <array>
 #include <type_traits>
 
+#include "base/check_cancelled.h"
+#include "base/scratch.h"
 #include "compute/simd.h"
 
 #define HWY_TARGET_INCLUDE "compute/image/pool_runs.cpp"
@@ -82,15 +84,43 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortolan::impl::compute {
+namespace {
+
+template <class T>
+bool is_long(const Runs<T>& runs) {
+  return std::ssize(runs.from) * runs.length * runs.repeats > 16 * kWorkBetweenChecks;
+}
+
+/// Gives `combine` the runs in parts, between which the call can be cancelled.
+template <class T, class Combine>
+[[gnu::noinline]] void in_parts(const Runs<T>& runs, const Combine& combine) {
+  constexpr int64_t kLeastPart = 256;
+  const int64_t count = std::ssize(runs.from);
+  const Scratch<const T*> from(count);
+  in_stretches(runs.repeats, count * runs.length, [&](int64_t first_repeat, int64_t end_repeat) {
+    in_stretches(ceil_div(runs.length, kLeastPart), count * std::min(runs.length, kLeastPart),
+                 [&](int64_t begin, int64_t end) {
+                   const int64_t first = begin * kLeastPart;
+                   for (int64_t k = 0; k < count; ++k) from[k] = runs.from[k] + first_repeat * runs.from_step + first;
+                   combine(Runs<T>{from.span(), runs.to + first_repeat * runs.to_step + first,
+                                   std::min(end * kLeastPart, runs.length) - first, end_repeat - first_repeat,
+                                   runs.from_step, runs.to_step});
+                 });
+  });
+}
+
+}  // namespace
 
 template <class T>
 void max_of(const Runs<T>& runs) {
-  ORTOLAN_SIMD(max_of<T>)(runs);
+  const auto combine = ORTOLAN_SIMD(max_of<T>);
+  is_long(runs) ? in_parts(runs, combine) : combine(runs);
 }
 
 template <class T>
 void sum_of(const Runs<T>& runs, const T* weights) {
-  ORTOLAN_SIMD(sum_of<T>)(runs, weights);
+  const auto combine = [weights](const Runs<T>& part) { ORTOLAN_SIMD(sum_of<T>)(part, weights); };
+  is_long(runs) ? in_parts(runs, combine) : combine(runs);
 }
 
 template void max_of(const Runs<float>&);

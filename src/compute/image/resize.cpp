@@ -9,6 +9,7 @@
 #include "compute/copy/copy.h"
 #include "compute/image/pool_runs.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::compute {
 namespace {
@@ -49,18 +50,22 @@ bool doubles(const int64_t* places, int64_t count) {
 }
 
 template <class T>
-void repeat_twice(const T* __restrict from, T* __restrict to, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) to[2 * i] = to[2 * i + 1] = from[i];
+void repeat_twice(const T* __restrict from, T* __restrict to, int64_t count, ElementWriter<T>& writer) {
+  for (int64_t i = 0; i < count; ++i) {
+    writer.set(to[2 * i], from[i]);
+    writer.set(to[2 * i + 1], from[i]);
+  }
 }
 
 template <class T>
-void pick_pixels(const T* from, const int64_t* places, int64_t count, int64_t pixel, const T& outside, T* to) {
+void pick_pixels(const T* from, const int64_t* places, int64_t count, int64_t pixel, const T& outside, T* to,
+                 ElementWriter<T>& writer) {
   if (pixel == 1) {
-    for (int64_t i = 0; i < count; ++i) to[i] = places[i] < 0 ? outside : from[places[i]];
+    for (int64_t i = 0; i < count; ++i) writer.set(to[i], places[i] < 0 ? outside : from[places[i]]);
     return;
   }
   for (int64_t i = 0; i < count; ++i) {
-    to = places[i] < 0 ? std::fill_n(to, pixel, outside) : std::copy_n(from + places[i] * pixel, pixel, to);
+    to = places[i] < 0 ? writer.fill(to, pixel, outside) : writer.copy(from + places[i] * pixel, pixel, to);
   }
 }
 
@@ -70,6 +75,7 @@ void pick_rows(const Rows& rows, const T& outside, const Threads& threads) {
   const int64_t* places = rows.axes[rows.axis].places;
   const bool doubling = rows.pixel == 1 && doubles(places, width);
   parallel_for(threads, rows.count, rows.size + 32, [&](int64_t begin, int64_t end) {
+    ElementWriter<T> writer(rows.output);
     int64_t previous = -1;
     for (int64_t row = begin; row < end; ++row) {
       int64_t offset = 0;
@@ -79,13 +85,13 @@ void pick_rows(const Rows& rows, const T& outside, const Threads& threads) {
       });
       T* const to = rows.output.mutable_data<T>() + row * rows.size;
       if (offset < 0) {
-        std::fill_n(to, rows.size, outside);
+        writer.fill(to, rows.size, outside);
       } else if (offset == previous) {
-        std::copy_n(to - rows.size, rows.size, to);
+        writer.copy(to - rows.size, rows.size, to);
       } else if (doubling) {
-        repeat_twice(rows.input.data<T>() + offset, to, width / 2);
+        repeat_twice(rows.input.data<T>() + offset, to, width / 2, writer);
       } else {
-        pick_pixels(rows.input.data<T>() + offset, places, width, rows.pixel, outside, to);
+        pick_pixels(rows.input.data<T>() + offset, places, width, rows.pixel, outside, to, writer);
       }
       previous = offset;
     }
@@ -177,7 +183,10 @@ void blend_rows(const Rows& rows, T outside, const Threads& threads) {
         continue;
       }
       sum_of<T>({sources.span().first(count), line.data(), line_size}, weights.data());
-      blend_pixels(along, pixel_weights.data(), width, rows.pixel, line.data(), outside, to);
+      in_stretches(width, along.taps * rows.pixel, [&](int64_t first, int64_t last) {
+        blend_pixels({along.taps, along.places + first * along.taps}, &pixel_weights[first * along.taps], last - first,
+                     rows.pixel, line.data(), outside, to + first * rows.pixel);
+      });
     }
   });
 }

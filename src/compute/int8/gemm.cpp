@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/int8/depthwise.h"
@@ -143,7 +144,9 @@ class Multiplication {
     const Scratch<int32_t> sums(rows.size() * width);
     const int64_t group_start = group * matrix_.columns;
     int64_t panel = group * panels_.group_panels() + columns.begin / panels_.panel_columns();
+    Progress progress;
     for (int64_t first = columns.begin; first < columns.end; first += width) {
+      progress.add(sums.size() * panels_.padded_depth() / 64);
       const int64_t last = std::min(first + width, columns.end);
       for (int64_t column = first; column < last; column += panels_.panel_columns(), ++panel) {
         panels_.method().multiply({.rows = rows.size(),

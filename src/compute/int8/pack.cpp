@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/error.h"
 #include "base/scratch.h"
 #include "compute/copy/transpose.h"
 #include "compute/int8/depthwise.h"
@@ -134,6 +135,13 @@ void read_panels(const StoredInt8Matrix& matrix, const Int8Panels& panels, std::
   }
 }
 
+/// A mapped file that has been cut reads as zeros.
+Header header_of(const Buffer& packed) {
+  const Header header = *packed.as<Header>();
+  if (header.panel_columns == 0) internal_error("packed 8-bit weights have lost their header");
+  return header;
+}
+
 }  // namespace
 
 Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const std::byte* stored, const DotMethod& method) {
@@ -149,8 +157,8 @@ void unpack_int8_matrix(const StoredInt8Matrix& matrix, const Buffer& packed, st
 }
 
 Int8Panels::Int8Panels(const StoredInt8Matrix& matrix, const Buffer& packed, int64_t index)
-    : method_(dot_methods()[packed.as<Header>()->method]),
-      panel_columns_(packed.as<Header>()->panel_columns),
+    : method_(dot_methods()[header_of(packed).method]),
+      panel_columns_(header_of(packed).panel_columns),
       padded_depth_(padded_depth_of(matrix, *method_)),
       group_panels_(ceil_div(matrix.columns, panel_columns_)),
       panels_(packed.as<int8_t>() + kAlignment +

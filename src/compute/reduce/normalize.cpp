@@ -5,6 +5,7 @@
 #include <functional>
 #include <numeric>
 
+#include "base/check_cancelled.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/reduce/normalize.cpp"
@@ -75,7 +76,7 @@ T first_pass(const T* x, const T* residual, int64_t size, T* sum) {
 }
 
 template <class T>
-void write_row(const NormalizedRow<T>& row, const T* x, const Spread<T>& spread, T inverse_deviation) {
+HWY_INLINE void write_row(const NormalizedRow<T>& row, const T* x, const Spread<T>& spread, T inverse_deviation) {
   const hn::ScalableTag<T> d;
   const auto centre = hn::Set(d, spread.centre);
   const auto offset = hn::Set(d, spread.offset);
@@ -99,6 +100,26 @@ void write_row(const NormalizedRow<T>& row, const T* x, const Spread<T>& spread,
   }
 }
 
+/// In pieces, between which the call can be cancelled.
+template <class T>
+HWY_NOINLINE void write_long_row(const NormalizedRow<T>& row, const T* x, const Spread<T>& spread,
+                                 T inverse_deviation) {
+  for (int64_t first = 0; first < row.size;) {
+    check_cancelled();
+    // A piece is whole runs, or a part of one.
+    const int64_t size = row.run <= kWorkBetweenChecks
+                             ? std::min(kWorkBetweenChecks / row.run * row.run, row.size - first)
+                             : std::min(kWorkBetweenChecks, row.run - first % row.run);
+    const NormalizedRow<T> piece{.size = size,
+                                 .scale = row.scale + first / row.run,
+                                 .bias = row.bias != nullptr ? row.bias + first / row.run : nullptr,
+                                 .run = std::min(row.run, size),
+                                 .y = row.y + first};
+    write_row(piece, x + first, spread, inverse_deviation);
+    first += size;
+  }
+}
+
 }  // namespace
 
 template <class T>
@@ -110,7 +131,8 @@ Moments<T> normalize(const NormalizedRow<T>& row, const Standardization& how) {
                              : spread_about(first_pass<false>(row.x, row.residual, row.size, sum) / size, x, row.size);
   if (HWY_UNLIKELY(!std::isfinite(spread.variance))) spread = spread_of_huge(x, row.size, how.rms);
   const T inverse_deviation = 1 / (std::sqrt(spread.variance + how.epsilon) + how.deviation_epsilon);
-  write_row(row, x, spread, inverse_deviation);
+  row.size > kWorkBetweenChecks ? write_long_row(row, x, spread, inverse_deviation)
+                                : write_row(row, x, spread, inverse_deviation);
   return {spread.centre + spread.offset, inverse_deviation};
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
@@ -65,10 +66,14 @@ void softmax_strip(const float* x, int64_t size, int64_t stride, int64_t columns
   std::fill_n(largest, kStrip, kMinusInfinity);
   // `at` is a place in a row, and `own` the same place in the arrays above.
   const auto sweep = [=](const auto& body) HWY_ATTR {
-    for (int64_t row = 0; row < size * stride; row += stride) {
-      for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
-        body(at, x + row, y + row, WholeVector<hn::ScalableTag<float>>{at.offset});
-      });
+    constexpr int64_t kRowsAtOnce = kWorkBetweenChecks / kStrip;
+    for (int64_t first = 0; first < size; first += kRowsAtOnce) {
+      if (first > 0) check_cancelled();
+      for (int64_t row = first * stride; row < std::min(size, first + kRowsAtOnce) * stride; row += stride) {
+        for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
+          body(at, x + row, y + row, WholeVector<hn::ScalableTag<float>>{at.offset});
+        });
+      }
     }
   };
   const bool is_logarithm = form == SoftmaxForm::Logarithms;
@@ -111,12 +116,14 @@ namespace {
 
 void softmax_columns(const double* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, double* y) {
   const int64_t end = size * stride;
+  Progress progress;
   for (int64_t column = 0; column < columns; ++column) {
     int64_t top = column;
     for (int64_t i = column; i < end; i += stride) top = x[i] > x[top] ? i : top;
     const double peak = x[top];
     double excess = 0;
     for (int64_t i = column; i < end; i += stride) {
+      progress.add(32);
       const double power = std::exp(x[i] - peak);
       y[i] = form == SoftmaxForm::Logarithms ? x[i] - peak : power;
       excess += i == top ? power - 1 : power;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/check_cancelled.h"
 #include "base/memory.h"
 #include "compute/copy/copy.h"
 #include "provider/registry.h"
@@ -35,7 +36,9 @@ class SplitToSequence final : public Kernel {
 
     std::vector<Value> items;
     items.reserve(count);
+    Progress progress;
     for (int64_t i = 0, start = 0; i < count; ++i) {
+      progress.add(256);
       const int64_t size = is_listed ? split->integer_at(i) : std::min(chunk, data.dim(axis) - start);
       items.emplace_back(keeps_axis_ ? data.sliced(axis, start, size) : data.selected(axis, start));
       start += size;
@@ -78,7 +81,9 @@ class ConcatFromSequence final : public Kernel {
     const int axis = normalize_axis(axis_, items[0].tensor().rank() + (stacks_ ? 1 : 0));
     const Tensor& output = op.allocate_output(0, items[0].type(), joined_shape(op, axis));
     int64_t start = 0;
+    Progress progress;
     for (const Value& item : items) {
+      progress.add(item.tensor().size() + compute::kCopyCallCost);
       const int64_t size = stacks_ ? 1 : item.tensor().dim(axis);
       compute::copy(item.tensor(), stacks_ ? output.selected(axis, start) : output.sliced(axis, start, size),
                     op.threads());

@@ -5,6 +5,7 @@
 #include "compute/copy/copy.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -33,11 +34,14 @@ class OneHot final : public Kernel {
     const int64_t lowest = kUnsignedIntegers.contains(op.input(0).type()) ? 0 : -depth;
     dispatch_by_size(output.type(), [&]<class T>() {
       const T on = op.input(2).data<T>()[1];
+      ElementWriter<T> writer(output);
+      Progress progress;
       for (int64_t first = 0; first < indices.size(); first += inner) {
         T* block = output.mutable_data<T>() + first * depth;
         for (int64_t i = 0; i < inner; ++i) {
+          progress.add(4);
           const int64_t index = indices[first + i];
-          if (index >= lowest && index < depth) block[(index < 0 ? index + depth : index) * inner + i] = on;
+          if (index >= lowest && index < depth) writer.set(block[(index < 0 ? index + depth : index) * inner + i], on);
         }
       }
     });

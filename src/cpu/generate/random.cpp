@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/gaussian.h"
@@ -155,7 +156,9 @@ class Multinomial final : public Kernel {
     const Tensor& logits = op.input(0);
     const Scratch<int64_t> classes(op.output().size());
     const Scratch<double> sums(logits.dim(1));
+    Progress progress;
     for (int64_t row = 0; row < logits.dim(0); ++row) {
+      progress.add(16 * sums.size() + 64);
       compute::convert(logits.selected(0, row), Tensor(ElementType::Float64, {sums.size()}, sums.data()), op.threads());
       const double total = accumulate_weights(sums.span());
       if (!(total > 0)) {
@@ -163,6 +166,7 @@ class Multinomial final : public Kernel {
                          op.input_name(0));
       }
       for (int64_t i = row * samples_; i < (row + 1) * samples_; ++i) {
+        progress.add(64);
         classes[i] = std::ranges::upper_bound(sums, random.uniform<double>(i) * total) - sums.begin();
       }
     }
@@ -175,7 +179,9 @@ class Multinomial final : public Kernel {
     const double highest = logits.empty() ? 0 : std::ranges::max(logits);
     if (highest == -std::numeric_limits<double>::infinity()) return 0;
     double sum = 0;
+    Progress progress;
     for (double& logit : logits) {
+      progress.add(16);
       sum += logit == highest ? 1 : std::exp(logit - highest);
       logit = sum;
     }

@@ -14,8 +14,9 @@ double determinant(double* matrix, int64_t size) {
   // The exponent is kept apart, so that only the result can overflow.
   double fraction = 1;
   int exponent = 0;
+  Progress progress;
   for (int64_t step = 0; step < size; ++step) {
-    if (step % 16 == 15) check_cancelled();
+    progress.add((size - step) * (size - step));
     double* const top = matrix + step * size;
     double* const end = matrix + size * size;
     double* pivot = top;

@@ -3,6 +3,7 @@
 
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -35,11 +36,12 @@ class GroupedMatMul final : public Kernel {
   void execute(Execution& op) const override {
     const Tensor& indices = op.input(2);
     const Scratch<int64_t> groups(indices.size());
-    for (int64_t i = 0; i < groups.size(); ++i) groups[i] = indices.integer_at(i);
+    for_each_cancellably(groups.size(), 8, [&](int64_t i) { groups[i] = indices.integer_at(i); });
     const Scratch<int64_t> slots(indices.size());
     std::iota(slots.begin(), slots.end(), 0);
-    std::ranges::sort(slots, {}, [&](int64_t slot) { return groups[slot]; });
+    sort_cancellably(slots.begin(), slots.end(), [&](int64_t a, int64_t b) { return groups[a] < groups[b]; });
     for (const int64_t* first = slots.begin(); first != slots.end();) {
+      check_cancelled();
       const int64_t group = groups[*first];
       const int64_t* last =
           std::find_if<const int64_t*>(first, slots.end(), [&](int64_t slot) { return groups[slot] != group; });

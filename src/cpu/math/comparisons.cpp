@@ -1,5 +1,6 @@
 #include <array>
 
+#include "base/check_cancelled.h"
 #include "cpu/math/elementwise.h"
 
 namespace ortolan::impl::cpu {
@@ -27,10 +28,14 @@ class Equal final : public Elementwise {
     if (op.input(0).type() != ElementType::String) return Elementwise::execute(op);
     const StridedLoop loop(op.output().shape(), {&op.input(0), &op.input(1)});
     bool* next = op.output().mutable_data<bool>();
+    Progress progress;
     loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
       const std::string* a = op.input(0).data<std::string>() + at[0];
       const std::string* b = op.input(1).data<std::string>() + at[1];
-      for (int64_t i = 0; i < count; ++i) *next++ = a[i * loop.stride(0)] == b[i * loop.stride(1)];
+      for (int64_t i = 0; i < count; ++i, a += loop.stride(0), b += loop.stride(1)) {
+        progress.add(std::ssize(*a));
+        *next++ = *a == *b;
+      }
     });
   }
 };

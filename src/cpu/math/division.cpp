@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "cpu/math/elementwise.h"
 
 namespace ortolan::impl::cpu {
@@ -21,6 +22,8 @@ T quotient(T a, T b) {
 template <class T>
 T truncated_remainder(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
+    // Its time grows with the digits of the quotient, up to microseconds.
+    if (std::abs(a) > 65536 * std::abs(b)) check_cancelled();
     return std::fmod(a, b);
   } else {
     return kMayTrap<T> && b == static_cast<T>(-1) ? T{0} : static_cast<T>(a % b);

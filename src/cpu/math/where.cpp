@@ -4,6 +4,7 @@
 #include "cpu/math/symbolic_elements.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -11,10 +12,11 @@ namespace {
 void select_strings(const Execution& op) {
   const StridedLoop loop(op.output().shape(), {&op.input(0), &op.input(1), &op.input(2)});
   auto* next = op.output().mutable_data<std::string>();
+  ElementWriter<std::string> writer(op.output());
   loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
     for (int64_t i = 0; i < count; ++i) {
       const int chosen = op.input(0).data<uint8_t>()[at[0] + (i * loop.stride(0))] != 0 ? 1 : 2;
-      *next++ = op.input(chosen).data<std::string>()[at[chosen] + (i * loop.stride(chosen))];
+      writer.set(*next++, op.input(chosen).data<std::string>()[at[chosen] + (i * loop.stride(chosen))]);
     }
   });
 }

@@ -2,6 +2,7 @@
 #include <array>
 #include <numeric>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/microsoft/block_attributes.h"
@@ -128,10 +129,12 @@ class GatherBlockQuantized final : public Kernel {
     /// Fills `to` with consecutive elements, from number `first` on.
     void dequantize(int64_t first, std::span<float> to) const {
       const int last = shape.size() - 1;
+      Progress progress;
       for (int64_t done = 0; done < std::ssize(to);) {
         Shape at = unravel(first + done, shape);
         const int64_t in_block =
             quantized_axis == last ? std::min(block_size - (at[last] % block_size), shape[last] - at[last]) : 1;
+        progress.add(in_block + 64);
         at[quantized_axis] /= block_size;
         int64_t scale_at = 0;
         int64_t zero_at = 0;

@@ -8,6 +8,7 @@
 #include "cpu/microsoft/expert_activation.h"
 #include "cpu/microsoft/expert_layer.h"
 #include "cpu/microsoft/router.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -59,7 +60,7 @@ class MixtureOfExperts final : public Kernel {
     const Scratch<Visit> visits(op.input(Logits).dim(0) * router_.visits_per_token());
     route(op, visits.span());
     // A token's results are summed in the order of the experts, whatever is batched with it.
-    std::ranges::sort(visits, {}, &Visit::expert);
+    sort_cancellably(visits.begin(), visits.end(), [](const Visit& a, const Visit& b) { return a.expert < b.expert; });
     compute::fill_zero(op.output(), op.threads());
     for (Visit* first = visits.begin(); first != visits.end();) {
       Visit* const last = std::ranges::upper_bound(first, visits.end(), first->expert, {}, &Visit::expert);

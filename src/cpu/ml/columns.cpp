@@ -7,6 +7,7 @@
 #include "cpu/support/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -31,8 +32,9 @@ class ArrayFeatureExtractor final : public Kernel {
     dispatch_by_size(table.type(), [&]<class T>() {
       parallel_for(op.threads(), table.size() / width, 4 * std::ssize(indices), [&](int64_t begin, int64_t end) {
         T* next = op.output().mutable_data<T>() + begin * std::ssize(indices);
+        ElementWriter<T> writer(op.output());
         for (const T* row = table.data<T>() + begin * width; begin < end; ++begin, row += width) {
-          for (const int64_t index : indices) *next++ = row[index];
+          for (const int64_t index : indices) writer.set(*next++, row[index]);
         }
       });
     });

@@ -9,6 +9,7 @@
 #include "cpu/support/key_index.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -63,11 +64,14 @@ class Mapping {
       std::array<int64_t, 256> positions;
       for (int64_t first = begin; first < end; first += std::ssize(positions)) {
         const int64_t count = std::min(std::ssize(positions), end - first);
+        if (first > begin) check_cancelled();
         index_.find(op.input(0), first, count, positions.data());
         dispatch_by_size(values_.type(), [&]<class T>() {
           T* mapped = op.output().mutable_data<T>() + first;
+          ElementWriter<T> writer(op.output());
           for (int64_t i = 0; i < count; ++i) {
-            mapped[i] = *(positions[i] == KeyIndex::kAbsent ? fallback_.data<T>() : values_.data<T>() + positions[i]);
+            writer.set(mapped[i],
+                       *(positions[i] == KeyIndex::kAbsent ? fallback_.data<T>() : values_.data<T>() + positions[i]));
           }
         });
       }
@@ -157,8 +161,9 @@ class OneHotEncoder final : public Kernel {
   void find(const Tensor& items, std::span<int64_t> positions) const {
     if (!kNativeFloats.contains(items.type())) return categories_.find(items, 0, items.size(), positions.data());
     dispatch<kNativeFloats>(items.type(), [&]<class T>() {
-      std::ranges::transform(items.span<T>(), positions.begin(), [&](T item) {
-        return std::abs(item) < T(0x1p63) ? categories_.find(static_cast<int64_t>(item)) : KeyIndex::kAbsent;
+      for_each_cancellably(items.size(), kLookUpCost, [&](int64_t i) {
+        const T item = items.data<T>()[i];
+        positions[i] = std::abs(item) < T(0x1p63) ? categories_.find(static_cast<int64_t>(item)) : KeyIndex::kAbsent;
       });
     });
   }

@@ -1,13 +1,16 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/memory.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -22,8 +25,9 @@ void expect_keys(const Execution& op, ElementType type) {
 /// Copies element i of `values` to `positions[i]` of `to`, unless that is negative.
 void scatter(const Tensor& values, std::span<const int64_t> positions, const Tensor& to) {
   dispatch_by_size(values.type(), [&]<class T>() {
+    ElementWriter<T> writer(to);
     for (size_t i = 0; i < positions.size(); ++i) {
-      if (positions[i] >= 0) to.mutable_data<T>()[positions[i]] = values.data<T>()[i];
+      if (positions[i] >= 0) writer.set(to.mutable_data<T>()[positions[i]], values.data<T>()[i]);
     }
   });
 }
@@ -46,8 +50,9 @@ class ZipMap final : public Kernel {
     const int64_t rows = op.input(0).rank() == 1 ? 1 : op.input(0).dim(0);
     const Tensor scores = compute::clone(op.input(0), op.threads()).reshaped({rows, keys_.size()});
     std::vector<Value> maps;
+    check_allocation(checked_multiply(rows, sizeof(Value)));
     maps.reserve(rows);
-    for (int64_t row = 0; row < rows; ++row) maps.push_back(Value::map(keys_, scores.selected(0, row)));
+    for_each_cancellably(rows, 512, [&](int64_t row) { maps.push_back(Value::map(keys_, scores.selected(0, row))); });
     op.set_output(0, Value::sequence(ElementType::Float32, std::move(maps)));
   }
 
@@ -98,7 +103,7 @@ class CastMap final : public Kernel {
     const Scratch<int64_t> order(std::ssize(keys));
     const Scratch<int64_t> ranks(std::ssize(keys));
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int64_t i) { return keys[i]; });
+    sort_cancellably(order.begin(), order.end(), [&](int64_t a, int64_t b) { return keys[a] < keys[b]; });
     for (int64_t rank = 0; rank < order.size(); ++rank) ranks[order[rank]] = rank;
     scatter(values, ranks.span(), op.allocate_output(0, type_, {1, ranks.size()}));
   }

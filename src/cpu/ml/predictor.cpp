@@ -6,6 +6,7 @@
 #include "compute/convert/convert.h"
 #include "cpu/support/attribute_checks.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -40,8 +41,10 @@ void Predictor::infer(Inference& op) const {
 void Predictor::execute(Execution& op) const {
   const int64_t rows = op.input(0).rank() == 1 ? 1 : op.input(0).dim(0);
   parallel_for(op.threads(), rows, signature_.row_cost, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin; first < end; first += kBlockRows)
+    for (int64_t first = begin; first < end; first += kBlockRows) {
+      if (first > begin) check_cancelled();
       run_block(op, first, std::min(kBlockRows, end - first));
+    }
   });
 }
 
@@ -66,7 +69,8 @@ void Predictor::run_block(const Execution& op, int64_t first, int64_t count) con
   const Tensor& labels = *signature_.labels;
   dispatch<kInt64 | kString>(labels.type(), [&]<class T>() {
     T* chosen = op.output(0).mutable_data<T>() + first;
-    for (int64_t row = 0; row < count; ++row) chosen[row] = labels.data<T>()[classes[row]];
+    ElementWriter<T> writer(op.output(0));
+    for (int64_t row = 0; row < count; ++row) writer.set(chosen[row], labels.data<T>()[classes[row]]);
   });
 }
 

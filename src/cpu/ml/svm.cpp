@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/reduce/weighted_sum.h"
 #include "cpu/ml/predictor.h"
@@ -74,7 +75,9 @@ void couple(const double* wins, int64_t classes, float* probabilities) {
   }
 
   const double tolerance = 0.005 / static_cast<double>(classes);
+  Progress progress;
   for (int64_t round = 0; round < std::max<int64_t>(100, classes); ++round) {
+    progress.add(q.size());
     double objective = 0;
     for (int64_t i = 0; i < classes; ++i) {
       gradient[i] = std::inner_product(p.begin(), p.end(), &q[i * classes], 0.0);
@@ -164,7 +167,9 @@ class SVMClassifier final : public Predictor {
     decide(similarities.data(), rows, table.data());
 
     const Scratch<float> decisions(std::ssize(rho_));
+    Progress progress;
     for (int64_t row = 0; row < rows; ++row) {
+      progress.add(64 * decisions.size());
       for (int64_t pair = 0; pair < decisions.size(); ++pair)
         decisions[pair] = static_cast<float>(table[pair * rows + row]);
       block.classes[row] = winner(decisions.data());

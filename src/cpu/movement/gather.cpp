@@ -3,6 +3,7 @@
 #include "cpu/movement/take.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
@@ -57,6 +58,7 @@ class GatherElements final : public Kernel {
     const Tensor origins = element_origins(data, indices, axis);
     const StridedLoop loop(indices.shape(), {&origins, &indices, &op.output()});
     parallel_for(op.threads(), loop.size(), 4, [&](int64_t begin, int64_t end) {
+      ElementWriter<T> writer(op.output());
       loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
         const int64_t size = data.dim(axis);
         const int64_t stride = data.stride(axis);
@@ -67,11 +69,11 @@ class GatherElements final : public Kernel {
         T* to = op.output().mutable_data<T>() + at[2];
         if (origin_step == 0 && index_step == 1 && stride == 1) {
 #pragma GCC unroll 4
-          for (int64_t i = 0; i < count; ++i) to[i] = from[resolve_index(index[i], size)];
+          for (int64_t i = 0; i < count; ++i) writer.set(to[i], from[resolve_index(index[i], size)]);
           return;
         }
         for (int64_t i = 0; i < count; ++i) {
-          to[i] = from[i * origin_step + resolve_index(index[i * index_step], size) * stride];
+          writer.set(to[i], from[i * origin_step + resolve_index(index[i * index_step], size) * stride]);
         }
       });
     });

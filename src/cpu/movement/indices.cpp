@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/check_cancelled.h"
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
 
@@ -39,7 +40,9 @@ bool may_be_outside(const Tensor& indices, int64_t size) {
 
 /// Throws for the first index that is outside its axis.
 void check_each(const Inference& op, const Tensor& indices, int first_axis, int axis_count) {
+  Progress progress;
   for (int64_t i = 0; i < indices.size(); ++i) {
+    progress.add(16);
     const int64_t axis = first_axis + i % axis_count;
     const Dim dim = op.input(0).dims[axis];
     const int64_t index = indices.integer_at(i);
@@ -132,9 +135,11 @@ void tuple_offsets(const Tensor& data, const Tensor& indices, int batch_rank, st
   const int64_t per_batch = std::ssize(offsets) / batches;
   dispatch<kIndices>(indices.type(), [&]<class Index>() {
     const Index* index = indices.data<Index>();
+    Progress progress;
     for (int64_t batch = 0; batch < batches; ++batch) {
       const int64_t origin = batch * (data.size() / batches);
       for (int64_t& offset : offsets.subspan(batch * per_batch, per_batch)) {
+        progress.add(4);
         int64_t sum = origin;
         for (int axis = 0; axis < sizes.size(); ++axis) sum += resolve_index(*index++, sizes[axis]) * strides[axis];
         offset = sum;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/check_cancelled.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -58,7 +59,9 @@ class Packing {
     Bits pending = 0;
     int pending_bits = 0;
     int64_t next = 0;
+    Progress progress;
     for (int64_t start = 0; start < codes.size; start += group_size_) {
+      progress.add(8 * group_size_);
       uint64_t group = 0;
       for (int64_t i = std::min(start + group_size_, codes.size) - 1; i >= start; --i)
         group = group * radix_ + codes[i];
@@ -76,7 +79,9 @@ class Packing {
     Bits pending = 0;
     int pending_bits = 0;
     int64_t next = 0;
+    Progress progress;
     for (int64_t start = 0; start < codes.size; start += group_size_) {
+      progress.add(8 * group_size_);
       for (; pending_bits < width_; pending_bits += kWordBits) pending |= Bits{words[next++]} << pending_bits;
       uint64_t group = static_cast<uint64_t>(pending) & ((uint64_t{1} << width_) - 1);
       pending >>= width_;

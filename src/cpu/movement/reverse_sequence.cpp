@@ -31,16 +31,17 @@ class ReverseSequence final : public Kernel {
 
   void execute(Execution& op) const override {
     const int64_t batches = op.output().dim(batch_axis_);
-    parallel_for(op.threads(), batches, op.output().size() / batches, [&](int64_t begin, int64_t end) {
-      for (int64_t batch = begin; batch < end; ++batch) {
-        const Tensor from = op.input(0).selected(batch_axis_, batch);
-        const Tensor to = op.output().selected(batch_axis_, batch);
-        const int64_t length = op.input(1).data<int64_t>()[batch];
-        const int64_t rest = from.dim(0) - length;
-        compute::copy(from.sliced(0, length - 1, length, -1), to.sliced(0, 0, length), op.threads());
-        compute::copy(from.sliced(0, length, rest), to.sliced(0, length, rest), op.threads());
-      }
-    });
+    parallel_for(op.threads(), batches, op.output().size() / batches + 2 * compute::kCopyCallCost,
+                 [&](int64_t begin, int64_t end) {
+                   for (int64_t batch = begin; batch < end; ++batch) {
+                     const Tensor from = op.input(0).selected(batch_axis_, batch);
+                     const Tensor to = op.output().selected(batch_axis_, batch);
+                     const int64_t length = op.input(1).data<int64_t>()[batch];
+                     const int64_t rest = from.dim(0) - length;
+                     compute::copy(from.sliced(0, length - 1, length, -1), to.sliced(0, 0, length), op.threads());
+                     compute::copy(from.sliced(0, length, rest), to.sliced(0, length, rest), op.threads());
+                   }
+                 });
   }
 
  private:

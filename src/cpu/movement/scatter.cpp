@@ -6,8 +6,10 @@
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/movement/indices.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
@@ -36,14 +38,16 @@ void apply(const Updates& updates, Combine combine) {
     const int64_t count = std::min(end * kStripe, row) - begin * kStripe;
     const T* from = updates.rows.data<T>() + begin * kStripe;
     T* to = updates.output.mutable_data<T>() + begin * kStripe;
-    for (const int64_t offset : updates.offsets) {
+    ElementWriter<T> writer(updates.output);
+    for_each_cancellably(std::ssize(updates.offsets), count + 8, [&](int64_t update) {
+      T* const place = to + updates.offsets[update];
       if (count == 1) {
-        to[offset] = combine(to[offset], *from);
+        writer.set(*place, combine(*place, *from));
       } else {
-        for (int64_t i = 0; i < count; ++i) to[offset + i] = combine(to[offset + i], from[i]);
+        for (int64_t i = 0; i < count; ++i) writer.set(place[i], combine(place[i], from[i]));
       }
       from += stride;
-    }
+    });
   });
 }
 
@@ -68,7 +72,8 @@ bool is_nan(const T& item) {
 /// Writes the numbers of the updates by rising offset, and in their own order where offsets are equal.
 void order_by_offset(std::span<const int64_t> offsets, std::span<int64_t> order) {
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(offsets[i], i); });
+  sort_cancellably(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return std::pair(offsets[a], a) < std::pair(offsets[b], b); });
 }
 
 /// The mean of each element and all its updates. That of integers is exact, and rounded down.
@@ -79,12 +84,14 @@ void apply_mean(const Updates& updates) {
   const Scratch<int64_t> order(std::ssize(updates.offsets));
   const int64_t row = updates.rows.size() / order.size();
   order_by_offset(updates.offsets, order.span());
+  Progress progress;
   for (int64_t first = 0, last = 0; first < order.size(); first = last) {
     const int64_t offset = updates.offsets[order[first]];
     while (last < order.size() && updates.offsets[order[last]] == offset) ++last;
     const auto count = static_cast<Sum>(last - first + 1);
     T* to = updates.output.mutable_data<T>() + offset;
     for (int64_t column = 0; column < row; ++column) {
+      progress.add(8 * (last - first));
       auto sum = static_cast<Sum>(+to[column]);
       for (int64_t i = first; i < last; ++i) sum += updates.rows.data<T>()[order[i] * row + column];
       if (std::is_integral_v<T> && sum < 0) sum -= count - 1;
@@ -226,7 +233,9 @@ class TensorScatter final : public Kernel {
     const int axis = normalize_axis(axis_, update.rank());
     const int64_t capacity = op.output().dim(axis);
     const int64_t length = update.dim(axis);
+    Progress progress;
     for (int64_t batch = 0; batch < update.dim(0); ++batch) {
+      progress.add(update.stride(0) + 2 * compute::kCopyCallCost);
       const int64_t index = op.has_input(2) ? op.input(2).data<int64_t>()[batch] % capacity : 0;
       const int64_t start = resolve_index(index, capacity);
       const int64_t head = std::min(length, capacity - start);

@@ -1,7 +1,9 @@
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
+#include "compute/copy/copy.h"
 #include "cpu/movement/take.h"
 #include "provider/registry.h"
 
@@ -16,10 +18,10 @@ int64_t count_set(const uint8_t* flags, int64_t size, int64_t stride = 1) {
 
 /// Writes the positions of the flags that are set, and gives their end. Having no branch, it also writes at that end.
 int64_t* list_set(const uint8_t* flags, int64_t size, int64_t* positions) {
-  for (int64_t i = 0; i < size; ++i) {
+  for_each_cancellably(size, 2, [&](int64_t i) {
     *positions = i;
     positions += flags[i] != 0 ? 1 : 0;
-  }
+  });
   return positions;
 }
 
@@ -91,14 +93,16 @@ class NonZero final : public Kernel {
     const Scratch<int64_t> columns(count + 1);
     auto* coordinates = output.mutable_data<int64_t>();
     Shape position = Shape::filled(last, 0);
+    Progress progress;
     for (int64_t done = 0; done < count; flags += shape[last]) {
+      progress.add(shape[last] * shape.size());
       const int64_t end = list_set(flags, shape[last], columns.data() + done) - columns.data();
       for (int axis = 0; axis < last; ++axis)
         std::fill_n(coordinates + axis * count + done, end - done, position[axis]);
       done = end;
       for (int axis = last - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) position[axis] = 0;
     }
-    std::copy_n(columns.data(), count, coordinates + last * count);
+    compute::copy({ElementType::Int64, {count}, columns.data()}, output.selected(0, last), single_thread());
   }
 };
 

@@ -2,6 +2,7 @@
 
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -23,10 +24,11 @@ class Trilu final : public Kernel {
     const int64_t diagonal = op.has_input(1) ? std::clamp(op.input(1).integer_at(0), -rows, columns) : 0;
     dispatch_by_size(input.type(), [&]<class T>() {
       parallel_for(op.threads(), input.size() / columns, columns, [&](int64_t begin, int64_t end) {
+        ElementWriter<T> writer(op.output());
         for (int64_t row = begin; row < end; ++row) {
           const int64_t border = std::clamp<int64_t>(row % rows + diagonal + (upper_ ? 0 : 1), 0, columns);
-          keep_one_side(input.data<T>() + row * columns, op.output().mutable_data<T>() + row * columns, border,
-                        columns);
+          keep_one_side(input.data<T>() + row * columns, op.output().mutable_data<T>() + row * columns, border, columns,
+                        writer);
         }
       });
     });
@@ -34,11 +36,11 @@ class Trilu final : public Kernel {
 
  private:
   template <class T>
-  void keep_one_side(const T* from, T* to, int64_t border, int64_t columns) const {
+  void keep_one_side(const T* from, T* to, int64_t border, int64_t columns, ElementWriter<T>& writer) const {
     if (upper_) {
-      std::copy(from + border, from + columns, std::fill_n(to, border, T{}));
+      writer.copy(from + border, columns - border, writer.fill(to, border, T{}));
     } else {
-      std::fill(std::copy_n(from, border, to), to + columns, T{});
+      writer.fill(writer.copy(from, border, to), columns - border, T{});
     }
   }
 

@@ -25,12 +25,14 @@ uint64_t float_key(double number) {
 void rank_strings(std::span<const std::string> strings, uint64_t* keys) {
   const Scratch<int64_t> order(std::ssize(strings));
   std::iota(order.begin(), order.end(), 0);
-  sort_cancellably(order.begin(), order.end(), [&](int64_t a, int64_t b) { return strings[a] < strings[b]; });
+  int64_t longest = 0;
+  for (const std::string& text : strings) longest = std::max(longest, std::ssize(text));
+  sort_cancellably(order.begin(), order.end(), [&](int64_t a, int64_t b) { return strings[a] < strings[b]; }, longest);
   uint64_t rank = 0;
-  for (int64_t i = 0; i < order.size(); ++i) {
+  for_each_cancellably(order.size(), longest + 32, [&](int64_t i) {
     if (i > 0 && strings[order[i]] != strings[order[i - 1]]) ++rank;
     keys[order[i]] = rank;
-  }
+  });
 }
 
 /// Unsigned integers that order as the contiguous `data` does: one for each element, or two if it is complex.
@@ -69,13 +71,13 @@ int64_t group_rows(const Tensor& keys, std::span<int64_t> groups) {
                                         all + (b.index + 1) * width);
   };
   const Scratch<Row> rows(std::ssize(groups));
-  for (int64_t i = 0; i < rows.size(); ++i) rows[i] = {width > 0 ? all[i * width] : 0, i};
-  sort_cancellably(rows.begin(), rows.end(), less);
+  for_each_cancellably(rows.size(), 4, [&](int64_t i) { rows[i] = {width > 0 ? all[i * width] : 0, i}; });
+  sort_cancellably(rows.begin(), rows.end(), less, width);
   int64_t group = 0;
-  for (int64_t i = 0; i < rows.size(); ++i) {
+  for_each_cancellably(rows.size(), width + 16, [&](int64_t i) {
     if (i > 0 && less(rows[i - 1], rows[i])) ++group;
     groups[rows[i].index] = group;
-  }
+  });
   return group + 1;
 }
 
@@ -83,10 +85,10 @@ void renumber_by_first_appearance(std::span<int64_t> groups, int64_t group_count
   const Scratch<int64_t> numbers(group_count);
   std::ranges::fill(numbers, -1);
   int64_t next = 0;
-  for (int64_t& group : groups) {
-    if (numbers[group] < 0) numbers[group] = next++;
-    group = numbers[group];
-  }
+  for_each_cancellably(std::ssize(groups), 16, [&](int64_t i) {
+    if (numbers[groups[i]] < 0) numbers[groups[i]] = next++;
+    groups[i] = numbers[groups[i]];
+  });
 }
 
 class Unique final : public Kernel {
@@ -115,9 +117,9 @@ class Unique final : public Kernel {
     const Scratch<int64_t> firsts(count);
     const Scratch<int64_t> counts(count);
     std::ranges::fill(counts, 0);
-    for (int64_t i = 0; i < groups.size(); ++i) {
+    for_each_cancellably(groups.size(), 16, [&](int64_t i) {
       if (counts[groups[i]]++ == 0) firsts[groups[i]] = i;
-    }
+    });
 
     Shape shape = data.shape();
     shape[axis] = count;

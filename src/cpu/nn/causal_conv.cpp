@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "compute/elementwise/program.h"
 #include "provider/registry.h"
 
@@ -25,7 +26,9 @@ struct Samples {
 
 void convolve(const Samples& samples, std::span<const float> taps, int64_t dilation, float bias, float* y) {
   const int64_t reaching_back = std::min(samples.history, samples.length);
+  Progress progress;
   for (int64_t t = 0; t < reaching_back; ++t) {
+    progress.add(std::ssize(taps));
     float sum = bias;
     for (int64_t j = 0; j < std::ssize(taps); ++j) sum += taps[j] * samples[t + (j * dilation)];
     y[t] = sum;
@@ -34,6 +37,7 @@ void convolve(const Samples& samples, std::span<const float> taps, int64_t dilat
   float* const sums = y + reaching_back;
   std::fill_n(sums, rest, bias);
   for (int64_t j = 0; rest > 0 && j < std::ssize(taps); ++j) {
+    progress.add(rest);
     const float tap = taps[j];
     const float* from = samples.fresh + (j * dilation);
     for (int64_t t = 0; t < rest; ++t) sums[t] += tap * from[t];

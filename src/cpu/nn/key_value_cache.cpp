@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 
@@ -56,7 +57,7 @@ Growth Growth::windowed(int64_t capacity, int64_t window) const {
 void CacheScales::apply(const Tensor& rows, int64_t kv_heads) const {
   if (!exist()) return;
   const int64_t size = rows.dim(3);
-  for_each_head(rows, 0, single_thread(), [&](int64_t b, int64_t head) {
+  for_each_head(rows, rows.dim(2) * size, single_thread(), [&](int64_t b, int64_t head) {
     const int64_t kv_head = head / (rows.dim(1) / kv_heads);
     for (int64_t row = 0; row < rows.dim(2); ++row) {
       auto* const x = reinterpret_cast<float*>(row_at(rows, b, head, row));
@@ -69,7 +70,9 @@ void append_rows(const Tensor& rows, const CacheScales& scales, std::span<const 
                  const Threads& threads) {
   const int64_t size = rows.dim(3);
   for_each_head(cache, 2 * rows.dim(2) * size, threads, [&](int64_t b, int64_t head) {
+    Progress progress;
     for (int64_t row = 0; row < growths[b].added; ++row) {
+      progress.add(8 * size);
       const auto* from = reinterpret_cast<const float*>(row_at(rows, b, head, row));
       std::byte* const to = row_at(cache, b, head, growths[b].past + row);
       if (scales.exist()) {
@@ -94,7 +97,7 @@ void clear_unused_rows(std::span<const Growth> growths, const Tensor& cache, con
 }
 
 void evict_rows(const Tensor& whole, std::span<const Growth> growths, const Tensor& window) {
-  for_each_head(window, 0, single_thread(), [&](int64_t b, int64_t head) {
+  for_each_head(window, window.dim(2) * window.dim(3), single_thread(), [&](int64_t b, int64_t head) {
     std::byte* const end = std::copy(row_at(whole, b, head, growths[b].evicted),
                                      row_at(whole, b, head, growths[b].total), row_at(window, b, head, 0));
     std::fill(end, row_at(window, b, head, window.dim(2)), std::byte{0});

@@ -1,3 +1,4 @@
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/reduce/softmax.h"
@@ -45,7 +46,9 @@ class LikelihoodLoss final : public Kernel {
   void check_labels(const Inference& op, const Tensor& given, Dim classes) const {
     const Tensor labels = Tensor::allocate(ElementType::Int64, given.shape());
     compute::convert(given, labels, single_thread());
+    Progress progress;
     for (int64_t i = 0; i < labels.size(); ++i) {
+      progress.add(8);
       const int64_t label = labels.data<int64_t>()[i];
       if (label == ignored_ || (label >= 0 && !known_at_most(classes, label))) continue;
       invalid_argument("label {} at {}{} is none of the {} classes of '{}'. Correct it, or name it in 'ignore_index'.",
@@ -60,7 +63,9 @@ class LikelihoodLoss final : public Kernel {
     T* const result = op.output().mutable_data<T>();
     double total_loss = 0;
     double total_weight = 0;
+    Progress progress;
     for (int64_t i = 0; i < labels.size(); ++i) {
+      progress.add(8);
       const int64_t label = labels.data<int64_t>()[i];
       T loss = 0;
       if (label != ignored_) {

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/normalize.h"
@@ -114,7 +115,9 @@ void divide_by_norms(const T* x, int64_t size, int64_t stride, int64_t columns, 
   T largest[kMostColumns] = {};
   double norms[kMostColumns] = {};
   const auto sweep = [&](const auto& visit) {
+    Progress progress;
     for (int64_t row = 0; row < size * stride; row += stride) {
+      progress.add(columns);
       for (int64_t column = 0; column < columns; ++column) visit(row + column, column);
     }
   };

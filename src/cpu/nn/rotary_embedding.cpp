@@ -1,3 +1,4 @@
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "cpu/nn/heads.h"
 #include "cpu/nn/rotary_tables.h"
@@ -52,8 +53,8 @@ class RotaryEmbedding final : public Kernel {
     const int64_t heads = head_count(Dims(op.input(0).shape()), Dims(op.input(cos_).shape())).value_or(0);
     const Tensor x = by_heads(op.input(0), heads);
     const Scratch<int64_t> rows(x.dim(0) * x.dim(2));
-    for (int64_t token = 0; token < rows.size(); ++token)
-      rows[token] = table_row(op, token / x.dim(2), token % x.dim(2));
+    for_each_cancellably(rows.size(), 16,
+                         [&](int64_t token) { rows[token] = table_row(op, token / x.dim(2), token % x.dim(2)); });
     const compute::Rotation rotation =
         rotation_of(op, cos_, rows.span(), turned_ != 0 ? turned_ : x.dim(3), interleaved_);
     compute::rotate(x, rotation, by_heads(op.output(), heads), op.threads());

@@ -1,5 +1,6 @@
 #include "cpu/nn/rotary_tables.h"
 
+#include "base/check_cancelled.h"
 #include "compute/convert/convert.h"
 
 namespace ortolan::impl::cpu {
@@ -29,8 +30,9 @@ void check_rotary_rows(const Inference& op, size_t cos, size_t source, int64_t f
 
 void check_rotary_positions(const Inference& op, size_t cos, size_t positions) {
   const Tensor* ids = op.contents(positions);
-  for (int64_t i = 0; ids != nullptr && i < ids->size(); ++i)
-    check_rotary_rows(op, cos, positions, ids->integer_at(i), 1);
+  if (ids == nullptr) return;
+  for_each_cancellably(ids->size(), 32,
+                       [&](int64_t i) { check_rotary_rows(op, cos, positions, ids->integer_at(i), 1); });
 }
 
 compute::Rotation rotation_of(const Execution& op, size_t cos, std::span<const int64_t> rows, int64_t turned,

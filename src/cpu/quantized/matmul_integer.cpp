@@ -98,7 +98,7 @@ class ZeroPointProduct {
     read_zero_points(op, Side::Right, (count == 1 ? Shape::filled(batch.size(), 1) : batch) + Shape{1, columns},
                      b_zeros);
 
-    parallel_for(op.threads(), count, rows * depth * columns / 4, [&](int64_t begin, int64_t end) {
+    parallel_for(op.threads(), count, rows * depth * columns / 4 + 256, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
         compute::Int8Epilogue own = epilogue;
         own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());

@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/reduce.h"
@@ -39,7 +40,9 @@ int64_t locate_in_row(const T* row, int64_t length, T extremum, Tie tie) {
 /// Visits the preferred match last.
 template <class T>
 void locate_in_columns(const T* x, const Lines& lines, int64_t width, const T* extrema, Tie tie, int64_t* positions) {
+  Progress progress;
   for (int64_t step = 0; step < lines.length; ++step) {
+    progress.add(width);
     const int64_t position = tie == Tie::Last ? step : lines.length - 1 - step;
     const T* row = x + (position * lines.inner);
     for (int64_t j = 0; j < width; ++j) {
@@ -122,9 +125,9 @@ class Hardmax final : public Kernel {
     locate_extrema(Fold::Max, Tie::First, x, lines, positions.data(), op.threads());
     compute::fill_zero(op.output(), op.threads());
     dispatch<kNativeFloats>(x.type(), [&]<class T>() {
-      for (int64_t line = 0; line < lines.count(); ++line) {
+      for_each_cancellably(lines.count(), 8, [&](int64_t line) {
         op.output().mutable_data<T>()[lines.start(line) + (positions[line] * lines.inner)] = 1;
-      }
+      });
     });
   }
 

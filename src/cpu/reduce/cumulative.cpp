@@ -3,6 +3,7 @@
 #include <limits>
 #include <type_traits>
 
+#include "base/check_cancelled.h"
 #include "compute/reduce/running_sum.h"
 #include "cpu/reduce/lines.h"
 #include "provider/registry.h"
@@ -61,23 +62,27 @@ void scan(Strip<T> strip, bool exclusive) {
   }
   if (strip.width == 1) {
     Total total = kEmpty;
-    for (int64_t i = 0; i < strip.length; ++i) {
+    for_each_cancellably(strip.length, Rule::kCost, [&](int64_t i) {
       total = Rule::combine(total, static_cast<Total>(strip.from[i * strip.step]));
       strip.to[i * strip.step] = static_cast<T>(total);
-    }
+    });
     return;
   }
   alignas(kAlignment) std::array<Total, kWidestStrip> totals;
   std::fill_n(totals.begin(), strip.width, kEmpty);
   if constexpr (std::is_same_v<Rule, Sum> && std::is_same_v<T, float>) {
-    compute::advance_running_sums(strip.from, totals.data(), strip.to, strip.width, strip.length, strip.step);
+    in_stretches(strip.length, kWidestStrip, [&](int64_t begin, int64_t end) {
+      const int64_t first = begin * strip.step;
+      compute::advance_running_sums(strip.from + first, totals.data(), strip.to + first, strip.width, end - begin,
+                                    strip.step);
+    });
   } else {
-    for (int64_t i = 0; i < strip.length; ++i) {
+    for_each_cancellably(strip.length, kWidestStrip, [&](int64_t i) {
       for (int64_t j = 0; j < strip.width; ++j) {
         totals[j] = Rule::combine(totals[j], static_cast<Total>(strip.from[i * strip.step + j]));
         strip.to[i * strip.step + j] = static_cast<T>(totals[j]);
       }
-    }
+    });
   }
 }
 

@@ -38,7 +38,9 @@ uint64_t order_of(T x) {
 
 /// Moves the best `k` to the front, the worst of them last.
 void keep_best(std::span<Candidate> candidates, int64_t k) {
-  std::nth_element(candidates.begin(), candidates.begin() + k - 1, candidates.end());
+  arrange_cancellably(std::ssize(candidates), std::less(), 8, [&](const auto& less) {
+    std::nth_element(candidates.begin(), candidates.begin() + k - 1, candidates.end(), less);
+  });
 }
 
 template <class T>
@@ -71,17 +73,21 @@ void select_few(const Line<T>& line, int64_t k, Candidate* best) {
     best[place] = candidate;
   };
   for (int64_t i = 0; i < k; ++i) insert(line[i], i);
-  for (int64_t i = k; (i = line.next_challenger(i, best[k - 1])) < line.length; ++i) insert(line[i], k);
+  Progress progress;
+  for (int64_t i = k; (i = line.next_challenger(i, best[k - 1])) < line.length; ++i) {
+    progress.add(k);
+    insert(line[i], k);
+  }
 }
 
 /// Leaves the best `k` elements at the front of `room`, in order. Whenever `room` fills up it is cut down to `k`, and
 /// from then on only what beats the worst of those is let in.
 template <class T>
 void select_many(const Line<T>& line, int64_t k, std::span<Candidate> room) {
-  int64_t next = 0;
-  for (Candidate& candidate : room) candidate = line[next++];
+  int64_t next = std::ssize(room);
+  for_each_cancellably(next, 4, [&](int64_t i) { room[i] = line[i]; });
   keep_best(room, k);
-  while (next < line.length) {
+  for (Progress progress; next < line.length; progress.add(16 * k)) {
     int64_t count = k;
     while (count < std::ssize(room) && (next = line.next_challenger(next, room[k - 1])) < line.length) {
       room[count++] = line[next++];
@@ -143,10 +149,12 @@ class TopK final : public Kernel {
       } else {
         select_many<T>({line, lines.length, largest_}, k, room.span());
       }
-      for (int64_t i = 0, at = lines.start(index, k); i < k; ++i, at += lines.inner) {
+      const int64_t first = lines.start(index, k);
+      for_each_cancellably(k, 16, [&](int64_t i) {
+        const int64_t at = first + i * lines.inner;
         if (values != nullptr) values[at] = line[room[i].position];
         if (positions != nullptr) positions[at] = room[i].position;
-      }
+      });
     }
   }
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "provider/registry.h"
@@ -38,12 +39,12 @@ class CosineWindow final : public Kernel {
   void execute(Execution& op) const override {
     const Scratch<double> window(op.output().size());
     const int64_t period = is_periodic_ ? window.size() : window.size() - 1;
-    for (int64_t i = 0; i < window.size(); ++i) {
+    for_each_cancellably(window.size(), 16, [&](int64_t i) {
       // A symmetric window of one sample is its own peak.
       const double turns = period == 0 ? 0.5 : static_cast<double>(i) / static_cast<double>(period);
       const double cosine = std::cos(2 * std::numbers::pi * turns);
       window[i] = terms_.a0 + terms_.a2 * (2 * cosine * cosine - 1) - terms_.a1 * cosine;
-    }
+    });
     write_output(op, window);
   }
 
@@ -96,11 +97,14 @@ class MelWeightMatrix final : public Kernel {
     };
 
     const Scratch<double> weights(op.output().size());
+    Progress progress;
     for (int64_t band = 0; band < bands; ++band) {
+      progress.add(256);
       const double left = corner(band);
       const double peak = corner(band + 1);
       const double right = corner(band + 2);
       for (int64_t bin = 0; bin < bins; ++bin) {
+        progress.add(8);
         weights[bin * bands + band] = triangle(static_cast<double>(bin), left, peak, right);
       }
     }

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {
@@ -12,9 +13,12 @@ namespace {
 template <class Visit>
 void for_each_code(const Tensor& items, int64_t first, int64_t count, Visit visit) {
   dispatch<KeyIndex::kTypes>(items.type(), [&]<class T>() {
+    Progress progress;
     for (int64_t i = 0; i < count; ++i) {
+      progress.add(16);
       const T& item = items.data<T>()[first + i];
       if constexpr (std::is_same_v<T, std::string>) {
+        progress.add(std::ssize(item));
         visit(i, std::hash<std::string>()(item), &item);
       } else if constexpr (std::is_floating_point_v<T>) {
         visit(i, std::isnan(item) ? ~uint64_t{0} : std::bit_cast<uint64_t>(item + 0.0), nullptr);

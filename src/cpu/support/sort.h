@@ -7,18 +7,22 @@
 
 namespace ortolan::impl::cpu {
 
-/// `std::sort`, in pieces between which the call can be cancelled.
+/// Calls `arrange(less)` for an algorithm on `count` items, such as a sort. If that may take long, the comparison that
+/// it is given checks for cancellation. `cost` is the most work in one comparison.
+template <class Less, class Arrange>
+void arrange_cancellably(int64_t count, const Less& less, int64_t cost, const Arrange& arrange) {
+  if (count * cost <= kWorkBetweenChecks) return arrange(less);
+  Progress progress;
+  arrange([&](const auto& a, const auto& b) {
+    progress.add(cost);
+    return less(a, b);
+  });
+}
+
+/// `std::sort`, which can be cancelled.
 template <class Iterator, class Less = std::less<>>
-void sort_cancellably(Iterator first, Iterator last, const Less& less = {}) {
-  constexpr int kLongestPiece = 1 << 20;
-  while (last - first > kLongestPiece) {
-    check_cancelled();
-    const Iterator middle = first + (last - first) / 2;
-    std::nth_element(first, middle, last, less);
-    sort_cancellably(first, middle, less);
-    first = middle;
-  }
-  std::sort(first, last, less);
+void sort_cancellably(Iterator first, Iterator last, const Less& less = {}, int64_t cost = 1) {
+  arrange_cancellably(last - first, less, cost + 16, [&](const auto& checked) { std::sort(first, last, checked); });
 }
 
 }  // namespace ortolan::impl::cpu

@@ -4,6 +4,7 @@
 #include <array>
 #include <span>
 
+#include "base/check_cancelled.h"
 #include "cpu/text/utf8.h"
 
 namespace ortolan::impl::cpu {
@@ -119,7 +120,9 @@ void change_case(std::string_view text, LetterCase target, bool turkic, std::str
   const char first = lowers ? 'A' : 'a';
   for (char& byte : result) byte = static_cast<char>(byte ^ (static_cast<unsigned char>(byte - first) < 26 ? 0x20 : 0));
 
+  Progress progress;
   for (text.remove_prefix(result.size()); !text.empty(); text.remove_prefix(character_size(text[0]))) {
+    progress.add(32);
     const auto character = static_cast<int32_t>(decode(text));
     append_encoded(static_cast<char32_t>(lowers ? to_lower(character, turkic) : to_upper(character, turkic)), result);
   }

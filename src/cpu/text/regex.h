@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,12 +18,18 @@ class Regex {
   /// Throws an error that names `attribute` if the pattern is not valid.
   Regex(const std::string& pattern, std::string_view attribute);
 
+  /// The most work that a search may do for each byte of text, as `parallel_for` counts it.
+  int64_t byte_cost() const { return byte_cost_; }
+  /// RE2 cannot be interrupted, so such a text is for `run_errand`.
+  bool may_take_long(std::string_view text) const;
+
   bool matches_all_of(std::string_view text) const;
   /// The longest of the leftmost matches from byte `start` on, as a part of `text`.
   std::optional<std::string_view> find(std::string_view text, size_t start) const;
 
  private:
   std::shared_ptr<const re2::RE2> compiled_;
+  int64_t byte_cost_;
 };
 
 }  // namespace ortolan::impl::cpu

@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <vector>
 
+#include "base/scratch.h"
 #include "cpu/support/key_index.h"
 #include "cpu/text/letter_case.h"
 #include "cpu/text/utf8.h"
 #include "provider/registry.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -36,21 +37,26 @@ class StringNormalizer final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    std::vector<const std::string*> kept;
-    std::string lowered;
+    const Scratch<const std::string*> room(op.input(0).size());
+    int64_t count = 0;
+    std::string changed;
+    Progress progress;
     for (const std::string& word : op.input(0).span<std::string>()) {
-      if (!has_stopwords() || !is_stopword(word, lowered)) kept.push_back(&word);
+      progress.add(32 + 8 * std::ssize(word));
+      if (!has_stopwords() || !is_stopword(word, changed)) room[count++] = &word;
     }
     Shape shape = op.input(0).shape();
-    shape.back() = std::max<int64_t>(std::ssize(kept), 1);
+    shape.back() = std::max<int64_t>(count, 1);
     const Tensor& output = has_stopwords() ? op.allocate_output(0, ElementType::String, shape) : op.output();
     auto* next = output.mutable_data<std::string>();
     next->clear();
-    for (const std::string* word : kept) {
+    ElementWriter<std::string> writer(output);
+    for (const std::string* word : room.span().first(count)) {
       if (action_ == Action::None) {
-        *next++ = *word;
+        writer.set(*next++, *word);
       } else {
-        change_case(*word, action_ == Action::Lower ? LetterCase::Lower : LetterCase::Upper, turkic_, *next++);
+        change_case(*word, action_ == Action::Lower ? LetterCase::Lower : LetterCase::Upper, turkic_, changed);
+        writer.set(*next++, changed);
       }
     }
   }

@@ -1,15 +1,15 @@
-#include "base/memory.h"
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"
+#include "parallel/errand.h"
 #include "provider/registry.h"
+#include "tensor/element_writer.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
 constexpr int64_t kStringCost = 128;
-constexpr size_t kLongString = 4096;
 
 class StringConcat final : public Kernel {
  public:
@@ -23,14 +23,12 @@ class StringConcat final : public Kernel {
     const StridedLoop loop(op.output().shape(), {&op.input(0), &op.input(1)});
     parallel_for(op.threads(), loop.size(), kStringCost, [&](int64_t begin, int64_t end) {
       std::string* next = op.output().mutable_data<std::string>() + begin;
+      ElementWriter<std::string> writer(op.output());
       loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
         for (int64_t i = 0; i < count; ++i, ++next) {
           const std::string& head = op.input(0).data<std::string>()[at[0] + i * loop.stride(0)];
           const std::string& tail = op.input(1).data<std::string>()[at[1] + i * loop.stride(1)];
-          const size_t length = head.size() + tail.size();
-          if (length >= kLongString) check_allocation(length);
-          next->reserve(length);
-          next->assign(head).append(tail);
+          writer.set(*next, head, tail);
         }
       });
     });
@@ -47,7 +45,7 @@ bool is_space(char32_t c) {
 /// The bytes in the leading characters that are, or are not, spaces.
 size_t run_length(std::string_view text, bool of_spaces) {
   size_t length = 0;
-  while (length < text.size() && is_space(decode(text.substr(length))) == of_spaces) {
+  for (Progress progress; length < text.size() && is_space(decode(text.substr(length))) == of_spaces; progress.add(4)) {
     length += character_size(text[length]);
   }
   return length;
@@ -76,19 +74,19 @@ class StringSplit final : public Kernel {
  private:
   void cut_at_spaces(std::string_view text, Pieces& pieces) const {
     while (text.remove_prefix(run_length(text, true)), !text.empty()) {
-      pieces.push_back(std::ssize(pieces) == most_splits_ ? text : text.substr(0, run_length(text, false)));
-      text.remove_prefix(pieces.back().size());
+      pieces.add(pieces.size() == most_splits_ ? text : text.substr(0, run_length(text, false)));
+      text.remove_prefix(pieces.all().back().size());
     }
   }
 
   void cut_at_delimiter(std::string_view text, Pieces& pieces) const {
-    while (std::ssize(pieces) != most_splits_) {
+    while (pieces.size() != most_splits_) {
       const size_t at = text.find(delimiter_);
       if (at == std::string_view::npos) break;
-      pieces.push_back(text.substr(0, at));
+      pieces.add(text.substr(0, at));
       text.remove_prefix(at + delimiter_.size());
     }
-    pieces.push_back(text);
+    pieces.add(text);
   }
 
   std::string delimiter_;
@@ -109,11 +107,22 @@ class RegexFullMatch final : public Kernel {
     const auto* texts = op.input(0).data<std::string>();
     auto* matches = op.output().mutable_data<bool>();
     parallel_for(op.threads(), op.input(0).size(), kStringCost, [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) matches[i] = regex_.matches_all_of(texts[i]);
+      Progress progress;
+      for (int64_t i = begin; i < end; ++i) {
+        progress.add(std::ssize(texts[i]) * regex_.byte_cost());
+        matches[i] = regex_.may_take_long(texts[i]) ? match_apart(texts[i]) : regex_.matches_all_of(texts[i]);
+      }
     });
   }
 
  private:
+  bool match_apart(const std::string& text) const {
+    check_allocation(text.size());
+    const auto matches = std::make_shared<bool>();
+    run_errand([regex = regex_, text, matches] { *matches = regex.matches_all_of(text); });
+    return *matches;
+  }
+
   Regex regex_;
 };
 

@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
@@ -78,13 +79,14 @@ class TfIdfVectorizer final : public Kernel {
     constexpr int64_t kTokenCost = 64;
     const int64_t rows = op.output().size() / width_;
     const int64_t length = op.input(0).size() / rows;
-    parallel_for(op.threads(), rows, width_ + kTokenCost * length, [&](int64_t begin, int64_t end) {
-      const Scratch<int64_t> tokens(length);
-      for (int64_t row = begin; row < end; ++row) {
-        pool_.find(op.input(0), row * length, length, tokens.data());
-        score(tokens.span(), op.output().mutable_data<float>() + row * width_);
-      }
-    });
+    parallel_for(op.threads(), rows, width_ + kTokenCost * length * (std::min(most_skips_, length) + 1),
+                 [&](int64_t begin, int64_t end) {
+                   const Scratch<int64_t> tokens(length);
+                   for (int64_t row = begin; row < end; ++row) {
+                     pool_.find(op.input(0), row * length, length, tokens.data());
+                     score(tokens.span(), op.output().mutable_data<float>() + row * width_);
+                   }
+                 });
   }
 
  private:
@@ -120,14 +122,17 @@ class TfIdfVectorizer final : public Kernel {
   void for_each_match(std::span<const int64_t> tokens, Visit visit) const {
     const int64_t count = std::ssize(tokens);
     const int64_t skips = longest_ == 1 ? 0 : std::min(most_skips_, count);
+    Progress progress;
     for (int64_t step = 1; step <= skips + 1; ++step) {
       const int64_t shortest = std::max<int64_t>(shortest_, step == 1 ? 1 : 2);  // A single token counts once.
       for (int64_t first = 0; first < count; ++first) {
+        progress.add(4);
         int64_t node = tokens[first];
         for (int64_t length = 1; node != NgramTrie::kNone; ++length) {
           const int64_t ngram = trie_.ngram_at(node);
           if (ngram != NgramTrie::kNone && length >= shortest) visit(targets_[ngram]);
           if (length == longest_ || first + length * step >= count) break;
+          progress.add(16);
           node = trie_.next(node, tokens[first + length * step]);
         }
       }

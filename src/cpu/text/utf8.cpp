@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
@@ -27,8 +28,12 @@ bool starts_with_character(std::string_view text) {
 }  // namespace
 
 std::optional<size_t> find_invalid_utf8(std::string_view text) {
-  for (size_t at = 0; at < text.size(); at += character_size(text[at])) {
-    if (static_cast<unsigned char>(text[at]) >= 0x80 && !starts_with_character(text.substr(at))) return at;
+  for (size_t at = 0; at < text.size();) {
+    if (at > 0) check_cancelled();
+    for (const size_t end = std::min<size_t>(text.size(), at + kWorkBetweenChecks); at < end;
+         at += character_size(text[at])) {
+      if (static_cast<unsigned char>(text[at]) >= 0x80 && !starts_with_character(text.substr(at))) return at;
+    }
   }
   return std::nullopt;
 }
@@ -38,9 +43,11 @@ void expect_utf8(const Inference& op, size_t input) {
   if (strings == nullptr) return;
   const StridedLoop loop(strings->shape(), {strings});
   int64_t index = 0;
+  Progress progress;
   loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& offsets, int64_t count) {
     for (int64_t i = 0; i < count; ++i, ++index) {
       const std::string& text = strings->data<std::string>()[offsets[0] + i * loop.stride(0)];
+      progress.add(std::ssize(text));
       if (const std::optional<size_t> at = find_invalid_utf8(text)) {
         invalid_argument("the string at {}{} is not UTF-8: see byte {}, which is {:#04x}. Encode the text as UTF-8.",
                          op.input_name(input), unravel(index, strings->shape()), *at,

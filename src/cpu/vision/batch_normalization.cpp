@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/reduce/normalize.h"
@@ -86,7 +87,9 @@ class BatchNormalization final : public Kernel {
       for (int64_t feature = begin; feature < end; ++feature) {
         const auto mean_of = [&](auto term) {
           double sum = 0;
+          Progress progress;
           for (int64_t sample = 0; sample < features.samples; ++sample) {
+            progress.add(features.inner + 4);
             const T* run = input + (sample * features.count + feature) * features.inner;
             for (int64_t i = 0; i < features.inner; ++i) sum += term(run[i]);
           }
@@ -160,7 +163,9 @@ class LocalResponseNormalization final : public Kernel {
   template <class T>
   void normalize(const T* __restrict plane, int64_t before, int64_t after, int64_t inner, T* __restrict to) const {
     std::fill_n(to, inner, 0);
+    Progress progress;
     for (const T* other = plane - before * inner; other <= plane + after * inner; other += inner) {
+      progress.add(inner);
       for (int64_t i = 0; i < inner; ++i) to[i] += other[i] * other[i];
     }
     const T factor = static_cast<T>(alpha_) / static_cast<T>(size_);
@@ -172,7 +177,8 @@ class LocalResponseNormalization final : public Kernel {
         to[i] = plane[i] / (root * std::sqrt(root));
       }
     } else {
-      for (int64_t i = 0; i < inner; ++i) to[i] = plane[i] / std::pow(bias + factor * to[i], static_cast<T>(beta_));
+      for_each_cancellably(
+          inner, 16, [&](int64_t i) { to[i] = plane[i] / std::pow(bias + factor * to[i], static_cast<T>(beta_)); });
     }
   }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/conv/conv.h"
 #include "compute/copy/copy.h"
@@ -104,12 +105,14 @@ class DeformConv final : public Kernel {
     const int64_t plane = volume(window, &compute::WindowAxis::input);
     const int64_t channels = input.dim(1) / offset_groups_;
     Samples<T> samples;
+    Progress progress;
     for (int64_t group = 0; group < offset_groups_; ++group) {
       const int64_t first_tap = (block.sample * offset_groups_ + group) * taps;
-      samples.clear();
+      T* next = to + group * channels;
       for (int64_t pixel = block.first; pixel < block.first + block.count; ++pixel) {
         const Shape at = unravel(pixel, op.output().shape().slice(2));
         for (int64_t tap = 0; tap < taps; ++tap) {
+          progress.add(64);
           const Shape tap_at = unravel(tap, kernel);
           const T* shifts = op.input(kOffset).data<T>() + (first_tap + tap) * window.size() * pixels + pixel;
           samples.begin_point(op.has_input(kMask) ? op.input(kMask).data<T>()[(first_tap + tap) * pixels + pixel] : 1);
@@ -118,9 +121,12 @@ class DeformConv final : public Kernel {
             interpolate(samples, place, window[axis].input, input.stride(axis + 2));
           }
         }
+        if (pixel + 1 < block.first + block.count && !samples.is_full()) continue;
+        samples.sum({input.data<T>() + (block.sample * offset_groups_ + group) * channels * plane, channels, plane,
+                     next, 1, input.dim(1)});
+        next += samples.point_count() * input.dim(1);
+        samples.clear();
       }
-      samples.sum({input.data<T>() + (block.sample * offset_groups_ + group) * channels * plane, channels, plane,
-                   to + group * channels, 1, input.dim(1)});
     }
   }
 

@@ -11,6 +11,7 @@
 #include "cpu/vision/samples.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -123,11 +124,13 @@ class GridSample final : public Kernel {
       }
     }
     dispatch_by_size(input.type(), [&]<class T>() {
+      ElementWriter<T> writer(output);
+      const T zero{};
       for (int64_t channel = 0; channel < input.dim(1); ++channel) {
         const int64_t plane = block.sample * input.dim(1) + channel;
         const T* from = input.data<T>() + plane * plane_size(input);
         T* to = output.mutable_data<T>() + plane * plane_size(output) + block.first;
-        for (const int64_t offset : offsets) *to++ = offset < 0 ? T() : from[offset];
+        for (const int64_t offset : offsets) writer.set(*to++, offset < 0 ? zero : from[offset]);
       }
     });
   }
@@ -221,7 +224,9 @@ class AffineGrid final : public Kernel {
     for (int64_t i = 1; i < rank; row /= grid.dim(rank - i++))
       point[i] = coordinate(row % grid.dim(rank - i), grid.dim(rank - i));
     const T* matrix = theta.data<T>() + row * rank * (rank + 1);
+    Progress progress;
     for (int64_t x = 0; x < width; ++x) {
+      progress.add(16);
       point[0] = coordinate(x, width);
       for (int64_t i = 0; i < rank; ++i) {
         double sum = 0;

@@ -3,6 +3,7 @@
 
 #include "base/check_cancelled.h"
 #include "base/scratch.h"
+#include "cpu/support/sort.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -131,7 +132,8 @@ class NonMaxSuppression final : public Kernel {
     for (int64_t i = 0; i < count; ++i) {
       if (least ? scores[i] > *least : scores[i] >= -std::numeric_limits<float>::infinity()) *end++ = {scores[i], i};
     }
-    std::make_heap(heap.data(), end);
+    arrange_cancellably(end - heap.data(), std::less(), 8,
+                        [&](const auto& less) { std::make_heap(heap.data(), end, less); });
     ChosenBoxes chosen(std::ssize(indices));
     while (end != heap.data() && chosen.size() < std::ssize(indices)) {
       if ((end - heap.data()) % 256 == 0) check_cancelled();

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/reduce/reduce.h"
@@ -93,10 +94,12 @@ class MaxPool final : public Pool {
     parallel_for(op.threads(), op.output(1).size() / along.output, cost, [&](int64_t begin, int64_t end) {
       const Scratch<compute::WindowRow> rows(max_rows(slide));
       auto* next = op.output(1).mutable_data<int64_t>() + begin * along.output;
+      Progress progress;
       for (int64_t row = begin; row < end; ++row) {
         const auto found = rows.span().first(find_rows(slide, input.strides(), row, rows.data()));
         dispatch<kNativeFloats | kBytes>(input.type(), [&]<class T>() {
           for (int64_t at = 0; at < along.output; ++at) {
+            progress.add(std::ssize(found) * along.kernel);
             const int64_t offset = find_greatest(input.data<T>(), found, along, at);
             *next++ = column_major_ && offset >= 0 ? in_column_major(offset, slide) : offset;
           }
@@ -184,7 +187,7 @@ class GlobalPool : public Kernel {
     const Scratch<double> sums(op.output().size());
     const Tensor results(ElementType::Float64, op.output().shape(), sums.data());
     compute::reduce(fold, input, results, op.threads());
-    for (double& sum : sums) sum = finish(sum);
+    for_each_cancellably(sums.size(), 16, [&](int64_t i) { sums[i] = finish(sums[i]); });
     compute::convert(results, op.output(), op.threads());
   }
 };

@@ -1,4 +1,5 @@
 #include "cpu/vision/resampler.h"
+#include "base/check_cancelled.h"
 
 #include <algorithm>
 #include <cmath>
@@ -71,13 +72,13 @@ double Resampler::nearest(const ResizedAxis& axis, double place) const {
 void Resampler::weigh(const ResizedAxis& axis, double place, int64_t count, int64_t* places, double* weights) const {
   const int64_t first = static_cast<int64_t>(std::floor(place)) + 1 - count / 2;
   double total = 0;
-  for (int64_t tap = 0; tap < count; ++tap) {
+  for_each_cancellably(count, 16, [&](int64_t tap) {
     const double distance = std::abs(static_cast<double>(first + tap) - place) * sharpness(axis);
     places[tap] = std::clamp<int64_t>(first + tap, 0, axis.input - 1);
     weights[tap] = mode_ == Mode::Cubic ? cubic_weight(distance, cubic_a_) : std::max(1 - distance, 0.0);
     if (excludes_outside_ && places[tap] != first + tap) weights[tap] = 0;
     total += weights[tap];
-  }
+  });
   // A tap without weight must not bring in its pixel's NaN.
   const int64_t heaviest = places[std::max_element(weights, weights + count) - weights];
   for (int64_t tap = 0; tap < count; ++tap) {
@@ -89,7 +90,9 @@ void Resampler::weigh(const ResizedAxis& axis, double place, int64_t count, int6
 void Resampler::tabulate(const ResizedAxis& axis, int64_t* places, double* weights) const {
   const int64_t count = taps(axis);
   const auto last = static_cast<double>(axis.input - 1);
+  Progress progress;
   for (int64_t position = 0; count > 0 && position < axis.output; ++position, places += count, weights += count) {
+    progress.add(16 * count);
     const double place = source(axis, position);
     if (crops() && !(place >= 0 && place <= last)) {
       std::fill_n(places, count, -1);

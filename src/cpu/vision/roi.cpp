@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <optional>
 #include <vector>
 
 #include "base/check_cancelled.h"
@@ -103,10 +104,12 @@ class RoiAlign final : public Kernel {
     const double spacing = bin_length / bins.samples;
     // Adaptive samples are over half a pixel apart, which bounds how many can meet the image, however large the region.
     const int64_t most = sampling_ratio_ > 0 ? sampling_ratio_ : 2 * size + 8;
+    Progress progress;
     for (int64_t bin = 0; bin < count; ++bin) {
       const double origin = start + static_cast<T>(bin) * bin_length;
       const double skipped = sampling_ratio_ > 0 ? 0 : std::max(0.0, std::floor((-2 - origin) / spacing));
       for (int64_t i = 0; i < most && skipped + static_cast<double>(i) < bins.samples; ++i) {
+        progress.add(16);
         const double place = origin + (skipped + static_cast<double>(i) + 0.5) * spacing;
         if (!(place >= -1 && place <= static_cast<double>(size)) || size == 0) continue;
         const double inside = std::clamp(place, 0.0, static_cast<double>(size - 1));
@@ -120,28 +123,51 @@ class RoiAlign final : public Kernel {
     return bins;
   }
 
+  /// A bin with more taps than a batch goes in slices of rows, each of which continues the one before.
+  template <class T>
+  void fold_bins(const Bins<T>& down, const Bins<T>& across, typename Samples<T>::Planes planes) const {
+    constexpr int64_t kMostTaps = Samples<T>::kMostTaps;
+    T* const to = planes.to;
+    Samples<T> samples;
+    const auto fold_batch = [&](bool goes_on, int64_t next_bin) {
+      const std::optional<T> initial =
+          goes_on ? std::nullopt : std::optional(averages_ ? 0 : -std::numeric_limits<T>::infinity());
+      averages_ ? samples.sum(planes, initial) : samples.fold(planes, initial, [](T a, T b) { return std::max(a, b); });
+      samples.clear();
+      planes.to = to + next_bin;
+      check_cancelled();
+    };
+    for (int64_t y = 0, bin = 0; y < height_; ++y) {
+      for (int64_t x = 0; x < width_; ++x, ++bin) {
+        const int64_t rows = down.tap_count(y);
+        const int64_t step = rows * across.tap_count(x) <= kMostTaps ? rows : ceil_div(kMostTaps, across.tap_count(x));
+        int64_t done = 0;
+        do {
+          const int64_t count = std::min(step, rows - done);
+          samples.begin_point(averages_ ? static_cast<T>(1 / (down.samples * across.samples)) : 1);
+          samples.spread(down.taps.data() + down.starts[y] + done, count);
+          samples.spread(across.taps.data() + across.starts[x], across.tap_count(x));
+          if (step < rows || samples.is_full()) fold_batch(done > 0, done + count < rows ? bin : bin + 1);
+          done += count;
+        } while (done < rows);
+      }
+    }
+    fold_batch(false, 0);
+  }
+
   template <class T>
   void align(const Execution& op, int64_t region) const {
     const Tensor& input = op.input(0);
     const T* corners = op.input(1).data<T>() + 4 * region;
     const Bins<T> down = divide(corners[1], corners[3], height_, input.dim(2), input.dim(3));
     const Bins<T> across = divide(corners[0], corners[2], width_, input.dim(3), 1);
-    Samples<T> samples;
-    for (int64_t y = 0; y < height_; ++y) {
-      for (int64_t x = 0; x < width_; ++x) {
-        samples.begin_point(averages_ ? static_cast<T>(1 / (down.samples * across.samples)) : 1);
-        samples.spread(down.taps.data() + down.starts[y], down.tap_count(y));
-        samples.spread(across.taps.data() + across.starts[x], across.tap_count(x));
-      }
-    }
     const int64_t plane = input.dim(2) * input.dim(3);
     const int64_t bins = height_ * width_;
     T* const to = op.output().mutable_data<T>() + region * input.dim(1) * bins;
     const T* const from = input.data<T>() + op.input(2).data<int64_t>()[region] * input.dim(1) * plane;
-    if (averages_) return samples.sum({from, input.dim(1), plane, to, bins});
+    fold_bins<T>(down, across, {from, input.dim(1), plane, to, bins});
+    if (averages_) return;
     // As ONNX defines it, the maximum is over the weighted pixels, and a sample outside the image counts as 0.
-    samples.fold({from, input.dim(1), plane, to, bins}, -std::numeric_limits<T>::infinity(),
-                 [](T a, T b) { return std::max(a, b); });
     for (int64_t bin = 0; bin < bins; ++bin) {
       if (down.samples * across.samples > 0 && down.is_whole(bin / width_) && across.is_whole(bin % width_)) continue;
       for (int64_t i = bin; i < input.dim(1) * bins; i += bins) to[i] = std::max<T>(to[i], 0);
@@ -193,11 +219,13 @@ class MaxRoiPool final : public Kernel {
     const T* roi = op.input(1).data<T>() + 5 * region;
     const int64_t plane = input.dim(2) * input.dim(3);
     const int64_t bins = bins_[0] * bins_[1];
+    Progress progress;
     for (int64_t bin = 0; bin < bins; ++bin) {
       const compute::Interval rows = bin_pixels(roi[2], roi[4], bin / bins_[1], bins_[0], input.dim(2));
       const compute::Interval columns = bin_pixels(roi[1], roi[3], bin % bins_[1], bins_[1], input.dim(3));
       const T* from = input.data<T>() + static_cast<int64_t>(roi[0]) * input.dim(1) * plane;
       for (int64_t channel = 0; channel < input.dim(1); ++channel, from += plane) {
+        progress.add(rows.size() * columns.size() + 8);
         T greatest = rows.size() > 0 && columns.size() > 0 ? -std::numeric_limits<T>::infinity() : 0;
         for (int64_t y = rows.begin; y < rows.end; ++y) {
           for (int64_t x = columns.begin; x < columns.end; ++x)

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
+#include "base/check_cancelled.h"
 #include "base/checked.h"
 
 namespace ortolan::impl::cpu {
@@ -10,11 +12,16 @@ namespace ortolan::impl::cpu {
 template <class T>
 class Samples {
  public:
+  /// A batch of more taps should be folded and cleared, so that it needs little memory and can be cancelled.
+  static constexpr int64_t kMostTaps = int64_t{1} << 17;
+
   void clear() { ends_.clear(); }
+  int64_t point_count() const { return std::ssize(ends_); }
+  bool is_full() const { return tap_count() >= kMostTaps; }
 
   /// Begins the next point, as the pixel at offset 0 times `weight`.
   void begin_point(T weight) {
-    first_ = ends_.empty() ? 0 : ends_.back();
+    first_ = tap_count();
     ends_.push_back(first_ + 1);
     make_room();
     taps_[first_] = {0, weight};
@@ -50,19 +57,24 @@ class Samples {
     int64_t point_stride = 1;
   };
 
-  /// For each plane and point, folds the weighted pixels into `initial` with `combine`.
+  /// For each plane and point, folds the weighted pixels with `combine`: into `initial`, or else into what is there.
   template <class Combine>
-  void fold(Planes planes, T initial, Combine combine) const {
+  void fold(Planes planes, std::optional<T> initial, Combine combine) const {
     constexpr int64_t kAtOnce = 4;
-    for (; planes.count >= kAtOnce; advance(planes, kAtOnce)) fold_planes<kAtOnce>(planes, initial, combine);
+    for (Progress progress; planes.count >= kAtOnce; advance(planes, kAtOnce)) {
+      progress.add(kAtOnce * tap_count());
+      fold_planes<kAtOnce>(planes, initial, combine);
+    }
     for (; planes.count > 0; advance(planes, 1)) fold_planes<1>(planes, initial, combine);
   }
 
-  void sum(const Planes& planes) const {
-    fold(planes, 0, [](T a, T b) { return a + b; });
+  void sum(const Planes& planes, std::optional<T> initial = 0) const {
+    fold(planes, initial, [](T a, T b) { return a + b; });
   }
 
  private:
+  int64_t tap_count() const { return ends_.empty() ? 0 : ends_.back(); }
+
   void make_room() {
     if (ends_.back() > std::ssize(taps_)) taps_.resize(4 * ends_.back() + 256);
   }
@@ -74,11 +86,11 @@ class Samples {
   }
 
   template <int64_t Count, class Combine>
-  void fold_planes(Planes planes, T initial, Combine combine) const {
+  void fold_planes(Planes planes, std::optional<T> initial, Combine combine) const {
     const Tap* tap = taps_.data();
     for (const int64_t end : ends_) {
       T totals[Count];
-      for (T& total : totals) total = initial;
+      for (int64_t i = 0; i < Count; ++i) totals[i] = initial ? *initial : planes.to[i * planes.to_stride];
       for (; tap != taps_.data() + end; ++tap) {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < Count; ++i) {

@@ -8,6 +8,7 @@
 #include "cpu/vision/real_parts.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
+#include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -43,8 +44,10 @@ class MaxUnpool final : public Kernel {
   void execute(Execution& op) const override {
     compute::fill_zero(op.output(), op.threads());
     dispatch_by_size(op.output().type(), [&]<class T>() {
-      const T* next = op.input(0).data<T>();
-      for (const int64_t index : op.input(1).span<int64_t>()) op.output().mutable_data<T>()[index] = *next++;
+      const T* from = op.input(0).data<T>();
+      T* to = op.output().mutable_data<T>();
+      const std::span<const int64_t> indices = op.input(1).span<int64_t>();
+      for_each_cancellably(std::ssize(indices), 8, [=](int64_t i) { to[indices[i]] = from[i]; });
     });
   }
 
@@ -65,16 +68,20 @@ class MaxUnpool final : public Kernel {
 
 /// Adds [taps, windows] to one plane of the image.
 template <class T>
-void add_windows(const compute::Window& window, const Strides& strides, const T* columns, T* plane) {
+void add_windows(const compute::Window& window, const Strides& strides, const T* columns, T* plane,
+                 ElementWriter<T>& writer) {
   const compute::WindowAxis& along = window.back();
   const int64_t windows = volume(window, &compute::WindowAxis::output);
   const Scratch<compute::WindowRow> rows(max_rows(window));
+  Progress progress;
   for (int64_t first = 0; first < windows; first += along.output) {
     for (const auto& row : rows.span().first(find_rows(window, strides, first / along.output, rows.data()))) {
       for (int64_t tap = 0; tap < along.kernel; ++tap) {
         const T* from = columns + (row.tap * along.kernel + tap) * windows + first;
         const compute::Interval inside = along.outputs_inside(tap);
-        for (int64_t at = inside.begin; at < inside.end; ++at) plane[row.offset + along.position(at, tap)] += from[at];
+        progress.add(along.output + 8);
+        for (int64_t at = inside.begin; at < inside.end; ++at)
+          writer.add(plane[row.offset + along.position(at, tap)], from[at]);
       }
     }
   }
@@ -112,9 +119,10 @@ class Col2Im final : public Kernel {
       const Strides strides = image.strides().slice(1);
       const auto add_planes = [&]<class T>() {
         parallel_for(op.threads(), planes, 2 * columns.size() / planes, [&](int64_t begin, int64_t end) {
+          ElementWriter<T> writer(image);
           for (int64_t plane = begin; plane < end; ++plane) {
             add_windows(window, strides, columns.data<T>() + plane * (columns.size() / planes),
-                        image.mutable_data<T>() + plane * (image.size() / planes));
+                        image.mutable_data<T>() + plane * (image.size() / planes), writer);
           }
         });
       };
