@@ -27,8 +27,8 @@ VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h"}
 FRONT_ENDS = ["include", "python", "hosts", "examples"]
 # But this one, which builds graphs and lends threads, sees all.
 INSIDER = "hosts/plugin"
-# And these headers, which are not worth a promise to every user, each serve one front end.
-LENT = {"api/option_text.h": "hosts", "api/survey.h": "python", "base/fork.h": "hosts"}
+# And these headers, which are not worth a promise to every user, serve the front ends named.
+LENT = {"api/config_entries.h": {"hosts", "python"}, "api/survey.h": {"python"}, "base/fork.h": {"hosts"}}
 # The beginnings of header names, and the one folder that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
@@ -50,7 +50,7 @@ def objection(path: PurePosixPath, header: str, is_ours: bool) -> str | None:
     if ".." in header:
         return "name a header from src/ or include/"
     folder = header.partition("/")[0]
-    if path.is_relative_to(INSIDER) or LENT.get(header) == path.parts[0]:
+    if path.is_relative_to(INSIDER) or path.parts[0] in LENT.get(header, ()):
         return None
     if path.parts[0] in FRONT_ENDS:
         return f"{path.parts[0]}/ may include only include/ortolan" if folder in LAYERS else None

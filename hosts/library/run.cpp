@@ -1,3 +1,4 @@
+#include "api/config_entries.h"
 #include "background.h"
 #include "call.h"
 #include "table.h"
@@ -71,8 +72,10 @@ void define_run_options(Table& table) {
   table.define<&OrtApi::RunOptionsSetRunLogVerbosityLevel>([](Options& options, int n) { options.log_verbosity = n; });
   table.define<&OrtApi::RunOptionsGetRunLogVerbosityLevel>(
       [](const Options& options) { return options.log_verbosity; });
-  table.define<&OrtApi::AddRunConfigEntry>(
-      [](Options& options, std::string_view key, std::string_view value) { options.entries.set(key, value); });
+  table.define<&OrtApi::AddRunConfigEntry>([](Options& options, std::string_view key, std::string_view value) {
+    api::check_run_entry(key, value);
+    options.entries.set(key, value);
+  });
   table.define<&OrtApi::GetRunConfigEntry>(
       [](const Options& options, std::string_view key) { return options.entries.find(key); });
 }

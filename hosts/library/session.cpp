@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "allocator.h"
+#include "api/config_entries.h"
 #include "table.h"
 
 struct OrtPrepackedWeightsContainer {};
@@ -42,6 +43,7 @@ template <class Load>
 OrtSession* new_session(const OrtEnv& env, const OrtSessionOptions* given, const Load& load) {
   const OrtSessionOptions options = given != nullptr ? *given : OrtSessionOptions();
   SessionOptions engine = options.engine;
+  for (const char* key : options.entries.keys()) api::apply_session_entry(engine, key, options.entries.find(key));
   // ONNX Runtime takes a negative number for the default too.
   engine.threads = std::max(0, options.uses_threads_of_env ? env.threads : engine.threads);
   auto session = std::make_unique<OrtSession>(load(engine), options, logger_for(env, options.logger));

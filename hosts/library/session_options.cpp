@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "api/option_text.h"
+#include "api/config_entries.h"
 #include "table.h"
 
 namespace ortolan::library {
@@ -10,25 +10,8 @@ namespace {
 
 using Options = OrtSessionOptions;
 
-constexpr std::string_view kOwnPrefix = "ortolan.";
-
-/// For the options that ONNX Runtime has no function for.
-void set_own_option(SessionOptions& engine, std::string_view key, std::string_view value) {
-  const std::string_view name = key.substr(kOwnPrefix.size());
-  if (name != "skip_padding" && name != "cache_dir" && name != "memory_limit") {
-    invalid_argument("Ortolan has no option '", key,
-                     "'. After 'ortolan.' put skip_padding, cache_dir or memory_limit.");
-  }
-  api::set_option(engine, name, value);
-}
-
-/// ONNX Runtime's keys tune it, but for those that make it write a file.
 void add_entry(Options& options, std::string_view key, std::string_view value) {
-  if (key.starts_with(kOwnPrefix)) set_own_option(options.engine, key, value);
-  if ((key == "ep.context_enable" && value == "1") ||
-      (key == "session.collect_node_memory_stats_to_file" && !value.empty())) {
-    fail(ORT_NOT_IMPLEMENTED, "'", key, "' asks for a file that Ortolan does not write. Leave it out.");
-  }
+  api::check_session_entry(key, value);
   options.entries.set(key, value);
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/blocks.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/scratch.h"
 #include "cpu/cpu_provider.h"
 #include "graph_reader.h"
@@ -37,20 +38,17 @@ bool has_large_weights(const ir::Model& model) {
 }  // namespace
 
 FusedNode::FusedNode(Ort ort, const OrtGraph* graph, const OrtNode* node, const runtime::SessionOptions& options,
-                     Census& census)
-    : FusedNode(ort, read_model(ort, graph, node), node, options, census) {}
-
-FusedNode::FusedNode(Ort ort, ir::Model model, const OrtNode* node, const runtime::SessionOptions& options,
-                     Census& census)
-    : OrtNodeComputeInfo{},
-      ort_(ort),
-      census_(&census),
-      has_large_weights_(has_large_weights(model)),
-      session_(std::move(model), options, cpu::provider()),
-      all_outputs_(session_.outputs().size()) {
+                     bool flushes_denormals, Census& census)
+    : OrtNodeComputeInfo{}, ort_(ort), census_(&census), flushes_denormals_(flushes_denormals) {
+  files_.load([&] {
+    ir::Model model = read_model(ort, graph, node);
+    has_large_weights_ = has_large_weights(model);
+    session_.emplace(std::move(model), options, cpu::provider());
+  });
   std::unordered_map<std::string_view, size_t> positions;
   for (const OrtValueInfo* input : reads_of(ort, node)) positions.emplace(name_of(ort, input), positions.size());
-  for (const ir::Port& input : session_.inputs()) input_positions_.push_back(positions.at(input.name));
+  for (const ir::Port& input : session_->inputs()) input_positions_.push_back(positions.at(input.name));
+  all_outputs_.resize(session_->outputs().size());
   std::iota(all_outputs_.begin(), all_outputs_.end(), 0);
 
   ort_version_supported = kApiVersion;
@@ -63,7 +61,7 @@ FusedNode::FusedNode(Ort ort, ir::Model model, const OrtNode* node, const runtim
   ReleaseState = [](OrtNodeComputeInfo*, void*) {};
   Compute = [](OrtNodeComputeInfo* self, void*, OrtKernelContext* context) {
     auto& fused = static_cast<FusedNode&>(*self);
-    return fused.ort_.status_of([&] { fused.compute(context); });
+    return fused.ort_.status_of([&] { fused.files_.call([&] { fused.compute(context); }); });
   };
 }
 
@@ -90,19 +88,24 @@ void FusedNode::run(OrtKernelContext* context, const Threads& threads) const {
   }
 
   const auto make_output = [&](int output, ElementType type, const Shape& shape) {
-    const ir::Port& port = session_.outputs()[output];
+    const ir::Port& port = session_->outputs()[output];
     if (type != port.type.element) {
       invalid_graph("Output '{}' has type {}, but ONNX Runtime expects {}. Check the model with onnx.checker.",
                     port.name, type, port.type.element);
     }
     return ort_.get(&OrtApi::KernelContext_GetOutput, context, output, shape.begin(), shape.size());
   };
+  // The host makes the outputs for this call, so they count toward its limit.
+  MemoryCharge outputs_charge;
+  size_t output_bytes = 0;
   const auto ask = [&](int output, ElementType type, const Shape& shape) -> const Value* {
     if (type == ElementType::String) return nullptr;
+    outputs_charge.raise_to(output_bytes += checked_multiply(element_count(shape), element_size(type)));
     return &(destinations[output] = view_of(ort_, make_output(output, type, shape)));
   };
   const FunctionRef<const Value*(int, ElementType, const Shape&)> find_destination(ask);
-  session_.run(feeds.span(), all_outputs_, results, {.threads = &threads, .find_destination = &find_destination});
+  session_->run(feeds.span(), all_outputs_, results,
+                {.threads = &threads, .find_destination = &find_destination, .flushes_denormals = flushes_denormals_});
 
   for (const int output : all_outputs_) {
     if (!destinations[output].is_none()) continue;

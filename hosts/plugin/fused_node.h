@@ -1,9 +1,11 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "base/file_watch.h"
 #include "host_threads.h"
 #include "ort.h"
 #include "runtime/session.h"
@@ -15,20 +17,21 @@ class FusedNode : public OrtNodeComputeInfo {
  public:
   /// Keeps nothing of the graph or the node.
   FusedNode(Ort ort, const OrtGraph* graph, const OrtNode* node, const runtime::SessionOptions& options,
-            Census& census);
+            bool flushes_denormals, Census& census);
 
-  std::string explain() const { return session_.explain(); }
+  std::string explain() const { return session_->explain(); }
+  std::vector<std::string> warnings() const { return session_->warnings(); }
 
  private:
-  FusedNode(Ort ort, ir::Model model, const OrtNode* node, const runtime::SessionOptions& options, Census& census);
-
   void compute(OrtKernelContext* context);
   void run(OrtKernelContext* context, const Threads& threads) const;
 
   Ort ort_;
   Census* census_;
-  bool has_large_weights_;
-  runtime::Session session_;
+  bool flushes_denormals_;
+  bool has_large_weights_ = false;
+  FileWatch files_;
+  std::optional<runtime::Session> session_;
   /// For each of the session's inputs, its position among the node's.
   std::vector<size_t> input_positions_;
   std::vector<int> all_outputs_;

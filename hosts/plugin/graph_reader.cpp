@@ -49,7 +49,7 @@ bool is_constant(Ort ort, const OrtValueInfo* value) {
   return ort.get(&OrtApi::ValueInfo_IsConstantInitializer, value);
 }
 
-GraphReader::GraphReader(Ort ort, const OrtGraph* graph) : ort_(ort), external_(path_of(ort, graph)) {
+GraphReader::GraphReader(Ort ort, const OrtGraph* graph) : ort_(ort), external_({path_of(ort, graph)}) {
   std::vector<const char*> domains(ort.get(&OrtApi::Graph_GetNumOperatorSets, graph));
   std::vector<int64_t> versions(domains.size());
   ort.check(ort->Graph_GetOperatorSets(graph, domains.data(), versions.data(), domains.size()));

@@ -1,27 +1,44 @@
 #include "provider.h"
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "api/config_entries.h"
 #include "base/fork.h"
+#include "base/memory_budget.h"
 #include "fused_node.h"
 #include "partition.h"
 
 namespace ortolan::impl::plugin {
 namespace {
 
-bool is_set(Ort ort, const OrtSessionOptions* options, const char* key) {
-  const Owned<OrtKeyValuePairs> entries(ort.get(&OrtApi::GetSessionOptionsConfigEntries, options),
+/// The host lists the provider's own options among the config entries, behind a prefix.
+std::string own_key(std::string_view key) {
+  constexpr std::string_view kPrefix = "ep.ortolanexecutionprovider.";
+  return key.starts_with(kPrefix) ? "ortolan." + std::string(key.substr(kPrefix.size())) : std::string(key);
+}
+
+ortolan::SessionOptions read_entries(Ort ort, const OrtSessionOptions* given) {
+  const Owned<OrtKeyValuePairs> entries(ort.get(&OrtApi::GetSessionOptionsConfigEntries, given),
                                         ort->ReleaseKeyValuePairs);
-  const char* value = ort->GetKeyValue(entries.get(), key);
-  return value != nullptr && std::string_view(value) == "1";
+  const char* const* keys = nullptr;
+  const char* const* values = nullptr;
+  size_t count = 0;
+  ort->GetKeyValuePairs(entries.get(), &keys, &values, &count);
+  ortolan::SessionOptions options;
+  for (size_t i = 0; i < count; ++i) {
+    api::check_session_entry(keys[i], values[i], api::Role::Plugin);
+    api::apply_session_entry(options, own_key(keys[i]), values[i]);
+  }
+  return options;
 }
 
 }  // namespace
 
 Provider::Provider(Ort ort, const OrtSessionOptions* options, const OrtLogger* logger)
-    : OrtEp{}, ort_(ort), log_(ort, logger), skip_padding_(is_set(ort, options, "ortolan.skip_padding")) {
+    : OrtEp{}, ort_(ort), log_(ort, logger), options_(read_entries(ort, options)) {
   ort_version_supported = kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -51,10 +68,18 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
 void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes, std::span<OrtNodeComputeInfo*> compiled) {
   const ForkDelay no_fork;
   // The host lends its threads only to calls. Zeros for padding would be wrong where its own nodes read them.
-  const runtime::SessionOptions options{.threads = 1, .skip_padding = skip_padding_ && has_whole_model_};
+  const runtime::SessionOptions options{.threads = 1,
+                                        .optimize = options_.optimize,
+                                        .skip_padding = options_.skip_padding && has_whole_model_,
+                                        .cache_dir = options_.cache_dir,
+                                        .memory_limit = options_.memory_limit};
+  MemoryBudget budget(MemoryBudget::Work::Loading, options.memory_limit);
+  const BudgetScope charged(&budget);
   std::vector<std::unique_ptr<FusedNode>> fused(compiled.size());
   for (size_t i = 0; i < fused.size(); ++i) {
-    fused[i] = std::make_unique<FusedNode>(ort_, graphs[i], nodes[i], options, census_);
+    fused[i] = std::make_unique<FusedNode>(ort_, graphs[i], nodes[i], options, options_.flush_denormals, census_);
+    for (const std::string& warning : fused[i]->warnings())
+      log_.write(ORT_LOGGING_LEVEL_WARNING, [&] { return warning; });
     log_.write(ORT_LOGGING_LEVEL_VERBOSE, [&] { return "The plan of a fused node:\n" + fused[i]->explain(); });
   }
   for (size_t i = 0; i < fused.size(); ++i) compiled[i] = fused[i].release();

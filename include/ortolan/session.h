@@ -68,6 +68,10 @@ struct SessionOptions {
   /// `ErrorCode::OutOfMemory`. 0 stands for all that the process may use.
   std::size_t memory_limit = 0;
   std::vector<CustomOperator> custom_operators;
+  /// The folder of the model's external data. Empty for the model's own, which one that is given as bytes lacks.
+  std::string external_data_dir;
+  /// Makes all arithmetic in a call take denormal numbers for zero.
+  bool flush_denormals = false;
 };
 
 struct RunOptions {
@@ -106,6 +110,8 @@ class ORTOLAN_API Session {
   int input_position(std::string_view name) const;
   int output_position(std::string_view name) const;
   const Metadata& metadata() const;
+  /// The absolute paths of the files that it was made from: the model's, and those of its external data.
+  const std::vector<std::string>& source_files() const;
   /// What a user should hear about the model, though it does not stop it from running. Calls may add to the end, as
   /// when the weights of a later plan cannot be written to `cache_dir`.
   std::vector<std::string> warnings() const;

@@ -1,5 +1,6 @@
 """Options for a session and for one call, spelled as in ONNX Runtime."""
 
+import copy
 import enum
 import os
 from collections.abc import Callable
@@ -9,6 +10,8 @@ from ortolan import _errors, _native
 
 if TYPE_CHECKING:
     from ortolan._custom import CustomOperator
+
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -30,6 +33,11 @@ class ExecutionOrder(enum.IntEnum):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
+
+
+def encoded(text: object) -> bytes:
+    """A config entry's key or value, as the native module takes it."""
+    return os.fsencode(text if isinstance(text, bytes | os.PathLike) else str(text))
 
 
 def _entry(entries: dict[str, str], key: str) -> str:
@@ -110,11 +118,19 @@ class SessionOptions:
         self._custom_operators += (CustomOperator(domain, name, function, infer, bool(pure)),)
 
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Entries are kept, but have no effect."""
+        """An entry that changes a result, or the files that are read or written, is honoured or refused here."""
+        _native.check_session_entry(encoded(key), encoded(value))
         self._entries = {**self._entries, key: value}
 
     def get_session_config_entry(self, key: str) -> str:
         return _entry(self._entries, key)
+
+    def _anchored(self) -> "SessionOptions":
+        """A copy that names the same weights in a process with another working folder."""
+        twin = copy.copy(self)
+        if folder := self._entries.get(_DATA_FOLDER):
+            twin._entries = {**self._entries, _DATA_FOLDER: os.path.realpath(os.fsdecode(encoded(folder)))}
+        return twin
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Without effect: a plan serves every size."""
@@ -153,6 +169,7 @@ class RunOptions(_native.RunOptions):
         self._entries: dict[str, str] = {}
 
     def add_run_config_entry(self, key: str, value: str) -> None:
+        _native.check_run_entry(encoded(key), encoded(value))
         self._entries = {**self._entries, key: value}
 
     def get_run_config_entry(self, key: str) -> str:

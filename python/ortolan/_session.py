@@ -7,13 +7,13 @@ import os
 import sys
 import time
 import warnings
-import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ortolan import _errors, _native
 from ortolan._binding import IOBinding
-from ortolan._options import GraphOptimizationLevel, SessionOptions
+from ortolan._options import GraphOptimizationLevel, SessionOptions, encoded
+from ortolan._sources import Bytes, File
 from ortolan._value import OrtValue, unwrapped
 
 if TYPE_CHECKING:
@@ -52,36 +52,6 @@ class ModelMetadata(NamedTuple):
     custom_metadata_map: dict[str, str]
 
 
-class _File(NamedTuple):
-    """Where a model came from, and how to tell whether it is still the same."""
-
-    path: str
-    stamp: tuple[int, int] | None
-
-    @classmethod
-    def at(cls, path: str) -> "_File":
-        try:
-            status = os.stat(path)
-        except (OSError, ValueError):
-            return cls(path, None)
-        return cls(os.path.abspath(path), (status.st_size, status.st_mtime_ns))
-
-
-class _Bytes:
-    """A model's bytes, which a session keeps so that it can be pickled. Sessions of one model keep one copy."""
-
-    _living: ClassVar["weakref.WeakValueDictionary[bytes, _Bytes]"] = weakref.WeakValueDictionary()
-
-    def __init__(self, contents: bytes) -> None:
-        self.contents = contents
-
-    @classmethod
-    def shared(cls, contents: bytes) -> "_Bytes":
-        own = cls(contents)
-        other = cls._living.setdefault(contents[:: len(contents) // 256 | 1], own)
-        return other if other.contents == contents else own
-
-
 class InferenceSession(_native.Session):
     """A compiled model, from a path, its bytes or a `ModelProto`. Any number of threads may `run` it at once."""
 
@@ -97,7 +67,7 @@ class InferenceSession(_native.Session):
         _warn_of_other_providers(providers)
         self._model_path = os.fsdecode(path_or_bytes) if isinstance(path_or_bytes, str | os.PathLike) else None
         source = _model_bytes(path_or_bytes) if self._model_path is None else _path_bytes(self._model_path)
-        self._source = _Bytes.shared(source) if self._model_path is None else _File.at(self._model_path)
+        self._source = Bytes.shared(source) if self._model_path is None else File.at(self._model_path)
         # The native session holds them weakly.
         self._custom_operators = options._custom_operators
         _native.Session.__init__(
@@ -110,7 +80,9 @@ class InferenceSession(_native.Session):
             cache_dir=os.fsencode(options.cache_dir or ""),
             memory_limit=min(operator.index(options.memory_limit), sys.maxsize),
             custom_operators=self._custom_operators,
+            entries={encoded(key): encoded(value) for key, value in options._entries.items()},
         )
+        self._files = [File.at(os.fsdecode(path)) for path in self._source_files()]
         if options.log_severity_level < _ERRORS_ONLY:
             self._start_warning()
         self._profiling_start_ns = time.time_ns() if options.enable_profiling else 0
@@ -120,15 +92,20 @@ class InferenceSession(_native.Session):
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the model's path if it has one, and otherwise its bytes."""
         source = self._source
-        if isinstance(source, _File) and _File.at(source.path) != source:
-            raise _errors.NoSuchFile(
-                f"cannot pickle the session: '{source.path}' has changed or gone since it was loaded. "
-                "Keep the file as it is, or make the session from bytes."
-            )
-        model = source.path if isinstance(source, _File) else source.contents
-        set_by_loading = ("_source", "_model_path", "_custom_operators")
+        for file in [source, *self._files]:
+            if isinstance(file, File) and File.at(file.path) != file:
+                raise _errors.NoSuchFile(
+                    f"cannot pickle the session: '{file.path}' has changed or gone since it was loaded. "
+                    "Keep the file as it is, or make the session from bytes that hold all its weights."
+                )
+        model = source.path if isinstance(source, File) else source.contents
+        set_by_loading = ("_source", "_files", "_model_path", "_custom_operators")
         state = {name: value for name, value in vars(self).items() if name not in set_by_loading}
-        return _load_again, (type(self), model, self._sess_options), state
+        return (
+            _load_again,
+            (type(self), model, self._sess_options, {file: file.digest() for file in self._files}),
+            state,
+        )
 
     def run_async(
         self,
@@ -234,9 +211,20 @@ def _profile_of(calls: Sequence[Sequence[Any]]) -> "Profile":
     return Profile([[Event(*event) for event in call] for call in calls])
 
 
-def _load_again(kind: type[InferenceSession], model: str | bytes, options: SessionOptions) -> InferenceSession:
+def _load_again(
+    kind: type[InferenceSession],
+    model: str | bytes,
+    options: SessionOptions,
+    digests: Mapping[File, bytes] | None = None,
+) -> InferenceSession:
     session = kind.__new__(kind)
     InferenceSession.__init__(session, model, options)
+    for file in session._files:
+        if digests and file not in digests and file.digest() not in digests.values():
+            raise _errors.NoSuchFile(
+                f"cannot unpickle the session: '{file.path}' has changed since it was pickled. "
+                "Put the earlier file back, or make a new session."
+            )
     return session
 
 
@@ -276,7 +264,7 @@ def _checked_options(options: SessionOptions | None) -> SessionOptions:
             f"optimized_model_filepath is '{options.optimized_model_filepath}', but Ortolan's compiled plan is not an "
             "ONNX model. Leave it empty; session.explain() shows the plan."
         )
-    return copy.copy(options)
+    return options._anchored()
 
 
 def _warn_of_other_providers(providers: Sequence[Provider] | None) -> None:

@@ -1,6 +1,5 @@
 """Runs a model over a Ray Data dataset. It needs the extra `ortolan[ray]`."""
 
-import copy
 import os
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,7 +39,7 @@ def map_model(
     """
     if not isinstance(cpus, int) or cpus < 1:
         raise InvalidArgument(f"cpus is {cpus!r}. Give each actor a whole number of them, 1 or more.")
-    options = copy.copy(options or SessionOptions())
+    options = (options or SessionOptions())._anchored()
     options.intra_op_num_threads = cpus
     source = ray.put(model) if isinstance(model, bytes) else os.path.abspath(model)
     return dataset.map_batches(
@@ -63,5 +62,13 @@ class _Actor:
 
 
 def _feed_columns(session: InferenceSession, batch: Batch) -> Batch:
-    results = session.run(None, {port.name: batch.get(port.name) for port in session.get_inputs()})
-    return {**batch, **{port.name: result for port, result in zip(session.get_outputs(), results, strict=True)}}
+    inputs = [port.name for port in session.get_inputs() + session.get_overridable_initializers()]
+    outputs = [port.name for port in session.get_outputs()]
+    for name in outputs:
+        if name in batch and name not in inputs:
+            raise InvalidArgument(
+                f"the model's output '{name}' would overwrite the column of that name. "
+                "Rename or drop the column first, or pass a function that names the results."
+            )
+    results = session.run(None, {name: batch.get(name) for name in inputs})
+    return {**batch, **dict(zip(outputs, results, strict=True))}

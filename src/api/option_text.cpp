@@ -37,8 +37,15 @@ void set_option(SessionOptions& options, std::string_view name, std::string_view
     options.cache_dir = text;
   } else if (name == "memory_limit") {
     options.memory_limit = count_from<size_t>(name, text);
+  } else if (name == "external_data_dir") {
+    options.external_data_dir = text;
+  } else if (name == "flush_denormals") {
+    options.flush_denormals = flag_from(name, text);
   } else {
-    invalid_argument("there is no option '{}'. Use threads, optimize, skip_padding, cache_dir or memory_limit.", name);
+    invalid_argument(
+        "there is no option '{}'. Use threads, optimize, skip_padding, cache_dir, memory_limit, external_data_dir or "
+        "flush_denormals.",
+        name);
   }
 }
 

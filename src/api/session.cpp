@@ -10,6 +10,7 @@
 #include "api/read_only.h"
 #include "base/blocks.h"
 #include "base/error.h"
+#include "base/file_watch.h"
 #include "base/fork.h"
 #include "base/memory_budget.h"
 #include "base/scratch.h"
@@ -53,13 +54,17 @@ ProfileEvent publish(impl::runtime::ProfileEvent&& e) {
           e.multiply_adds,     e.bytes,           e.depth};
 }
 
+void check_folder(const char* option, const std::string& path) {
+  if (path.find('\0') != std::string::npos)
+    invalid_argument("{} holds a null character. Give the path of a folder.", option);
+}
+
 impl::runtime::SessionOptions internal(const SessionOptions& options) {
   if (options.threads < 0) {
     invalid_argument("the number of threads is {}. Give a positive number, or 0 for all cores.", options.threads);
   }
-  if (options.cache_dir.find('\0') != std::string::npos) {
-    invalid_argument("cache_dir holds a null character. Give the path of a folder.");
-  }
+  check_folder("cache_dir", options.cache_dir);
+  check_folder("external_data_dir", options.external_data_dir);
   return {.threads = options.threads,
           .optimize = options.optimize,
           .skip_padding = options.skip_padding,
@@ -120,45 +125,53 @@ auto reporting_memory(const char* activity, const Function& function) {
 std::atomic<uint64_t> loads_begun{0};
 
 /// One budget covers reading a model and compiling it.
-template <class Function>
-auto loading(const SessionOptions& options, const Function& function) {
+void loading(const SessionOptions& options, impl::FunctionRef<void()> work) {
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, options.memory_limit);
   const impl::BudgetScope charged(&budget);
   ++loads_begun;
   const uint64_t shared_before = impl::times_shared();
-  auto loaded = reporting_memory("loading", function);
+  reporting_memory("loading", work);
   // The heap would keep the room of the copies that were made only to be compared. A first load is spared.
   if (loads_begun > 1 && impl::times_shared() != shared_before) impl::shrink_heap();
-  return loaded;
 }
 
 }  // namespace
 
 struct Session::State {
-  State(impl::ir::Model model, const SessionOptions& options)
-      : custom(options.custom_operators),
-        session(std::move(model), internal(options), impl::Providers({&custom, &impl::cpu::provider()})),
-        inputs(publish(session.inputs())),
-        outputs(publish(session.outputs())),
-        metadata(publish(session.metadata())) {}
+  State(const SessionOptions& options, impl::FunctionRef<impl::ir::Model()> read)
+      : custom(options.custom_operators), flushes_denormals(options.flush_denormals) {
+    const impl::runtime::SessionOptions checked = internal(options);
+    files.load([&] {
+      loading(options, [&] {
+        impl::ir::Model model = read();
+        source_files = files.paths();
+        session.emplace(std::move(model), checked, impl::Providers({&custom, &impl::cpu::provider()}));
+        inputs = publish(session->inputs());
+        outputs = publish(session->outputs());
+        metadata = publish(session->metadata());
+      });
+    });
+  }
 
   api::CustomProvider custom;
-  impl::runtime::Session session;
+  bool flushes_denormals;
+  impl::FileWatch files;
+  std::optional<impl::runtime::Session> session;
+  std::vector<std::string> source_files;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Metadata metadata;
 };
 
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
-  return Session(loading(
-      options, [&] { return std::make_shared<State>(impl::onnx::load_file(path, value_info_for(options)), options); }));
+  const auto read = [&] { return impl::onnx::load_file(path, value_info_for(options), options.external_data_dir); };
+  return Session(std::make_shared<State>(options, read));
 }
 
 Session Session::from_bytes(std::string_view bytes, const SessionOptions& options) {
-  return Session(loading(options, [&] {
-    return std::make_shared<State>(impl::onnx::load_bytes(bytes, value_info_for(options)), options);
-  }));
+  const auto read = [&] { return impl::onnx::load_bytes(bytes, value_info_for(options), options.external_data_dir); };
+  return Session(std::make_shared<State>(options, read));
 }
 
 const std::vector<Port>& Session::inputs() const { return state_->inputs; }
@@ -166,8 +179,9 @@ const std::vector<Port>& Session::outputs() const { return state_->outputs; }
 int Session::input_position(std::string_view name) const { return position_of(name, inputs(), "input"); }
 int Session::output_position(std::string_view name) const { return position_of(name, outputs(), "output"); }
 const Metadata& Session::metadata() const { return state_->metadata; }
-std::vector<std::string> Session::warnings() const { return state_->session.warnings(); }
-std::string Session::explain() const { return state_->session.explain(); }
+const std::vector<std::string>& Session::source_files() const { return state_->source_files; }
+std::vector<std::string> Session::warnings() const { return state_->session->warnings(); }
+std::string Session::explain() const { return state_->session->explain(); }
 
 std::vector<Value> Session::run(List<Feed> feeds, List<std::string_view> outputs, const RunOptions& options) const {
   std::vector<Value> ordered(inputs().size());
@@ -216,13 +230,15 @@ void Session::run_by_position(List<Value> feeds, List<int> outputs, std::span<Va
   point_at(destinations, bound);
 
   impl::runtime::Profile events;
-  reporting_memory("running", [&] {
-    state_->session.run(fed.span(), outputs, api::inner(results),
-                        {.cancelled = options.cancelled,
-                         .should_stop = options.should_stop ? &options.should_stop : nullptr,
-                         .profile = options.profile != nullptr ? &events : nullptr,
-                         .destinations = bound.span()});
-  });
+  const auto run = [&] {
+    state_->session->run(fed.span(), outputs, api::inner(results),
+                         {.cancelled = options.cancelled,
+                          .should_stop = options.should_stop ? &options.should_stop : nullptr,
+                          .profile = options.profile != nullptr ? &events : nullptr,
+                          .destinations = bound.span(),
+                          .flushes_denormals = state_->flushes_denormals});
+  };
+  reporting_memory("running", [&] { state_->files.call(run); });
   if (options.profile == nullptr) return;
   for (impl::runtime::ProfileEvent& event : events) options.profile->push_back(publish(std::move(event)));
 }

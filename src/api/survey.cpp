@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/file_watch.h"
 #include "base/fork.h"
 #include "base/memory_budget.h"
 #include "cpu/cpu_provider.h"
@@ -36,14 +37,7 @@ void add_steps(const impl::runtime::Plan& plan, std::vector<Survey::Step>& steps
   }
 }
 
-}  // namespace
-
-Survey survey_file(const std::string& path, int threads) {
-  const impl::ForkDelay no_fork;
-  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, 0);
-  const impl::BudgetScope charged(&budget);
-  ir::Model model = impl::onnx::load_file(path);
-
+Survey survey_of(ir::Model model, int threads) {
   Survey survey{.weights = weights_of(model)};
   std::set<Survey::Operator> unsupported;
   for_each_node(*model.graph, [&](const ir::Node& node) {
@@ -57,6 +51,17 @@ Survey survey_file(const std::string& path, int threads) {
 
   const impl::runtime::Session session(std::move(model), {.threads = threads}, impl::cpu::provider());
   add_steps(session.first_plan(), survey.steps);
+  return survey;
+}
+
+}  // namespace
+
+Survey survey_file(const std::string& path, int threads) {
+  const impl::ForkDelay no_fork;
+  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, 0);
+  const impl::BudgetScope charged(&budget);
+  Survey survey;
+  impl::FileWatch().load([&] { survey = survey_of(impl::onnx::load_file(path), threads); });
   return survey;
 }
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -29,6 +30,8 @@ MappedFile::MappedFile(const std::string& path) {
   // Without O_NONBLOCK, opening a named pipe would wait for a writer.
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   if (file < 0) fail_open(path, std::generic_category().message(errno));
+  std::error_code no_working_folder;
+  record_ = std::make_shared<FileRecord>(std::filesystem::absolute(path, no_working_folder).string(), file);
   struct stat status{};
   const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
   const auto size = static_cast<size_t>(status.st_size);
@@ -38,11 +41,11 @@ MappedFile::MappedFile(const std::string& path) {
   if (!regular) fail_open(path, S_ISDIR(status.st_mode) ? "it is a folder, not a file" : "it is not a regular file");
   if (pages == MAP_FAILED) fail_open(path, std::generic_category().message(reason));
   bytes_ = {static_cast<const char*>(pages), size};
-  device_ = status.st_dev;
-  inode_ = status.st_ino;
+  if (size > 0) guard_.emplace(bytes_, record_->lost_pages);
 }
 
 MappedFile::~MappedFile() {
+  guard_.reset();
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
@@ -58,6 +61,12 @@ void MappedFile::let_go(std::string_view part) const {
   if (++pages_touched_ % kMostIdlePages == 0) drop_pages(bytes_);
 }
 
+std::shared_ptr<const MappedFile> map_watched(const std::string& path) {
+  auto file = std::make_shared<const MappedFile>(path);
+  if (FileWatch* watch = FileWatch::current()) watch->add(file->record());
+  return file;
+}
+
 void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
   constexpr size_t kPiece = size_t{4} << 20;
   for (size_t at = 0; at < bytes.size(); at += kPiece) {
@@ -69,6 +78,10 @@ void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
 
 void ByteRange::let_go() const {
   if (file != nullptr) file->let_go(bytes);
+}
+
+void ByteRange::check_unchanged() const {
+  if (file != nullptr) file->record()->check_unchanged();
 }
 
 SinglePass::SinglePass(const ByteRange& range) : outer_(std::exchange(passing, &range)) {}

@@ -2,14 +2,18 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/file_watch.h"
 #include "base/function_ref.h"
+#include "base/page_guard.h"
 
 namespace ortolan::impl {
 
-/// A whole file, mapped read-only.
+/// A whole file, mapped read-only. If it is cut short, the rest reads as zeros, and its `record()` tells of that.
 class MappedFile {
  public:
   /// Throws `NoSuchFile`, with the system's reason.
@@ -24,19 +28,24 @@ class MappedFile {
   /// can still be read.
   void let_go(std::string_view part) const;
 
-  /// Whether both map the very same file, at the same length.
+  std::shared_ptr<const FileRecord> record() const { return record_; }
+
+  /// Whether this maps, without a loss, the very file that `other` does, as it then was.
   bool maps_the_same_as(const MappedFile& other) const {
-    return device_ == other.device_ && inode_ == other.inode_ && bytes_.size() == other.bytes_.size();
+    return !record_->lost_pages && record_->stamp == other.record_->stamp;
   }
 
  private:
   std::string_view bytes_;
-  std::uint64_t device_ = 0;
-  std::uint64_t inode_ = 0;
+  std::shared_ptr<FileRecord> record_;
+  std::optional<PageGuard> guard_;
   // The huge page of the latest small part, and how many such pages there have been.
   mutable std::atomic<size_t> latest_page_{0};
   mutable std::atomic<size_t> pages_touched_{0};
 };
+
+/// Maps a file of the model that this thread is loading, under its `FileWatch` if it has one.
+std::shared_ptr<const MappedFile> map_watched(const std::string& path);
 
 /// Bytes that may lie in a mapped file, and be more than memory holds.
 struct ByteRange {
@@ -47,6 +56,8 @@ struct ByteRange {
   void read(FunctionRef<void(std::string_view piece)> take) const;
   /// Lets go of the file's pages.
   void let_go() const;
+  /// Throws unless all that has been read so far is what the file held when it was mapped.
+  void check_unchanged() const;
 };
 
 /// While it lives, code on this thread that has only pointers into `range` can let go of the pages behind it.

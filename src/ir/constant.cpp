@@ -171,7 +171,9 @@ struct Constant::Forms {
     if (!digest) digest = digest_of(stored(constant, room));
     Buffer made;
     return cache->find_or_add(format("{} of {}{} {}", form.format, constant.type(), constant.shape(), *digest), [&] {
-      made = pack_for(Life::Passing, *form.packer, stored(constant, room));
+      const ByteRange source = stored(constant, room);
+      made = pack_for(Life::Passing, *form.packer, source);
+      source.check_unchanged();  // Or the name of one weight would stand for the form of another.
       return ByteRange{bytes_of(made)};
     });
   }

@@ -32,7 +32,7 @@ std::unique_ptr<const MappedFile> try_to_map(const std::string& path) {
 }
 
 /// Null if the file is damaged. It reads all of the file, but leaves none of it in the process's memory.
-std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, std::string_view name) {
+std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, std::string_view name, FileWatch* watch) {
   const std::string_view all = file->bytes();
   const size_t trailer_size = trailer_for(name, {}).size();
   if (all.size() < trailer_size) return nullptr;
@@ -46,6 +46,7 @@ std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, st
       [&] {
         return std::make_shared<MappedForm>(MappedForm{std::move(file), Buffer::borrowing(bytes.data(), bytes.size())});
       });
+  if (watch != nullptr) watch->add(form->file->record());
   return {form, &form->bytes};
 }
 
@@ -53,6 +54,7 @@ std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, st
 
 WeightCache::WeightCache(const std::string& folder)
     : folder_(folder),
+      watch_(FileWatch::current()),
       maker_(format("format {} of build {} on {}", kFormatVersion, build_id(), compute::current_target())) {}
 
 std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, FunctionRef<ByteRange()> make) {
@@ -61,14 +63,16 @@ std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, 
   const auto find = [&] {
     std::unique_ptr<const MappedFile> file = try_to_map(folder_.path_of(name));
     is_damaged = file != nullptr;
-    return file ? form_in(std::move(file), name) : nullptr;
+    return file ? form_in(std::move(file), name, watch_) : nullptr;
   };
   if (std::shared_ptr<const Buffer> form = find(); form || has_given_up_) return form;
 
   const ByteRange made = make();
   if (made.bytes.size() < kLeastSize) return nullptr;
+  const std::string trailer = trailer_for(name, digest_of(made));
+  made.check_unchanged();
   try {
-    folder_.add(name, {made, {trailer_for(name, digest_of(made))}}, is_damaged);
+    folder_.add(name, {made, {trailer}}, is_damaged);
   } catch (const std::system_error& error) {
     give_up(error.code().message());
     return nullptr;

@@ -22,6 +22,7 @@ class WeightCache {
   /// Smaller forms are not worth a file.
   static constexpr size_t kLeastSize = size_t{16} << 10;
 
+  /// The files that it maps come under the `FileWatch` of this thread's load, which must outlive it.
   explicit WeightCache(const std::string& folder);
 
   /// The mapped form that `recipe` names completely. If it has no sound file, `make` is asked for its bytes, which have
@@ -35,6 +36,7 @@ class WeightCache {
   void give_up(std::string_view reason);
 
   SharedFolder folder_;
+  FileWatch* watch_;
   /// What decides a form besides its recipe.
   std::string maker_;
   /// Only writers take it, so that `warning` may be asked outside a `ForkDelay`.

@@ -37,33 +37,43 @@ bool lies_in(const Path& path, const Path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
+Path folder_of(const Path& model) { return model.has_parent_path() ? model.parent_path() : "."; }
+
 /// Where the model is a link, its data may be a link to the same place. Hugging Face's cache links each file to
 /// CACHE/REPOSITORY/blobs, and from there links large ones on to CACHE/blobs.
-bool lies_with_linked_model(const Path& path, const Path& model, const Path& folder) {
+bool lies_with_linked_model(const Path& path, const Path& model) {
   std::error_code not_a_link;
   const Path target = std::filesystem::read_symlink(model, not_a_link);
   if (not_a_link) return false;
-  const Path store = without_links((folder / target).parent_path());
+  const Path store = without_links((folder_of(model) / target).parent_path());
   const Path shared_store = store.parent_path().parent_path() / "blobs";
   return lies_in(path, store) || (store.filename() == "blobs" && lies_in(path, shared_store));
 }
 
-[[noreturn]] void fail_outside(std::string_view location) {
+[[noreturn]] void fail_outside(const Origin& origin, std::string_view location) {
+  if (!origin.data_folder.empty()) {
+    invalid_graph(
+        "its external data '{}' is outside '{}', the folder that the options give for it. Put the file itself there, "
+        "and name it by a relative path.",
+        location, origin.data_folder);
+  }
   invalid_graph(
       "its external data '{}' is outside the model's folder, where a model may not read. Put the file beside the "
       "model, and name it by a relative path.",
       location);
 }
 
-Path resolve(const Path& model, std::string_view location) {
+Path resolve(const Origin& origin, std::string_view location) {
   if (location.empty() || location.find('\0') != std::string_view::npos) {
     invalid_graph("its external data has no valid location. Export the model again.");
   }
   const Path relative = Path(location).lexically_normal();
-  if (relative.has_root_path() || *relative.begin() == "..") fail_outside(location);
-  const Path folder = without_links(model.has_parent_path() ? model.parent_path() : ".");
+  if (relative.has_root_path() || *relative.begin() == "..") fail_outside(origin, location);
+  const Path folder =
+      without_links(origin.data_folder.empty() ? folder_of(*origin.model_path) : Path(origin.data_folder));
   Path real = without_links(folder / relative);
-  if (!lies_in(real, folder) && !lies_with_linked_model(real, model, folder)) fail_outside(location);
+  if (!lies_in(real, folder) && !(origin.model_path && lies_with_linked_model(real, *origin.model_path)))
+    fail_outside(origin, location);
   return real;
 }
 
@@ -90,13 +100,15 @@ Stored ExternalData::find(const std::vector<Entry>& entries, size_t needed) {
 }
 
 const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location) {
-  if (!model_path_) {
+  if (!origin_.model_path && origin_.data_folder.empty()) {
     fail(ErrorCode::NoSuchFile,
-         "its external data is in '{}', which a model given as bytes cannot find. Load the model by its path.",
+         "its external data is in '{}', which a model given as bytes cannot find. Load the model by its path, or name "
+         "the folder in the config entry session.model_external_initializers_file_folder_path (external_data_dir in C "
+         "and C++).",
          location);
   }
   std::shared_ptr<const MappedFile>& file = files_[location];
-  if (!file) file = std::make_shared<const MappedFile>(resolve(*model_path_, location).string());
+  if (!file) file = map_watched(resolve(origin_, location).string());
   return file;
 }
 

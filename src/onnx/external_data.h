@@ -19,11 +19,18 @@ struct Stored {
   std::shared_ptr<const MappedFile> file;
 };
 
-/// The files beside a model that hold its tensors, each mapped once. A model can reach no file outside its folder.
+/// Where a model's external data is to be found.
+struct Origin {
+  /// A model that came as bytes has none.
+  std::optional<std::string> model_path;
+  /// Unless it is empty, it takes the place of the model's own folder.
+  std::string data_folder;
+};
+
+/// The files that hold a model's tensors, each mapped once. A model can reach no file outside their folder.
 class ExternalData {
  public:
-  /// A model that came as bytes has no path.
-  explicit ExternalData(std::optional<std::string> model_path) : model_path_(std::move(model_path)) {}
+  explicit ExternalData(Origin origin) : origin_(std::move(origin)) {}
 
   /// The bytes that a tensor's `external_data` point to. Without a "length" entry, they are `needed` bytes.
   Stored find(const std::vector<Entry>& entries, size_t needed);
@@ -31,7 +38,7 @@ class ExternalData {
  private:
   const std::shared_ptr<const MappedFile>& open(std::string_view location);
 
-  std::optional<std::string> model_path_;
+  Origin origin_;
   std::unordered_map<std::string_view, std::shared_ptr<const MappedFile>> files_;
 };
 

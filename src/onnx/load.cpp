@@ -27,15 +27,16 @@ std::vector<std::string> version_warnings(const ModelProto& proto) {
   return warnings;
 }
 
-ir::Model load(const Stored& stored, const std::optional<std::string>& path, ValueInfo value_info) {
+ir::Model load(const Stored& stored, const Origin& origin, ValueInfo value_info) {
   try {
-    ModelProto proto = parse_model(stored, path, value_info == ValueInfo::Read);
+    ModelProto proto = parse_model(stored, origin, value_info == ValueInfo::Read);
     ir::Model model = build_graph(proto);
     model.warnings = version_warnings(proto);
     model.metadata = std::move(proto.metadata);
     return model;
   } catch (const Error& error) {
-    const std::string context = path ? format("Cannot load '{}'", *path) : "Cannot load the model";
+    const std::string context =
+        origin.model_path ? format("Cannot load '{}'", *origin.model_path) : "Cannot load the model";
     const std::string_view other = error.code() == ErrorCode::InvalidProtobuf ? explain_other_format(stored.bytes) : "";
     throw_with_context(other.empty() ? error : Error(error.code(), std::string(other)), context);
   }
@@ -43,11 +44,13 @@ ir::Model load(const Stored& stored, const std::optional<std::string>& path, Val
 
 }  // namespace
 
-ir::Model load_file(const std::string& path, ValueInfo value_info) {
-  const auto file = std::make_shared<const MappedFile>(path);
-  return load({file->bytes(), file}, path, value_info);
+ir::Model load_file(const std::string& path, ValueInfo value_info, const std::string& data_folder) {
+  const auto file = map_watched(path);
+  return load({file->bytes(), file}, {path, data_folder}, value_info);
 }
 
-ir::Model load_bytes(std::string_view bytes, ValueInfo value_info) { return load({bytes}, std::nullopt, value_info); }
+ir::Model load_bytes(std::string_view bytes, ValueInfo value_info, const std::string& data_folder) {
+  return load({bytes}, {std::nullopt, data_folder}, value_info);
+}
 
 }  // namespace ortolan::impl::onnx

@@ -74,8 +74,8 @@ struct AttributeFields {
 
 class Parser {
  public:
-  Parser(std::shared_ptr<const MappedFile> file, std::optional<std::string> path, bool reads_value_info)
-      : tensors_(types_, std::move(file), std::move(path)), reads_value_info_(reads_value_info) {}
+  Parser(std::shared_ptr<const MappedFile> file, Origin origin, bool reads_value_info)
+      : tensors_(types_, std::move(file), std::move(origin)), reads_value_info_(reads_value_info) {}
 
   ModelProto model(std::string_view message) {
     // clang-format off
@@ -258,8 +258,8 @@ class Parser {
 
 }  // namespace
 
-ModelProto parse_model(const Stored& model, std::optional<std::string> path, bool reads_value_info) {
-  return Parser(model.file, std::move(path), reads_value_info).model(model.bytes);
+ModelProto parse_model(const Stored& model, Origin origin, bool reads_value_info) {
+  return Parser(model.file, std::move(origin), reads_value_info).model(model.bytes);
 }
 
 }  // namespace ortolan::impl::onnx

@@ -77,7 +77,7 @@ struct ModelProto {
   ir::Metadata metadata;
 };
 
-/// A model that came as bytes has neither a file nor a path.
-ModelProto parse_model(const Stored& model, std::optional<std::string> path, bool reads_value_info);
+/// A model that came as bytes has no file.
+ModelProto parse_model(const Stored& model, Origin origin, bool reads_value_info);
 
 }  // namespace ortolan::impl::onnx

@@ -22,9 +22,9 @@ struct NamedConstant {
 /// Makes constants from a model's tensors. Those that the file holds in stored form are not copied.
 class TensorReader {
  public:
-  /// A model that came as bytes has neither a file nor a path.
-  TensorReader(TypeReader& types, std::shared_ptr<const MappedFile> file, std::optional<std::string> path)
-      : types_(&types), file_(std::move(file)), external_(std::move(path)) {}
+  /// A model that came as bytes has no file.
+  TensorReader(TypeReader& types, std::shared_ptr<const MappedFile> file, Origin origin)
+      : types_(&types), file_(std::move(file)), external_(std::move(origin)) {}
 
   /// Reads a `TensorProto`.
   NamedConstant dense(std::string_view message);

@@ -1,20 +1,35 @@
 #include "runtime/call_threads.h"
 
+#include <utility>
+
 #include "base/cancellation.h"
 #include "base/check_cancelled.h"
 #include "base/memory_budget.h"
 
 namespace ortolan::impl::runtime {
 
+namespace {
+
+thread_local bool this_thread_flushes = false;
+
+}  // namespace
+
+FlushScope::FlushScope(bool flushes) : outer_(std::exchange(this_thread_flushes, flushes)) {
+  if (flushes) mode_.emplace();
+}
+
+FlushScope::~FlushScope() { this_thread_flushes = outer_; }
+
 void CallThreads::run(int64_t count, FunctionRef<void(int64_t)> body) const {
   if (count == 1 || width() == 1) return single_thread().run(count, body);
-  threads_->run(count,
-                [body, cancellation = CancellationScope::current(), budget = BudgetScope::current()](int64_t chunk) {
-                  const CancellationScope scope(cancellation);
-                  const BudgetScope charged(budget);
-                  check_cancelled();
-                  body(chunk);
-                });
+  threads_->run(count, [body, cancellation = CancellationScope::current(), budget = BudgetScope::current(),
+                        flushes = this_thread_flushes](int64_t chunk) {
+    const CancellationScope scope(cancellation);
+    const BudgetScope charged(budget);
+    const FlushScope flush(flushes);
+    check_cancelled();
+    body(chunk);
+  });
 }
 
 }  // namespace ortolan::impl::runtime

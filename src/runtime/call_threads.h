@@ -1,8 +1,24 @@
 #pragma once
 
+#include <optional>
+
+#include "compute/float_mode.h"
 #include "parallel/threads.h"
 
 namespace ortolan::impl::runtime {
+
+/// If it `flushes`, this thread and those that help it take denormal numbers for zero, for the length of a scope.
+class FlushScope {
+ public:
+  explicit FlushScope(bool flushes);
+  ~FlushScope();
+  FlushScope(const FlushScope&) = delete;
+  FlushScope& operator=(const FlushScope&) = delete;
+
+ private:
+  bool outer_;
+  std::optional<compute::FlushDenormals> mode_;
+};
 
 /// The threads of one call: the pool's or a host's. Whichever of them runs a chunk does so on the caller's behalf, and
 /// so hears when the call is cancelled, and charges its memory to the call.

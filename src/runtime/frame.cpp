@@ -7,6 +7,7 @@
 #include "base/poison.h"
 #include "base/scratch.h"
 #include "compute/copy/copy.h"
+#include "runtime/call_threads.h"
 #include "runtime/late_spelling.h"
 
 namespace ortolan::impl::runtime {
@@ -59,6 +60,7 @@ void Frame::set_argument(size_t index, const Value& value) {
 
 void Frame::run(Call& call, std::span<Value> outputs) {
   call_ = &call;
+  const FlushScope flush(call.options.flushes_denormals);
   try {
     run_steps();
   } catch (...) {

@@ -45,6 +45,8 @@ struct RunOptions {
   /// computed, unless that is a constant, a feed or a body's result, or its final shape is not yet known.
   /// `output` is a position in `wanted`.
   const FunctionRef<const Value*(int output, ElementType type, const Shape& shape)>* find_destination = nullptr;
+  /// Makes every step take denormal numbers for zero.
+  bool flushes_denormals = false;
 };
 
 /// A loaded model. Any number of threads may run it at once.

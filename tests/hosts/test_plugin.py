@@ -269,3 +269,34 @@ def test_a_cache_grows_in_the_buffer_that_past_and_present_share():
     binding.bind_ortvalue_output("v1", values["v0"])
     session.run_with_iobinding(binding)
     assert_close([binding.copy_outputs_to_cpu()[0], k0, v0], expected)
+
+
+def test_ortolans_entries_reach_the_plugin(tmp_path):
+    model = layers(2, 100)
+    session = open_whole(model, config={"ortolan.cache_dir": str(tmp_path), "ortolan.memory_limit": "1000000"})
+    assert len(list(tmp_path.glob("*.weight"))) == 2
+    feeds = {"x0": np.ones((3, 100), "f4")}
+    assert_close(session.run(None, feeds), run_ortolan(model, feeds))
+    with pytest.raises(Exception, match="the call holds .* memory_limit is 1.0 MB"):
+        session.run(None, {"x0": np.ones((1500, 100), "f4")})
+    for key in "ortolan.memory_limit", "ep.ortolanexecutionprovider.memory_limit":
+        with pytest.raises(Exception, match="loading holds"):
+            open_whole(model, config={key: "50000"})
+    with pytest.raises(Exception, match="no option 'ortolan.cache'"):
+        open_whole(model, config={"ortolan.cache": "x"})
+    with pytest.raises(Exception, match="force_fp32' is '1', but Ortolan"):
+        open_whole(model, config={"mlas.qnbit.force_fp32": "1"})
+    open_whole(model, config={"optimization.enable_cast_chain_elimination": "1"})
+
+
+@pytest.mark.parametrize("as_bytes", [False, True])
+def test_external_data_comes_from_the_folder_that_the_host_is_given(tmp_path, as_bytes):
+    feeds = {"x0": np.ones((3, 100), "f4")}
+    for name in "own", "other":
+        model = layers(1, 100)
+        expected = run_ortolan(model, feeds)
+        (tmp_path / name).mkdir()
+        onnx.save(model, tmp_path / name / "model.onnx", save_as_external_data=True, location="weights")
+    path = tmp_path / "own/model.onnx"
+    config = {"session.model_external_initializers_file_folder_path": str(tmp_path / "other")}
+    assert_close(open_whole(path.read_bytes() if as_bytes else path, config=config).run(None, feeds), expected)

@@ -92,3 +92,14 @@ def test_the_example_agrees_with_one_session(ray, tmp_path):
     example = runpy.run_path(str(EXAMPLE))
     session = ortolan.InferenceSession(hf_hub_download(example["REPOSITORY"], "onnx/model.onnx"))
     assert_close(np.stack([found[text] for text in texts]), example["Embed"]()(session, {"text": texts})["embedding"])
+
+
+def test_a_column_is_neither_overwritten_nor_passed_over():
+    from ortolan.ray import _feed_columns
+
+    model = make_model([make_node("Add", ["x", "b"], ["y"])], {"x": X, "b": X}, ["y"], {"b": 0 * X}, dynamic=True)
+    session = ortolan.InferenceSession(model)
+    assert_close(_feed_columns(session, {"x": X})["y"], X)
+    assert_close(_feed_columns(session, {"x": X, "b": X})["y"], 2 * X)
+    with pytest.raises(ortolan.InvalidArgument, match="'y' would overwrite the column"):
+        _feed_columns(session, {"x": X, "y": X})

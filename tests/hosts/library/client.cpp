@@ -330,6 +330,8 @@ void refusals() {
   attempt("a GPU", [] { Ort::SessionOptions().AppendExecutionProvider_CUDA({}); });
   attempt("a saved model", [] { Ort::SessionOptions().SetOptimizedModelFilePath("saved.onnx"); });
   attempt("a misspelt option", [] { Ort::SessionOptions().AddConfigEntry("ortolan.skip", "1"); });
+  attempt("another layout", [] { Ort::SessionOptions().AddConfigEntry("session.gqa_value_layout", "BNHS"); });
+  attempt("an adapter", [] { Ort::RunOptions().AddConfigEntry("qnn.lora_config", "adapter.txt"); });
   attempt("too little memory", [] {
     Ort::SessionOptions options;
     options.AddConfigEntry("ortolan.memory_limit", "1000000");
@@ -343,6 +345,13 @@ void refusals() {
     const auto* newer = reinterpret_cast<OrtStatus* (*const*)()>(OrtGetApiBase()->GetApi(ORT_API_VERSION + 9) + 1);
     Ort::ThrowOnError(newer[2]());
   });
+}
+
+void elsewhere() {
+  Ort::SessionOptions options;
+  options.AddConfigEntry("session.model_external_initializers_file_folder_path", "weights");
+  Ort::Session session = load("affine.onnx", options);
+  run(session, {"x"}, values(tensor<float>({1, 0}, {1, 2})), {"y"});
 }
 
 void logging() {
@@ -380,7 +389,8 @@ int main(int argc, char** argv) {
                                                        {"logging", logging},       {"metadata", metadata},
                                                        {"options", options},       {"refusals", refusals},
                                                        {"tensors", tensors},       {"text", text},
-                                                       {"types", types},           {"zeros", zeros}};
+                                                       {"types", types},           {"zeros", zeros},
+                                                       {"elsewhere", elsewhere}};
   if (argc != 2 || !scenarios.contains(argv[1])) return 2;
   say(Ort::GetBuildInfoString().starts_with("Ortolan") ? "ortolan" : "onnxruntime");
   env();

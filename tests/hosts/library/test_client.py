@@ -5,6 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 
@@ -107,7 +108,7 @@ def test_every_entry_survives_zeros_and_names_itself(run):
 
 def test_what_it_lacks_is_an_error_with_advice(run):
     lines, printed = run("refusals")
-    assert [line.rpartition(" ")[2] for line in lines] == ["9", "9", "9", "2", "1", "9", "9", "9", "9"]
+    assert [line.rpartition(" ")[2] for line in lines] == ["9", "9", "9", "2", "9", "9", "1", "9", "9", "9", "9"]
     for part in [
         "RegisterCustomOpsLibrary_V2: Ortolan's libonnxruntime lacks this function. It does not run",
         "SessionOptionsAppendExecutionProvider_CUDA: Ortolan's libonnxruntime lacks this function. It runs on the CPU",
@@ -123,6 +124,15 @@ def test_what_it_lacks_is_an_error_with_advice(run):
 
 def test_the_engine_s_message_comes_through(run):
     assert "Run: Input 'x' has shape [1, 1], but the model takes [batch, 2]" in run("errors")[1]
+
+
+def test_external_data_comes_from_the_folder_that_is_named(run, tmp_path):
+    model = onnx.load(tmp_path / "affine.onnx")
+    model.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.ones((2, 2), "f4"), "w"))
+    onnx.save(model, tmp_path / "affine.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    (tmp_path / "weights").mkdir()
+    np.full(4, 5, "f4").tofile(tmp_path / "weights/w")
+    assert run("elsewhere")[0][0].endswith("[15.000000,25.000000,]")
 
 
 def test_logging(run):
