@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <map>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -58,17 +59,11 @@ struct Mount {
   std::string folder;
 };
 
-/// The system's is read once, since it can be long and every session asks.
-std::string mount_table(const std::string& root) {
-  static const auto* const kSystems = new std::string(read_system_file("/proc/self/mountinfo"));
-  return root.empty() ? *kSystems : read_system_file(root + "/proc/self/mountinfo");
-}
-
 /// The usual place is always among them, since a sandbox may hide the table.
-std::vector<Mount> mounts_of(const std::string& root, std::string_view hierarchy) {
+std::vector<Mount> read_mounts(const std::string& root, std::string_view hierarchy) {
   std::vector<Mount> mounts{
       {"", hierarchy == kUnified ? "/sys/fs/cgroup" : "/sys/fs/cgroup/" + std::string(hierarchy)}};
-  const std::string table = mount_table(root);
+  const std::string table = read_system_file(root + "/proc/self/mountinfo");
   for (const std::string_view line : split(table, '\n')) {
     if (line.find(hierarchy == kUnified ? " - cgroup2 " : " - cgroup ") == std::string_view::npos) continue;
     const std::vector<std::string_view> fields = split(line, ' ');
@@ -78,6 +73,14 @@ std::vector<Mount> mounts_of(const std::string& root, std::string_view hierarchy
     mounts.push_back(std::move(mount));
   }
   return mounts;
+}
+
+/// The system's table is read once, since it can be long and every session asks.
+std::vector<Mount> mounts_of(const std::string& root, std::string_view hierarchy) {
+  if (!root.empty()) return read_mounts(root, hierarchy);
+  static const auto* const kSystems = new std::map<std::string_view, std::vector<Mount>>{
+      {kUnified, read_mounts("", kUnified)}, {"cpu", read_mounts("", "cpu")}, {"memory", read_mounts("", "memory")}};
+  return kSystems->at(hierarchy);
 }
 
 /// The folders of this process's group and of the ancestors that it can see.

@@ -28,6 +28,11 @@ class ElementWriter<std::string> {
  public:
   explicit ElementWriter(const Tensor& tensor) : owner_(&tensor.owner()) {}
 
+  /// Makes room in `to` for `length` characters, which the caller then writes.
+  void reserve(std::string& to, size_t length) {
+    progress_.add(kStringCost + static_cast<int64_t>(length));
+    if (length > to.capacity()) grow(to, length);
+  }
   /// Sets `to` to `head` followed by `tail`.
   void set(std::string& to, std::string_view head, std::string_view tail = {});
   void add(std::string& to, std::string_view item);
@@ -35,7 +40,9 @@ class ElementWriter<std::string> {
   std::string* fill(std::string* to, int64_t count, std::string_view item);
 
  private:
-  void pay_to_grow(const std::string& text, size_t capacity);
+  static constexpr int64_t kStringCost = 32;
+
+  void grow(std::string& text, size_t length);
 
   const Tensor::Owner* owner_;
   Progress progress_;

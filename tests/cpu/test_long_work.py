@@ -61,9 +61,19 @@ def test_a_strided_loop():
     assert_close(run_once(Op("Gather"), np.arange(251, dtype="u1"), indices), [indices.astype("u1")])
 
 
+def test_indices():
+    x, places = np.arange(15, dtype="f4").reshape(3, 5), np.arange(1_500_000).reshape(3, -1) % 7 % 5
+    assert_close(run_once(Op("GatherND", batch_dims=1), x, places[..., None]), [np.take_along_axis(x, places, 1)])
+    updates = small_integers(*places.shape)
+    sums = x + [np.bincount(row, weights) for row, weights in zip(places, updates, strict=True)]
+    assert_close(run_once(Op("ScatterElements", axis=1, reduction="add"), x, places, updates), [sums.astype("f4")])
+    flags = np.arange(5_000_000) % 3 > 0
+    assert_close(run_once(Op("NonZero"), flags), [np.array(flags.nonzero())])
+
+
 def test_sorting():
-    x = random_array((600_000,))
-    assert_close(run_once(Op("TopK"), x, np.int64([300_000])), [np.sort(x)[:299_999:-1]], rtol=0, atol=0)
+    x = random_array((1_500_000,))
+    assert_close(run_once(Op("TopK"), x, np.int64([1_200_000])), [np.sort(x)[:299_999:-1]], rtol=0, atol=0)
 
 
 def test_expressions():

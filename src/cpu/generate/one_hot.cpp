@@ -35,15 +35,16 @@ class OneHot final : public Kernel {
     dispatch_by_size(output.type(), [&]<class T>() {
       const T on = op.input(2).data<T>()[1];
       ElementWriter<T> writer(output);
-      Progress progress;
-      for (int64_t first = 0; first < indices.size(); first += inner) {
-        T* block = output.mutable_data<T>() + first * depth;
-        for (int64_t i = 0; i < inner; ++i) {
-          progress.add(4);
-          const int64_t index = indices[first + i];
-          if (index >= lowest && index < depth) writer.set(block[(index < 0 ? index + depth : index) * inner + i], on);
+      in_stretches(indices.size() / inner, 4 * inner, [&](int64_t begin, int64_t end) {
+        for (int64_t first = begin * inner; first < end * inner; first += inner) {
+          T* block = output.mutable_data<T>() + first * depth;
+          for (int64_t i = 0; i < inner; ++i) {
+            const int64_t index = indices[first + i];
+            if (index >= lowest && index < depth)
+              writer.set(block[(index < 0 ? index + depth : index) * inner + i], on);
+          }
         }
-      }
+      });
     });
   }
 

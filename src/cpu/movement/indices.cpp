@@ -134,17 +134,18 @@ void tuple_offsets(const Tensor& data, const Tensor& indices, int batch_rank, st
   const int64_t batches = element_count(data.shape().slice(0, batch_rank));
   const int64_t per_batch = std::ssize(offsets) / batches;
   dispatch<kIndices>(indices.type(), [&]<class Index>() {
-    const Index* index = indices.data<Index>();
-    Progress progress;
-    for (int64_t batch = 0; batch < batches; ++batch) {
-      const int64_t origin = batch * (data.size() / batches);
-      for (int64_t& offset : offsets.subspan(batch * per_batch, per_batch)) {
-        progress.add(4);
-        int64_t sum = origin;
-        for (int axis = 0; axis < sizes.size(); ++axis) sum += resolve_index(*index++, sizes[axis]) * strides[axis];
-        offset = sum;
+    in_stretches(std::ssize(offsets), 4, [&](int64_t begin, int64_t end) {
+      const Index* index = indices.data<Index>() + begin * sizes.size();
+      for (int64_t batch = begin / per_batch; batch * per_batch < end; ++batch) {
+        const int64_t origin = batch * (data.size() / batches);
+        const int64_t first = std::max(begin, batch * per_batch);
+        for (int64_t& offset : offsets.subspan(first, std::min(end, (batch + 1) * per_batch) - first)) {
+          int64_t sum = origin;
+          for (int axis = 0; axis < sizes.size(); ++axis) sum += resolve_index(*index++, sizes[axis]) * strides[axis];
+          offset = sum;
+        }
       }
-    }
+    });
   });
 }
 

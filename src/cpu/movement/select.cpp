@@ -3,7 +3,6 @@
 #include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
-#include "compute/copy/copy.h"
 #include "cpu/movement/take.h"
 #include "provider/registry.h"
 
@@ -18,9 +17,13 @@ int64_t count_set(const uint8_t* flags, int64_t size, int64_t stride = 1) {
 
 /// Writes the positions of the flags that are set, and gives their end. Having no branch, it also writes at that end.
 int64_t* list_set(const uint8_t* flags, int64_t size, int64_t* positions) {
-  for_each_cancellably(size, 2, [&](int64_t i) {
-    *positions = i;
-    positions += flags[i] != 0 ? 1 : 0;
+  in_stretches(size, 2, [&](int64_t begin, int64_t end) {
+    int64_t* next = positions;
+    for (int64_t i = begin; i < end; ++i) {
+      *next = i;
+      next += flags[i] != 0 ? 1 : 0;
+    }
+    positions = next;
   });
   return positions;
 }
@@ -102,7 +105,9 @@ class NonZero final : public Kernel {
       done = end;
       for (int axis = last - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) position[axis] = 0;
     }
-    compute::copy({ElementType::Int64, {count}, columns.data()}, output.selected(0, last), single_thread());
+    in_stretches(count, 2, [&](int64_t begin, int64_t end) {
+      std::copy_n(&columns[begin], end - begin, coordinates + last * count + begin);
+    });
   }
 };
 

@@ -24,11 +24,11 @@ struct Samples {
   }
 };
 
+template <bool IsLong>
 void convolve(const Samples& samples, std::span<const float> taps, int64_t dilation, float bias, float* y) {
   const int64_t reaching_back = std::min(samples.history, samples.length);
-  Progress progress;
   for (int64_t t = 0; t < reaching_back; ++t) {
-    progress.add(std::ssize(taps));
+    if (IsLong) check_cancelled();
     float sum = bias;
     for (int64_t j = 0; j < std::ssize(taps); ++j) sum += taps[j] * samples[t + (j * dilation)];
     y[t] = sum;
@@ -37,7 +37,7 @@ void convolve(const Samples& samples, std::span<const float> taps, int64_t dilat
   float* const sums = y + reaching_back;
   std::fill_n(sums, rest, bias);
   for (int64_t j = 0; rest > 0 && j < std::ssize(taps); ++j) {
-    progress.add(rest);
+    if (IsLong) check_cancelled();
     const float tap = taps[j];
     const float* from = samples.fresh + (j * dilation);
     for (int64_t t = 0; t < rest; ++t) sums[t] += tap * from[t];
@@ -89,9 +89,11 @@ class CausalConvWithState final : public Kernel {
     const Samples samples{op.has_input(PastState) ? op.input(PastState).data<float>() + (row * history) : nullptr,
                           history, op.input(X).data<float>() + (row * length), length};
     if (op.has_output(Y)) {
-      convolve(samples, op.input(Weight).span<float>().subspan(channel * taps, taps), dilation_,
-               op.has_input(Bias) ? op.input(Bias).data<float>()[channel] : 0,
-               op.output(Y).mutable_data<float>() + (row * length));
+      const std::span<const float> weights = op.input(Weight).span<float>().subspan(channel * taps, taps);
+      const float bias = op.has_input(Bias) ? op.input(Bias).data<float>()[channel] : 0;
+      float* const y = op.output(Y).mutable_data<float>() + (row * length);
+      taps* length > kWorkBetweenChecks ? convolve<true>(samples, weights, dilation_, bias, y)
+                                        : convolve<false>(samples, weights, dilation_, bias, y);
     }
     if (!op.has_output(PresentState)) return;
     float* const state = op.output(PresentState).mutable_data<float>() + (row * history);

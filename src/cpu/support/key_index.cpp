@@ -14,8 +14,7 @@ template <class Visit>
 void for_each_code(const Tensor& items, int64_t first, int64_t count, Visit visit) {
   dispatch<KeyIndex::kTypes>(items.type(), [&]<class T>() {
     Progress progress;
-    for (int64_t i = 0; i < count; ++i) {
-      progress.add(16);
+    for_each_cancellably(count, 16, [&](int64_t i) {
       const T& item = items.data<T>()[first + i];
       if constexpr (std::is_same_v<T, std::string>) {
         progress.add(std::ssize(item));
@@ -25,7 +24,7 @@ void for_each_code(const Tensor& items, int64_t first, int64_t count, Visit visi
       } else {
         visit(i, static_cast<uint64_t>(item), nullptr);
       }
-    }
+    });
   });
 }
 

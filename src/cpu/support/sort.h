@@ -19,10 +19,19 @@ void arrange_cancellably(int64_t count, const Less& less, int64_t cost, const Ar
   });
 }
 
-/// `std::sort`, which can be cancelled.
+/// `std::sort`, in pieces between which the call can be cancelled. `cost` is as above.
 template <class Iterator, class Less = std::less<>>
 void sort_cancellably(Iterator first, Iterator last, const Less& less = {}, int64_t cost = 1) {
-  arrange_cancellably(last - first, less, cost + 16, [&](const auto& checked) { std::sort(first, last, checked); });
+  const int64_t longest_piece = std::max<int64_t>(4 * kWorkBetweenChecks / (cost + 15), 2);
+  while (last - first > longest_piece) {
+    const Iterator middle = first + (last - first) / 2;
+    arrange_cancellably(last - first, less, cost + 8,
+                        [&](const auto& checked) { std::nth_element(first, middle, last, checked); });
+    sort_cancellably(first, middle, less, cost);
+    check_cancelled();
+    first = middle;
+  }
+  std::sort(first, last, less);
 }
 
 }  // namespace ortolan::impl::cpu

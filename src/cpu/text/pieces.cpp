@@ -33,13 +33,11 @@ void write_pieces(Execution& op, FunctionRef<void(std::string_view, Pieces&)> cu
   const int64_t cost = kStringCost + kByteCost * bytes / (std::ssize(texts) + 1);
   parallel_for(op.threads(), std::ssize(rows), cost, [&](int64_t begin, int64_t end) {
     Pieces chunk;
-    Pieces pieces;
+
     for (int64_t i = begin; i < end; ++i) {
-      check_cancelled();
-      pieces.clear();
-      cut(texts[i], pieces);
-      for (const std::string_view piece : pieces.all()) chunk.add(piece);
-      lengths[i] = pieces.size();
+      const int64_t before = chunk.size();
+      cut(texts[i], chunk);
+      lengths[i] = chunk.size() - before;
     }
     const std::string_view* next = chunk.all().data();
     for (int64_t i = begin; i < end; ++i) rows[i] = std::exchange(next, next + lengths[i]);

@@ -19,6 +19,8 @@ class Pieces {
     if (all_.size() == all_.capacity()) grow();
     all_.push_back(piece);
   }
+  /// Counts work that may add no piece.
+  void note_work(int64_t work) { progress_.add(work); }
   void clear() { all_.clear(); }
 
   std::span<const std::string_view> all() const { return all_; }
@@ -33,7 +35,7 @@ class Pieces {
 };
 
 /// Makes output 0 from the strings of input 0 and one more axis, which holds each string's pieces and then `padding`.
-/// `cut` adds the pieces of one string to an empty list, and runs on several threads. `counts`, unless null, receives
+/// `cut` adds the pieces of one string to a list, and runs on several threads. `counts`, unless null, receives
 /// their numbers.
 void write_pieces(Execution& op, FunctionRef<void(std::string_view, Pieces&)> cut, std::string_view padding,
                   int64_t* counts);

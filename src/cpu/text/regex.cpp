@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/check_cancelled.h"
 #include "base/error.h"
 
 namespace ortolan::impl::cpu {
@@ -31,10 +30,6 @@ Regex::Regex(const std::string& pattern, std::string_view attribute) {
       "attribute '{}' is not a valid regular expression ({}). Use RE2's syntax, which has neither look-around nor "
       "back-references.",
       attribute, compiled_->error());
-}
-
-bool Regex::may_take_long(std::string_view text) const {
-  return std::ssize(text) * byte_cost_ > 32 * kWorkBetweenChecks;
 }
 
 bool Regex::matches_all_of(std::string_view text) const {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/check_cancelled.h"
+
 namespace re2 {
 class RE2;
 }
@@ -21,7 +23,7 @@ class Regex {
   /// The most work that a search may do for each byte of text, as `parallel_for` counts it.
   int64_t byte_cost() const { return byte_cost_; }
   /// RE2 cannot be interrupted, so such a text is for `run_errand`.
-  bool may_take_long(std::string_view text) const;
+  bool may_take_long(std::string_view text) const { return std::ssize(text) * byte_cost_ > 32 * kWorkBetweenChecks; }
 
   bool matches_all_of(std::string_view text) const;
   /// The longest of the leftmost matches from byte `start` on, as a part of `text`.

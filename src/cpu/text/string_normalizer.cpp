@@ -39,11 +39,11 @@ class StringNormalizer final : public Kernel {
   void execute(Execution& op) const override {
     const Scratch<const std::string*> room(op.input(0).size());
     int64_t count = 0;
-    std::string changed;
+    std::string lowered;
     Progress progress;
     for (const std::string& word : op.input(0).span<std::string>()) {
       progress.add(32 + 8 * std::ssize(word));
-      if (!has_stopwords() || !is_stopword(word, changed)) room[count++] = &word;
+      if (!has_stopwords() || !is_stopword(word, lowered)) room[count++] = &word;
     }
     Shape shape = op.input(0).shape();
     shape.back() = std::max<int64_t>(count, 1);
@@ -55,8 +55,8 @@ class StringNormalizer final : public Kernel {
       if (action_ == Action::None) {
         writer.set(*next++, *word);
       } else {
-        change_case(*word, action_ == Action::Lower ? LetterCase::Lower : LetterCase::Upper, turkic_, changed);
-        writer.set(*next++, changed);
+        writer.reserve(*next, word->size());
+        change_case(*word, action_ == Action::Lower ? LetterCase::Lower : LetterCase::Upper, turkic_, *next++);
       }
     }
   }

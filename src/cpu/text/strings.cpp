@@ -73,14 +73,14 @@ class StringSplit final : public Kernel {
 
  private:
   void cut_at_spaces(std::string_view text, Pieces& pieces) const {
-    while (text.remove_prefix(run_length(text, true)), !text.empty()) {
-      pieces.add(pieces.size() == most_splits_ ? text : text.substr(0, run_length(text, false)));
+    for (int64_t splits = 0; text.remove_prefix(run_length(text, true)), !text.empty(); ++splits) {
+      pieces.add(splits == most_splits_ ? text : text.substr(0, run_length(text, false)));
       text.remove_prefix(pieces.all().back().size());
     }
   }
 
   void cut_at_delimiter(std::string_view text, Pieces& pieces) const {
-    while (pieces.size() != most_splits_) {
+    for (int64_t splits = 0; splits != most_splits_; ++splits) {
       const size_t at = text.find(delimiter_);
       if (at == std::string_view::npos) break;
       pieces.add(text.substr(0, at));

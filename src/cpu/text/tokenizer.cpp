@@ -63,16 +63,15 @@ class Cutter {
 
  private:
   void cut_here(std::string_view text, Pieces& tokens) const {
-    Progress progress;
-    if (token_) return find_tokens(text, tokens, progress);
-    if (!separators_.empty()) return separate(text, tokens, progress);
+    if (token_) return find_tokens(text, tokens);
+    if (!separators_.empty()) return separate(text, tokens);
     for (size_t at = 0; at < text.size(); at = after_character(text, at))
       tokens.add(text.substr(at, character_size(text[at])));
   }
 
-  void find_tokens(std::string_view text, Pieces& tokens, Progress& progress) const {
+  void find_tokens(std::string_view text, Pieces& tokens) const {
     for (size_t start = 0; start < text.size();) {
-      progress.add(std::ssize(text) * token_->byte_cost());
+      tokens.note_work(std::ssize(text) * token_->byte_cost());
       const std::optional<std::string_view> match = token_->find(text, start);
       if (!match) return;
       const size_t at = offset_in(text, *match);
@@ -83,22 +82,23 @@ class Cutter {
   }
 
   /// Each separator cuts the pieces that those before it have left.
-  void separate(std::string_view text, Pieces& tokens, Progress& progress) const {
+  void separate(std::string_view text, Pieces& tokens) const {
     Pieces pieces;
     Pieces finer;
+    tokens.note_work(std::ssize(text) * separators_.front().byte_cost() * std::ssize(separators_));
     std::span<const std::string_view> left(&text, 1);
     for (const Regex& separator : separators_) {
       Pieces& results = &separator == &separators_.back() ? tokens : finer;
-      for (const std::string_view piece : left) cut_at(separator, piece, results, progress);
+      for (const std::string_view piece : left) cut_at(separator, piece, results);
       std::swap(pieces, finer);
       finer.clear();
       left = pieces.all();
     }
   }
 
-  void cut_at(const Regex& separator, std::string_view text, Pieces& tokens, Progress& progress) const {
+  void cut_at(const Regex& separator, std::string_view text, Pieces& tokens) const {
     for (size_t start = 0; start < text.size();) {
-      progress.add(std::ssize(text) * separator.byte_cost());
+      tokens.note_work(std::ssize(text) * separator.byte_cost());
       const std::string_view match = separator.find(text, start).value_or(text.substr(text.size()));
       const size_t at = offset_in(text, match);
       if (const std::string_view token = text.substr(start, at - start); is_long_enough(token)) tokens.add(token);

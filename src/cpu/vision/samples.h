@@ -59,13 +59,9 @@ class Samples {
 
   /// For each plane and point, folds the weighted pixels with `combine`: into `initial`, or else into what is there.
   template <class Combine>
-  void fold(Planes planes, std::optional<T> initial, Combine combine) const {
-    constexpr int64_t kAtOnce = 4;
-    for (Progress progress; planes.count >= kAtOnce; advance(planes, kAtOnce)) {
-      progress.add(kAtOnce * tap_count());
-      fold_planes<kAtOnce>(planes, initial, combine);
-    }
-    for (; planes.count > 0; advance(planes, 1)) fold_planes<1>(planes, initial, combine);
+  void fold(const Planes& planes, std::optional<T> initial, Combine combine) const {
+    if (initial) return fold_from(planes, [first = *initial](const T& /*there*/) { return first; }, combine);
+    fold_from(planes, [](const T& there) { return there; }, combine);
   }
 
   void sum(const Planes& planes, std::optional<T> initial = 0) const {
@@ -85,12 +81,22 @@ class Samples {
     planes.count -= count;
   }
 
-  template <int64_t Count, class Combine>
-  void fold_planes(Planes planes, std::optional<T> initial, Combine combine) const {
+  template <class Start, class Combine>
+  void fold_from(Planes planes, Start start, Combine combine) const {
+    constexpr int64_t kAtOnce = 4;
+    for (Progress progress; planes.count >= kAtOnce; advance(planes, kAtOnce)) {
+      progress.add(kAtOnce * tap_count());
+      fold_planes<kAtOnce>(planes, start, combine);
+    }
+    for (; planes.count > 0; advance(planes, 1)) fold_planes<1>(planes, start, combine);
+  }
+
+  template <int64_t Count, class Start, class Combine>
+  void fold_planes(Planes planes, Start start, Combine combine) const {
     const Tap* tap = taps_.data();
     for (const int64_t end : ends_) {
       T totals[Count];
-      for (int64_t i = 0; i < Count; ++i) totals[i] = initial ? *initial : planes.to[i * planes.to_stride];
+      for (int64_t i = 0; i < Count; ++i) totals[i] = start(planes.to[i * planes.to_stride]);
       for (; tap != taps_.data() + end; ++tap) {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < Count; ++i) {
