@@ -16,7 +16,8 @@ inline constexpr std::int64_t kWorkBetweenChecks = std::int64_t{1} << 22;
 class Progress {
  public:
   void add(std::int64_t work) {
-    if ((left_ -= work) > 0) [[likely]]
+    left_ -= work;
+    if (left_ > 0) [[likely]]
       return;
     left_ = kWorkBetweenChecks;
     check_cancelled();

@@ -33,7 +33,6 @@ void write_pieces(Execution& op, FunctionRef<void(std::string_view, Pieces&)> cu
   const int64_t cost = kStringCost + kByteCost * bytes / (std::ssize(texts) + 1);
   parallel_for(op.threads(), std::ssize(rows), cost, [&](int64_t begin, int64_t end) {
     Pieces chunk;
-
     for (int64_t i = begin; i < end; ++i) {
       const int64_t before = chunk.size();
       cut(texts[i], chunk);
