@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Ortolan VERSION 0.1.0 LANGUAGES CXX)
+project(Ortolan VERSION 0.2.0 LANGUAGES CXX)
 
 option(ORTOLAN_PYTHON "Build the Python package, in python/ of the build folder" ${PROJECT_IS_TOP_LEVEL})
 option(ORTOLAN_HOSTS "Build the parts that need ONNX Runtime's headers, if those are found" ${PROJECT_IS_TOP_LEVEL})

@@ -54,7 +54,7 @@ else:
         return sorted({*globals(), *__all__})
 
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Without NotImplemented, which a star import would put in the place of Python's own.
 __all__ = [

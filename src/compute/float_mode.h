@@ -4,11 +4,14 @@
 
 namespace ortolan::impl::compute {
 
+/// Whether the session that this thread works for has asked that all its arithmetic flush denormals.
+inline thread_local bool always_flushes = false;
+
 /// Sets, for as long as it lives, whether this thread treats denormal floats as zero.
 template <bool Flushes>
 class DenormalMode {
  public:
-  DenormalMode() : saved_(read()) { write(Flushes ? saved_ | kFlushBits : saved_ & ~kFlushBits); }
+  DenormalMode() : saved_(read()) { write(Flushes || always_flushes ? saved_ | kFlushBits : saved_ & ~kFlushBits); }
   DenormalMode(const DenormalMode&) = delete;
   DenormalMode& operator=(const DenormalMode&) = delete;
   ~DenormalMode() { write(saved_); }

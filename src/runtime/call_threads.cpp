@@ -8,22 +8,16 @@
 
 namespace ortolan::impl::runtime {
 
-namespace {
-
-thread_local bool this_thread_flushes = false;
-
-}  // namespace
-
-FlushScope::FlushScope(bool flushes) : outer_(std::exchange(this_thread_flushes, flushes)) {
+FlushScope::FlushScope(bool flushes) : outer_(std::exchange(compute::always_flushes, flushes)) {
   if (flushes) mode_.emplace();
 }
 
-FlushScope::~FlushScope() { this_thread_flushes = outer_; }
+FlushScope::~FlushScope() { compute::always_flushes = outer_; }
 
 void CallThreads::run(int64_t count, FunctionRef<void(int64_t)> body) const {
   if (count == 1 || width() == 1) return single_thread().run(count, body);
   threads_->run(count, [body, cancellation = CancellationScope::current(), budget = BudgetScope::current(),
-                        flushes = this_thread_flushes](int64_t chunk) {
+                        flushes = compute::always_flushes](int64_t chunk) {
     const CancellationScope scope(cancellation);
     const BudgetScope charged(budget);
     const FlushScope flush(flushes);

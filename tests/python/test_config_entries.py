@@ -92,6 +92,14 @@ def test_denormals_are_zero_on_all_threads_of_the_session_that_asks():
         assert_close(ortolan.InferenceSession(model, options).run(None, g.feeds), [expected], rtol=0, atol=0)
 
 
+def test_denormals_are_zero_in_an_epilogue_too_if_the_session_asks():
+    g = Graph()
+    model = g.model(g.Exp(g.input(np.ones((4, 16), "f4")) @ np.full((16, 16), -5.625, "f4"))).SerializeToString()
+    for flag in "01":
+        (y,) = ortolan.InferenceSession(model, options_with({"session.set_denormal_as_zero": flag})).run(None, g.feeds)
+        assert y.any() == (flag == "0")
+
+
 def test_a_qdq_group_can_keep_its_float_spelling():
     g = Graph()
     x = g.DequantizeLinear(g.input(np.ones((2, 32), "u1")), 0.1, np.uint8(0))

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/check_cancelled.h"
 #include "compute/attention/kernels.h"
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
@@ -310,7 +311,7 @@ void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileT
   const Scratch<float> room((2 * kScores) + copied_size(layout));
   Lookahead ahead((task.end_row - task.first_row) + (next.end_row - next.first_row) + (2 * kTileKeys),
                   std::min(layout.depth(), layout.value_depth()));
-  while (key < end_key) {
+  for (Progress progress; key < end_key; progress.add(kScores * std::ssize(blocks) * (layout.depth() / 16 + 4))) {
     KeyTile tile = tile_in_place(layout, task.head, key, end_key);
     key += tile.count;
     if (blocks.size() > 1) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
@@ -56,7 +57,9 @@ void mask_scores(const compute::Attention& attention, const Tensor& scores, std:
       (is_bool ? given : compute::converted(given, scores.type(), single_thread())).broadcast_to(scores.shape());
   const int64_t step = mask.stride(3);
   const Shape rows = scores.shape().slice(0, 3);
+  Progress progress;
   for (int64_t row = 0; row < std::ssize(is_empty); ++row) {
+    progress.add(scores.dim(3) + 32);
     const Shape at = unravel(row, rows);
     const auto [first, end] = attention.window.visible(at[0], at[2], scores.dim(3));
     const int64_t start = (at[0] * mask.stride(0)) + (at[1] * mask.stride(1)) + (at[2] * mask.stride(2));
@@ -199,7 +202,8 @@ class Attention final : public Kernel {
     dispatch<kNativeFloats>(type, [&]<class T>() {
       reach(Stage::Product);
       if (softcap_ != 0) {
-        for (T& score : scores.mutable_span<T>()) score = softcap_ * std::tanh(score / softcap_);
+        T* const all = scores.mutable_data<T>();
+        for_each_cancellably(scores.size(), 32, [&](int64_t i) { all[i] = softcap_ * std::tanh(all[i] / softcap_); });
       }
       reach(Stage::Capped);
       const Scratch<bool> is_empty(element_count(scores.shape().slice(0, 3)));

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "base/scratch.h"
 #include "compute/attention/linear.h"
 #include "compute/float_mode.h"
@@ -114,7 +115,9 @@ class LinearAttention final : public Kernel {
       std::copy_n(past, size, state);
     }
     const int64_t length = op.input(Q).dim(1);
+    Progress progress;
     for (int64_t token = b * length; token < (b + 1) * length; ++token) {
+      progress.add(size + 64);
       compute::advance(step(op, token, head), state);
       if (!op.has_output(States)) continue;
       std::copy_n(state, size, op.output(States).mutable_data<float>() + (((token * state_heads_) + head) * size));

@@ -61,7 +61,7 @@ bool fold_node(Patch& patch, ir::Node& node) {
   for (const ir::Value* input : node.inputs()) {
     if (input != nullptr) {
       *next = input->constant()->read();
-      limit += next->tensor().byte_size();
+      limit += bytes_held_by(next->tensor());
       if (budget.counted.insert(input->constant().get()).second) {
         budget.bytes += kCopiesPerConstant * bytes_held_by(next->tensor());
       }
@@ -82,6 +82,7 @@ bool fold_node(Patch& patch, ir::Node& node) {
     if (outputs[i] == nullptr) continue;
     if (!outputs[i]->is_tensor()) return false;
     const Value result = compute::unshared(std::move(*outputs[i]), patch.compilation().threads());
+    if (bytes_held_by(result.tensor()) > limit) return false;  // The host saw no characters of strings.
     ir::Value* folded = patch.constant(result.tensor());
     budget.bytes -= bytes_held_by(result.tensor());
     budget.counted.insert(folded->constant().get());
