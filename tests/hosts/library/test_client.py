@@ -144,4 +144,4 @@ def test_profile(run, tmp_path):
     (path,) = tmp_path.glob("profile_*.json")
     *steps, call = json.loads(path.read_text())
     assert (call["cat"], call["name"]) == ("Session", "model_run")
-    assert [step["args"]["op_name"] for step in steps] == ["MatMul", "Add", "Shape"]
+    assert [step["args"]["op_name"] for step in steps] == ["MatMul", "Add"]
