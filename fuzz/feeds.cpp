@@ -99,7 +99,7 @@ std::vector<Feed> made_up_feeds(const Session& session, unsigned seed) {
 
 std::vector<Feed> recorded_feeds(const Session& session, std::string_view bytes) {
   impl::onnx::TypeReader types;
-  impl::onnx::TensorReader tensors(types, nullptr, std::nullopt);
+  impl::onnx::TensorReader tensors(types, nullptr, {});
   std::map<std::string, Value> recorded;
   for (impl::onnx::FieldReader field(bytes); field.next();) {
     if (field.number() != kFeedField) continue;

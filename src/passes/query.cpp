@@ -111,6 +111,8 @@ bool is_discontinuous(const ir::Node& node) {
                           "Mod",
                           "NonMaxSuppression",
                           "NonZero",
+                          "OneHot",
+                          "Range",
                           "QuantizeLinear",
                           "Round",
                           "Shrink",

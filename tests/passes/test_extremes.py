@@ -48,6 +48,12 @@ def test_what_follows_a_product_keeps_denormals(product, epilogue):
     assert_close(y, run_ortolan(model, g.feeds, optimize=False)[0], rtol=1e-3, atol=1e-44)
 
 
+def test_gemm_keeps_a_denormal_addend():
+    g = Graph()
+    model = g.model(g.Gemm(g.input(np.zeros((3, 8), "f4")), g.weight(8, 8), np.full(8, 1e-40, "f4")))
+    assert run_ortolan(model, g.feeds)[0].all()
+
+
 @pytest.mark.parametrize("outlier", [1e19, -1e20, 3e38, np.inf, -np.inf])
 @pytest.mark.parametrize("spell", [gelu, layer_norm, lambda g, x: x / g.Sqrt(g.ReduceMean(x * x, [-1]) + 1e-5)])
 def test_a_fused_function_treats_an_outlier_as_its_spelling_does(spell, outlier):
@@ -102,6 +108,16 @@ def test_a_half_tensor_has_one_value(dtype, name):
     x, past = g.input(random_array((6, 8), dtype), ()), g.input(np.full((6, 8), -9, dtype), ())
     results = run_ortolan(g.model(*READERS[name](g, x * np.array(1.3, dtype), past)), g.feeds)
     assert results[0].all()
+
+
+@halves
+def test_a_half_tensor_has_one_value_in_float32_too(dtype):
+    g = Graph()
+    scaled = g.input(random_array((40, 50), dtype) * np.array(40, dtype), ()) * np.array(1.3, dtype)
+    wide = g.Cast(scaled, to=TensorProto.FLOAT)
+    for outputs in ([wide, g.Transpose(scaled)], [g.Cast(g.Transpose(wide), to=TensorProto.INT64)]):
+        model = g.model(*outputs)
+        assert_close(run_ortolan(model, g.feeds), run_ortolan(model, g.feeds, optimize=False), rtol=0, atol=0)
 
 
 @halves

@@ -84,6 +84,10 @@ def test_huge_values_do_not_overflow_their_mean(queries):
     assert_close(Op("Attention")(q * 0, k, v * 0 + 3e38), np.full(q.shape, 3e38, "f4"))
 
 
+def test_a_negative_softcap_is_none():
+    assert_close(Op("Attention", softcap=-2.0)(*operands(3)), Op("Attention")(*operands(3)), rtol=0, atol=0)
+
+
 def test_a_later_token_has_no_effect_on_causal_attention():
     _, k, v = operands(1)
     attend = Op("Attention", is_causal=1)

@@ -87,6 +87,25 @@ def test_weights_that_leave_out_part_of_the_window(name, structure):
 
 
 @each_layer
+@pytest.mark.parametrize("coupling", [0, 1e-12])
+def test_a_channel_hides_no_outlier_from_the_outputs_that_ignore_it(name, coupling):
+    layer = Layer(name)
+    layer.weight[::4, 0] *= coupling
+    layer.check()
+    layer.x[:, 0] = layer.x[:, 1, ..., 3] = 1e9
+    layer.check()
+
+
+def test_a_large_term_rounds_a_sum():
+    y, _ = Layer("image").run(lambda g, y: y + 12582912 - 12582912)
+    np.testing.assert_array_equal(y, np.round(y))
+
+
+def test_factors_that_are_tiny_together_stay_out_of_the_product():
+    assert_close(*Layer("image").run(lambda g, y: y * 1e-10 * 1e-10 * 1e-10 * 1e-11), rtol=1e-4, atol=0)
+
+
+@each_layer
 @pytest.mark.parametrize("after", [lambda g, y: y, lambda g, y: y * (1 / 9)])
 def test_counts_are_exact(name, after):
     layer = Layer(name)
@@ -99,6 +118,7 @@ def test_counts_are_exact(name, after):
     [
         lambda g, y: g.Equal(y, g.MaxPool(y, kernel_shape=[3, 3], pads=[1] * 4)),
         lambda g, y: g.ArgMax(g.Relu(y).reshape(0, 0, -1), axis=2),
+        lambda g, y: g.Floor(g.Conv(g.Relu(y), g.weight(4, 32, 1, 1)) * 4096),
         lambda g, y: g.Floor(y * 1024 + g.Abs(y)),
         lambda g, y: g.Cast(g.Sqrt(y) * 1e5, to=TensorProto.INT32),
     ],

@@ -17,29 +17,27 @@ using Lanes = std::array<float, kPanelColumns>;
 
 float sum_of(std::span<const float> terms) { return std::reduce(terms.begin(), terms.end()); }
 
-int64_t count_nonzero(std::span<const float> terms) { return std::ssize(terms) - std::ranges::count(terms, 0.0F); }
-
 /// Sums of the squares of the weights, through all groups.
 struct Energies {
-  Energies(const Filter& filter, const float* packed) : by_input(filter.inputs), by_tap(filter.taps) {
+  Energies(const Filter& filter, const float* packed)
+      : by_tap(filter.taps), shares(filter.inputs), least_shares(filter.inputs, 1) {
     const FlushDenormals flush;
     std::vector<Lanes> taps(filter.taps);
+    std::vector<Lanes> kernels(filter.inputs);
     for (const float* panel = packed; panel < packed + filter.packed_size(); panel += filter.panel_size()) {
       Lanes outputs{};
       for (int64_t input = 0; input < filter.inputs; ++input) {
-        Lanes kernels{};
+        Lanes kernel{};
         for (int64_t tap = 0; tap < filter.taps; ++tap) {
           Lanes squares;
           std::copy_n(panel + (((tap * filter.inputs) + input) * kPanelColumns), kPanelColumns, squares.begin());
           for (float& square : squares) square *= square;
-          add(squares, kernels);
+          add(squares, kernel);
           add(squares, taps[tap]);
         }
-        add(kernels, outputs);
-        by_input[input] += sum_of(kernels);
-        live_kernels += count_nonzero(kernels);
+        add(kernels[input] = kernel, outputs);
       }
-      live_outputs += count_nonzero(outputs);
+      add_shares(kernels, outputs);
     }
     std::ranges::transform(taps, by_tap.begin(), sum_of);
   }
@@ -48,38 +46,56 @@ struct Energies {
     for (int64_t lane = 0; lane < kPanelColumns; ++lane) sums[lane] += terms[lane];
   }
 
-  std::vector<float> by_input;
+  void add_shares(std::span<const Lanes> kernels, const Lanes& outputs) {
+    for (int64_t lane = 0; lane < kPanelColumns; ++lane) {
+      if (outputs[lane] == 0) continue;
+      ++live_outputs;
+      const float factor = 1 / outputs[lane];
+      for (size_t input = 0; input < kernels.size(); ++input) {
+        shares[input] += kernels[input][lane] * factor;
+        least_shares[input] = std::min(least_shares[input], kernels[input][lane] * factor);
+      }
+    }
+  }
+
   std::vector<float> by_tap;
-  /// Those that are not all zeros. A kernel joins one input channel to one output channel.
-  int64_t live_kernels = 0;
-  int64_t live_outputs = 0;
+  /// Each input channel's share in the weights of an output channel: the sum over those, and the least.
+  std::vector<float> shares;
+  std::vector<float> least_shares;
+  /// The output channels whose weights are not all zeros.
+  float live_outputs = 0;
 };
 
-/// Winograd's rounding follows the largest weight times the largest pixel of a tile. That is near an output's own
-/// only if every tap counts, and if every output reads every input, as in a trained filter.
-bool is_even(const Energies& energies) {
+/// Winograd's rounding follows the largest tap, and its transforms need some room to either end of float32's range.
+bool has_even_taps(const Energies& energies) {
   const auto [least, most] = std::ranges::minmax(energies.by_tap);
-  const int64_t kernels = count_nonzero(energies.by_input) * energies.live_outputs;
-  // The transforms need some room to either end of float32's range.
-  return least > 1e-20F && most < 1e20F && most <= least * kWidestEnergyRatio &&
-         3 * energies.live_kernels > 2 * kernels;
+  return least > 1e-20F && most < 1e20F && most <= least * kWidestEnergyRatio;
 }
 
 }  // namespace
 
 FilterProfile profile_filter(const Filter& filter, const float* packed) {
+  // Of its mean share. Trained filters seldom come below this.
+  constexpr float kLeastShare = 1e-4F;
   if (filter.transposed || filter.is_depthwise() || filter.taps == 1) return {};
-  Energies energies(filter, packed);
+  const Energies energies(filter, packed);
   if (!std::isfinite(sum_of(energies.by_tap))) return {};
-  if (!is_even(energies) || gives_exact_sums({packed, packed + filter.packed_size()})) return {true};
-  // A channel without weights keeps some gain, since its pixels could still overflow a transform.
-  const float most = std::ranges::max(energies.by_input);
-  for (float& energy : energies.by_input) energy = std::max(energy / most, 1e-20F);
-  return {true, std::move(energies.by_input)};
+  if (!has_even_taps(energies) || gives_exact_sums({packed, packed + filter.packed_size()})) return {true};
+  FilterProfile profile{true};
+  for (int64_t input = 0; input < filter.inputs; ++input) {
+    const float share = energies.shares[input] / energies.live_outputs;
+    // A channel without weights keeps some gain, since its pixels could still overflow a transform.
+    profile.channel_gains.push_back(std::max(share, 1e-20F));
+    profile.common_gains.push_back(energies.least_shares[input] >= kLeastShare * share ? profile.channel_gains.back()
+                                                                                       : 0);
+  }
+  if (sum_of(profile.common_gains) < 0.5F) return {true};
+  if (profile.common_gains == profile.channel_gains) profile.common_gains.clear();
+  return profile;
 }
 
 bool gives_exact_sums(std::span<const float> weights) {
-  constexpr int kMostBits = 12;
+  constexpr int kMostBits = 16;
   // The exponents of the highest and the lowest bit that any weight has set.
   int highest = 0;
   int lowest = 255;

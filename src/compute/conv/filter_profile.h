@@ -11,9 +11,11 @@ namespace ortolan::impl::compute {
 struct FilterProfile {
   /// Whether padding times any weight is zero, so that it need not be multiplied.
   bool is_finite = false;
-  /// For each input channel, the sum of the squares of its weights, relative to the largest such sum. Empty if
-  /// Winograd's algorithm would not give the direct one's answer to within rounding.
+  /// For each input channel, its mean share in the squared weights of an output channel. Empty if Winograd's algorithm
+  /// would not give the direct one's answer to within rounding.
   std::vector<float> channel_gains;
+  /// The same, but 0 for a channel that some output all but ignores. Empty if there is no such channel.
+  std::vector<float> common_gains;
 };
 
 FilterProfile profile_filter(const Filter& filter, const float* packed);

@@ -276,7 +276,7 @@ class WinogradConvolution {
   /// Notes which of these spans of a band have a tile that this algorithm spoils. They read `width` pixels from
   /// `first`.
   void screen(int64_t band, Interval spans, int64_t first, int64_t width) const {
-    const WinogradScreen screen(width, job_.profile.channel_gains);
+    const WinogradScreen screen(width, job_.profile);
     const Interval inside = steps_within(first, 1, width, across_.input);
     const float* const sample = job_.input.data<float>() + band / sample_bands_ * job_.input.stride(0);
     for (int64_t i = 0; i < row_points_; ++i) {

@@ -59,15 +59,18 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ortolan::impl::compute {
 
-WinogradScreen::WinogradScreen(int64_t width, std::span<const float> channel_gains)
-    : gains_(channel_gains), least_(width), most_(width) {
+WinogradScreen::WinogradScreen(int64_t width, const FilterProfile& profile)
+    : profile_(&profile), least_(width), most_(width) {
   std::ranges::fill(least_, std::numeric_limits<float>::infinity());
   std::ranges::fill(most_, 0.0F);
 }
 
 void WinogradScreen::add_row(const float* pixels, Interval columns) const {
-  ORTOLAN_SIMD(note_energies)(pixels, columns.size(), gains_, least_.data() + columns.begin,
-                              most_.data() + columns.begin);
+  for (const std::vector<float>* gains : {&profile_->channel_gains, &profile_->common_gains}) {
+    if (gains->empty()) continue;
+    ORTOLAN_SIMD(note_energies)(pixels, columns.size(), *gains, least_.data() + columns.begin,
+                                most_.data() + columns.begin);
+  }
 }
 
 bool WinogradScreen::is_even(int64_t first, int64_t count, int64_t step) const {

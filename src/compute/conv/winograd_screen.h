@@ -1,8 +1,7 @@
 #pragma once
 
-#include <span>
-
 #include "base/scratch.h"
+#include "compute/conv/filter_profile.h"
 #include "compute/image/window.h"
 
 namespace ortolan::impl::compute {
@@ -12,8 +11,8 @@ namespace ortolan::impl::compute {
 /// reaches all.
 class WinogradScreen {
  public:
-  /// For rows of `width` pixels. The gains are a `FilterProfile`'s.
-  WinogradScreen(int64_t width, std::span<const float> channel_gains);
+  /// For rows of `width` pixels.
+  WinogradScreen(int64_t width, const FilterProfile& profile);
 
   /// Takes in a row of the image, which covers these columns. Padding is exact, and does not count.
   void add_row(const float* pixels, Interval columns) const;
@@ -22,8 +21,9 @@ class WinogradScreen {
   bool is_even(int64_t first, int64_t count, int64_t step) const;
 
  private:
-  std::span<const float> gains_;
-  /// For each column, the extremes among its pixels' sums of squares. NaN counts as infinity.
+  const FilterProfile* profile_;
+  /// For each column, the extremes among its pixels' sums of squares. NaN counts as infinity. The least leaves out the
+  /// channels that some output ignores, since they could hide an outlier from it.
   Scratch<float> least_;
   Scratch<float> most_;
 };

@@ -85,7 +85,7 @@ class Attention final : public Kernel {
         heads_(optional_head_count(node, "q_num_heads")),
         kv_heads_(optional_head_count(node, "kv_num_heads")),
         scale_(node.has("scale") ? std::optional(node.number("scale")) : std::nullopt),
-        softcap_(node.number("softcap", 0)),
+        softcap_(std::max(node.number("softcap", 0), 0.0F)),
         window_{.left = window_size(node, "left_window_size"), .right = window_size(node, "right_window_size")},
         shown_(shown_stage(node)),
         needs_float64_(node.element_type("softmax_precision", ElementType::Float32) == ElementType::Float64),

@@ -103,7 +103,7 @@ class GroupQueryAttention final : public Kernel {
         heads_(required_head_count(node, "num_heads")),
         kv_heads_(required_head_count(node, "kv_num_heads")),
         scale_(node.number("scale", 0)),
-        softcap_(node.number("softcap", 0)),
+        softcap_(std::max(node.number("softcap", 0), 0.0F)),
         query_epsilon_(node.number("q_norm_epsilon", node.number("qk_norm_epsilon", 1e-6F))),
         key_epsilon_(node.number("k_norm_epsilon", node.number("qk_norm_epsilon", 1e-6F))),
         rotates_(node.flag("do_rotary")),

@@ -41,7 +41,7 @@ bool gemm_to_linear(Patch& patch, ir::Node& node) {
   if (result == nullptr) return false;
   if (alpha != 1) result = patch.add({"Mul"}, {result, patch.scalar(alpha)});
   if (addend != nullptr && beta != 1) addend = patch.add({"Mul"}, {addend, patch.scalar(beta)});
-  if (addend != nullptr && is_constant_row(addend, result->fact.dim(-1)) && alpha == 1) {
+  if (addend != nullptr && is_constant_row(addend, result->fact.dim(-1)) && alpha == 1 && !has_denormals(addend)) {
     const ir::Node& linear = *result->producer();
     return patch.replace(
         patch.add(linear.op, {x, linear.input(kWeight), patch.reshape(addend, {result->fact.dim(-1)})}));

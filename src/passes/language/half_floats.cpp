@@ -169,10 +169,12 @@ std::vector<ir::Node*> needless_narrowings(const ir::Graph& graph, size_t own_no
       // The model's own Cast may be there for its rounding, unless it only starts a computation.
       const bool is_meant =
           is_own(node) && (std::ranges::any_of(half->users(), is_own) || std::ranges::any_of(readers, selects));
-      // Rounding commutes with selecting, so a lone reader may leave it for later.
-      const bool must_agree = is_seen && readers.size() > 1;
+      // Rounding commutes with selecting, so a lone reader whose own result is narrowed may leave it for later.
+      const bool must_agree = is_seen && (half->users().size() > 1 || std::ranges::any_of(half->users(), is_own));
       if (!is_shown && !is_meant && !must_agree) needless.push_back(node);
       is_seen |= is_shown;
+    } else if (is_discontinuous(*node)) {
+      is_seen = true;
     } else if (!is_widening(node) && !selects(node)) {
       continue;
     }

@@ -82,10 +82,11 @@ bool keeps_finite(const ir::Node& node) {
   if (node.op.domain == kFusedDomain) return node.op.type == "Linear" || node.op.type == "BlockLinear";
   if (node.is("Div")) return scalar_of(node.input(1)).value_or(0) != 0;
   if (node.is("Split")) return node.attribute<int64_t>("axis") != nullptr && works_on_last_axis(node);
+  if (node.is("Cast")) return is_float32(node.output());
   if (node.is("Softmax")) return works_on_last_axis(node);
   return is_norm(node) || selects_rows(node) ||
-         is_one_of(node, {"Abs", "Add", "Cast", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Max",
-                          "Min", "Mul", "Neg", "Relu", "Sigmoid", "Sub", "Swish", "Tanh", "Where"});
+         is_one_of(node, {"Abs", "Add", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Max", "Min",
+                          "Mul", "Neg", "Relu", "Sigmoid", "Sub", "Swish", "Tanh", "Where"});
 }
 
 }  // namespace
@@ -170,8 +171,7 @@ ScoreBounds::Bound ScoreBounds::norm(ir::Value* value, int64_t size, int steps_l
   if (selects_rows(*node)) return of_input(0);
   if (node->is("Add") || node->is("Sub")) return of_input(0) + of_input(1);
   if (node->is("Mul")) return of_input(0) * of_input(1);
-  // Rounding to bfloat16 adds up to 0.4%.
-  if (node->is("Cast") && kFloats.contains(node->input(0)->fact.type)) return of_input(0) * Bound{1.004};
+  if (node->is("Cast") && kFloats.contains(node->input(0)->fact.type)) return of_input(0);
   return {kUnbounded};
 }
 

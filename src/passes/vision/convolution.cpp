@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "compute/attention/mask.h"
 #include "compute/conv/filter_profile.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -72,7 +73,7 @@ std::optional<Tensor> scaled_weight(const ir::Node& conv, const Numbers& factors
   const Tensor weight = conv.input(kWeight)->constant()->read();
   if (!std::ranges::all_of(factors, is_moderate) || compute::gives_exact_sums(weight.span<float>()))
     return std::nullopt;
-  const Tensor scaled = Tensor::allocate(weight.type(), weight.shape());
+  Tensor scaled = Tensor::allocate(weight.type(), weight.shape());
   const bool transposed = conv.is("ConvTranspose");
   const int64_t run = element_count(weight.shape().slice(transposed ? 2 : 1));
   const int64_t runs_in_group = weight.dim(0) / conv.attribute<int64_t>("group", 1) * weight.dim(1);
@@ -81,6 +82,8 @@ std::optional<Tensor> scaled_weight(const ir::Node& conv, const Numbers& factors
     const float* from = weight.data<float>() + i * run;
     std::transform(from, from + run, scaled.mutable_data<float>() + i * run, [=](float w) { return w * factor; });
   }
+  const float norm = compute::largest_norm(scaled.data<float>(), 1, 0, scaled.size());
+  if (norm < 1e-6F || norm > 1e6F) return std::nullopt;
   return scaled;
 }
 
@@ -93,6 +96,8 @@ bool absorb_affine_side(Patch& patch, ir::Node& node, size_t side) {
   if (!terms || has_denormals(node.input(1 - side))) return false;
   if (conv->input(kBias) != nullptr && !conv->input(kBias)->constant()) return false;
   const bool scales = node.is("Mul");
+  // Adding a large number and taking it away again is a way to round.
+  if (!scales && std::ranges::any_of(*terms, [](float term) { return std::abs(term) > 4096; })) return false;
   ir::Value* weight = conv->input(kWeight);
   if (scales) {
     // A weight that others read would be held twice.

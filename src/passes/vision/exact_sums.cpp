@@ -8,7 +8,11 @@
 namespace ortolan::impl::passes {
 namespace {
 
+/// Whether the node sums so much that its result is no longer that of one window. A 1 x 1 convolution, which ends most
+/// heads, does not.
 bool is_product(const ir::Node& node) {
+  if (node.is("ChannelsLastConv", kFusedDomain) && node.input(1)->fact.is_tensor())
+    return !product(node.input(1)->fact.dims.slice(2)).is(1);
   if (node.op.domain == kFusedDomain) return !node.op.type.ends_with("Pool") && node.op.type != "GroupMoments";
   return is_one_of(node, {"Attention", "Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
 }
