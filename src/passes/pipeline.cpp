@@ -15,8 +15,8 @@ namespace ortolan::impl::passes {
 
 Rules folding_rules() {
   Rules rules;
-  ORTOLAN_RULES(rules, fold);
   ORTOLAN_RULES(rules, dequantized_product);
+  ORTOLAN_RULES(rules, fold);
   return rules;
 }
 
@@ -63,39 +63,70 @@ Rules recognition_rules() {
   return rules;
 }
 
-/// The sweep that puts the channels of convolutions last, and the one that carries that layout on between them.
-std::vector<Rules> layout_sweeps() {
-  std::vector<Rules> sweeps(2);
-  ORTOLAN_RULES(sweeps[0], convolution_split);
-  ORTOLAN_RULES(sweeps[0], channels_last);
-  ORTOLAN_RULES(sweeps[0], int8_channels_last);
-  ORTOLAN_RULES(sweeps[1], layout);
-  ORTOLAN_RULES(sweeps[1], int8_layout);
-  return sweeps;
+/// Puts each convolution between two Transposes, with its channels last. It is split first, while it is a plain Conv.
+Rules channels_last_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, convolution_split);
+  ORTOLAN_RULES(rules, channels_last);
+  ORTOLAN_RULES(rules, int8_channels_last);
+  return rules;
 }
 
-/// The sweeps that leave out rows which no output needs.
-std::vector<Rules> row_sweeps() {
-  std::vector<Rules> sweeps(2);
-  ORTOLAN_RULES(sweeps[0], selected_rows);
-  ORTOLAN_RULES(sweeps[1], padded_rows);
-  return sweeps;
+/// Sinks those Transposes until they cancel. They must all be there, since what follows one decides whether it moves.
+Rules transpose_sinking_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, layout);
+  ORTOLAN_RULES(rules, int8_layout);
+  return rules;
 }
 
-/// The last sweeps, which merge steps into nodes that no other rule can see through.
-std::vector<Rules> merging_sweeps() {
-  std::vector<Rules> sweeps(4);
-  ORTOLAN_RULES(sweeps[0], tied_embedding);
-  ORTOLAN_RULES(sweeps[0], chain);
-  ORTOLAN_RULES(sweeps[1], epilogue);
-  ORTOLAN_RULES(sweeps[1], int8_epilogue);
-  ORTOLAN_RULES(sweeps[2], int8_elementwise);
-  ORTOLAN_RULES(sweeps[2], residual_norm);
-  ORTOLAN_RULES(sweeps[2], attention_past);
-  ORTOLAN_RULES(sweeps[2], merged_linear);
-  ORTOLAN_RULES(sweeps[2], merged_block_linear);
-  ORTOLAN_RULES(sweeps[3], unit_axes);
-  return sweeps;
+/// Computes only the rows that are selected. This comes before padding, since it needs rows at their own positions.
+Rules selected_row_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, selected_rows);
+  return rules;
+}
+
+Rules padded_row_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, padded_rows);
+  return rules;
+}
+
+// The stages from here on make nodes that no earlier rule can see through.
+
+/// Makes programs of elementwise chains, and ties embeddings while each Linear still has one weight.
+Rules chaining_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, tied_embedding);
+  ORTOLAN_RULES(rules, chain);
+  return rules;
+}
+
+/// Gives the finished programs to the products before them.
+Rules epilogue_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, epilogue);
+  ORTOLAN_RULES(rules, int8_epilogue);
+  return rules;
+}
+
+/// Merges what no epilogue has taken, since an epilogue saves more.
+Rules merging_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, int8_elementwise);
+  ORTOLAN_RULES(rules, residual_norm);
+  ORTOLAN_RULES(rules, attention_past);
+  ORTOLAN_RULES(rules, merged_linear);
+  ORTOLAN_RULES(rules, merged_block_linear);
+  return rules;
+}
+
+/// Spares Reshapes the steps that compute their sizes. Every other rule expects a Reshape, so this is last.
+Rules finishing_rules() {
+  Rules rules;
+  ORTOLAN_RULES(rules, unit_axes);
+  return rules;
 }
 
 namespace {
@@ -130,15 +161,16 @@ void optimize(ir::Graph& graph, Compilation& compilation) {
   simplify(graph, canonical_rules(), compilation);
   if (widen_half_floats(graph, compilation)) simplify(graph, canonical_rules(), compilation);
   simplify(graph, recognition_rules(), compilation);
-  if (const std::vector<Rules> sweeps = layout_sweeps(); rewrite(graph, sweeps[0], compilation)) {
-    rewrite(graph, sweeps[1], compilation);
+  if (rewrite(graph, channels_last_rules(), compilation)) {
+    rewrite(graph, transpose_sinking_rules(), compilation);
     simplify(graph, recognition_rules(), compilation);
     mark_exact_sums(graph, compilation);
   }
-  for (const Rules& rules : row_sweeps()) {
+  for (const Rules& rules : {selected_row_rules(), padded_row_rules()}) {
     if (rewrite(graph, rules, compilation)) simplify(graph, canonical_rules(), compilation);
   }
-  for (const Rules& rules : merging_sweeps()) rewrite(graph, rules, compilation);
+  for (const Rules& rules : {chaining_rules(), epilogue_rules(), merging_rules(), finishing_rules()})
+    rewrite(graph, rules, compilation);
   remove_unused(graph);
 }
 

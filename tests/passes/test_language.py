@@ -8,7 +8,7 @@ from onnx import helper
 from support.arrays import random_array
 from support.graphs import Graph, Plan
 from support.low_bits import BlockWeights
-from support.models import assert_close, open_session, run_ortolan
+from support.models import assert_close, element_type, open_session, run_ortolan
 from support.transformers import TinyLlama
 
 MICROSOFT = {"domain": "com.microsoft"}
@@ -75,6 +75,61 @@ def test_blocked_dequantize_stays_packed_in_gemm(attributes):
     assert [step for step in g.check(g.Gemm(x, weight, g.weight(19), **attributes)).work if step != "Transpose"] == [
         "BlockLinear"
     ]
+
+
+def by_tensor(g, codes, scales, depth_axis):
+    return g.DequantizeLinear(codes, scales[0], codes[0, 0])
+
+
+def by_column(g, codes, scales, depth_axis):
+    return g.DequantizeLinear(codes, scales, codes.take(0, depth_axis), axis=1 - depth_axis)
+
+
+def in_blocks_of(size):
+    def spell(g, codes, scales, depth_axis):
+        blocks = (np.linspace(1, 2, -(-70 // size))[:, None] * scales).astype(scales.dtype)
+        return g.DequantizeLinear(codes, blocks.T if depth_axis else blocks, axis=depth_axis, block_size=size)
+
+    return spell
+
+
+def cast(g, codes, scales, depth_axis):
+    return g.Cast(codes, to=element_type(scales.dtype))
+
+
+STORED_WEIGHTS = {
+    "by tensor": by_tensor,
+    "by column": by_column,
+    **{f"blocks of {size}": in_blocks_of(size) for size in (1, 3, 8, 20, 48, 70, 4096)},
+    "cast": cast,
+    "cast and scaled": lambda g, codes, scales, axis: scales[0] * cast(g, codes, scales, axis),
+    "cast and scaled by column": lambda g, codes, scales, axis: (
+        cast(g, codes, scales, axis) * (scales[:, None] if axis else scales)
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORED_WEIGHTS)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, ml_dtypes.int4, ml_dtypes.uint2])
+@pytest.mark.parametrize(("depth_axis", "floats"), [(0, "f4"), (1, "f4"), (0, "f2")])
+def test_integer_weights_are_multiplied_as_they_are_stored(name, dtype, depth_axis, floats):
+    g, limits = Graph(opset=25), ml_dtypes.iinfo(dtype)
+    codes = np.random.default_rng(0).integers(limits.min, limits.max + 1, (70, 37)).astype(dtype)
+    weight = STORED_WEIGHTS[name](
+        g, codes.T if depth_axis else codes, (random_array(37) / 64).astype(floats), depth_axis
+    )
+    x = g.input(random_array((1, 9, 70), floats) / 64)
+    few_rows = {x.name: g.feeds[x.name][:, :2]}
+    y = g.Tanh(x @ (weight.transpose(1, 0) if depth_axis else weight))
+    plan = g.check(y, also=[few_rows], atol=2e-5 if floats == "f4" else 2e-3)
+    assert [step for step in plan.work if step != "Cast"] == ["BlockLinear"]
+
+
+def test_scales_along_the_depth_are_no_scales_of_columns():
+    g, codes, scales = Graph(), random_array((24, 24), "i1"), random_array(24)
+    x = g.input((3, 24))
+    plan = g.check(x @ g.DequantizeLinear(codes, scales, axis=0), x @ (g.Cast(codes, to=1) * scales[:, None]))
+    assert "BlockLinear" not in plan.steps
 
 
 def rotated(g, x, cos, sin, swap=False):

@@ -86,7 +86,7 @@ void multiply_few_rows(const BlockProduct& product, const Patch& patch) {
 /// Dequantizes the patch's weights a slice at a time, which the float product then finds in the cache.
 void multiply_dequantized(const BlockProduct& product, const Patch& patch) {
   const BlockWeights& b = product.b;
-  if (patch.rows <= kFewDequantizingRows && b.block_of == nullptr) return multiply_few_rows(product, patch);
+  if (patch.rows <= kFewDequantizingRows && b.has_whole_words()) return multiply_few_rows(product, patch);
   const int64_t slice = patch.rows <= kFewDequantizingRows ? 96 : 512;
   const Scratch<float> parameters(patch.panels() * panel_room(b));
   const Scratch<float> floats(patch.panels() * panel_size(slice));

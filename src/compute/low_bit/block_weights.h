@@ -1,7 +1,5 @@
 #pragma once
 
-#include <bit>
-
 #include "compute/gemm/pack.h"
 
 // Weights of 2, 4 or 8 bits, in blocks along the depth that each have a scale and a zero point.
@@ -30,7 +28,7 @@ struct BlockWeights {
   int64_t depth;
   int64_t columns;
   int bits;
-  /// A power of two, at least 16.
+  /// Activations are rounded only if it is a power of two, at least 16.
   int64_t block_size;
   /// Whether a column's codes go on to the end of its last block. If they stop short, activations are not rounded.
   bool pads_last_block = true;
@@ -45,8 +43,12 @@ struct BlockWeights {
   /// If not null, the block of each position along the depth.
   const int32_t* block_of = nullptr;
 
-  int64_t blocks() const { return (depth + block_size - 1) >> std::countr_zero(static_cast<uint64_t>(block_size)); }
-  StoredCodes stored_codes() const { return {columns, (pads_last_block ? blocks() * block_size : depth) * bits / 8}; }
+  int64_t blocks() const { return ceil_div(depth, block_size); }
+  /// Whether all the codes in a word belong to one block.
+  bool has_whole_words() const { return block_of == nullptr && block_size * bits % 32 == 0; }
+  StoredCodes stored_codes() const {
+    return {columns, ceil_div((pads_last_block ? blocks() * block_size : depth) * bits, 8)};
+  }
   const uint32_t* panel_codes(int64_t panel) const {
     return codes + (panel * stored_codes().column_words() * kPanelColumns);
   }

@@ -1,7 +1,6 @@
 #include "compute/low_bit/panel.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "compute/simd.h"
 #undef HWY_TARGET_INCLUDE
@@ -54,13 +53,15 @@ struct BlockParameters {
 template <int Bits>
 void dequantize_words(const BlockPanel& panel, int64_t first, int64_t count, float* to) {
   constexpr int kPerWord = 32 / Bits;
-  const int block_shift = std::countr_zero(static_cast<uint64_t>(panel.weights->block_size));
+  const int64_t block_size = panel.weights->block_size;
+  int64_t block = first / block_size;
   const uint32_t* line = panel.codes + (first / kPerWord * kPanelColumns);
   for (int64_t k = first; k < first + count; k += kPerWord, line += kPanelColumns, to += kPerWord * kPanelColumns) {
     __builtin_prefetch(line + kFetchDistance);
+    if (k == (block + 1) * block_size) ++block;
     ORTOLAN_UNROLL
     for (int64_t column = 0; column < kPanelColumns; column += kTileLanes) {
-      const auto parameters = BlockParameters::of(panel, k >> block_shift, column);
+      const auto parameters = BlockParameters::of(panel, block, column);
       const Words words = load_words(line + column);
       ORTOLAN_UNROLL
       for (int i = 0; i < kPerWord; ++i) {
@@ -147,7 +148,7 @@ BlockPanel open_panel(const BlockWeights& weights, int64_t panel, float* room) {
 
 void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, float* to) {
   const int bits = panel.weights->bits;
-  const int64_t by_words = panel.weights->block_of == nullptr && first % 16 == 0 ? count / 16 * 16 : 0;
+  const int64_t by_words = panel.weights->has_whole_words() && first % 16 == 0 ? count / 16 * 16 : 0;
   (bits == 4 ? dequantize_words<4> : bits == 2 ? dequantize_words<2> : dequantize_words<8>)(panel, first, by_words, to);
   for (int64_t k = by_words; k < count; ++k) dequantize_row(panel, first + k, to + (k * kPanelColumns));
 }

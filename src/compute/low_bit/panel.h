@@ -31,7 +31,7 @@ inline constexpr int64_t kFewDequantizingRows = 4;
 inline constexpr int64_t kPairColumns = 2 * kPanelColumns;
 
 /// Sets `c`, [rows, `kPairColumns`], to the product of few contiguous rows with two panels, which are dequantized in
-/// registers. It has the bits of `gemm` on `dequantize_panel`. Not for weights with `block_of`.
+/// registers. It has the bits of `gemm` on `dequantize_panel`. The weights must have whole words.
 void multiply_dequantizing(const float* a, int64_t rows, const std::array<BlockPanel, 2>& panels, float* c);
 
 }  // namespace ortolan::impl::compute

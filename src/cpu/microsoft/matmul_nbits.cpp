@@ -21,7 +21,7 @@ compute::BlockWeights read_sizes(NodeInfo& node, int64_t columns) {
   const compute::BlockWeights sizes{.depth = read_at_least(node, "K", 1),
                                     .columns = columns,
                                     .bits = read_bits(node),
-                                    .block_size = checked_block_size(node.integer("block_size"))};
+                                    .block_size = read_at_least(node, "block_size", 1)};
   checked_multiply(checked_add(sizes.depth, sizes.block_size), sizes.columns);
   if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {
     fail(ErrorCode::NotImplemented, "attribute 'weight_prepacked' is {}, a layout for GPUs. Export for the CPU.",
@@ -135,13 +135,16 @@ class Layer {
   PerInput<std::shared_ptr<const Buffer>> packed_;
 };
 
-/// Also the fused BlockLinear, which passes the product through a program whose further operands follow the bias.
+/// Also the fused BlockLinear, which has blocks of any size, and passes the product through a program whose further
+/// operands follow the bias.
 class MatMulNBits final : public Kernel {
  public:
   MatMulNBits(NodeInfo& node, bool fused)
       : Kernel({.strided = {6, 7, 8, 9, 10, 11, 12}, .computes_in_float32 = true}),
         layer_(node, read_at_least(node, "N", 1)),
-        program_(fused ? read_program(node) : compute::Program()) {}
+        program_(fused ? read_program(node) : compute::Program()) {
+    if (!fused) checked_block_size(node.integer("block_size"));
+  }
 
   void infer(Inference& op) const override {
     const Dims dims = layer_.output_dims(op);
@@ -225,7 +228,7 @@ void add_matmul_nbits_operators(Registry& registry) {
   registry.add(kMicrosoftDomain, "MatMulNBits", since(1),
                {kTypes, kBytes, like(0), kZeroPoints, kBlockOf, optional(like(0))}, make<MatMulNBits, false>);
   registry.add(kFusedDomain, "BlockLinear", since(0),
-               {kFloat32, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), repeated(kFloat32)},
+               {kTypes, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), repeated(kFloat32)},
                make<MatMulNBits, true>);
   registry.add(
       kFusedDomain, "MergedBlockLinear", since(0),

@@ -31,7 +31,7 @@ bool are_siblings(const ir::Node& node, const ir::Node& other) {
   const auto agree = [&](const char* name) {
     return node.attribute<int64_t>(name, 0) == other.attribute<int64_t>(name, 0);
   };
-  return other.is("BlockLinear", kFusedDomain) && other.input(0) == node.input(0) && other.output()->fact.is_tensor() &&
+  return other.is("BlockLinear", kFusedDomain) && other.input(0) == node.input(0) && is_float32(other.output()) &&
          other.input(kBlockOf) == nullptr && agree("K") && agree("bits") && agree("block_size") &&
          agree("accuracy_level");
 }

@@ -54,7 +54,7 @@ bool may_widen(const ir::Node& node, Compilation& compilation) {
       is_one_of(node, {"BitCast", "Cast", "CastLike", "DequantizeLinear", "Equal", "IsInf", "QuantizeLinear"}) ||
       (node.is("Clip") && !has_both_bounds(node));
   return (node.op.domain == kOnnxDomain || node.is("MatMulNBits", kMicrosoftDomain) ||
-          node.is("GroupQueryAttention", kMicrosoftDomain)) &&
+          node.is("BlockLinear", kFusedDomain) || node.is("GroupQueryAttention", kMicrosoftDomain)) &&
          !depends_on_type && node.bodies.empty() && !compilation.operation(node).traits().random &&
          compilation.operation(node).traits().shape_only.empty() && std::ranges::all_of(node.inputs(), is_tensor) &&
          std::ranges::all_of(node.outputs(), is_tensor);
