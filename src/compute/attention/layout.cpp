@@ -1,8 +1,10 @@
 #include "compute/attention/layout.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
+#include <utility>
 
 #include "compute/attention/kernels.h"
 
@@ -10,6 +12,19 @@ namespace ortolan::impl::compute {
 namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// Among all heads and slots of sequence `b`, which are read in the order in which they lie.
+float largest_head_norm(const Tensor& rows, const SequenceSlots& slots, int64_t b) {
+  const float* const first = slots.row(rows, b, 0, 0);
+  std::pair outer{slots.count(b), rows.stride(2)};
+  std::pair inner{rows.dim(1), rows.stride(1)};
+  if (outer.second < inner.second || inner.first == 1) std::swap(outer, inner);
+  if (outer.second == inner.first * inner.second) inner.first *= std::exchange(outer.first, 1);
+  float most = 0;
+  for (int64_t i = 0; i < outer.first; ++i)
+    most = std::max(most, largest_norm(first + (i * outer.second), inner.first, inner.second, rows.dim(3)));
+  return most;
+}
 
 bool varies_by_query(const AttentionWindow& window) {
   return window.left != AttentionWindow::kUnbounded || window.right != AttentionWindow::kUnbounded;
@@ -84,31 +99,20 @@ void AttentionLayout::find_narrow_ranges(const Threads& threads) {
   }
   if (std::ranges::min(headrooms) == kInfinity) return;
 
-  const Scratch<bool> proven(key_head_count());
-  const int64_t cost = ((queries_.longest() * group_) + (2 * keys_.longest())) * depth();
-  parallel_for(threads, proven.size(), cost, [&](int64_t begin, int64_t end) {
+  // For each sequence, those of its queries, keys and values.
+  const Scratch<float> norms(3 * queries_.batch());
+  const std::array operands{&attention_->q, &attention_->k, &attention_->v};
+  const int64_t cost = keys_.longest() * attention_->k.dim(1) * depth();
+  parallel_for(threads, norms.size(), cost, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const float headroom = headrooms[key_head(i).batch];
-      proven[i] = headroom == kInfinity || score_bound(key_head(i)) <= headroom;
+      const SequenceSlots& slots = i % 3 == 0 ? queries_ : keys_;
+      norms[i] = headrooms[i / 3] < kInfinity ? largest_head_norm(*operands[i % 3], slots, i / 3) : 0;
     }
   });
-  const int64_t heads = attention_->k.dim(1);
   for (int64_t b = 0; b < queries_.batch(); ++b) {
-    if (std::ranges::count(proven.span().subspan(b * heads, heads), false) > 0) find_ranges(b, b + 1, false, threads);
+    const float bound = norms[3 * b] * norms[(3 * b) + 1] * std::abs(attention_->scale);
+    if (!(bound <= headrooms[b]) || norms[(3 * b) + 2] == kInfinity) find_ranges(b, b + 1, false, threads);
   }
-}
-
-float AttentionLayout::score_bound(KeyHead of) const {
-  const Attention& attention = *attention_;
-  const int64_t count = keys_.count(of.batch);
-  float query_norm = 0;
-  for (int64_t row = 0; row < group_; ++row) {
-    const float* first = q(query(of, row));
-    query_norm = std::max(query_norm, largest_norm(first, queries_.count(of.batch), attention.q.stride(2), depth()));
-  }
-  const float key_norm = largest_norm(k(of, 0), count, attention.k.stride(2), depth());
-  const float value_norm = largest_norm(v(of, 0), count, attention.v.stride(2), value_depth());
-  return value_norm < kInfinity ? query_norm * key_norm * std::abs(attention.scale) : kInfinity;
 }
 
 void AttentionLayout::find_ranges(int64_t first, int64_t end, bool narrows, const Threads& threads) {

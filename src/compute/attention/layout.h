@@ -139,8 +139,6 @@ class AttentionLayout {
   bool masks_vary_along(int axis) const { return mask_.strides[axis] != 0 || keep_.strides[axis] != 0; }
   /// For the sequences `first` to `end`-1.
   void find_ranges(int64_t first, int64_t end, bool narrows, const Threads& threads);
-  /// No score of this head is larger in magnitude. Infinite unless its queries, keys and values are all finite.
-  float score_bound(KeyHead of) const;
 
   const Attention* attention_;
   int64_t group_;

@@ -59,16 +59,23 @@ MaskGap find_gap(const float* bias, int64_t count) {
   return {cutoff, static_cast<float>(0.49 * (double{peak} - cutoff - rounding - kVanishing))};
 }
 
-float largest_norm(const float* rows, int64_t count, int64_t stride, int64_t size) {
-  float most = 0;
-  for (; count > 0; --count, rows += stride) {
-    Floats squares = hn::Zero(kTag);
-    for_each_vector(kTag, 0, size,
-                    [&](auto at) HWY_ATTR { squares = hn::MulAdd(at.load(rows), at.load(rows), squares); });
-    most = std::max(most, sum_of_lanes(nan_as_infinity(squares)));
+HWY_FLATTEN float largest_norm(const float* rows, int64_t count, int64_t stride, int64_t size) {
+  const hn::Full128<float> four;
+  auto most = hn::Zero(four);
+  for (int64_t first = 0; first < count; first += 4) {
+    Tile<1, 4> squares;
+    squares.clear();
+    for_each_vector(kTag, 0, size, [&](auto at) HWY_ATTR {
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < 4; ++i) {
+        const Floats x = at.load(rows + (std::min(first + i, count - 1) * stride));
+        add_product(squares.sums[0][i], x, x);
+      }
+    });
+    most = hn::Max(most, nan_as_infinity(sums_of_lanes(squares.sums[0])));
   }
   // What underflowed is less than this.
-  return std::sqrt(most + (static_cast<float>(size) * std::numeric_limits<float>::min()));
+  return std::sqrt(max_of_lanes(most) + (static_cast<float>(size) * std::numeric_limits<float>::min()));
 }
 
 KeyRange unmasked_range(const float* bias, int64_t first, int64_t count, MaskGap gap) {

@@ -8,34 +8,44 @@
 namespace ortolan::impl::passes {
 namespace {
 
-/// Whether the node sums so much that its result is no longer that of one window. A 1 x 1 convolution, which ends most
-/// heads, does not.
-bool is_product(const ir::Node& node) {
-  if (node.is("ChannelsLastConv", kFusedDomain) && node.input(1)->fact.is_tensor())
-    return !product(node.input(1)->fact.dims.slice(2)).is(1);
-  if (node.op.domain == kFusedDomain) return !node.op.type.ends_with("Pool") && node.op.type != "GroupMoments";
-  return is_one_of(node, {"Attention", "Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
+/// What lies between a value and the nearest comparison. Most heads end in a 1 x 1 convolution, which reads one
+/// window's result alone.
+enum class Distance : uint8_t { NoProduct, Pointwise, Far };
+
+Distance before(const ir::Node& node, Distance after) {
+  const auto is_pointwise = [](const Fact& weight) {
+    return weight.is_tensor() && product(weight.dims.slice(2)).is(1);
+  };
+  if (!node.bodies.empty() || is_discontinuous(node)) return Distance::NoProduct;
+  if (after == Distance::NoProduct && node.is("ChannelsLastConv", kFusedDomain) && is_pointwise(node.input(1)->fact))
+    return Distance::Pointwise;
+  const bool is_product =
+      node.op.domain == kFusedDomain
+          ? !node.op.type.ends_with("Pool") && node.op.type != "GroupMoments"
+          : is_one_of(node, {"Attention", "Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
+  return is_product ? Distance::Far : after;
 }
 
 /// What crosses the edge of a body may be compared on the other side.
 void mark(ir::Graph& graph, Compilation& compilation, bool is_body) {
-  ir::Table<ir::Value, char> is_compared(graph);
-  for (const ir::Value* output : graph.outputs()) is_compared[output] = is_body ? 1 : 0;
+  ir::Table<ir::Value, Distance> distances(graph, Distance::Far);
+  for (const ir::Value* output : graph.outputs()) distances[output] = is_body ? Distance::NoProduct : Distance::Far;
   const std::vector<ir::Node*> nodes = graph.nodes();
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     ir::Node& node = **each;
-    const bool feeds_comparison = std::ranges::any_of(
-        node.outputs(), [&](const ir::Value* output) { return output != nullptr && is_compared[output] != 0; });
-    if (feeds_comparison && node.is("ChannelsLastConv", kFusedDomain)) {
+    Distance after = Distance::Far;
+    for (const ir::Value* output : node.outputs())
+      after = output != nullptr ? std::min(after, distances[output]) : after;
+    if (after != Distance::Far && node.is("ChannelsLastConv", kFusedDomain)) {
       node.op.attributes.emplace_back("exact", int64_t{1});
       compilation.forget(node);
     }
     for (const ir::Body& body : node.bodies) mark(*body.graph, compilation, true);
-    if (node.bodies.empty() && !is_discontinuous(node) && (!feeds_comparison || is_product(node))) continue;
-    for (const ir::Value* capture : node.captures()) is_compared[capture] = 1;
-    for (size_t i = 0; i < node.inputs().size(); ++i) {
+    const Distance own = before(node, after);
+    for (const ir::Value* capture : node.captures()) distances[capture] = own;
+    for (size_t i = 0; own != Distance::Far && i < node.inputs().size(); ++i) {
       if (node.input(i) != nullptr && !compilation.operation(node).traits().shape_only.contains(i))
-        is_compared[node.input(i)] = 1;
+        distances[node.input(i)] = std::min(distances[node.input(i)], own);
     }
   }
 }
