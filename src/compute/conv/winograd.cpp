@@ -299,6 +299,8 @@ class WinogradConvolution {
     for_each_row_part(spans, band_spans_, [&](int64_t band, Interval part) {
       const int64_t first = across_.position(part.begin * span_pixels_);
       const int64_t width = part.size() * span_pixels_ + across_.extent() - 1;
+      // First, since it reads in order, and so fetches the pixels faster than the transform would.
+      screen(band, part, first, width);
       const Scratch<float> lines((row_points_ + 1) * (width * channels + kSkew));
       const float* from = read_band(band, first, width, lines.data());
       for (int64_t point = 0; point < row_points_; ++point) {
@@ -312,7 +314,6 @@ class WinogradConvolution {
                                     .to_step = run});
       }
       to.data += part.size() * run;
-      screen(band, part, first, width);
     });
   }
 
