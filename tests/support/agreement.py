@@ -80,10 +80,10 @@ class Oracle:
     def across_channels(self, errors):
         return errors.max(self.channels, keepdims=True, initial=0) if errors.ndim > 1 else errors
 
-    def doubt(self, name, feeds, expected):
+    def doubt(self, name, feeds, expected, runs):
         random = np.random.default_rng(0)
         others = self.twin.run([name], as_float64(feeds))
-        for _ in range(8):
+        for _ in range(runs):
             moved = map_floats(lambda x: (x * random.uniform(1 - 1e-5, 1 + 1e-5, x.shape)).astype(x.dtype), feeds)
             others += self.noisy.run([name], moved)
         return self.across_channels(np.max([distance(other, expected) for other in others], axis=0))
@@ -104,8 +104,11 @@ class Oracle:
             assert (got.dtype, got.shape) == (expected.dtype, expected.shape)
             size = self.across_channels(np.nan_to_num(abs(expected.astype("f8")), posinf=0))
             errors, allowed = distance(got, expected), 2e-4 + 1e-4 * size
-            if np.any(errors > allowed):
-                wrong = errors > allowed + 4 * self.doubt(name, feeds, expected)
-                assert not wrong.any() or self.a_product_overflows(feeds), (
-                    f"{name} is {got[wrong]}, not {expected[wrong]}, at {np.argwhere(wrong)[0]}"
-                )
+            wrong = errors > allowed
+            # A rounding that seldom flips takes many runs to show.
+            for runs in (8, 256):
+                if wrong.any():
+                    wrong = errors > allowed + 4 * self.doubt(name, feeds, expected, runs)
+            assert not wrong.any() or self.a_product_overflows(feeds), (
+                f"{name} is {got[wrong]}, not {expected[wrong]}, at {np.argwhere(wrong)[0]}"
+            )
