@@ -97,30 +97,13 @@ bool is_elementwise(const ir::Node& node, Compilation& compilation) {
 
 bool is_discontinuous(const ir::Node& node) {
   if (node.is("Cast")) return node.output()->fact.is_tensor() && !kFloats.contains(node.output()->fact.type);
-  return is_one_of(node, {"ArgMax",
-                          "ArgMin",
-                          "Ceil",
-                          "DynamicQuantizeLinear",
-                          "Equal",
-                          "Floor",
-                          "Greater",
-                          "GreaterOrEqual",
-                          "Hardmax",
-                          "Less",
-                          "LessOrEqual",
-                          "Mod",
-                          "NonMaxSuppression",
-                          "NonZero",
-                          "OneHot",
-                          "Range",
-                          "QuantizeLinear",
-                          "Round",
-                          "Shrink",
-                          "Sign",
-                          "ThresholdedRelu",
-                          "TopK",
-                          "Unique"}) ||
-         (node.is("MaxPool") && is_used(node.output(1)));
+  const bool compares = is_one_of(node, {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "NonZero",
+                                         "Shrink", "Sign", "ThresholdedRelu", "Unique"});
+  const bool ranks = is_one_of(node, {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK"}) ||
+                     (node.is("MaxPool") && is_used(node.output(1)));
+  const bool rounds =
+      is_one_of(node, {"Ceil", "DynamicQuantizeLinear", "Floor", "Mod", "OneHot", "QuantizeLinear", "Range", "Round"});
+  return compares || ranks || rounds;
 }
 
 bool works_on_last_axis(const ir::Node& node) {

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/checked.h"
+#include "compute/image/window.h"
 
 namespace ortolan::impl::compute {
 
@@ -67,6 +68,12 @@ struct WinogradTransform {
   /// there are too few of those.
   void (*multiply_few_tiles)(const FewTileProduct&);
 };
+
+/// With a dilation of `d`, every `d`th pixel forms an ordinary convolution. So an axis divides into "spans" of
+/// `d * outputs` pixels, each of `d` interleaved tiles.
+inline int64_t spans_along(const WindowAxis& axis, const WinogradTransform& transform) {
+  return ceil_div(axis.output, transform.outputs * axis.dilation);
+}
 
 /// Those of the current target.
 std::span<const WinogradTransform> winograd_transforms();

@@ -118,26 +118,11 @@ bool compute_in_float32(Patch& patch, ir::Node& node) {
 
 /// Whether each element of the node's result is an element of an input, or a constant, perhaps but for its sign.
 bool only_selects(const ir::Node& node, Compilation& compilation) {
-  return only_moves(node, compilation) || is_one_of(node, {"Abs",
-                                                           "CenterCropPad",
-                                                           "Clip",
-                                                           "DepthToSpace",
-                                                           "GlobalMaxPool",
-                                                           "Max",
-                                                           "MaxPool",
-                                                           "Min",
-                                                           "Neg",
-                                                           "Pad",
-                                                           "ReduceMax",
-                                                           "ReduceMin",
-                                                           "Relu",
-                                                           "Resize",
-                                                           "ReverseSequence",
-                                                           "ScatterElements",
-                                                           "ScatterND",
-                                                           "SpaceToDepth",
-                                                           "Trilu",
-                                                           "Where"});
+  const bool arranges = is_one_of(node, {"CenterCropPad", "DepthToSpace", "Pad", "Resize", "ReverseSequence",
+                                         "ScatterElements", "ScatterND", "SpaceToDepth", "Trilu"});
+  const bool picks = is_one_of(node, {"Abs", "Clip", "GlobalMaxPool", "Max", "MaxPool", "Min", "Neg", "ReduceMax",
+                                      "ReduceMin", "Relu", "Where"});
+  return arranges || picks || only_moves(node, compilation);
 }
 
 bool is_widening(const ir::Node* node) { return node->is("Cast") && is_float32(node->output()); }
