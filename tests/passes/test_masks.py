@@ -138,6 +138,30 @@ def test_rows_stay_if_one_could_become_nan_on_the_way():
     assert "nothing bounds the scores of padded rows" in g.check(y, atol=2e-4).text
 
 
+def test_rows_are_skipped_around_attention_to_another_sequence():
+    def attend_to_memory(g, x):
+        memory = g.input((2, 5, 16))
+        keep = g.Unsqueeze(g.input(np.arange(5) < [[5], [2]]), [1, 2])
+        return layer_norm(g, x + g.Attention(x, memory, memory, keep, q_num_heads=2, kv_num_heads=2))
+
+    g, y = classifier(LOWEST, attend_to_memory)
+    plan = g.check(y, also=[{"x2": g.feeds["x2"] * np.nan}], atol=2e-4)
+    assert "VisibleKeys" in plan.steps
+    assert "Turned down" not in plan.text
+
+
+def test_rows_are_skipped_beside_a_rotary_embedding():
+    g = Graph()
+    x, keep = g.input((2, 12, 16)), g.input(np.arange(12) < [[12], [4]])
+    cos, sin = g.input((2, 12, 4)), g.input((2, 12, 4))
+    q, k = (g.RotaryEmbedding(x @ g.weight(16, 16), cos, sin, num_heads=2) for _ in "qk")
+    mask = g.Where(g.Unsqueeze(keep, [1, 2]), 0, -1e6)
+    y = g.Attention(q, k, x @ g.weight(16, 16), mask, q_num_heads=2, kv_num_heads=2)
+    huge = g.feeds["x2"].copy()
+    huge[1, 9] *= 1e9
+    assert "VisibleKeys" in g.check(y, also=[{"x2": huge}], atol=2e-4).steps
+
+
 def test_a_weighted_sum_keeps_a_nan_that_has_weight_zero():
     g = Graph()
     x, mask = g.input((2, 12, 16)), g.input((np.arange(12) < [[12], [4]]).astype("i8"))

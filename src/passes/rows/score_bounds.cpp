@@ -76,6 +76,10 @@ double largest_gain(const Tensor& matrix, int64_t size, const Threads& threads) 
   return std::pow(largest_norm(square, size * size), 0.25);
 }
 
+bool varies_by_query(const ir::Value* mask) {
+  return mask != nullptr && mask->fact.rank() >= 2 && !mask->fact.dim(-2).is(1);
+}
+
 /// Whether the node works within each sample of [batch, length, n], and makes finite numbers of finite ones.
 bool keeps_finite(const ir::Node& node) {
   if (node.output() == nullptr || !node.output()->fact.is_tensor() || node.output()->fact.rank() != 3) return false;
@@ -84,7 +88,7 @@ bool keeps_finite(const ir::Node& node) {
   if (node.is("Split")) return node.attribute<int64_t>("axis") != nullptr && works_on_last_axis(node);
   if (node.is("Cast")) return is_float32(node.output());
   if (node.is("Softmax")) return works_on_last_axis(node);
-  return is_norm(node) || selects_rows(node) ||
+  return is_norm(node) || node.is("RotaryEmbedding") || selects_rows(node) ||
          is_one_of(node, {"Abs", "Add", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Max", "Min",
                           "Mul", "Neg", "Relu", "Sigmoid", "Sub", "Swish", "Tanh", "Where"});
 }
@@ -121,8 +125,9 @@ bool ScoreBounds::prove_finite(ir::Value* value) {
       continue;
     } else if (node->is("Attention", kFusedDomain)) {
       const AttentionNode attention(*node);
-      // A query that has no key gives NaN. Where a mask decides the live rows, that keeps all of them.
-      if (attention.mask != nullptr && !attentions_->contains(node)) return false;
+      // A query that has no key gives NaN. Where a mask decides the live rows, that keeps all of them; and one that is
+      // the same for all queries spoils the live rows too.
+      if (varies_by_query(attention.mask) && !attentions_->contains(node)) return false;
       open.insert(open.end(), {attention.query, attention.key, attention.value});
     } else if (keeps_finite(*node)) {
       // A weight that is not finite spoils the live rows as it does the others.
@@ -158,6 +163,10 @@ ScoreBounds::Bound ScoreBounds::norm(ir::Value* value, int64_t size, int steps_l
     return {range->radius * largest_norm(range->axes, 1)};
   if (node->op.type == "Linear" && divides(value)) return norm_of_linear(*node, size, steps_left - 1);
   if (node->op.type == "BlockLinear") return norm_of_block_linear(*node, steps_left - 1);
+  if (node->is("RotaryEmbedding")) {
+    // Whole rows, since its heads need not be the runs. The 1 is for the part that it does not turn.
+    return row_norm(node->input(0), steps_left - 1) * (measure(node->input(1)) + measure(node->input(2)) + Bound{1});
+  }
   if (!affected_->contains(node)) return measure(value);
 
   const auto of_input = [&](size_t index) {
