@@ -4,10 +4,10 @@
 #include <chrono>
 #include <vector>
 
-#include "base/memory.h"
 #include "compute/gemm/block.h"
 #include "compute/int8/method.h"
 #include "cpu/cpu_provider.h"
+#include "memory/buffer.h"
 #include "onnx/load.h"
 #include "parallel/thread_pool.h"
 #include "runtime/session.h"

@@ -7,10 +7,10 @@
 #include <span>
 #include <vector>
 
-#include "base/mapped_file.h"
 #include "compute/convert/convert.h"
 #include "compute/target.h"
 #include "feeds.h"
+#include "memory/mapped_file.h"
 
 namespace ortolan::fuzz {
 namespace {

@@ -9,8 +9,10 @@ ROOT = Path(__file__).resolve().parents[1]
 # A folder of src/ includes only itself and those before it.
 LAYERS = [
     "base",
+    "memory",
     "parallel",
     "tensor",
+    "weights",
     "symbolic",
     "compute",
     "ir",
@@ -29,22 +31,24 @@ FRONT_ENDS = ["include", "python", "hosts", "examples"]
 INSIDER = "hosts/plugin"
 # And these headers, which are not worth a promise to every user, serve the front ends named.
 LENT = {"api/config_entries.h": {"hosts", "python"}, "api/survey.h": {"python"}, "base/fork.h": {"hosts"}}
-# The beginnings of header names, and the one folder that may include them.
+SYSTEM_FOLDERS = ["src/base", "src/memory", "src/weights"]
+# The beginnings of header names, and the folders that may include them.
 CONFINED = {
-    ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): "src/compute",
-    ("protozero/",): "src/onnx",
-    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h", "xxhash.h"): "src/base",
-    ("nanobind/", "numpy/", "Python.h"): "python",
-    ("onnxruntime_",): "hosts",
+    ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): ["src/compute"],
+    ("protozero/",): ["src/onnx"],
+    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
+    ("xxhash.h",): ["src/weights"],
+    ("nanobind/", "numpy/", "Python.h"): ["python"],
+    ("onnxruntime_",): ["hosts"],
 }
 INCLUDE = re.compile(r'^\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
 
 def objection(path: PurePosixPath, header: str, is_ours: bool) -> str | None:
     """Why the file at `path` may not include `header`, if it may not."""
-    for beginnings, home in CONFINED.items():
-        if header.startswith(beginnings) and not path.is_relative_to(home):
-            return f"only {home} may include it"
+    for beginnings, homes in CONFINED.items():
+        if header.startswith(beginnings) and not any(map(path.is_relative_to, homes)):
+            return f"only {', '.join(homes)} may include it"
     if not is_ours or header in VOCABULARY:
         return None
     if ".." in header:

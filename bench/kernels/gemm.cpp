@@ -5,8 +5,8 @@
 #include <random>
 #include <vector>
 
-#include "base/lasting_memory.h"
 #include "compute/gemm/gemm.h"
+#include "memory/lasting_memory.h"
 #include "parallel/thread_pool.h"
 
 namespace ortolan::impl::compute {

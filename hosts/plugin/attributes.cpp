@@ -31,9 +31,9 @@ std::vector<std::string> split_at_zeros(const std::string& all) {
   return texts;
 }
 
-ir::ConstantPtr read_tensor(Ort ort, const OrtOpAttr* attribute) {
+ConstantPtr read_tensor(Ort ort, const OrtOpAttr* attribute) {
   const Owned<OrtValue> tensor(ort.get(&OrtApi::OpAttr_GetTensorAttributeAsOrtValue, attribute), ort->ReleaseValue);
-  ir::ConstantPtr constant = borrow_constant(ort, tensor.get());
+  ConstantPtr constant = borrow_constant(ort, tensor.get());
   constant->detach();
   return constant;
 }

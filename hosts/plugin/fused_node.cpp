@@ -5,13 +5,13 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/blocks.h"
 #include "base/error.h"
-#include "base/memory.h"
-#include "base/scratch.h"
 #include "cpu/cpu_provider.h"
 #include "graph_reader.h"
 #include "ir/walk.h"
+#include "memory/blocks.h"
+#include "memory/buffer.h"
+#include "memory/scratch.h"
 #include "values.h"
 
 namespace ortolan::impl::plugin {
@@ -31,7 +31,7 @@ ir::Model read_model(Ort ort, const OrtGraph* graph, const OrtNode* node) {
 bool has_large_weights(const ir::Model& model) {
   constexpr int64_t kLarge = int64_t{1} << 22;
   int64_t elements = 0;
-  for_each_constant(model, [&](const ir::Constant& constant) { elements += constant.size(); });
+  for_each_constant(model, [&](const Constant& constant) { elements += constant.size(); });
   return elements >= kLarge;
 }
 

@@ -120,16 +120,16 @@ void GraphReader::read_bodies(const OrtNode* node, const Constants& constants, o
   }
 }
 
-ir::ConstantPtr GraphReader::read_constant(const OrtValueInfo* value) {
+ConstantPtr GraphReader::read_constant(const OrtValueInfo* value) {
   const Owned<OrtExternalInitializerInfo> place(ort_.get(&OrtApi::ValueInfo_GetExternalInitializerInfo, value),
                                                 ort_->ReleaseExternalInitializerInfo);
-  if (ir::ConstantPtr mapped = place ? map_constant(value, place.get()) : nullptr) return mapped;
+  if (ConstantPtr mapped = place ? map_constant(value, place.get()) : nullptr) return mapped;
   return borrow_constant(ort_, ort_.get(&OrtApi::ValueInfo_GetInitializerValue, value));
 }
 
 /// Mapping the file here, and not through the host, lets packing give back its pages as it goes. Null if the data is
 /// not plainly beside the model, which leaves it to the host to find it or to say what is wrong.
-ir::ConstantPtr GraphReader::map_constant(const OrtValueInfo* value, const OrtExternalInitializerInfo* place) {
+ConstantPtr GraphReader::map_constant(const OrtValueInfo* value, const OrtExternalInitializerInfo* place) {
   const ir::DeclaredType type = declared_type(ort_, value);
   if (!type.dims || type.element == ElementType::String) return nullptr;
   const std::string& location = *locations_.emplace(ort_->ExternalInitializerInfo_GetFilePath(place)).first;
@@ -138,9 +138,9 @@ ir::ConstantPtr GraphReader::map_constant(const OrtValueInfo* value, const OrtEx
     Shape shape;
     for (const ir::DeclaredDim& dim : *type.dims) shape.push_back(dim.size.value_or(-1));
     const size_t size = ort_->ExternalInitializerInfo_GetByteSize(place);
-    if (std::cmp_not_equal(size, ir::stored_size(type.element, element_count(shape)))) return nullptr;
+    if (std::cmp_not_equal(size, stored_size(type.element, element_count(shape)))) return nullptr;
     const onnx::Stored stored = external_.find({{"location", location}, {"offset", offset}}, size);
-    return std::make_shared<ir::Constant>(type.element, shape, stored.bytes, stored.file);
+    return std::make_shared<Constant>(type.element, shape, stored.bytes, stored.file);
   } catch (const Error&) {
     return nullptr;
   }

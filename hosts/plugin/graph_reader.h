@@ -44,8 +44,8 @@ class GraphReader {
                               const HostValues& outputs, const Constants* outer);
   onnx::NodeProto read_node(const OrtNode* node, const Constants& constants);
   void read_bodies(const OrtNode* node, const Constants& constants, onnx::NodeProto& proto);
-  ir::ConstantPtr read_constant(const OrtValueInfo* value);
-  ir::ConstantPtr map_constant(const OrtValueInfo* value, const OrtExternalInitializerInfo* place);
+  ConstantPtr read_constant(const OrtValueInfo* value);
+  ConstantPtr map_constant(const OrtValueInfo* value, const OrtExternalInitializerInfo* place);
 
   Ort ort_;
   onnx::Opsets opsets_;

@@ -6,7 +6,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/scratch.h"
+#include "memory/scratch.h"
 #include "parallel/job.h"
 #include "parallel/spin.h"
 

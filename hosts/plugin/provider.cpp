@@ -7,8 +7,8 @@
 
 #include "api/config_entries.h"
 #include "base/fork.h"
-#include "base/memory_budget.h"
 #include "fused_node.h"
+#include "memory/budget.h"
 #include "partition.h"
 
 namespace ortolan::impl::plugin {

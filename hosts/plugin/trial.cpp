@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cpu/cpu_provider.h"
-#include "passes/language/lowering.h"
+#include "passes/lowering/lowering.h"
 #include "passes/pipeline.h"
 #include "runtime/feeds.h"
 #include "values.h"

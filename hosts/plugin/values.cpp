@@ -105,11 +105,11 @@ void copy_to_host(Ort ort, const Tensor& from, OrtValue* to, const Threads& thre
     text.copy(ort.get(&OrtApi::GetResizedStringTensorElementBuffer, to, index++, text.size()), text.size());
 }
 
-ir::ConstantPtr borrow_constant(Ort ort, const OrtValue* tensor) {
+ConstantPtr borrow_constant(Ort ort, const OrtValue* tensor) {
   const Tensor view = layout_of(ort, tensor);
-  if (view.type() == ElementType::String) return std::make_shared<ir::Constant>(view_of(ort, tensor));
-  const std::string_view stored(view.data<char>(), ir::stored_size(view.type(), view.size()));
-  return std::make_shared<ir::Constant>(view.type(), view.shape(), stored, nullptr);
+  if (view.type() == ElementType::String) return std::make_shared<Constant>(view_of(ort, tensor));
+  const std::string_view stored(view.data<char>(), stored_size(view.type(), view.size()));
+  return std::make_shared<Constant>(view.type(), view.shape(), stored, nullptr);
 }
 
 }  // namespace ortolan::impl::plugin

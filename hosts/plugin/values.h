@@ -2,10 +2,10 @@
 
 // The host's types and tensors, as Ortolan's.
 
-#include "ir/constant.h"
 #include "ir/declared_type.h"
 #include "ort.h"
 #include "parallel/threads.h"
+#include "weights/constant.h"
 
 namespace ortolan::impl::plugin {
 
@@ -23,6 +23,6 @@ Tensor view_of(Ort ort, const OrtValue* tensor);
 void copy_to_host(Ort ort, const Tensor& from, OrtValue* to, const Threads& threads);
 
 /// A constant that borrows the tensor's bytes.
-ir::ConstantPtr borrow_constant(Ort ort, const OrtValue* tensor);
+ConstantPtr borrow_constant(Ort ort, const OrtValue* tensor);
 
 }  // namespace ortolan::impl::plugin

@@ -19,7 +19,7 @@ using impl::Fact;
 
 Attribute publish(const impl::ir::Attribute& attribute) {
   const auto publish_value = [&]<class T>(const T& value) -> Attribute {
-    if constexpr (std::is_same_v<T, impl::ir::ConstantPtr>) {
+    if constexpr (std::is_same_v<T, impl::ConstantPtr>) {
       return {attribute.name(), outer(value->keep())};
     } else if constexpr (std::is_same_v<T, impl::ir::DeclaredType> || std::is_same_v<T, std::vector<Dim>>) {
       impl::fail(ErrorCode::NotImplemented, "attribute '{}' is a type, which no custom operator takes. Remove it.",

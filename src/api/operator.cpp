@@ -7,10 +7,10 @@
 #include "api/read_only.h"
 #include "base/error.h"
 #include "base/fork.h"
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/cpu_provider.h"
 #include "ir/graph.h"
+#include "memory/scratch.h"
 #include "parallel/thread_pool.h"
 #include "runtime/destinations.h"
 
@@ -23,7 +23,7 @@ using impl::invalid_argument;
 using impl::Tensor;
 
 impl::ir::AttributeValue internal(const Value& tensor) {
-  return std::make_shared<const impl::ir::Constant>(impl::compute::clone(tensor_of(tensor), impl::single_thread()));
+  return std::make_shared<const impl::Constant>(impl::compute::clone(tensor_of(tensor), impl::single_thread()));
 }
 
 template <class T>

@@ -8,17 +8,17 @@
 #include "api/bridge.h"
 #include "api/custom_provider.h"
 #include "api/read_only.h"
-#include "base/blocks.h"
 #include "base/error.h"
-#include "base/file_watch.h"
 #include "base/fork.h"
-#include "base/memory_budget.h"
-#include "base/scratch.h"
-#include "base/sharing.h"
 #include "cpu/cpu_provider.h"
+#include "memory/blocks.h"
+#include "memory/budget.h"
+#include "memory/file_watch.h"
+#include "memory/scratch.h"
 #include "onnx/load.h"
 #include "runtime/destinations.h"
 #include "runtime/session.h"
+#include "weights/sharing.h"
 
 namespace ortolan {
 namespace {

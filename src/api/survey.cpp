@@ -4,11 +4,11 @@
 #include <unordered_set>
 #include <utility>
 
-#include "base/file_watch.h"
 #include "base/fork.h"
-#include "base/memory_budget.h"
 #include "cpu/cpu_provider.h"
 #include "ir/walk.h"
+#include "memory/budget.h"
+#include "memory/file_watch.h"
 #include "onnx/load.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"
@@ -20,12 +20,12 @@ namespace ir = impl::ir;
 
 Survey::Weights weights_of(const ir::Model& model) {
   Survey::Weights weights;
-  std::unordered_set<const ir::Constant*> counted;
-  for_each_constant(model, [&](const ir::Constant& constant) {
+  std::unordered_set<const Constant*> counted;
+  for_each_constant(model, [&](const Constant& constant) {
     if (!counted.insert(&constant).second) return;
     ++weights.tensors;
     weights.elements += constant.size();
-    if (constant.type() != ElementType::String) weights.bytes += ir::stored_size(constant.type(), constant.size());
+    if (constant.type() != ElementType::String) weights.bytes += stored_size(constant.type(), constant.size());
   });
   return weights;
 }

@@ -1,7 +1,6 @@
 #include "base/machine.h"
 
 #include <sched.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -61,14 +60,6 @@ size_t private_memory() {
   const size_t resident = std::strtoull(next, &next, 10);
   const size_t of_files = std::strtoull(next, &next, 10);
   return (resident - std::min(resident, of_files)) * sysconf(_SC_PAGESIZE);
-}
-
-bool has_arm_dot_product() {
-#ifdef HWCAP_ASIMDDP
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#else
-  return false;
-#endif
 }
 
 int64_t coarse_clock_ms() {

@@ -18,9 +18,6 @@ std::size_t usable_memory();
 /// The bytes that this process has in memory, without the pages of files, which the system can drop.
 std::size_t private_memory();
 
-/// Whether this is an Arm CPU with the dotprod extension.
-bool has_arm_dot_product();
-
 /// A monotonic clock that ticks every few milliseconds, and takes a few nanoseconds to read.
 std::int64_t coarse_clock_ms();
 

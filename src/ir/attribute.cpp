@@ -7,9 +7,9 @@
 #include <type_traits>
 #include <utility>
 
-#include "base/digest.h"
 #include "base/format.h"
-#include "base/sharing.h"
+#include "weights/digest.h"
+#include "weights/sharing.h"
 
 namespace ortolan::impl::ir {
 namespace {

@@ -6,9 +6,9 @@
 #include <variant>
 #include <vector>
 
-#include "ir/constant.h"
 #include "ir/declared_type.h"
 #include "symbolic/dim.h"
+#include "weights/constant.h"
 
 namespace ortolan::impl::ir {
 

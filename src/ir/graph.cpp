@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "base/arena.h"
 #include "base/error.h"
+#include "memory/arena.h"
 
 namespace ortolan::impl::ir {
 

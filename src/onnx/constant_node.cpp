@@ -4,20 +4,20 @@ namespace ortolan::impl::onnx {
 namespace {
 
 template <class T>
-ir::ConstantPtr from_scalar(const ir::AttributeValue& value) {
+ConstantPtr from_scalar(const ir::AttributeValue& value) {
   const T* item = std::get_if<T>(&value);
-  return item != nullptr ? std::make_shared<const ir::Constant>(Tensor::scalar(*item)) : nullptr;
+  return item != nullptr ? std::make_shared<const Constant>(Tensor::scalar(*item)) : nullptr;
 }
 
 template <class T>
-ir::ConstantPtr from_list(const ir::AttributeValue& value) {
+ConstantPtr from_list(const ir::AttributeValue& value) {
   const auto* items = std::get_if<std::vector<T>>(&value);
-  return items != nullptr ? std::make_shared<const ir::Constant>(Tensor::of({std::ssize(*items)}, *items)) : nullptr;
+  return items != nullptr ? std::make_shared<const Constant>(Tensor::of({std::ssize(*items)}, *items)) : nullptr;
 }
 
 }  // namespace
 
-ir::ConstantPtr constant_node_value(const ir::Attributes& attributes) {
+ConstantPtr constant_node_value(const ir::Attributes& attributes) {
   if (attributes.size() != 1) return nullptr;
   const std::string& form = attributes[0].name();
   const ir::AttributeValue& value = attributes[0].value();
@@ -27,7 +27,7 @@ ir::ConstantPtr constant_node_value(const ir::Attributes& attributes) {
   if (form == "value_ints") return from_list<int64_t>(value);
   if (form == "value_string") return from_scalar<std::string>(value);
   if (form == "value_strings") return from_list<std::string>(value);
-  const auto* tensor = std::get_if<ir::ConstantPtr>(&value);
+  const auto* tensor = std::get_if<ConstantPtr>(&value);
   return tensor != nullptr && (form == "value" || form == "sparse_value") ? *tensor : nullptr;
 }
 

@@ -5,6 +5,6 @@
 namespace ortolan::impl::onnx {
 
 /// The value of a Constant node with these attributes; null unless they are exactly one of its forms.
-ir::ConstantPtr constant_node_value(const ir::Attributes& attributes);
+ConstantPtr constant_node_value(const ir::Attributes& attributes);
 
 }  // namespace ortolan::impl::onnx

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/mapped_file.h"
+#include "memory/mapped_file.h"
 #include "onnx/wire.h"
 
 namespace ortolan::impl::onnx {

@@ -43,7 +43,7 @@ ir::Value* result_named(std::string_view name, const Scope& scope) {
   return scope.frame().reach(*binding);
 }
 
-void define_constant(std::string_view name, ir::ConstantPtr constant, Scope& scope) {
+void define_constant(std::string_view name, ConstantPtr constant, Scope& scope) {
   scope.define(name, {scope.graph().add_constant(std::string(name), std::move(constant)), &scope.frame()});
 }
 
@@ -53,7 +53,7 @@ void define_outputs(const std::vector<NodeProto>& nodes, const Place& place, con
   Scope& scope = *place.scope;
   for (const NodeProto& node : nodes) {
     if (is_constant(node)) {
-      ir::ConstantPtr constant = constant_node_value(attributes_of(node, place));
+      ConstantPtr constant = constant_node_value(attributes_of(node, place));
       if (!constant || node.outputs.size() != 1) {
         invalid_graph("{} must have one output and one value attribute. Check the model with onnx.checker.",
                       label(node));
@@ -116,7 +116,7 @@ class GraphBuilder {
  private:
   std::vector<ir::Port> define_inputs(const GraphProto& proto, Scope& scope) {
     count_inlined(proto.inputs.size() + proto.initializers.size() + proto.outputs.size());
-    ByName<ir::ConstantPtr> defaults;
+    ByName<ConstantPtr> defaults;
     for (const ValueInfoProto& input : proto.inputs) defaults.try_emplace(input.name);
     for (const auto& [name, constant] : proto.initializers) {
       const auto input = defaults.find(name);
@@ -128,7 +128,7 @@ class GraphBuilder {
     }
     std::vector<ir::Port> ports;
     for (const auto& [name, type] : proto.inputs) {
-      const ir::ConstantPtr& initializer = defaults[name];
+      const ConstantPtr& initializer = defaults[name];
       // Before IR version 4, every initializer had to be listed as an input.
       if (initializer && model_->ir_version < 4) {
         define_constant(name, initializer, scope);

@@ -217,7 +217,7 @@ class Parser {
       attribute.graph = std::make_unique<GraphProto>(graph(fields.bytes, depth + 1));
     } else {
       attribute.value.emplace(std::string(fields.name), attribute_value(fields));
-      if (!std::holds_alternative<ir::ConstantPtr>(attribute.value->value())) attribute.plain_bytes = message.size();
+      if (!std::holds_alternative<ConstantPtr>(attribute.value->value())) attribute.plain_bytes = message.size();
     }
     return attribute;
   }

@@ -20,7 +20,7 @@ ir::Value* Frame::reach(const Binding& binding) {
     out_of_order_ |= binding.is_node_output && binding.value->producer() == nullptr;
     return binding.value;
   }
-  if (const ir::ConstantPtr& constant = binding.value->constant()) {
+  if (const ConstantPtr& constant = binding.value->constant()) {
     ir::Value*& twin = outer_constants_[binding.value];
     if (twin == nullptr) twin = graph_->add_constant(binding.value->name, constant);
     return twin;

@@ -25,27 +25,27 @@ void check_length(ElementType type, const Shape& shape, size_t found, int64_t ne
                 unit, found);
 }
 
-ir::ConstantPtr borrow(ElementType type, const Shape& shape, Stored stored) {
-  check_length(type, shape, stored.bytes.size(), ir::stored_size(type, element_count(shape)), "bytes");
-  return std::make_shared<const ir::Constant>(type, shape, stored.bytes, std::move(stored.file));
+ConstantPtr borrow(ElementType type, const Shape& shape, Stored stored) {
+  check_length(type, shape, stored.bytes.size(), stored_size(type, element_count(shape)), "bytes");
+  return std::make_shared<const Constant>(type, shape, stored.bytes, std::move(stored.file));
 }
 
-ir::ConstantPtr copy(ElementType type, const Shape& shape, std::string_view bytes) {
-  ir::ConstantPtr constant = borrow(type, shape, {bytes});
+ConstantPtr copy(ElementType type, const Shape& shape, std::string_view bytes) {
+  ConstantPtr constant = borrow(type, shape, {bytes});
   constant->detach();
   return constant;
 }
 
-ir::ConstantPtr from_strings(const Shape& shape, const std::vector<std::string_view>& strings) {
+ConstantPtr from_strings(const Shape& shape, const std::vector<std::string_view>& strings) {
   check_length(ElementType::String, shape, strings.size(), element_count(shape), "strings");
   const Tensor tensor = Tensor::allocate(ElementType::String, shape);
   ElementWriter<std::string> writer(tensor);
   for (size_t i = 0; i < strings.size(); ++i) writer.set(tensor.mutable_data<std::string>()[i], strings[i]);
-  return std::make_shared<const ir::Constant>(tensor);
+  return std::make_shared<const Constant>(tensor);
 }
 
 /// Each integer holds the bits of one element, or one byte's worth of 2- or 4-bit elements.
-ir::ConstantPtr from_integers(ElementType type, const Shape& shape, const std::vector<int64_t>& integers) {
+ConstantPtr from_integers(ElementType type, const Shape& shape, const std::vector<int64_t>& integers) {
   const auto width = std::min(static_cast<size_t>(element_size(type)), sizeof(int64_t));
   std::string bytes;
   bytes.reserve(integers.size() * width);
@@ -55,7 +55,7 @@ ir::ConstantPtr from_integers(ElementType type, const Shape& shape, const std::v
   check_length(type, shape, bytes.size(), element_count(shape), "numbers");
   const Tensor tensor = Tensor::allocate(type, shape);
   std::ranges::transform(bytes, tensor.mutable_data<char>(), [](char bits) { return static_cast<char>(bits & 0x3f); });
-  return std::make_shared<const ir::Constant>(tensor);
+  return std::make_shared<const Constant>(tensor);
 }
 
 /// The row-major position of a sparse tensor's value, from one linear index or from one index for each axis.
@@ -145,14 +145,14 @@ NamedConstant TensorReader::dense(std::string_view message) {
   }
 }
 
-ir::ConstantPtr TensorReader::make_constant(const Fields& fields) {
+ConstantPtr TensorReader::make_constant(const Fields& fields) {
   if (fields.type_code == 0) invalid_graph("it has no element type. Export the model again.");
   const ElementType type = types_->element_type(fields.type_code);
   if (type == ElementType::Undefined) return nullptr;
   const Shape shape(fields.dims);
   if (type == ElementType::String) return from_strings(shape, fields.strings);
   if (fields.is_external) {
-    const auto needed = static_cast<size_t>(ir::stored_size(type, element_count(shape)));
+    const auto needed = static_cast<size_t>(stored_size(type, element_count(shape)));
     return borrow(type, shape, external_.find(fields.external, needed));
   }
   if (fields.pieces.empty()) return from_integers(type, shape, fields.integers);
@@ -184,7 +184,7 @@ NamedConstant TensorReader::sparse(std::string_view message) {
            shape, sparse_bytes_, kMaxSparseBytes);
     }
     const Tensor positions = indices ? indices->constant->read() : Tensor::allocate(ElementType::Int64, {0});
-    return {name, std::make_shared<const ir::Constant>(make_dense(values->read(), positions, shape))};
+    return {name, std::make_shared<const Constant>(make_dense(values->read(), positions, shape))};
   } catch (const Error& error) {
     fail_in_tensor(error, name);
   }

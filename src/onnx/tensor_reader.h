@@ -6,9 +6,9 @@
 #include <string_view>
 #include <utility>
 
-#include "ir/constant.h"
 #include "onnx/external_data.h"
 #include "onnx/type_reader.h"
+#include "weights/constant.h"
 
 namespace ortolan::impl::onnx {
 
@@ -16,7 +16,7 @@ struct NamedConstant {
   /// A copy, since reading it in the file would map the pages of the tensor around it again.
   std::string name;
   /// Null for a tensor of a type that the `TypeReader` does not know.
-  ir::ConstantPtr constant;
+  ConstantPtr constant;
 };
 
 /// Makes constants from a model's tensors. Those that the file holds in stored form are not copied.
@@ -34,7 +34,7 @@ class TensorReader {
  private:
   struct Fields;
 
-  ir::ConstantPtr make_constant(const Fields& fields);
+  ConstantPtr make_constant(const Fields& fields);
 
   TypeReader* types_;
   std::shared_ptr<const MappedFile> file_;

@@ -12,7 +12,7 @@
 
 #include "base/cancellation.h"
 #include "base/check_cancelled.h"
-#include "base/memory_budget.h"
+#include "memory/budget.h"
 
 namespace ortolan::impl {
 namespace {

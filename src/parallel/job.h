@@ -6,7 +6,7 @@
 
 #include "base/checked.h"
 #include "base/function_ref.h"
-#include "base/memory.h"
+#include "memory/buffer.h"
 
 namespace ortolan::impl {
 

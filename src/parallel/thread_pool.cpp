@@ -9,7 +9,7 @@
 
 #include "base/fork.h"
 #include "base/machine.h"
-#include "base/scratch.h"
+#include "memory/scratch.h"
 #include "parallel/job.h"
 #include "parallel/spin.h"
 

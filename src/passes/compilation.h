@@ -16,7 +16,7 @@ namespace ortolan::impl::passes {
 struct FoldingBudget {
   int64_t bytes = int64_t{32} << 20;
   /// The constants that have added to the budget, or that folding has made and that therefore never will.
-  std::unordered_set<const ir::Constant*> counted;
+  std::unordered_set<const Constant*> counted;
 };
 
 /// What the passes share while they turn one graph into one plan.

@@ -74,7 +74,7 @@ ir::Node& Patch::add_in_place_of(ir::Node& original, ir::Operator op, std::vecto
 }
 
 ir::Value* Patch::constant(Tensor tensor) const {
-  return graph_->add_constant({}, std::make_shared<const ir::Constant>(std::move(tensor)));
+  return graph_->add_constant({}, std::make_shared<const Constant>(std::move(tensor)));
 }
 
 ir::Value* Patch::integers(ElementType type, const Shape& shape, const Dims& elements) {

@@ -1,8 +1,8 @@
 #include "passes/pipeline.h"
 
 #include "passes/infer.h"
-#include "passes/language/half_floats.h"
-#include "passes/language/lowering.h"
+#include "passes/lowering/half_floats.h"
+#include "passes/lowering/lowering.h"
 #include "passes/rewrite.h"
 #include "passes/vision/exact_sums.h"
 

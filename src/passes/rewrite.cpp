@@ -66,7 +66,7 @@ void remove_unused(ir::Graph& graph) {
     for (size_t i = 0; i < captures.size(); ++i) {
       const auto reads = [&](const ir::Body& body) { return body.graph->captures()[i]->is_used(); };
       if (std::ranges::none_of(node.bodies, reads)) {
-        captures[i] = graph.add_constant({}, std::make_shared<const ir::Constant>(Tensor::scalar(false)));
+        captures[i] = graph.add_constant({}, std::make_shared<const Constant>(Tensor::scalar(false)));
       }
     }
     graph.set_captures(node, captures);

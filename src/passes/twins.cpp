@@ -22,7 +22,7 @@ class Hash {
   void add(float number) { add(int64_t{std::bit_cast<int32_t>(number)}); }
   void add(std::string_view text) { add(static_cast<int64_t>(std::hash<std::string_view>()(text))); }
   void add(const void* address) { add(reinterpret_cast<int64_t>(address)); }
-  void add(const ir::ConstantPtr& tensor) { add(tensor.get()); }
+  void add(const ConstantPtr& tensor) { add(tensor.get()); }
   void add(const ir::DeclaredType& type) { add(to_string(type)); }
   void add(Dim dim) { dim.is_constant() ? add(dim.value()) : add(dim.expression()); }
   template <class T>

@@ -98,7 +98,7 @@ int NodeInfo::choice_index(std::string_view name, std::initializer_list<std::str
 
 std::optional<Tensor> NodeInfo::tensor(std::string_view name) {
   if (!has(name)) return std::nullopt;
-  return read<ir::ConstantPtr>(name, "a tensor")->keep();
+  return read<ConstantPtr>(name, "a tensor")->keep();
 }
 
 std::optional<ir::DeclaredType> NodeInfo::declared_type(std::string_view name) {

@@ -7,9 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/constant.h"
 #include "ir/declared_type.h"
 #include "symbolic/dim.h"
+#include "weights/constant.h"
 
 namespace ortolan::impl {
 namespace ir {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <new>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "ir/graph.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl {
 namespace {

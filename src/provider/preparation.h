@@ -3,20 +3,18 @@
 #include <memory>
 #include <vector>
 
-#include "ir/constant.h"
+#include "weights/constant.h"
 
 namespace ortolan::impl {
-
-using ir::Packer;
 
 /// What a kernel sees of its constant inputs, once, while a plan is made.
 class Preparation {
  public:
-  explicit Preparation(std::vector<const ir::Constant*> constants)
+  explicit Preparation(std::vector<const Constant*> constants)
       : constants_(std::move(constants)), released_(constants_.size()) {}
 
   /// Null if the input is absent or not a constant.
-  const ir::Constant* constant(size_t index) const { return index < constants_.size() ? constants_[index] : nullptr; }
+  const Constant* constant(size_t index) const { return index < constants_.size() ? constants_[index] : nullptr; }
 
   /// The packed form of a constant input, which is thereby released.
   std::shared_ptr<const Buffer> pack(size_t index, const std::shared_ptr<const Packer>& packer) {
@@ -29,7 +27,7 @@ class Preparation {
   bool is_released(size_t index) const { return released_[index]; }
 
  private:
-  std::vector<const ir::Constant*> constants_;
+  std::vector<const Constant*> constants_;
   std::vector<bool> released_;
 };
 

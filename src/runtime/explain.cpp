@@ -36,9 +36,9 @@ class Printer {
   std::string describe_constants() const {
     int64_t elements = 0;
     int64_t bytes = 0;
-    for (const ir::Constant* constant : constants_) {
+    for (const Constant* constant : constants_) {
       elements += constant->size();
-      if (constant->type() != ElementType::String) bytes += ir::stored_size(constant->type(), constant->size());
+      if (constant->type() != ElementType::String) bytes += stored_size(constant->type(), constant->size());
     }
     return format("\nConstants: {} tensors, {} elements, {} bytes\n", constants_.size(), elements, bytes);
   }
@@ -85,7 +85,7 @@ class Printer {
 
   passes::Compilation* compilation_;
   std::unordered_map<const ir::Value*, std::string> names_;
-  std::unordered_set<const ir::Constant*> constants_;
+  std::unordered_set<const Constant*> constants_;
 };
 
 std::string section(const char* title, std::vector<std::string> lines) {

@@ -4,9 +4,9 @@
 #include <chrono>
 
 #include "base/check_cancelled.h"
-#include "base/poison.h"
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
+#include "memory/poison.h"
+#include "memory/scratch.h"
 #include "runtime/call_threads.h"
 #include "runtime/late_spelling.h"
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "base/memory.h"
+#include "memory/buffer.h"
 #include "runtime/destinations.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "base/memory_budget.h"
 #include "cpu/support/composite.h"
+#include "memory/budget.h"
 #include "passes/pipeline.h"
 #include "passes/query.h"
 
@@ -17,7 +17,7 @@ LateSpelling::LateSpelling(const ir::Node& composite, const passes::Compilation&
     if (input != nullptr && input->constant()) given = graph_.add_constant(input->name, input->constant());
     inputs.push_back(input != nullptr ? given : nullptr);
   }
-  ir::Value* unwanted = graph_.add_constant({}, std::make_shared<const ir::Constant>(Tensor::scalar(false)));
+  ir::Value* unwanted = graph_.add_constant({}, std::make_shared<const Constant>(Tensor::scalar(false)));
   std::vector<ir::Value*> outputs;
   std::vector<ir::Value*> results;
   for (const ir::Value* output : composite.outputs()) {

@@ -10,8 +10,8 @@
 namespace ortolan::impl::runtime {
 namespace {
 
-std::vector<const ir::Constant*> constant_inputs(const ir::Node& node) {
-  std::vector<const ir::Constant*> constants;
+std::vector<const Constant*> constant_inputs(const ir::Node& node) {
+  std::vector<const Constant*> constants;
   for (const ir::Value* input : node.inputs())
     constants.push_back(input != nullptr ? input->constant().get() : nullptr);
   return constants;
@@ -42,7 +42,7 @@ int64_t weight_of(const ir::Node& node) {
 void settle_weights(const ir::Node& node, Operation& operation, Preparation& preparation) {
   operation.prepare(preparation);
   for (size_t i = 0; i < node.inputs().size(); ++i) {
-    const ir::Constant* constant = preparation.constant(i);
+    const Constant* constant = preparation.constant(i);
     if (constant != nullptr && constant->small() == nullptr && reads_contents(operation, preparation, i))
       keep(*node.input(i));
   }
@@ -114,7 +114,7 @@ class PlanBuilder {
   /// A constant whose contents the reader does not need is a tensor without elements.
   Slot slot_of(const ir::Value* value, bool needs_contents = true) {
     if (value == nullptr) return {};
-    const ir::Constant* constant = value->constant().get();
+    const Constant* constant = value->constant().get();
     if (constant == nullptr) return {Slot::Kind::Register, registers_[value]};
     Slot& slot = constants_[value][needs_contents ? 1 : 0];
     if (slot.kind != Slot::Kind::Absent) return slot;

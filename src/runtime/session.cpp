@@ -1,16 +1,16 @@
 #include "runtime/session.h"
+#include "compute/target.h"
 
 #include <algorithm>
 #include <mutex>
 #include <set>
 
-#include "base/blocks.h"
 #include "base/fork.h"
-#include "base/memory_budget.h"
-#include "base/scratch.h"
-#include "base/spare_blocks.h"
 #include "ir/walk.h"
-#include "ir/weight_cache.h"
+#include "memory/blocks.h"
+#include "memory/budget.h"
+#include "memory/scratch.h"
+#include "memory/spare_blocks.h"
 #include "parallel/thread_pool.h"
 #include "passes/pipeline.h"
 #include "runtime/call_threads.h"
@@ -18,6 +18,7 @@
 #include "runtime/peak_watch.h"
 #include "runtime/scan_outputs.h"
 #include "runtime/variant.h"
+#include "weights/cache.h"
 
 namespace ortolan::impl::runtime {
 namespace {
@@ -84,7 +85,7 @@ class Session::State {
     if (!options.cache_dir.empty()) use_cache(options.cache_dir);
     if (options.optimize) fold_constants();
     adopt(std::make_shared<const Variant>(source_, usual_purpose()));
-    for_each_constant(source_.model, [](const ir::Constant& constant) { constant.detach(); });
+    for_each_constant(source_.model, [](const Constant& constant) { constant.detach(); });
     for (size_t i = 0; i < source_.model.outputs.size(); ++i)
       complete(source_.model.outputs[i].type, variants_[0]->output_facts()[i]);
   }
@@ -161,8 +162,8 @@ class Session::State {
   }
 
   void use_cache(const std::string& folder) {
-    source_.cache = std::make_shared<ir::WeightCache>(folder);
-    for_each_constant(source_.model, [&](const ir::Constant& constant) { constant.use_cache(source_.cache); });
+    source_.cache = std::make_shared<WeightCache>(folder, to_string(compute::current_target()));
+    for_each_constant(source_.model, [&](const Constant& constant) { constant.use_cache(source_.cache); });
   }
 
   void fold_constants() {

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/cancellation.h"
-#include "base/memory_budget.h"
-#include "base/scratch.h"
-#include "base/spare_blocks.h"
 #include "ir/walk.h"
+#include "memory/budget.h"
+#include "memory/scratch.h"
+#include "memory/spare_blocks.h"
 #include "passes/infer.h"
 #include "passes/pipeline.h"
 #include "passes/rewrite.h"
@@ -147,13 +147,13 @@ Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purp
   const CallThreads threads(*source.threads);
   passes::Compilation compilation(source.providers, threads, symbols_);
   const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
-  if (source.cache) for_each_constant(*graph, [&](const ir::Constant& constant) { constant.use_cache(source.cache); });
+  if (source.cache) for_each_constant(*graph, [&](const Constant& constant) { constant.use_cache(source.cache); });
   plan_ = make_plan(*graph, compilation, *source.seeded, source.options.optimize);
   for (const ir::Value* output : graph->outputs()) output_facts_.emplace_back(output->fact).value = nullptr;
   int position = 0;
   for (const bool computed : purpose_.computes_output) output_positions_.push_back(computed ? position++ : -1);
   for (size_t i = 0; i < source.model.inputs.size(); ++i) {
-    const ir::ConstantPtr& fallback = source.model.inputs[i].default_value;
+    const ConstantPtr& fallback = source.model.inputs[i].default_value;
     defaults_.push_back(fallback && purpose_.takes_input[i] ? fallback->keep() : Value());
   }
 }

@@ -20,7 +20,7 @@ struct Source {
   /// Changes only while a plan is made.
   SeededOperations* seeded;
   /// Null unless the options name a folder.
-  std::shared_ptr<ir::WeightCache> cache;
+  std::shared_ptr<WeightCache> cache;
 };
 
 /// The calls that a plan is made for.

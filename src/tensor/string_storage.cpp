@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "base/check_cancelled.h"
-#include "base/memory.h"
-#include "base/memory_budget.h"
+#include "memory/budget.h"
+#include "memory/buffer.h"
 
 namespace ortolan::impl {
 namespace {

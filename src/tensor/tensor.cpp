@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "base/memory.h"
+#include "memory/buffer.h"
 #include "tensor/dispatch.h"
 #include "tensor/half.h"
 #include "tensor/string_storage.h"

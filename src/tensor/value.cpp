@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "base/memory.h"
+#include "memory/buffer.h"
 
 namespace ortolan::impl {
 

@@ -44,7 +44,7 @@ ir::Model make_model() {
   ir::Model model{.graph = std::make_unique<ir::Graph>()};
   ir::Graph& graph = *model.graph;
   const auto constant = [&](float number) {
-    return graph.add_constant({}, std::make_shared<ir::Constant>(Tensor::of({1, 1}, std::vector{number})));
+    return graph.add_constant({}, std::make_shared<Constant>(Tensor::of({1, 1}, std::vector{number})));
   };
   const auto add = [&](const char* type, const std::vector<ir::Value*>& inputs) {
     return graph.add_node({type}, inputs, {graph.add_value({})}).output();

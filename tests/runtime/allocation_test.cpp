@@ -39,7 +39,7 @@ ir::Model make_encoder(int layers) {
     return graph.add_input(name);
   };
   const auto constant = [&](const Tensor& tensor) {
-    return graph.add_constant({}, std::make_shared<ir::Constant>(tensor));
+    return graph.add_constant({}, std::make_shared<Constant>(tensor));
   };
   const auto add = [&](ir::Operator op, const std::vector<ir::Value*>& inputs) {
     return graph.add_node(std::move(op), inputs, {graph.add_value({})}).output();

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/attention/attention.h"
 #include "compute/attention/mask.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "compute/simd.h"
+#include "memory/scratch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/attention/linear.cpp"
 #include <hwy/foreach_target.h>

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/conv/depthwise_part.h"
 #include "compute/copy/copy.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

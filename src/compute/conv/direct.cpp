@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/conv/product.h"
 #include "compute/gemm/pack.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

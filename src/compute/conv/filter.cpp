@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/scratch.h"
 #include "compute/gemm/block.h"
 #include "compute/gemm/pack.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/conv/conv.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

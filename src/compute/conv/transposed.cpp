@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/conv/product.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

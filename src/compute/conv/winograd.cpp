@@ -9,12 +9,12 @@
 #include <array>
 #include <vector>
 
-#include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/conv/product.h"
 #include "compute/conv/winograd_screen.h"
 #include "compute/conv/winograd_transform.h"
 #include "compute/gemm/pack.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

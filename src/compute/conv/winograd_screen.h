@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/scratch.h"
 #include "compute/conv/filter_profile.h"
 #include "compute/image/window.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 

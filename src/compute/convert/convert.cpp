@@ -2,11 +2,11 @@
 
 #include <array>
 
-#include "base/scratch.h"
 #include "compute/convert/number.h"
 #include "compute/convert/text.h"
 #include "compute/convert/vector.h"
 #include "compute/copy/copy.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 // Every number is first widened, exactly, to one of five carrier types, and then narrowed to its target. That takes a

@@ -4,8 +4,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::compute {

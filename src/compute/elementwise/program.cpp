@@ -6,9 +6,9 @@
 #include <string_view>
 
 #include "base/format.h"
-#include "base/scratch.h"
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program_step.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

@@ -7,9 +7,9 @@
 #include <utility>
 
 #include "base/check_cancelled.h"
-#include "base/memory.h"
-#include "base/scratch.h"
 #include "compute/fft/pass.h"
+#include "memory/buffer.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

@@ -6,10 +6,10 @@
 #include <span>
 #include <utility>
 
-#include "base/digest.h"
-#include "base/scratch.h"
-#include "base/sharing.h"
 #include "compute/forest/layout.h"
+#include "memory/scratch.h"
+#include "weights/digest.h"
+#include "weights/sharing.h"
 
 namespace ortolan::impl::compute {
 namespace {

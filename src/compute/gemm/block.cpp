@@ -4,6 +4,7 @@
 
 #include "compute/float_mode.h"
 #include "compute/simd.h"
+#include "compute/tuning.h"
 #define HWY_TARGET_INCLUDE "compute/gemm/block.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -234,15 +235,7 @@ void multiply_few_rows(int64_t depth, MatrixView a, MatrixView b, float* c, int6
 
 }  // namespace
 
-TileShape tile_shape() {
-  // AMD's cores widen on units that would otherwise be idle.
-#if HWY_TARGET == HWY_AVX2
-  if (__builtin_cpu_is("amd")) return {kTileRows, kTileColumns, INT64_MAX};
-#elif HWY_TARGET == HWY_AVX3
-  if (__builtin_cpu_is("amd")) return {kTileRows, kTileColumns, int64_t{48} * kTileRows};
-#endif
-  return {kTileRows, kTileColumns, int64_t{3} * kTileRows};
-}
+TileShape tile_shape() { return {kTileRows, kTileColumns, tuning().most_widening_tiles * kTileRows}; }
 
 void multiply_block(const Block& block) {
   switch (block.b.type) {

@@ -4,10 +4,10 @@
 #include <array>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/float_mode.h"
 #include "compute/gemm/block.h"
+#include "memory/scratch.h"
 
 // The output is cut into patches, which threads claim and on which the epilogue runs. A patch is computed block by
 // block, each a part of `b` that stays in the cache while all the patch's rows pass over it and the next is fetched.

@@ -2,9 +2,9 @@
 #include <array>
 #include <cstring>
 
-#include "base/scratch.h"
 #include "compute/gemm/block.h"
 #include "compute/simd.h"
+#include "memory/scratch.h"
 #define HWY_TARGET_INCLUDE "compute/gemm/generic.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/mapped_file.h"
-#include "base/scratch.h"
 #include "compute/gemm/block.h"
 #include "compute/simd.h"
+#include "memory/mapped_file.h"
+#include "memory/scratch.h"
 #include "tensor/half.h"
 #define HWY_TARGET_INCLUDE "compute/gemm/pack.cpp"
 #include <hwy/foreach_target.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "base/memory.h"
+#include "memory/buffer.h"
 #include "tensor/element_type.h"
 
 namespace ortolan::impl::compute {

@@ -7,8 +7,8 @@
 #include <limits>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/image/pool_runs.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::compute {

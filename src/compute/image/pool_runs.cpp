@@ -5,8 +5,8 @@
 #include <type_traits>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/simd.h"
+#include "memory/scratch.h"
 
 #define HWY_TARGET_INCLUDE "compute/image/pool_runs.cpp"
 #include <hwy/foreach_target.h>

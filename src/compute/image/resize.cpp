@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/image/pool_runs.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/conv/depthwise.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 

@@ -10,9 +10,9 @@
 #include <cstring>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/conv/algorithms.h"
 #include "compute/int8/depthwise.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

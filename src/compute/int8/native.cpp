@@ -1,10 +1,6 @@
 // One instruction for four products: AVX-VNNI, AVX-512 VNNI or Arm's dotprod.
 
-#ifdef __x86_64__
-#include <cpuid.h>
-#endif
-
-#include "base/machine.h"
+#include "base/cpu.h"
 #include "compute/int8/method.h"
 #include "compute/simd.h"
 #define HWY_TARGET_INCLUDE "compute/int8/native.cpp"
@@ -30,17 +26,8 @@ namespace ortolan::impl::compute {
 namespace {
 
 bool has_dot_product() {
-#ifdef __x86_64__
-  static const bool has_avx_vnni = [] {
-    unsigned features = 0;
-    unsigned unused = 0;
-    return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 && (features & 1U << 4) != 0;
-  }();
-  if (current_target() == Target::Avx512) return __builtin_cpu_supports("avx512vnni");
-  return current_target() == Target::Avx2 && has_avx_vnni;
-#else
-  return has_arm_dot_product();
-#endif
+  if (current_target() == Target::Avx512) return has(Feature::Avx512Vnni);
+  return current_target() == Target::Avx2 ? has(Feature::AvxVnni) : has(Feature::ArmDot);
 }
 
 }  // namespace

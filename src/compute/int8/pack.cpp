@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/scratch.h"
 #include "compute/copy/transpose.h"
 #include "compute/int8/depthwise.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

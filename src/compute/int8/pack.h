@@ -1,8 +1,8 @@
 #pragma once
 
-#include "base/memory.h"
 #include "compute/int8/chains.h"
 #include "compute/int8/method.h"
+#include "memory/buffer.h"
 #include "tensor/element_type.h"
 
 namespace ortolan::impl::compute {

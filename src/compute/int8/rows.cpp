@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/scratch.h"
 #include "compute/conv/algorithms.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {

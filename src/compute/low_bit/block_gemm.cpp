@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "base/scratch.h"
 #include "compute/float_mode.h"
 #include "compute/low_bit/rounded.h"
+#include "memory/scratch.h"
 #include "parallel/foresight.h"
 
 // The output is cut into bands of rows, and those into panels, which threads claim. The epilogue runs on a patch of a

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/loops.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::compute {

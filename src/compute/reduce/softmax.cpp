@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/simd.h"
+#include "memory/scratch.h"
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "compute/reduce/softmax.cpp"
 #include <hwy/foreach_target.h>

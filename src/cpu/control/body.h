@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/scratch.h"
+#include "memory/scratch.h"
 #include "provider/kernel.h"
 #include "provider/node_info.h"
 

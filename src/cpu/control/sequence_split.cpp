@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "base/check_cancelled.h"
-#include "base/memory.h"
 #include "compute/copy/copy.h"
+#include "memory/buffer.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/mapped_file.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/gemm/pack.h"
 #include "cpu/movement/indices.h"
+#include "memory/mapped_file.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

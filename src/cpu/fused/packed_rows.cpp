@@ -6,8 +6,8 @@
 #include <limits>
 #include <vector>
 
-#include "base/scratch.h"
 #include "compute/attention/mask.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

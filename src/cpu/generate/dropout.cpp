@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "cpu/generate/random_source.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

@@ -50,7 +50,7 @@ class MatMul final : public Kernel {
 
   void prepare(Preparation& op) override {
     // A single column is faster as it lies.
-    const ir::Constant* b = op.constant(1);
+    const Constant* b = op.constant(1);
     if (b != nullptr && !b->shape().empty() && b->shape().back() > 1) weights_.prepare(op, 1, 2);
   }
 

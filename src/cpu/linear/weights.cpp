@@ -44,7 +44,7 @@ compute::StoredMatrix Weights::describe(ElementType type, const Shape& shape, in
 }
 
 void Weights::prepare(Preparation& op, size_t input, int rank, int64_t parts) {
-  const ir::Constant* constant = op.constant(input);
+  const Constant* constant = op.constant(input);
   if (constant == nullptr || constant->shape().size() != rank || constant->size() == 0) return;
   if (!(kFloat32 | kHalfFloats).contains(constant->type())) return;
   const compute::StoredMatrix matrix = describe(constant->type(), constant->shape(), parts);

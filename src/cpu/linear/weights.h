@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "base/scratch.h"
 #include "compute/gemm/gemm.h"
+#include "memory/scratch.h"
 #include "provider/preparation.h"
 
 namespace ortolan::impl::cpu {

@@ -3,10 +3,10 @@
 #include <cfloat>
 #include <limits>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/math/elementwise.h"
 #include "ir/graph.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/scratch.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -55,7 +55,7 @@ class QuantizedLayer final : public ExpertLayer {
 
   void prepare(Preparation& op) override {
     for (const Part part : {Codes, Scales, ZeroPoints}) {
-      const ir::Constant* constant = op.constant(inputs_[part]);
+      const Constant* constant = op.constant(inputs_[part]);
       if (constant == nullptr || constant->size() == 0) continue;
       const Shape& shape = constant->shape();
       if (shape.size() != 3 && (shape.size() != 2 || part != Scales)) continue;

@@ -3,9 +3,9 @@
 #include <numeric>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/microsoft/block_attributes.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -86,9 +86,9 @@ class GatherBlockQuantized final : public Kernel {
   }
 
   void prepare(Preparation& op) override {
-    const ir::Constant* data = op.constant(Data);
+    const Constant* data = op.constant(Data);
     if (data == nullptr || data->size() == 0 || element_bits(data->type()) != 4) return;
-    nibbles_ = op.pack(Data, std::make_shared<AsStored>(ir::stored_size(data->type(), data->size())));
+    nibbles_ = op.pack(Data, std::make_shared<AsStored>(stored_size(data->type(), data->size())));
   }
 
   void execute(Execution& op) const override {

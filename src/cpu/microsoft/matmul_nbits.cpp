@@ -54,7 +54,7 @@ class Layer {
 
   void prepare(Preparation& op) {
     for (const Input input : {Codes, Scales, ZeroPoints}) {
-      const ir::Constant* constant = op.constant(at(input));
+      const Constant* constant = op.constant(at(input));
       // A wrong size is for the shape rule to report.
       if (constant == nullptr || constant->size() != sizes_.columns * run(input, constant->type())) continue;
       packed_[input] = op.pack(at(input), std::make_shared<ColumnPacker>(packer(input, constant->type())));

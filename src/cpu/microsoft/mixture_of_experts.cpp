@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/microsoft/expert_activation.h"
 #include "cpu/microsoft/expert_layer.h"
 #include "cpu/microsoft/router.h"
 #include "cpu/support/sort.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
-#include "base/scratch.h"
 #include "cpu/support/attribute_checks.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {

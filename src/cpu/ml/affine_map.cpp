@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/gemm/gemm.h"
 #include "compute/reduce/weighted_sum.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "base/memory.h"
+#include "memory/buffer.h"
 #include "parallel/threads.h"
 
 namespace ortolan::impl::cpu {

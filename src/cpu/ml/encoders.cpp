@@ -2,11 +2,11 @@
 #include <array>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

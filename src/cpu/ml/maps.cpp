@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/memory.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
 #include "cpu/support/sort.h"
+#include "memory/buffer.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

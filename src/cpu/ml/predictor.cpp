@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/support/attribute_checks.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"
 

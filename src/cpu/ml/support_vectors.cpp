@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "cpu/support/attribute_checks.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 

@@ -5,11 +5,11 @@
 #include <vector>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/reduce/weighted_sum.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/support_vectors.h"
 #include "cpu/support/attribute_checks.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

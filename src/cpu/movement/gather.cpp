@@ -1,6 +1,6 @@
-#include "base/scratch.h"
 #include "cpu/movement/indices.h"
 #include "cpu/movement/take.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

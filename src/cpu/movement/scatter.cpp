@@ -3,10 +3,10 @@
 #include <complex>
 #include <numeric>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/movement/indices.h"
 #include "cpu/support/sort.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

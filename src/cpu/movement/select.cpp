@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/movement/take.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

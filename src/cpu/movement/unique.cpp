@@ -3,11 +3,11 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "cpu/movement/take.h"
 #include "cpu/support/sort.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

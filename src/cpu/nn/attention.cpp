@@ -5,12 +5,12 @@
 #include <limits>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/softmax.h"
 #include "cpu/nn/heads.h"
 #include "cpu/nn/score_matrix.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

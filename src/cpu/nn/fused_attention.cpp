@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/attention/attention.h"
 #include "compute/copy/copy.h"
 #include "cpu/nn/heads.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -2,7 +2,6 @@
 #include <array>
 #include <utility>
 
-#include "base/scratch.h"
 #include "compute/attention/attention.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
@@ -11,6 +10,7 @@
 #include "cpu/nn/key_value_cache.h"
 #include "cpu/nn/rotary_tables.h"
 #include "cpu/nn/score_matrix.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {

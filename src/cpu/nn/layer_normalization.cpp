@@ -1,6 +1,6 @@
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/reduce/normalize.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

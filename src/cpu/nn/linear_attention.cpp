@@ -1,10 +1,10 @@
 #include <algorithm>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/attention/linear.h"
 #include "compute/float_mode.h"
 #include "cpu/nn/heads.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -2,9 +2,9 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/normalize.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

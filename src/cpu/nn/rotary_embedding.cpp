@@ -1,7 +1,7 @@
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "cpu/nn/heads.h"
 #include "cpu/nn/rotary_tables.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

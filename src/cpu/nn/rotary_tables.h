@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/scratch.h"
 #include "compute/attention/rotary.h"
+#include "memory/scratch.h"
 #include "provider/kernel.h"
 
 // The tables of a rotary embedding are two inputs: the cosines, and after them the sines.

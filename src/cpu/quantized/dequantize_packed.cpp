@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/quantized/gguf.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

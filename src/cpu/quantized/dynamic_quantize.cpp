@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/int8/quantize.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -1,10 +1,10 @@
 // ConvInteger, QLinearConv, and the fused forms of int8_inputs.h. The weight and the attributes stay as ONNX has them.
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/quantized/int8_layer.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -22,7 +22,7 @@ class Int8Conv final : public Kernel {
   }
 
   void prepare(Preparation& op) override {
-    const ir::Constant* weight = op.constant(layer_.weight_input());
+    const Constant* weight = op.constant(layer_.weight_input());
     if (weight != nullptr && weight->shape().size() > 2) layer_.prepare(op, matrix(weight->type(), weight->shape()));
   }
 

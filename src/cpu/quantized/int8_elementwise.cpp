@@ -4,11 +4,11 @@
 #include <array>
 #include <vector>
 
-#include "base/scratch.h"
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/int8/quantize.h"
 #include "cpu/math/symbolic_elements.h"
 #include "cpu/support/program_attributes.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

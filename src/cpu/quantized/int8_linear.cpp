@@ -21,7 +21,7 @@ class Int8Linear final : public Kernel {
   }
 
   void prepare(Preparation& op) override {
-    const ir::Constant* weight = op.constant(kWeight);
+    const Constant* weight = op.constant(kWeight);
     if (weight != nullptr && weight->shape().size() == 2) layer_.prepare(op, matrix(weight->type(), weight->shape()));
   }
 

@@ -2,13 +2,13 @@
 
 #include <array>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "compute/gemm/gemm.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/quantized/int8_inputs.h"
 #include "cpu/quantized/int8_weights.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -72,7 +72,7 @@ class ZeroPointProduct {
   }
 
   void prepare(Preparation& op) {
-    const ir::Constant* b = op.constant(b_);
+    const Constant* b = op.constant(b_);
     if (b != nullptr && b->shape().size() == 2) weights_.prepare(op, b_, {b->type(), b->shape()[0], b->shape()[1]});
   }
 

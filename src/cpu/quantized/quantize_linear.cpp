@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/int8/quantize.h"
 #include "cpu/quantized/granularity.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -5,10 +5,10 @@
 #include <array>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/quantized/int8_weights.h"
 #include "cpu/recurrent/layer.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -116,7 +116,7 @@ class QuantizedLstm final : public Kernel {
 
   void prepare(Preparation& op) override {
     for (const auto& [input, weights] : {std::pair{kW, &projection_}, std::pair{kR, &recurrence_}}) {
-      const ir::Constant* constant = op.constant(input);
+      const Constant* constant = op.constant(input);
       if (constant == nullptr || constant->shape().size() != 3) continue;
       weights->prepare(op, input, stack_of(constant->type(), constant->shape()));
     }

@@ -2,11 +2,11 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/reduce.h"
 #include "cpu/reduce/lines.h"
 #include "cpu/support/softmax_axes.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

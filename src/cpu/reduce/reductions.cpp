@@ -2,12 +2,12 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program.h"
 #include "compute/reduce/reduce.h"
 #include "cpu/math/symbolic_elements.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

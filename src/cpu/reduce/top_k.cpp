@@ -4,9 +4,9 @@
 #include <span>
 #include <type_traits>
 
-#include "base/scratch.h"
 #include "cpu/reduce/lines.h"
 #include "cpu/support/sort.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

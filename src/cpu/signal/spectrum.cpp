@@ -5,8 +5,8 @@
 #include <bit>
 #include <variant>
 
-#include "base/scratch.h"
 #include "compute/fft/fft.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

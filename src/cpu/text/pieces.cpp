@@ -4,8 +4,8 @@
 #include <mutex>
 #include <utility>
 
-#include "base/memory_budget.h"
-#include "base/scratch.h"
+#include "memory/budget.h"
+#include "memory/scratch.h"
 #include "tensor/element_writer.h"
 
 namespace ortolan::impl::cpu {

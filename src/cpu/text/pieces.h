@@ -6,7 +6,7 @@
 
 #include "base/check_cancelled.h"
 #include "base/function_ref.h"
-#include "base/memory.h"
+#include "memory/buffer.h"
 #include "provider/execution.h"
 
 namespace ortolan::impl::cpu {

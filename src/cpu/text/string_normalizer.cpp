@@ -1,9 +1,9 @@
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "cpu/support/key_index.h"
 #include "cpu/text/letter_case.h"
 #include "cpu/text/utf8.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/element_writer.h"
 

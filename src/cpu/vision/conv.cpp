@@ -9,12 +9,12 @@
 
 #include <array>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/program_attributes.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/filter_weights.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -5,12 +5,12 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/conv/conv.h"
 #include "compute/copy/copy.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/filter_weights.h"
 #include "cpu/vision/samples.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

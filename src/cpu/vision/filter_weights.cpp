@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
+#include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -12,7 +12,7 @@ constexpr size_t kWeight = 1;
 
 class FilterPacker final : public Packer {
  public:
-  FilterPacker(const ir::Constant& weight, int64_t groups, bool transposed)
+  FilterPacker(const Constant& weight, int64_t groups, bool transposed)
       : type_(weight.type()), size_(weight.size()), filter_(weight.shape(), groups, transposed) {}
 
   std::string format() const override {
@@ -50,7 +50,7 @@ class FilterPacker final : public Packer {
 }  // namespace
 
 void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed) {
-  const ir::Constant* weight = op.constant(kWeight);
+  const Constant* weight = op.constant(kWeight);
   if (weight == nullptr || !(kFloat32 | kHalfFloats).contains(weight->type())) return;
   // The shape rule, which refuses these, may not have run yet.
   if (weight->size() == 0 || weight->shape().size() < 3 || weight->shape()[0] % groups != 0) return;

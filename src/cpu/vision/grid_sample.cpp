@@ -4,11 +4,11 @@
 #include <array>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/real_parts.h"
 #include "cpu/vision/resampler.h"
 #include "cpu/vision/samples.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

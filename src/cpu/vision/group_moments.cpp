@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/scratch.h"
 #include "compute/reduce/reduce.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

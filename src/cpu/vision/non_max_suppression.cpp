@@ -2,8 +2,8 @@
 #include <limits>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "cpu/support/sort.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

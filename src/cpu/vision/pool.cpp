@@ -6,11 +6,11 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/reduce/reduce.h"
 #include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

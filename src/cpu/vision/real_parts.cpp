@@ -4,9 +4,9 @@
 #include <cmath>
 #include <limits>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

@@ -6,10 +6,10 @@
 #include <array>
 #include <cmath>
 
-#include "base/scratch.h"
 #include "compute/convert/convert.h"
 #include "cpu/vision/real_parts.h"
 #include "cpu/vision/resampler.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

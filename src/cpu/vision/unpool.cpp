@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/scratch.h"
 #include "compute/copy/copy.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/real_parts.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

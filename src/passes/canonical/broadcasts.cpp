@@ -7,7 +7,7 @@ namespace {
 /// A filled tensor is a view of one element.
 bool fill_to_expand(Patch& patch, ir::Node& node) {
   if (!node.is("ConstantOfShape") || !node.output()->fact.is_tensor()) return false;
-  const auto* value = node.attribute<ir::ConstantPtr>("value");
+  const auto* value = node.attribute<ConstantPtr>("value");
   ir::Value* element = value != nullptr ? patch.constant((*value)->keep().reshaped({})) : patch.scalar(0);
   return patch.replace(patch.add({"Expand"}, {element, node.input(0)}));
 }

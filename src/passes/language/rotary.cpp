@@ -31,7 +31,7 @@ bool is_half_of(const ir::Value* part, const ir::Value* x, int64_t which, int64_
          is_last_axis(node->attribute<int64_t>("axis", 0), x);
 }
 
-bool rows_repeat(const ir::Constant& table) {
+bool rows_repeat(const Constant& table) {
   if (table.type() != ElementType::Float32) return false;
   const Tensor tensor = table.read();
   const int64_t half = tensor.dim(-1) / 2;

@@ -33,7 +33,7 @@ class Diagonal final : public Packer {
   int64_t width_;
 };
 
-std::shared_ptr<const Buffer> diagonal(const ir::Constant& matrix) {
+std::shared_ptr<const Buffer> diagonal(const Constant& matrix) {
   return matrix.pack(std::make_shared<Diagonal>(matrix.shape()[1]));
 }
 
@@ -47,7 +47,7 @@ bool looks_up_rows(const ir::Node& node) {
 }
 
 /// Compares the two in their packed forms, of which the table's is needed anyway if they are equal.
-bool is_transpose_of(const ir::Constant& weight, const ir::Constant& table, const Threads& threads) {
+bool is_transpose_of(const Constant& weight, const Constant& table, const Threads& threads) {
   const Shape& shape = weight.shape();
   if (table.shape() != Shape{shape[1], shape[0]}) return false;
   if (std::memcmp(diagonal(weight)->data(), diagonal(table)->data(), diagonal(table)->size()) != 0) return false;
@@ -90,7 +90,7 @@ bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
 bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {
   constexpr int64_t kLeastSize = int64_t{1} << 18;
   if (!looks_up_rows(node) || sole_user(node.input(0)) != &node) return false;
-  const ir::Constant& table = *node.input(0)->constant();
+  const Constant& table = *node.input(0)->constant();
   if (table.size() < kLeastSize || table.size() % compute::kPanelColumns != 0) return false;
   const auto seems_to_fit = [sample = diagonal(table)](ElementType type) {
     std::array<uint16_t, Diagonal::kLength> halves{};

@@ -97,7 +97,7 @@ std::vector<ir::Value*> inputs_behind(const ir::Node& node, int output_axis) {
     if (!kBytes.contains(side->input(0)->fact.type) || !is_float32(side->input(1)) || is_huge(side->input(1)))
       return {};
   }
-  const ir::ConstantPtr& stored = weight->input(0)->constant();
+  const ConstantPtr& stored = weight->input(0)->constant();
   if (!stored || stored->shape().size() < 2 || stored->size() == 0 || !has_one_element(x->input(1))) return {};
   if (stored->size() / stored->shape()[output_axis] > kMostDepth) return {};
   const auto axis = weight->attribute<int64_t>("axis", 1);

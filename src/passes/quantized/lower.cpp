@@ -1,8 +1,8 @@
 // Spells the quantized composites of com.microsoft in the standard's dynamic or QDQ form, which other rules then fuse.
 
 #include "cpu/support/layout.h"
-#include "passes/language/lower_attention.h"
-#include "passes/language/lower_layers.h"
+#include "passes/lowering/lower_attention.h"
+#include "passes/lowering/lower_layers.h"
 #include "passes/rewrite.h"
 #include "passes/vision/attributes.h"
 

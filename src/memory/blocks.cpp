@@ -1,0 +1,70 @@
+#include "memory/blocks.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <memory>
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
+#include "memory/buffer.h"
+#include "memory/poison.h"
+
+namespace ortolan::impl {
+
+// Mapped buffers start on a huge page: one fault and one TLB entry then serve 2 MB.
+std::byte* aligned_start(void* block, size_t capacity) {
+  const size_t alignment = is_mapped(capacity) ? kHugePage : kAlignment;
+  size_t room = capacity + alignment;
+  return static_cast<std::byte*>(std::align(alignment, capacity, block, room));
+}
+
+void* map_pages(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? nullptr : pages;
+}
+
+void* allocate_block(size_t capacity) {
+  const size_t size = capacity + (is_mapped(capacity) ? kHugePage : kAlignment);
+  void* const block = is_mapped(capacity) ? map_pages(size) : std::malloc(size);
+  if (block == nullptr) return nullptr;
+  if (is_mapped(capacity)) madvise(aligned_start(block, capacity), capacity, MADV_HUGEPAGE);
+  poison(block, size);
+  return block;
+}
+
+void free_block(void* block, size_t capacity) {
+  if (is_mapped(capacity)) {
+    unpoison(block, capacity + kHugePage);
+    munmap(block, capacity + kHugePage);
+  } else {
+    std::free(block);
+  }
+}
+
+void release_pages(void* start, size_t size) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  if (std::align(page, page, start, size) == nullptr) return;
+  size -= size % page;
+  madvise(start, size, MADV_NOHUGEPAGE);  // Or the system would put the huge page together again.
+  madvise(start, size, MADV_DONTNEED);
+}
+
+void shrink_heap() {
+#ifdef __GLIBC__
+  // malloc_trim skips the free end of every heap but the main thread's. With a chunk in use behind it, this thread's
+  // is a gap like any other.
+  constexpr size_t kNeverMapped = size_t{120} << 10;
+  std::array<void*, 128> chunks{};
+  for (void*& chunk : chunks) chunk = std::malloc(kNeverMapped);
+  for (size_t i = 0; i + 1 < chunks.size(); ++i) std::free(chunks[i]);
+  malloc_trim(0);
+  std::free(chunks.back());
+#endif
+}
+
+}  // namespace ortolan::impl

@@ -1,0 +1,85 @@
+#include "memory/file_watch.h"
+
+#include <sys/stat.h>
+
+#include <mutex>
+#include <utility>
+
+#include "base/error.h"
+#include "memory/page_guard.h"
+
+namespace ortolan::impl {
+namespace {
+
+thread_local FileWatch* this_threads = nullptr;
+
+FileRecord::Stamp stamp_of(const struct stat& status) {
+  return {status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+}
+
+/// Runs `then` however `work` ends.
+void followed_by(FunctionRef<void()> work, const auto& then) {
+  try {
+    work();
+  } catch (...) {
+    then();
+    throw;
+  }
+  then();
+}
+
+}  // namespace
+
+FileRecord::FileRecord(std::string file_path, int descriptor) : path(std::move(file_path)) {
+  struct stat status{};
+  if (fstat(descriptor, &status) == 0) stamp = stamp_of(status);
+}
+
+void FileRecord::check_unchanged() const {
+  struct stat status{};
+  const Stamp now = stat(path.c_str(), &status) == 0 ? stamp_of(status) : Stamp();
+  const bool is_there = now.device == stamp.device && now.inode == stamp.inode;
+  if (!lost_pages && (!is_there || now == stamp)) return;
+  fail(ErrorCode::NoSuchFile,
+       "Cannot read '{}': it was truncated or written while in use, or its disk failed. Load the model again once the "
+       "file is whole. To update a file that may be in use, write a new one and rename it.",
+       path);
+}
+
+void FileWatch::load(FunctionRef<void()> work) {
+  FileWatch* const outer = std::exchange(this_threads, this);
+  followed_by(work, [&] {
+    this_threads = outer;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& file : files_) file->check_unchanged();
+  });
+}
+
+void FileWatch::call(FunctionRef<void()> work) const {
+  check_pages();
+  followed_by(work, [&] { check_pages(); });
+}
+
+void FileWatch::check_pages() const {
+  if (!PageGuard::has_caught_any()) return;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& file : files_) {
+    if (file->lost_pages) file->check_unchanged();
+  }
+}
+
+FileWatch* FileWatch::current() { return this_threads; }
+
+void FileWatch::add(std::shared_ptr<const FileRecord> file) {
+  const std::scoped_lock lock(mutex_);
+  files_.insert(std::move(file));
+}
+
+std::vector<std::string> FileWatch::paths() const {
+  const std::scoped_lock lock(mutex_);
+  std::set<std::string> paths;
+  for (const auto& file : files_) paths.insert(file->path);
+  return {paths.begin(), paths.end()};
+}
+
+}  // namespace ortolan::impl

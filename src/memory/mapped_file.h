@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/function_ref.h"
+#include "memory/file_watch.h"
+#include "memory/page_guard.h"
+
+namespace ortolan::impl {
+
+/// A whole file, mapped read-only. If it is cut short, the rest reads as zeros, and its `record()` tells of that.
+class MappedFile {
+ public:
+  /// Throws `NoSuchFile`, with the system's reason.
+  explicit MappedFile(const std::string& path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  std::string_view bytes() const { return bytes_; }
+
+  /// Tells that `part`, a range of `bytes()`, has been read, so that its pages soon leave the process's memory. They
+  /// can still be read.
+  void let_go(std::string_view part) const;
+
+  std::shared_ptr<const FileRecord> record() const { return record_; }
+
+  /// Whether this maps, without a loss, the very file that `other` does, as it then was.
+  bool maps_the_same_as(const MappedFile& other) const {
+    return !record_->lost_pages && record_->stamp == other.record_->stamp;
+  }
+
+ private:
+  std::string_view bytes_;
+  std::shared_ptr<FileRecord> record_;
+  std::optional<PageGuard> guard_;
+  // The huge page of the latest small part, and how many such pages there have been.
+  mutable std::atomic<size_t> latest_page_{0};
+  mutable std::atomic<size_t> pages_touched_{0};
+};
+
+/// Maps a file of the model that this thread is loading, under its `FileWatch` if it has one.
+std::shared_ptr<const MappedFile> map_watched(const std::string& path);
+
+/// Bytes that may lie in a mapped file, and be more than memory holds.
+struct ByteRange {
+  std::string_view bytes;
+  const MappedFile* file = nullptr;
+
+  /// Hands them over in order, in pieces, and lets go of the file's pages behind it.
+  void read(FunctionRef<void(std::string_view piece)> take) const;
+  /// Lets go of the file's pages.
+  void let_go() const;
+  /// Throws unless all that has been read so far is what the file held when it was mapped.
+  void check_unchanged() const;
+};
+
+/// While it lives, code on this thread that has only pointers into `range` can let go of the pages behind it.
+class SinglePass {
+ public:
+  explicit SinglePass(const ByteRange& range);
+  SinglePass(const SinglePass&) = delete;
+  SinglePass& operator=(const SinglePass&) = delete;
+  ~SinglePass();
+
+  /// Does nothing for bytes outside the range, or if there is no pass.
+  static void leave(const void* first, size_t size);
+
+ private:
+  const ByteRange* outer_;
+};
+
+}  // namespace ortolan::impl
