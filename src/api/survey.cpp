@@ -20,8 +20,8 @@ namespace ir = impl::ir;
 
 Survey::Weights weights_of(const ir::Model& model) {
   Survey::Weights weights;
-  std::unordered_set<const Constant*> counted;
-  for_each_constant(model, [&](const Constant& constant) {
+  std::unordered_set<const impl::Constant*> counted;
+  for_each_constant(model, [&](const impl::Constant& constant) {
     if (!counted.insert(&constant).second) return;
     ++weights.tensors;
     weights.elements += constant.size();
