@@ -25,7 +25,7 @@ Survey::Weights weights_of(const ir::Model& model) {
     if (!counted.insert(&constant).second) return;
     ++weights.tensors;
     weights.elements += constant.size();
-    if (constant.type() != ElementType::String) weights.bytes += stored_size(constant.type(), constant.size());
+    if (constant.type() != ElementType::String) weights.bytes += impl::stored_size(constant.type(), constant.size());
   });
   return weights;
 }
