@@ -54,21 +54,47 @@ ortolan_use_headers(fmt PROBE fmt/std.h PACKAGE libfmt-dev SUBDIRECTORY include
 ortolan_use_headers(xxhash PROBE xxhash.h PACKAGE libxxhash-dev
                     URL https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.1.tar.gz)
 
+# The libraries with code to link. A static libortolan takes in the downloaded ones, and passes on the flags of the rest.
+set(ortolan_downloaded_libraries)
+set(ortolan_system_link_flags)
+
+# Compiles these files of the release that ortolan_fetch has just unpacked.
+macro(ortolan_compile_release name)
+  add_library(ortolan_${name} STATIC ${ARGN})
+  target_include_directories(ortolan_${name} SYSTEM PUBLIC "${source}")
+  target_link_libraries(ortolan_dependencies INTERFACE ortolan_${name})
+  list(APPEND ortolan_downloaded_libraries ortolan_${name})
+endmacro()
+
 if(ORTOLAN_SYSTEM_LIBRARIES)
   find_package(PkgConfig QUIET)
   if(PKG_CONFIG_FOUND)
     pkg_check_modules(RE2 QUIET IMPORTED_TARGET re2)
   endif()
+  # The archive, so that nothing more is needed at run time.
+  find_library(utf8proc_archive libutf8proc.a NO_CACHE)
+  find_path(utf8proc_include_dir utf8proc.h NO_CACHE)
 endif()
+
 if(TARGET PkgConfig::RE2)
   target_link_libraries(ortolan_dependencies INTERFACE PkgConfig::RE2)
+  list(APPEND ortolan_system_link_flags ${RE2_LDFLAGS})
 else()
   # A release from before RE2 needed Abseil.
   ortolan_fetch(re2 "libre2-dev pkg-config" https://github.com/google/re2/archive/refs/tags/2022-06-01.tar.gz)
   file(GLOB re2_sources "${source}/re2/*.cc")
-  add_library(ortolan_re2 STATIC ${re2_sources} "${source}/util/rune.cc" "${source}/util/strutil.cc")
-  target_include_directories(ortolan_re2 SYSTEM PUBLIC "${source}")
-  target_link_libraries(ortolan_dependencies INTERFACE ortolan_re2)
+  ortolan_compile_release(re2 ${re2_sources} "${source}/util/rune.cc" "${source}/util/strutil.cc")
+endif()
+
+if(utf8proc_archive AND utf8proc_include_dir)
+  target_include_directories(ortolan_dependencies SYSTEM INTERFACE "${utf8proc_include_dir}")
+  target_link_libraries(ortolan_dependencies INTERFACE "${utf8proc_archive}")
+  list(APPEND ortolan_system_link_flags "${utf8proc_archive}")
+else()
+  ortolan_fetch(utf8proc libutf8proc-dev https://github.com/JuliaStrings/utf8proc/archive/refs/tags/v2.8.0.tar.gz)
+  enable_language(C)
+  ortolan_compile_release(utf8proc "${source}/utf8proc.c")
+  target_compile_definitions(ortolan_utf8proc PUBLIC UTF8PROC_STATIC)
 endif()
 
 find_package(Threads REQUIRED)

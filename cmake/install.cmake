@@ -19,13 +19,11 @@ set_target_properties(ortolan_shared PROPERTIES EXPORT_NAME shared VERSION ${PRO
 
 add_library(ortolan_static STATIC $<TARGET_OBJECTS:ortolan_core>)
 set_target_properties(ortolan_static PROPERTIES EXPORT_NAME ortolan)
-# What a program links beside the archive. A downloaded RE2 goes into it.
-if(TARGET ortolan_re2)
-  target_sources(ortolan_static PRIVATE $<TARGET_OBJECTS:ortolan_re2>)
-  set(static_flags -pthread)
-else()
-  set(static_flags ${RE2_LDFLAGS} -pthread)
-endif()
+foreach(library IN LISTS ortolan_downloaded_libraries)
+  target_sources(ortolan_static PRIVATE $<TARGET_OBJECTS:${library}>)
+endforeach()
+# What a program links beside the archive.
+set(static_flags ${ortolan_system_link_flags} -pthread)
 # A C compiler does not add the C++ library by itself.
 set(cxx_runtime ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER cxx_runtime INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")

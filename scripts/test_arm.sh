@@ -8,20 +8,24 @@ sysroot=$build/sysroot
 
 install_build_packages g++-aarch64-linux-gnu qemu-user googletest
 
-if [ ! -e "$sysroot/ready" ]; then
-  step "Unpacking RE2 for arm64"
+packages=(libre2-dev libutf8proc-dev)
+if [ "$(cat "$sysroot/ready" 2>/dev/null)" != "${packages[*]}" ]; then
+  step "Unpacking ${packages[*]} for arm64"
   mkdir -p "$sysroot/lists/partial" "$sysroot/include"
   # With package lists of its own, so that the system's architectures stay as they are.
   apt=(apt-get -qq -o "Dir::State::Lists=$sysroot/lists" -o "Dir::Cache=$sysroot" -o APT::Architecture=arm64
     -o APT::Architectures=arm64 -o Dir::State::status=/dev/null -o APT::Sandbox::User="$(id -un)")
   "${apt[@]}" update
-  (cd "$sysroot" && "${apt[@]}" download libre2-dev && dpkg -x libre2-dev_*.deb . && rm usr/lib/*/libre2.so)
+  (cd "$sysroot" && "${apt[@]}" download "${packages[@]}")
+  for package in "$sysroot"/*.deb; do dpkg -x "$package" "$sysroot"; done
+  # Without the links to shared libraries, the linker takes the archives.
+  rm "$sysroot"/usr/lib/*/*.so
   ln -sf /usr/include/{hwy,protozero,fmt,xxhash.h} "$sysroot/include"
-  touch "$sysroot/ready"
+  echo "${packages[*]}" >"$sysroot/ready"
 fi
 
 cross=(-G Ninja -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 --log-level=WARNING
-  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$sysroot" -DCMAKE_INSTALL_PREFIX="$sysroot")
+  -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$sysroot;$sysroot/usr" -DCMAKE_INSTALL_PREFIX="$sysroot")
 step "Building for aarch64"
 cmake -S /usr/src/googletest -B "$build/googletest" "${cross[@]}" -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DBUILD_GMOCK=OFF
 cmake --build "$build/googletest" --target install >/dev/null

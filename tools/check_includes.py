@@ -38,6 +38,7 @@ CONFINED = {
     ("protozero/",): ["src/onnx"],
     ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
     ("xxhash.h",): ["src/weights"],
+    ("utf8proc.h",): ["src/cpu/text"],
     ("nanobind/", "numpy/", "Python.h"): ["python"],
     ("onnxruntime_",): ["hosts"],
 }

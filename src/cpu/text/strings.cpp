@@ -35,13 +35,6 @@ class StringConcat final : public Kernel {
   }
 };
 
-/// What Python's `str.isspace` accepts.
-bool is_space(char32_t c) {
-  if (c < 0x80) return c == ' ' || (c >= '\t' && c <= '\r') || (c >= 0x1c && c <= 0x1f);
-  return c == 0x85 || c == 0xa0 || c == 0x1680 || (c >= 0x2000 && c <= 0x200a) || c == 0x2028 || c == 0x2029 ||
-         c == 0x202f || c == 0x205f || c == 0x3000;
-}
-
 /// The bytes in the leading characters that are, or are not, spaces.
 size_t run_length(std::string_view text, bool of_spaces) {
   size_t length = 0;

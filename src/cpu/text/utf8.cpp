@@ -1,6 +1,9 @@
 #include "cpu/text/utf8.h"
 
+#include <utf8proc.h>
+
 #include <algorithm>
+#include <array>
 
 #include "base/check_cancelled.h"
 #include "tensor/strided_loop.h"
@@ -10,21 +13,6 @@ namespace {
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U; }
 
-size_t encoded_size(char32_t character) {
-  if (character < 0x80) return 1;
-  if (character < 0x800) return 2;
-  return character < 0x10000 ? 3 : 4;
-}
-
-bool starts_with_character(std::string_view text) {
-  const size_t size = character_size(text[0]);
-  if (is_continuation(text[0]) || size > 4 || size > text.size()) return false;
-  if (!std::ranges::all_of(text.substr(1, size - 1), is_continuation)) return false;
-  const char32_t character = decode(text);
-  const bool is_surrogate = character >= 0xd800 && character <= 0xdfff;
-  return encoded_size(character) == size && character <= 0x10ffff && !is_surrogate;
-}
-
 }  // namespace
 
 std::optional<size_t> find_invalid_utf8(std::string_view text) {
@@ -32,7 +20,7 @@ std::optional<size_t> find_invalid_utf8(std::string_view text) {
     if (at > 0) check_cancelled();
     for (const size_t end = std::min<size_t>(text.size(), at + kWorkBetweenChecks); at < end;
          at += character_size(text[at])) {
-      if (static_cast<unsigned char>(text[at]) >= 0x80 && !starts_with_character(text.substr(at))) return at;
+      if (static_cast<unsigned char>(text[at]) >= 0x80 && decode(text.substr(at)) < 0) return at;
     }
   }
   return std::nullopt;
@@ -61,19 +49,21 @@ int64_t count_characters(std::string_view text) {
   return std::ssize(text) - std::ranges::count_if(text, is_continuation);
 }
 
-char32_t decode(std::string_view text) {
-  const size_t size = character_size(text[0]);
-  char32_t character = static_cast<unsigned char>(text[0]) & (0xffU >> size);
-  for (size_t i = 1; i < size; ++i) character = character << 6U | (static_cast<unsigned char>(text[i]) & 0x3fU);
+int32_t decode(std::string_view text) {
+  int32_t character = -1;
+  utf8proc_iterate(reinterpret_cast<const uint8_t*>(text.data()), std::ssize(text), &character);
   return character;
 }
 
-void append_encoded(char32_t character, std::string& text) {
-  const size_t size = encoded_size(character);
-  const char32_t lead = size == 1 ? 0 : 0xff00U >> size;
-  text += static_cast<char>(lead | character >> 6 * (size - 1));
-  for (size_t left = size - 1; left > 0; --left)
-    text += static_cast<char>(0x80U | (character >> 6 * (left - 1) & 0x3fU));
+void append_encoded(int32_t character, std::string& text) {
+  std::array<char, 4> bytes{};
+  text.append(bytes.data(), utf8proc_encode_char(character, reinterpret_cast<uint8_t*>(bytes.data())));
+}
+
+bool is_space(int32_t character) {
+  const utf8proc_property_t& property = *utf8proc_get_property(character);
+  return property.category == UTF8PROC_CATEGORY_ZS || property.bidi_class == UTF8PROC_BIDI_CLASS_WS ||
+         property.bidi_class == UTF8PROC_BIDI_CLASS_B || property.bidi_class == UTF8PROC_BIDI_CLASS_S;
 }
 
 }  // namespace ortolan::impl::cpu

@@ -27,7 +27,7 @@ def tokenizer(mark=0, mincharnum=1, **attributes):
 
 @pytest.mark.parametrize(("action", "change"), [("LOWER", str.lower), ("UPPER", str.upper)])
 def test_case_of_every_character(action, change):
-    # The table is that of Unicode 14, and a later Python knows more pairs.
+    # utf8proc knows the pairs of Unicode 14, and a later Python may know more than it does.
     is_known = (
         (lambda c: True)
         if unicodedata.unidata_version == "14.0.0"
@@ -67,6 +67,11 @@ def test_split(x, delimiter, maxsplit):
     padded = strings(*(row + [""] * (max(map(len, rows)) - len(row)) for row in rows))
     split = Op("StringSplit", outputs=2, delimiter=delimiter, maxsplit=maxsplit)
     assert_close(split(x), [padded, np.array([len(row) for row in rows])])
+
+
+def test_split_at_every_space():
+    text = "x".join(map(chr, range(1, 0x3100)))
+    assert Op("StringSplit", outputs=2)(strings(text))[0][0].tolist() == text.split()
 
 
 def test_regex_full_match():
