@@ -18,6 +18,7 @@ LAYERS = [
     "ir",
     "onnx",
     "provider",
+    "ops",
     "cpu",
     "passes",
     "runtime",

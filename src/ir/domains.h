@@ -11,6 +11,17 @@ inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
 /// The operators that passes write. A model may not use them.
 inline constexpr std::string_view kFusedDomain = "ortolan";
 
+/// What identifies an operator, but for its opset. A type alone is of the standard domain.
+struct OperatorName {
+  constexpr OperatorName(const char* its_type, std::string_view its_domain = kOnnxDomain)
+      : type(its_type), domain(its_domain) {}
+
+  std::string_view type;
+  std::string_view domain;
+};
+
+constexpr OperatorName microsoft(const char* type) { return {type, kMicrosoftDomain}; }
+
 /// The standard domain has two spellings. Graphs hold the empty one, and people read the other.
 constexpr std::string_view normal_domain(std::string_view domain) { return domain == "ai.onnx" ? kOnnxDomain : domain; }
 constexpr std::string_view readable_domain(std::string_view domain) { return domain.empty() ? "ai.onnx" : domain; }

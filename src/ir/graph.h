@@ -83,9 +83,8 @@ class Node {
   Value* input(size_t index) const { return index < inputs_.size() ? inputs_[index] : nullptr; }
   Value* output(size_t index = 0) const { return index < outputs_.size() ? outputs_[index] : nullptr; }
 
-  bool is(std::string_view type, std::string_view domain = kOnnxDomain) const {
-    return op.type == type && op.domain == domain;
-  }
+  bool is(OperatorName name_of_op) const { return op.type == name_of_op.type && op.domain == name_of_op.domain; }
+
   /// Null if the attribute is absent or of another type.
   template <class T>
   const T* attribute(std::string_view attribute_name) const {

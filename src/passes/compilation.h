@@ -35,6 +35,8 @@ class Compilation {
   const Threads& threads() const { return *threads_; }
   SymbolTable& symbols() const { return *symbols_; }
 
+  bool has(const ir::Node& node, Property property) const { return providers_.has(node, property); }
+
   /// The node's kernel, which is made once. The node's operator and arity must not change afterwards.
   Operation& operation(const ir::Node& node);
   std::unique_ptr<Operation> take_operation(const ir::Node& node);

@@ -81,10 +81,7 @@ ir::Value* Patch::integers(ElementType type, const Shape& shape, const Dims& ele
   if (const std::optional<Shape> numbers = constant_shape(elements)) {
     return constant(compute::converted(Tensor::of(shape, *numbers), type, single_thread()));
   }
-  return add(fused("Dimensions", {{"elements", std::vector(elements.begin(), elements.end())},
-                                  {"shape", std::vector(shape.begin(), shape.end())},
-                                  {"type", static_cast<int64_t>(type)}}),
-             {});
+  return add(ops::write(ops::Dimensions{{elements.begin(), elements.end()}, {shape.begin(), shape.end()}, type}), {});
 }
 
 ir::Value* Patch::reshape(ir::Value* value, const Dims& dims) {
@@ -126,7 +123,7 @@ bool Patch::apply() {
     graph_->replace_uses(*old_value, *new_value);
   }
   // The newest node that is more than a change of shape answers for those that go.
-  const auto computes = [](const ir::Node* node) { return !node->is("Reshape") && !node->is("Transpose"); };
+  const auto computes = [&](const ir::Node* node) { return !compilation_->has(*node, Permutes); };
   const auto heir = std::find_if(added_.rbegin(), added_.rend(), computes);
   for (const auto& [old_value, new_value] : replacements_) {
     if (old_value->producer() == nullptr) continue;

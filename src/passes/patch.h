@@ -5,14 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "ops/operators.h"
 #include "passes/compilation.h"
 
 namespace ortolan::impl::passes {
-
-/// One of Ortolan's own operators.
-inline ir::Operator fused(std::string type, ir::Attributes attributes = {}) {
-  return {std::move(type), std::move(attributes), std::string(kFusedDomain)};
-}
 
 /// A rewrite in the making: new nodes, and the values that they are to replace. Nothing that exists changes until
 /// `apply`, so a rule may build and then give up. New values have their facts at once.
@@ -44,6 +40,9 @@ class Patch {
   ir::Value* integers(const Dims& elements) { return integers(ElementType::Int64, {elements.size()}, elements); }
   /// Of the dimensions, at most one does not follow from the inputs; see `can_spell`.
   ir::Value* reshape(ir::Value* value, const Dims& dims);
+  ir::Value* cast(ir::Value* value, ElementType type) {
+    return add({"Cast", {{"to", static_cast<int64_t>(type)}}}, {value});
+  }
   ir::Value* transpose(ir::Value* value, const Axes& order);
 
   /// Plans a replacement. Returns false, and spoils the patch, if the two values are known to differ in type or shape.

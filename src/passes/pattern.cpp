@@ -12,7 +12,7 @@ struct Pattern::Term {
   enum class Kind : uint8_t { Any, Scalar, Node, Either };
   Kind kind = Kind::Any;
   std::optional<double> number;
-  std::string_view type;
+  const char* type = "";
   std::vector<Pattern> parts;
 };
 
@@ -76,7 +76,7 @@ Pattern::Pattern(double number) : Pattern(make({.kind = Term::Kind::Scalar, .num
 
 Pattern any() { return make({}); }
 Pattern any_scalar() { return make({.kind = Term::Kind::Scalar}); }
-Pattern op(std::string_view type, std::initializer_list<Pattern> inputs) {
+Pattern op(const char* type, std::initializer_list<Pattern> inputs) {
   return make({.kind = Term::Kind::Node, .type = type, .parts = inputs});
 }
 Pattern either(std::vector<Pattern> alternatives) {

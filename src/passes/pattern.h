@@ -34,7 +34,7 @@ Pattern any();
 /// Any constant of one element.
 Pattern any_scalar();
 /// A node of the standard domain whose first inputs match. The rule checks its attributes and further inputs.
-Pattern op(std::string_view type, std::initializer_list<Pattern> inputs);
+Pattern op(const char* type, std::initializer_list<Pattern> inputs);
 /// The first alternative that lets the whole pattern match.
 Pattern either(std::vector<Pattern> alternatives);
 /// The factors multiplied in any order and grouping.

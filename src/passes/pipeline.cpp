@@ -68,7 +68,6 @@ Rules channels_last_rules() {
   Rules rules;
   ORTOLAN_RULES(rules, convolution_split);
   ORTOLAN_RULES(rules, channels_last);
-  ORTOLAN_RULES(rules, int8_channels_last);
   return rules;
 }
 
@@ -76,7 +75,6 @@ Rules channels_last_rules() {
 Rules transpose_sinking_rules() {
   Rules rules;
   ORTOLAN_RULES(rules, layout);
-  ORTOLAN_RULES(rules, int8_layout);
   return rules;
 }
 
@@ -95,11 +93,11 @@ Rules padded_row_rules() {
 
 // The stages from here on make nodes that no earlier rule can see through.
 
-/// Makes programs of elementwise chains, and ties embeddings while each Linear still has one weight.
-Rules chaining_rules() {
+/// Fuses elementwise operators into programs, and ties embeddings while each Linear still has one weight.
+Rules program_rules() {
   Rules rules;
   ORTOLAN_RULES(rules, tied_embedding);
-  ORTOLAN_RULES(rules, chain);
+  ORTOLAN_RULES(rules, program);
   return rules;
 }
 
@@ -169,7 +167,7 @@ void optimize(ir::Graph& graph, Compilation& compilation) {
   for (const Rules& rules : {selected_row_rules(), padded_row_rules()}) {
     if (rewrite(graph, rules, compilation)) simplify(graph, canonical_rules(), compilation);
   }
-  for (const Rules& rules : {chaining_rules(), epilogue_rules(), merging_rules(), finishing_rules()})
+  for (const Rules& rules : {program_rules(), epilogue_rules(), merging_rules(), finishing_rules()})
     rewrite(graph, rules, compilation);
   remove_unused(graph);
 }

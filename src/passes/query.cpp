@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/support/softmax_axes.h"
+#include "ops/program.h"
+#include "ops/softmax_axes.h"
 
 namespace ortolan::impl::passes {
 
@@ -11,9 +12,9 @@ bool is_float32(const ir::Value* value) {
   return value != nullptr && value->fact.is_tensor() && value->fact.type == ElementType::Float32;
 }
 
-ir::Node* made_by(const ir::Value* value, std::string_view type, std::string_view domain) {
+ir::Node* made_by(const ir::Value* value, OperatorName name) {
   ir::Node* node = value != nullptr ? value->producer() : nullptr;
-  return node != nullptr && node->is(type, domain) && node->output() == value ? node : nullptr;
+  return node != nullptr && node->is(name) && node->output() == value ? node : nullptr;
 }
 
 ir::Node* sole_user(const ir::Value* value) {
@@ -24,10 +25,6 @@ ir::Node* sole_user(const ir::Value* value) {
 }
 
 bool is_used(const ir::Value* value) { return value != nullptr && value->is_used(); }
-
-bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> types) {
-  return node.op.domain == kOnnxDomain && std::ranges::count(types, node.op.type) > 0;
-}
 
 bool only_first_output_is_used(const ir::Node& node) {
   return node.output() != nullptr && std::none_of(node.outputs().begin() + 1, node.outputs().end(), is_used);
@@ -95,22 +92,36 @@ bool is_elementwise(const ir::Node& node, Compilation& compilation) {
   return !node.op.is_delegated && compilation.operation(node).traits().elementwise;
 }
 
-bool is_discontinuous(const ir::Node& node) {
+bool is_discontinuous(const ir::Node& node, const Compilation& compilation) {
   if (node.is("Cast")) return node.output()->fact.is_tensor() && !kFloats.contains(node.output()->fact.type);
-  const bool compares = is_one_of(node, {"Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "NonZero",
-                                         "Shrink", "Sign", "ThresholdedRelu", "Unique"});
-  const bool ranks = is_one_of(node, {"ArgMax", "ArgMin", "Hardmax", "NonMaxSuppression", "TopK"}) ||
-                     (node.is("MaxPool") && is_used(node.output(1)));
-  const bool rounds =
-      is_one_of(node, {"Ceil", "DynamicQuantizeLinear", "Floor", "Mod", "OneHot", "QuantizeLinear", "Range", "Round"});
-  return compares || ranks || rounds;
+  return compilation.has(node, Discontinuous) || (node.is("MaxPool") && is_used(node.output(1)));
 }
 
 bool works_on_last_axis(const ir::Node& node) {
   NodeInfo info(node);
-  const int64_t axis = node.op.type.ends_with("Softmax") ? cpu::SoftmaxAxes(info).axis() : info.integer("axis", -1);
+  const int64_t axis = node.op.type.ends_with("Softmax") ? ops::SoftmaxAxes(info).axis() : info.integer("axis", -1);
   const Fact& input = node.input(0)->fact;
   return input.is_tensor() && input.rank() > 0 && (axis == -1 || axis == input.rank() - 1);
+}
+
+ir::Value* before_head_split(ir::Value* value) {
+  const ir::Node* transpose = made_by(value, "Transpose");
+  const ir::Node* reshape = transpose != nullptr ? made_by(transpose->input(0), "Reshape") : nullptr;
+  if (reshape == nullptr || permutation_of(*transpose) != Axes{0, 2, 1, 3}) return value;
+  const Dims& split = reshape->output()->fact.dims;
+  const bool splits_heads = known_equal(reshape->input(0)->fact.dims, {split[0], split[1], split[2] * split[3]});
+  return splits_heads ? reshape->input(0) : value;
+}
+
+std::optional<Expression> expression_of(const ir::Node& node, Compilation& compilation) {
+  if (node.op.is_delegated || node.outputs().size() != 1 || !is_float32(node.output())) return std::nullopt;
+  const auto* source = dynamic_cast<const ops::ProgramSource*>(&compilation.operation(node).kernel());
+  std::optional<compute::Program> program = source != nullptr ? source->program(node) : std::nullopt;
+  if (!program) return std::nullopt;
+  std::vector<ir::Value*> operands = node.inputs();
+  operands.resize(program->operand_count);
+  if (!std::ranges::all_of(operands, is_float32)) return std::nullopt;
+  return Expression{std::move(*program), std::move(operands)};
 }
 
 }  // namespace ortolan::impl::passes

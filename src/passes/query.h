@@ -1,9 +1,10 @@
 #pragma once
 
-#include <initializer_list>
 #include <optional>
-#include <string_view>
+#include <string>
+#include <vector>
 
+#include "compute/elementwise/program.h"
 #include "ir/graph.h"
 #include "passes/compilation.h"
 
@@ -12,8 +13,8 @@ namespace ortolan::impl::passes {
 
 bool is_float32(const ir::Value* value);
 
-/// The node that computes `value` as its first output, if it has this type.
-ir::Node* made_by(const ir::Value* value, std::string_view type, std::string_view domain = kOnnxDomain);
+/// The node that computes `value` as its first output, if it is of this operator.
+ir::Node* made_by(const ir::Value* value, OperatorName name);
 
 /// The one node that reads `value`, however often; null if there are others or the value is an output of the graph.
 ir::Node* sole_user(const ir::Value* value);
@@ -21,8 +22,9 @@ ir::Node* sole_user(const ir::Value* value);
 /// False for an absent value.
 bool is_used(const ir::Value* value);
 
-/// Whether the node is a standard operator of one of these types.
-bool is_one_of(const ir::Node& node, std::initializer_list<std::string_view> types);
+/// True for an absent value.
+inline bool is_fixed(const ir::Value* value) { return value == nullptr || value->constant(); }
+inline bool has_one_element(const ir::Value* value) { return value->fact.is_tensor() && value->fact.size().is(1); }
 
 /// Whether only the node's first output is used.
 bool only_first_output_is_used(const ir::Node& node);
@@ -47,6 +49,13 @@ bool broadcasts_to(const Dims& from, const Dims& to);
 /// Whether the value is a constant whose shape is [size], perhaps after some 1s.
 bool is_constant_row(const ir::Value* value, Dim size);
 
+/// Empty if the attribute is absent.
+inline std::vector<int64_t> list_of(const ir::Node& node, const char* name) {
+  return node.attribute(name, std::vector<int64_t>());
+}
+inline std::string text_of(const ir::Node& node, const char* name, const char* fallback) {
+  return node.attribute<std::string>(name, fallback);
+}
 /// Of a Transpose whose output has a known rank.
 Axes permutation_of(const ir::Node& transpose);
 
@@ -56,10 +65,21 @@ std::optional<Axes> reduced_axes(const ir::Node& reduce);
 /// Whether the node's kernel has the trait `elementwise`, and rules may move it.
 bool is_elementwise(const ir::Node& node, Compilation& compilation);
 
-/// Whether the node compares, ranks or rounds its inputs, so that their last bit can change its result wholly.
-bool is_discontinuous(const ir::Node& node);
+/// Whether the operator is `Discontinuous`, or this use of it.
+bool is_discontinuous(const ir::Node& node, const Compilation& compilation);
 
 /// Whether the node works on the last axis alone, by its attribute `axis`: a softmax or a normalisation.
 bool works_on_last_axis(const ir::Node& node);
+/// The [batch, length, heads * size] that `value` was split from as [batch, heads, length, size], or else `value`.
+ir::Value* before_head_split(ir::Value* value);
+
+/// Elementwise work on float32 values.
+struct Expression {
+  compute::Program program;
+  std::vector<ir::Value*> operands;
+};
+
+/// What the node's kernel computes, if that is a program, and its operands are known to be float32.
+std::optional<Expression> expression_of(const ir::Node& node, Compilation& compilation);
 
 }  // namespace ortolan::impl::passes

@@ -20,11 +20,16 @@ void pass_constants_into_bodies(ir::Node& node) {
   }
 }
 
+bool is_tried_at(const Rule& rule, const ir::Node& node, const Compilation& compilation) {
+  if (const auto* name = std::get_if<OperatorName>(&rule.at)) return node.is(*name);
+  if (const auto* property = std::get_if<Property>(&rule.at)) return compilation.has(node, *property);
+  return !node.op.is_delegated || rule.for_any_provider;
+}
+
 bool try_rules(ir::Graph& graph, ir::Node& node, const Rules& rules, Compilation& compilation) {
   Patch patch(graph, node, compilation);
   for (const Rule& rule : rules) {
-    if (!rule.type.empty() && rule.type != node.op.type) continue;
-    if (node.op.is_delegated && !rule.for_any_provider) continue;
+    if (!is_tried_at(rule, node, compilation)) continue;
     if (rule.apply(patch, node) && patch.apply()) return true;
     patch.discard();
   }

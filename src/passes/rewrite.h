@@ -1,16 +1,18 @@
 #pragma once
 
-#include <span>
-#include <string_view>
+#include <variant>
 #include <vector>
 
 #include "passes/patch.h"
 
 namespace ortolan::impl::passes {
 
+/// Tries a rule at all nodes.
+struct Everywhere {};
+
 struct Rule {
-  /// The type of the nodes at which the rule is tried, in any domain; empty for all nodes.
-  std::string_view type;
+  /// The operator, or the property of operators, at whose nodes the rule is tried.
+  std::variant<Everywhere, OperatorName, Property> at;
   /// Fills the patch and returns true, or returns false. Every rule makes progress: none undoes another's work.
   bool (*apply)(Patch& patch, ir::Node& node);
   /// It is tried also at the nodes that another provider has taken.

@@ -64,7 +64,7 @@ bool are_twins(const ir::Node& a, const ir::Node& b) {
     return x.name() == y.name() && ir::same_value(x.value(), y.value());
   };
   const auto both_or_neither = [](const ir::Value* x, const ir::Value* y) { return (x == nullptr) == (y == nullptr); };
-  return a.is(b.op.type, b.op.domain) && a.op.opset == b.op.opset && a.inputs() == b.inputs() &&
+  return a.op.type == b.op.type && a.op.domain == b.op.domain && a.op.opset == b.op.opset && a.inputs() == b.inputs() &&
          std::ranges::equal(a.op.attributes, b.op.attributes, same_attribute) &&
          std::ranges::equal(a.outputs(), b.outputs(), both_or_neither);
 }

@@ -15,13 +15,17 @@ class InputSet {
  public:
   constexpr InputSet() = default;
   constexpr InputSet(std::initializer_list<int> positions) {
-    for (const int position : positions) bits_ |= uint64_t{1} << position;
+    for (const int position : positions) insert(position);
   }
-  static constexpr InputSet all() {
+  /// The input at `first`, and all after it.
+  static constexpr InputSet from(size_t first) {
     InputSet set;
-    set.bits_ = ~uint64_t{0};
+    set.bits_ = ~uint64_t{0} << first;
     return set;
   }
+  static constexpr InputSet all() { return from(0); }
+
+  constexpr void insert(size_t position) { bits_ |= uint64_t{1} << position; }
 
   constexpr bool empty() const { return bits_ == 0; }
   constexpr bool contains(size_t position) const { return (bits_ >> (position < 63 ? position : 63) & 1U) != 0; }

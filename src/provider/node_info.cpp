@@ -78,7 +78,6 @@ std::span<const int64_t> NodeInfo::integers(std::string_view name) {
 std::span<const std::string> NodeInfo::texts(std::string_view name) {
   return read_list<std::string>(name, "a list of strings");
 }
-std::span<const Dim> NodeInfo::dims(std::string_view name) { return read_list<Dim>(name, "a list of dimensions"); }
 
 ElementType NodeInfo::element_type(std::string_view name) {
   const std::optional<ElementType> type = element_type_from_code(integer(name));

@@ -59,7 +59,6 @@ class NodeInfo {
   std::span<const int64_t> integers(std::string_view name);
   std::span<const float> numbers(std::string_view name);
   std::span<const std::string> texts(std::string_view name);
-  std::span<const Dim> dims(std::string_view name);
 
   std::optional<Tensor> tensor(std::string_view name);
   std::optional<ir::DeclaredType> declared_type(std::string_view name);

@@ -17,6 +17,7 @@ class Operation {
   /// Checks the node's arity and attributes. Keeps nothing of the node but names.
   Operation(const OperatorSpec& spec, const ir::Node& node, FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make);
 
+  const OperatorSpec& spec() const { return *spec_; }
   const Kernel& kernel() const { return *kernel_; }
   const Traits& traits() const { return kernel_->traits(); }
   const std::string& label() const { return label_; }

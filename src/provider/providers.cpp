@@ -21,4 +21,9 @@ const ExecutionProvider& Providers::of(const ir::Node& node) const {
   return node.op.is_delegated ? *first_with_row(node) : *ordered_.back();
 }
 
+bool Providers::has(const ir::Node& node, Property property) const {
+  const OperatorSpec* row = node.op.is_delegated ? nullptr : ordered_.back()->find(node);
+  return row != nullptr && (row->properties & property) == property;
+}
+
 }  // namespace ortolan::impl

@@ -20,6 +20,8 @@ class Providers {
 
   /// The provider of a node that has been assigned, or that a pass has written.
   const ExecutionProvider& of(const ir::Node& node) const;
+  /// False for a delegated node.
+  bool has(const ir::Node& node, Property property) const;
 
  private:
   const ExecutionProvider* first_with_row(const ir::Node& node) const;

@@ -10,19 +10,20 @@ auto key_of(const std::unique_ptr<OperatorSpec>& row) { return std::tuple(row->n
 
 }  // namespace
 
-void Registry::add(std::string_view domain, std::string_view name, OpsetRange opsets,
-                   std::initializer_list<Parameter> inputs, KernelFactory create, OutputCount output_count) {
+OperatorSpec& Registry::add(std::string_view domain, std::string_view name, OpsetRange opsets,
+                            std::initializer_list<Parameter> inputs, KernelFactory create, OutputCount output_count) {
   const auto next = std::ranges::lower_bound(rows_, std::tuple(name, domain, opsets.first), {}, key_of);
   if (next != rows_.end() && (*next)->name == name && (*next)->domain == domain &&
       (*next)->opsets.first <= opsets.last) {
     internal_error(format("two rows of the registry cover the same opset of {}", name));
   }
-  rows_.insert(next, std::make_unique<OperatorSpec>(OperatorSpec{domain, name, opsets, inputs, create, output_count}));
+  return **rows_.insert(
+      next, std::make_unique<OperatorSpec>(OperatorSpec{domain, name, opsets, inputs, create, output_count}));
 }
 
-void Registry::add(std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs,
-                   KernelFactory create, OutputCount output_count) {
-  add(kOnnxDomain, name, opsets, inputs, create, output_count);
+OperatorSpec& Registry::add(std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs,
+                            KernelFactory create, OutputCount output_count) {
+  return add(kOnnxDomain, name, opsets, inputs, create, output_count);
 }
 
 const OperatorSpec* Registry::find(std::string_view domain, std::string_view name, int opset) const {

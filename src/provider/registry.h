@@ -100,6 +100,30 @@ constexpr OutputCount outputs(int regular, int optional = 0) {
   return count;
 }
 
+/// What passes know of an operator's mathematics, whichever kernel computes it. They keep no lists of operators.
+enum Property : uint16_t {
+  /// Each element of its result is an element of an input, or a constant, perhaps but for its sign.
+  Selects = 1U << 0,
+  /// Its result has each element of input 0 once, and no other.
+  Permutes = 1U << 1 | Selects,
+  /// And in the same order.
+  Reshapes = 1U << 2 | Permutes,
+  /// It compares, ranks or rounds its inputs, so that their last bit can change its result wholly.
+  Discontinuous = 1U << 3,
+  /// It works within rows of the last axis, and makes finite numbers of finite ones, unless they overflow.
+  KeepsFinite = 1U << 4,
+  /// It would mean something else on floats of another width.
+  DependsOnType = 1U << 5,
+  /// It sums many products, as a matrix product does.
+  SumsProducts = 1U << 6,
+  /// It slides a window over an image.
+  Windowed = 1U << 7,
+  /// It normalises input 0 along its attribute `axis`, and treats the other positions apart.
+  Normalizes = 1U << 8,
+  /// It passes its result through a program, as operand 0. The other operands are its last, repeated inputs.
+  TakesEpilogue = 1U << 9,
+};
+
 /// One row of a registry: an operator over a range of opsets.
 struct OperatorSpec {
   std::string_view domain;
@@ -108,15 +132,24 @@ struct OperatorSpec {
   std::vector<Parameter> inputs;
   KernelFactory create;
   OutputCount outputs;
+  unsigned properties = 0;
+
+  /// Adds properties, joined by `|`.
+  void is(unsigned more) { properties |= more; }
 };
 
 class Registry {
  public:
   /// The names outlive the registry.
-  void add(std::string_view domain, std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs,
-           KernelFactory create, OutputCount output_count = 1);
-  void add(std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs, KernelFactory create,
-           OutputCount output_count = 1);
+  OperatorSpec& add(std::string_view domain, std::string_view name, OpsetRange opsets,
+                    std::initializer_list<Parameter> inputs, KernelFactory create, OutputCount output_count = 1);
+  OperatorSpec& add(std::string_view name, OpsetRange opsets, std::initializer_list<Parameter> inputs,
+                    KernelFactory create, OutputCount output_count = 1);
+  /// For an operator of src/ops, which has no opsets.
+  OperatorSpec& add(OperatorName name, std::initializer_list<Parameter> inputs, KernelFactory create,
+                    OutputCount output_count = 1) {
+    return add(name.domain, name.type, since(0), inputs, create, output_count);
+  }
 
   /// Null if there is no such row.
   const OperatorSpec* find(std::string_view domain, std::string_view name, int opset) const;

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "cpu/support/program_attributes.h"
+#include "ops/program.h"
 #include "runtime/plan.h"
 
 namespace ortolan::impl::runtime {
@@ -73,8 +73,8 @@ class Printer {
     std::string line = names_of(node.outputs());
     line += format(" = {}({})", node.op.type, names_of(node.inputs()));
     for (const ir::Attribute& attribute : node.op.attributes) {
-      const bool is_program = node.op.domain == kFusedDomain && attribute.name() == "program";
-      line += " " + (is_program ? to_string(cpu::read_program(node.op.attributes)) : to_string(attribute));
+      const bool is_program = node.op.domain == kFusedDomain && attribute.name() == ops::kProgramAttribute;
+      line += " " + (is_program ? to_string(ops::read_program(node)) : to_string(attribute));
     }
     for (const ir::Value* output : node.outputs()) {
       if (output != nullptr) line += format(" -> {} ({})", output->fact, describe(memory.placements[output]));

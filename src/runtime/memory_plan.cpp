@@ -14,10 +14,6 @@ double typical_size(const Fact& fact) {
   return size;
 }
 
-bool keeps_order(const ir::Node& node) {
-  return node.is("Reshape") || node.is("Squeeze") || node.is("Unsqueeze") || node.is("Flatten") || node.is("Identity");
-}
-
 std::optional<size_t> input_to_update(const ir::Node& node, const Traits& traits, const ir::Value& output) {
   const auto position = std::ranges::find(node.outputs(), &output) - node.outputs().begin();
   const std::optional<size_t> index = traits.continues.input_of(position);
@@ -73,6 +69,7 @@ class Planner {
     std::optional<int> output;
   };
 
+  bool keeps_order(const ir::Node& node) const { return compilation_->has(node, Reshapes); }
   const Traits& traits(const ir::Node& node) const { return compilation_->operation(node).traits(); }
 
   /// An output is computed straight into the memory that the caller gets, also through a change of shape.

@@ -51,7 +51,7 @@ class OptionalHasElement final : public Kernel {
 }  // namespace
 
 void add_identity_operators(Registry& registry) {
-  registry.add("Identity", since(1), {kAnyValue}, make<Identity>);
+  registry.add("Identity", since(1), {kAnyValue}, make<Identity>).is(Reshapes);
   registry.add("Optional", since(15), {optional(kAnyValue)}, make_optional);
   registry.add("OptionalGetElement", since(15), {kAnyValue}, make<OptionalGetElement>);
   registry.add("OptionalHasElement", since(15), {optional(kAnyValue)}, make<OptionalHasElement>);

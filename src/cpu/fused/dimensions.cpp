@@ -1,17 +1,17 @@
 #include <algorithm>
 
+#include "ops/operators.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-/// A small integer tensor whose elements are expressions over the sizes of the model's inputs: all that is left of a
-/// chain of Shape, Gather, Concat and their kin.
 class Dimensions final : public Kernel {
  public:
-  explicit Dimensions(NodeInfo& node)
-      : type_(node.element_type("type")), dims_(node.integers("shape")), elements_(node.dims("elements")) {}
+  explicit Dimensions(NodeInfo& node) : Dimensions(ops::read<ops::Dimensions>(node)) {}
+  explicit Dimensions(const ops::Dimensions& given)
+      : type_(given.type), dims_(given.shape), elements_(given.elements) {}
 
   void infer(Inference& op) const override {
     op.set_output(0, type_, dims_);
@@ -33,8 +33,6 @@ class Dimensions final : public Kernel {
 
 }  // namespace
 
-void add_dimensions_operators(Registry& registry) {
-  registry.add(kFusedDomain, "Dimensions", since(1), {}, make<Dimensions>);
-}
+void add_dimensions_operators(Registry& registry) { registry.add(ops::Dimensions::kName, {}, make<Dimensions>); }
 
 }  // namespace ortolan::impl::cpu

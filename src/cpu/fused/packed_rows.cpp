@@ -1,4 +1,4 @@
-// The operators around a stretch of a transformer that runs without its padded rows.
+// The operators around the part of a transformer that runs without its padded rows.
 
 #include <algorithm>
 #include <cmath>
@@ -8,6 +8,7 @@
 
 #include "compute/attention/mask.h"
 #include "memory/scratch.h"
+#include "ops/operators.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -15,18 +16,14 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-/// (attention mask, [batch, keys], measured values...) -> bool [batch, keys]: the keys that may have weight for some
-/// query of some head. The measured values and `bounds` give a bound on the scores, as `passes::ScoreBounds` describes.
-class VisibleKeys final : public Kernel {
+class VisibleKeys final : public Kernel, ops::VisibleKeys {
  public:
-  explicit VisibleKeys(NodeInfo& node) : Kernel({.strided = {0}}) {
-    const std::span<const float> bounds = node.numbers("bounds");
-    bounds_.assign(bounds.begin(), bounds.end());
-  }
+  explicit VisibleKeys(NodeInfo& node)
+      : Kernel({.strided = {Mask}}), ops::VisibleKeys(ops::read<ops::VisibleKeys>(node)) {}
 
   void infer(Inference& op) const override {
-    const Dims dims = op.integers(1)->dims();
-    const Dims& mask = op.input(0).dims;
+    const Dims dims = op.integers(Sizes)->dims();
+    const Dims& mask = op.input(Mask).dims;
     if (mask.size() > 4 || (mask.size() == 4 && !may_broadcast_to({mask[0]}, {dims[0]})) ||
         (!mask.empty() && !may_broadcast_to({mask.back()}, {dims[1]}))) {
       invalid_argument("the attention mask {} does not suit {} sequences of {} keys. Give the mask the tokens' shape.",
@@ -38,10 +35,10 @@ class VisibleKeys final : public Kernel {
   void execute(Execution& op) const override {
     const Tensor& visible = op.output();
     const int64_t keys = visible.dim(1);
-    Shape shape = Shape::filled(4 - op.input(0).rank(), 1) + op.input(0).shape();
+    Shape shape = Shape::filled(4 - op.input(Mask).rank(), 1) + op.input(Mask).shape();
     shape[0] = visible.dim(0);
     shape[3] = keys;
-    const Tensor mask = op.input(0).broadcast_to(shape);
+    const Tensor mask = op.input(Mask).broadcast_to(shape);
     const int64_t heads = mask.stride(1) == 0 ? 1 : shape[1];
     const int64_t queries = mask.stride(2) == 0 ? 1 : shape[2];
     parallel_for(op.threads(), shape[0], 4 * heads * queries * keys, [&](int64_t begin, int64_t end) {
@@ -83,7 +80,7 @@ class VisibleKeys final : public Kernel {
 
   double score_bound(const Execution& op, int64_t sample) const {
     float norm = 1;
-    for (size_t i = kFirstMeasured; i < op.input_count(); ++i) {
+    for (size_t i = FirstMeasured; i < op.input_count(); ++i) {
       const Tensor& value = op.input(i);
       if (value.size() == 0) continue;
       const int64_t size = value.size() / value.dim(0);
@@ -91,17 +88,13 @@ class VisibleKeys final : public Kernel {
       norm = std::max(norm, compute::largest_norm(rows, size / value.dim(-1), value.dim(-1), value.dim(-1)));
     }
     double bound = norm < kInfinity ? 0 : norm;
-    for (size_t degree = 0; degree < bounds_.size(); ++degree)
-      bound = std::max(bound, bounds_[degree] * std::pow(norm, degree));
+    for (size_t degree = 0; degree < bounds.size(); ++degree)
+      bound = std::max(bound, bounds[degree] * std::pow(norm, degree));
     return bound;
   }
-
-  static constexpr size_t kFirstMeasured = 2;
-
-  std::vector<float> bounds_;
 };
 
-/// ([batch, length, n], rising positions in batch * length) -> [1, positions, n]. Without padding it is a view.
+/// Without padding it is a view.
 class PackRows final : public Kernel {
  public:
   PackRows() : Kernel({.views = true}) {}
@@ -126,7 +119,6 @@ class PackRows final : public Kernel {
   }
 };
 
-/// ([1, live rows, n], bool [batch, length]) -> [batch, length, n], with zeros in the other rows.
 class UnpackRows final : public Kernel {
  public:
   void infer(Inference& op) const override {
@@ -153,10 +145,9 @@ class UnpackRows final : public Kernel {
 }  // namespace
 
 void add_packed_rows_operators(Registry& registry) {
-  registry.add(kFusedDomain, "VisibleKeys", since(1), {kFloat32 | kBool, kInt64, repeated(kFloat32)},
-               make<VisibleKeys>);
-  registry.add(kFusedDomain, "PackRows", since(1), {kAllTypes - kString, kInt64}, make<PackRows>);
-  registry.add(kFusedDomain, "UnpackRows", since(1), {kAllTypes - kString, kBool}, make<UnpackRows>);
+  registry.add(ops::VisibleKeys::kName, {kFloat32 | kBool, kInt64, repeated(kFloat32)}, make<VisibleKeys>);
+  registry.add(ops::kPackRows, {kAllTypes - kString, kInt64}, make<PackRows>);
+  registry.add(ops::kUnpackRows, {kAllTypes - kString, kBool}, make<UnpackRows>);
 }
 
 }  // namespace ortolan::impl::cpu

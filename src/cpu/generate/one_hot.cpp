@@ -86,7 +86,7 @@ class EyeLike final : public Kernel {
 }  // namespace
 
 void add_one_hot_operators(Registry& registry) {
-  registry.add("OneHot", since(9), {kNumbers, kNumbers, kAllTypes}, make<OneHot>);
+  registry.add("OneHot", since(9), {kNumbers, kNumbers, kAllTypes}, make<OneHot>).is(Discontinuous);
   registry.add("EyeLike", since(9), {EyeLike::kTypes}, make<EyeLike>);
 }
 

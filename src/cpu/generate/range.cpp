@@ -84,7 +84,7 @@ class Range final : public Kernel {
 }  // namespace
 
 void add_range_operators(Registry& registry) {
-  registry.add("Range", since(11), {kRangeTypes, like(0), like(0)}, make<Range>);
+  registry.add("Range", since(11), {kRangeTypes, like(0), like(0)}, make<Range>).is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

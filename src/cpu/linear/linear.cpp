@@ -3,7 +3,7 @@
 #include "compute/convert/convert.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
-#include "cpu/support/program_attributes.h"
+#include "ops/program.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -50,7 +50,7 @@ class Linear final : public Kernel {
   explicit Linear(NodeInfo& node)
       : Kernel({.strided = {0, 1, 3, 4, 5, 6, 7, 8, 9}}),
         layer_(1, node.flag("transposed")),
-        program_(read_program(node)) {
+        program_(ops::read_program(node)) {
     if (std::max(node.input_count(), kFirstOperand) != kFirstOperand + operand_count()) {
       internal_error("a Linear's inputs do not match its program");
     }
@@ -134,7 +134,8 @@ class MergedLinear final : public Kernel {
 void add_linear_operators(Registry& registry) {
   constexpr TypeSet kWeight = kFloat32 | kHalfFloats;
   constexpr Parameter kBias = optional(kFloat32);
-  registry.add(kFusedDomain, "Linear", since(0), {kFloat32, kWeight, kBias, repeated(kFloat32)}, make<Linear>);
+  registry.add(kFusedDomain, "Linear", since(0), {kFloat32, kWeight, kBias, repeated(kFloat32)}, make<Linear>)
+      .is(KeepsFinite | SumsProducts | TakesEpilogue);
   registry.add(kFusedDomain, "MergedLinear", since(0),
                {kFloat32, kWeight, kBias, optional(kWeight), kBias, optional(kWeight), kBias, optional(kWeight), kBias},
                make<MergedLinear>, kMostMerged);

@@ -191,8 +191,8 @@ class Gemm final : public Kernel {
 
 void add_matmul_operators(Registry& registry) {
   constexpr TypeSet kTypes = kFloats | kWideIntegers;
-  registry.add("MatMul", since(1), {kTypes, like(0)}, make<MatMul>);
-  registry.add("Gemm", since(1), {kTypes, like(0), optional(like(0))}, make<Gemm>);
+  registry.add("MatMul", since(1), {kTypes, like(0)}, make<MatMul>).is(SumsProducts);
+  registry.add("Gemm", since(1), {kTypes, like(0), optional(like(0))}, make<Gemm>).is(SumsProducts);
 }
 
 }  // namespace ortolan::impl::cpu

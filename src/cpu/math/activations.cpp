@@ -96,35 +96,38 @@ std::unique_ptr<Kernel> make_shrink(NodeInfo& node) {
 }  // namespace
 
 void add_activation_operators(Registry& registry) {
-  registry.add("Relu", since(1), {kFloats | kSignedIntegers}, make_relu);
-  registry.add("Shrink", since(9), {kNumbers}, make_shrink);
+  registry.add("Relu", since(1), {kFloats | kSignedIntegers}, make_relu).is(Selects | KeepsFinite);
+  registry.add("Shrink", since(9), {kNumbers}, make_shrink).is(Discontinuous);
 
-  const auto add = [&](std::string_view name, int first_opset, KernelFactory factory) {
-    registry.add(name, since(first_opset), {kFloats}, factory);
+  const auto add = [&](std::string_view name, int first_opset, KernelFactory factory) -> OperatorSpec& {
+    return registry.add(name, since(first_opset), {kFloats}, factory);
   };
-  add("Sigmoid", 1, [](NodeInfo& node) { return activation<sigmoid>(node, Opcode::Sigmoid); });
+  add("Sigmoid", 1, [](NodeInfo& node) { return activation<sigmoid>(node, Opcode::Sigmoid); }).is(KeepsFinite);
   add("Softplus", 1, [](NodeInfo& node) { return activation<softplus>(node, Opcode::Softplus); });
   add("Softsign", 1, [](NodeInfo& node) { return activation<softsign>(node, Opcode::Softsign); });
   add("Mish", 18, [](NodeInfo& node) { return activation<mish>(node, Opcode::Mish); });
-  add("HardSwish", 14, [](NodeInfo& node) { return activation<hard_swish>(node, Opcode::HardSwish); });
+  add("HardSwish", 14, [](NodeInfo& node) { return activation<hard_swish>(node, Opcode::HardSwish); }).is(KeepsFinite);
   add("HardSigmoid", 1, [](NodeInfo& node) {
     return activation<hard_sigmoid>(node, Opcode::HardSigmoid, {node.number("alpha", 0.2F), node.number("beta", 0.5F)});
-  });
-  add("LeakyRelu", 1,
-      [](NodeInfo& node) { return activation<leaky_relu>(node, Opcode::LeakyRelu, {node.number("alpha", 0.01F)}); });
+  }).is(KeepsFinite);
+  add("LeakyRelu", 1, [](NodeInfo& node) {
+    return activation<leaky_relu>(node, Opcode::LeakyRelu, {node.number("alpha", 0.01F)});
+  }).is(KeepsFinite);
   add("ThresholdedRelu", 10, [](NodeInfo& node) {
     return activation<thresholded_relu>(node, Opcode::ThresholdedRelu, {node.number("alpha", 1)});
-  });
+  }).is(Discontinuous);
   add("Elu", 1, [](NodeInfo& node) { return activation<elu>(node, Opcode::Elu, {node.number("alpha", 1)}); });
   add("Celu", 12, [](NodeInfo& node) { return activation<celu>(node, Opcode::Celu, {node.number("alpha", 1)}); });
   add("Selu", 6, [](NodeInfo& node) {
     return activation<selu>(node, Opcode::Selu, {node.number("alpha", 1.67326319F), node.number("gamma", 1.05070102F)});
   });
-  add("Swish", 24, [](NodeInfo& node) { return activation<swish>(node, Opcode::Swish, {node.number("alpha", 1)}); });
+  add("Swish", 24, [](NodeInfo& node) {
+    return activation<swish>(node, Opcode::Swish, {node.number("alpha", 1)});
+  }).is(KeepsFinite);
   add("Gelu", 20, [](NodeInfo& node) {
     return approximates_gelu(node) ? activation<gelu_tanh>(node, Opcode::GeluTanh)
                                    : activation<gelu>(node, Opcode::Gelu);
-  });
+  }).is(KeepsFinite);
 
   registry.add("SwiGLU", since(28), {kFloats, like(0)},
                [](NodeInfo& node) { return gated<swish>(node, Opcode::Swish, {node.number("alpha", 1)}); });

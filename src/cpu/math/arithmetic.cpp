@@ -100,13 +100,13 @@ class PRelu final : public Elementwise {
 }  // namespace
 
 void add_arithmetic_operators(Registry& registry) {
-  registry.add("Add", since(1), {kNumbers, like(0)}, binary<add>);
-  registry.add("Sub", since(1), {kNumbers, like(0)}, binary<subtract>);
-  registry.add("Mul", since(1), {kNumbers, like(0)}, binary<multiply>);
+  registry.add("Add", since(1), {kNumbers, like(0)}, binary<add>).is(KeepsFinite);
+  registry.add("Sub", since(1), {kNumbers, like(0)}, binary<subtract>).is(KeepsFinite);
+  registry.add("Mul", since(1), {kNumbers, like(0)}, binary<multiply>).is(KeepsFinite);
   registry.add("Sum", since(1), {kFloats, repeated(like(0))}, make<Variadic, add>);
   registry.add("Mean", since(1), {kFloats, repeated(like(0))}, make<Mean>);
-  registry.add("Min", since(1), {kNumbers, repeated(like(0))}, make<Variadic, minimum>);
-  registry.add("Max", since(1), {kNumbers, repeated(like(0))}, make<Variadic, maximum>);
+  registry.add("Min", since(1), {kNumbers, repeated(like(0))}, make<Variadic, minimum>).is(Selects | KeepsFinite);
+  registry.add("Max", since(1), {kNumbers, repeated(like(0))}, make<Variadic, maximum>).is(Selects | KeepsFinite);
   registry.add("PRelu", since(7), {kFloats | kIndices | ElementType::UInt32 | ElementType::UInt64, like(0)},
                make<PRelu>);
 }

@@ -83,7 +83,7 @@ class IsInf final : public Classification {
 
 void add_classify_operators(Registry& registry) {
   registry.add("IsNaN", since(9), {kFloats | kFloat8s}, make<IsNaN>);
-  registry.add("IsInf", since(10), {kFloats | kFloat8s}, make<IsInf>);
+  registry.add("IsInf", since(10), {kFloats | kFloat8s}, make<IsInf>).is(DependsOnType);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -13,7 +13,7 @@ namespace {
 
 constexpr int kFirstOpsetWithInputs = 11;
 
-class Clip final : public ProgramSource {
+class Clip final : public ops::ProgramSource {
  public:
   explicit Clip(NodeInfo& node) : ProgramSource({.strided = {0}, .overwrites = {0}, .elementwise = true}) {
     if (node.opset() >= kFirstOpsetWithInputs) return;
@@ -83,8 +83,9 @@ class Clip final : public ProgramSource {
 }  // namespace
 
 void add_clip_operators(Registry& registry) {
-  registry.add("Clip", opsets(1, kFirstOpsetWithInputs - 1), {kFloats}, make<Clip>);
-  registry.add("Clip", since(kFirstOpsetWithInputs), {kNumbers, optional(like(0)), optional(like(0))}, make<Clip>);
+  registry.add("Clip", opsets(1, kFirstOpsetWithInputs - 1), {kFloats}, make<Clip>).is(Selects | KeepsFinite);
+  registry.add("Clip", since(kFirstOpsetWithInputs), {kNumbers, optional(like(0)), optional(like(0))}, make<Clip>)
+      .is(Selects | KeepsFinite);
 }
 
 }  // namespace ortolan::impl::cpu

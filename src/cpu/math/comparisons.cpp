@@ -72,11 +72,12 @@ class Ordering final : public Elementwise {
 }  // namespace
 
 void add_comparison_operators(Registry& registry) {
-  registry.add("Equal", since(1), {kNumbers | kBool | kString, like(0)}, make<Equal>);
-  registry.add("Less", since(1), {kNumbers, like(0)}, make<Ordering, Direction::Less, false>);
-  registry.add("Greater", since(1), {kNumbers, like(0)}, make<Ordering, Direction::Greater, false>);
-  registry.add("LessOrEqual", since(12), {kNumbers, like(0)}, make<Ordering, Direction::Less, true>);
-  registry.add("GreaterOrEqual", since(12), {kNumbers, like(0)}, make<Ordering, Direction::Greater, true>);
+  registry.add("Equal", since(1), {kNumbers | kBool | kString, like(0)}, make<Equal>).is(Discontinuous | DependsOnType);
+  registry.add("Less", since(1), {kNumbers, like(0)}, make<Ordering, Direction::Less, false>).is(Discontinuous);
+  registry.add("Greater", since(1), {kNumbers, like(0)}, make<Ordering, Direction::Greater, false>).is(Discontinuous);
+  registry.add("LessOrEqual", since(12), {kNumbers, like(0)}, make<Ordering, Direction::Less, true>).is(Discontinuous);
+  registry.add("GreaterOrEqual", since(12), {kNumbers, like(0)}, make<Ordering, Direction::Greater, true>)
+      .is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -108,7 +108,7 @@ std::unique_ptr<Kernel> make_mod(NodeInfo& node) {
 
 void add_division_operators(Registry& registry) {
   registry.add("Div", since(1), {kNumbers, like(0)}, make_div);
-  registry.add("Mod", since(10), {kNumbers, like(0)}, make_mod);
+  registry.add("Mod", since(10), {kNumbers, like(0)}, make_mod).is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -19,7 +19,7 @@ Traits traits_for(const NodeInfo& node, const Formula& formula) {
 }
 
 /// The binary `instruction` applied from left to right.
-compute::Program chain(compute::Instruction instruction, int operand_count) {
+compute::Program folded(compute::Instruction instruction, int operand_count) {
   compute::Program program{operand_count};
   for (instruction.b = 1; instruction.b < operand_count; ++instruction.b) {
     program.instructions.push_back(instruction);
@@ -77,7 +77,7 @@ std::optional<compute::Program> Elementwise::program(const ir::Node& node) const
   const auto count = static_cast<int>(node.inputs().size());
   if (!formula_.program || count == formula_.program->operand_count) return formula_.program;
   if (count > compute::Program::kMaxOperands) return std::nullopt;
-  return chain(formula_.program->instructions.front(), count);
+  return folded(formula_.program->instructions.front(), count);
 }
 
 std::unique_ptr<Kernel> elementwise(const NodeInfo& node, Formula formula) {

@@ -6,7 +6,7 @@
 
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program.h"
-#include "cpu/support/program_source.h"
+#include "ops/program.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -42,7 +42,7 @@ struct Formula {
 };
 
 /// An operator whose inputs broadcast to its output. With more than two, it is applied from left to right.
-class Elementwise : public ProgramSource {
+class Elementwise : public ops::ProgramSource {
  public:
   Elementwise(const NodeInfo& node, Formula formula);
 

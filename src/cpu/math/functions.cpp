@@ -63,18 +63,18 @@ std::unique_ptr<Kernel> make_sign(NodeInfo& node) {
 }  // namespace
 
 void add_function_operators(Registry& registry) {
-  registry.add("Neg", since(1), {kFloats | kSignedIntegers}, make_neg);
-  registry.add("Abs", since(1), {kNumbers}, make_abs);
-  registry.add("Sign", since(9), {kNumbers}, make_sign);
+  registry.add("Neg", since(1), {kFloats | kSignedIntegers}, make_neg).is(Selects | KeepsFinite);
+  registry.add("Abs", since(1), {kNumbers}, make_abs).is(Selects | KeepsFinite);
+  registry.add("Sign", since(9), {kNumbers}, make_sign).is(Discontinuous);
 
-  const auto add = [&](std::string_view name, int first_opset, KernelFactory factory) {
-    registry.add(name, since(first_opset), {kFloats}, factory);
+  const auto add = [&](std::string_view name, int first_opset, KernelFactory factory) -> OperatorSpec& {
+    return registry.add(name, since(first_opset), {kFloats}, factory);
   };
   add("Sqrt", 1, function<Opcode::Sqrt>([](double x) { return std::sqrt(x); }));
   add("Reciprocal", 1, function<Opcode::Reciprocal>([](double x) { return 1 / x; }));
-  add("Floor", 1, function<Opcode::Floor>([](double x) { return std::floor(x); }));
-  add("Ceil", 1, function<Opcode::Ceil>([](double x) { return std::ceil(x); }));
-  add("Round", 11, function<Opcode::Round>([](double x) { return std::nearbyint(x); }));
+  add("Floor", 1, function<Opcode::Floor>([](double x) { return std::floor(x); })).is(Discontinuous);
+  add("Ceil", 1, function<Opcode::Ceil>([](double x) { return std::ceil(x); })).is(Discontinuous);
+  add("Round", 11, function<Opcode::Round>([](double x) { return std::nearbyint(x); })).is(Discontinuous);
   add("Exp", 1, function<Opcode::Exp>([](double x) { return std::exp(x); }));
   add("Expm1", 29, function<Opcode::Expm1>([](double x) { return std::expm1(x); }));
   add("Log", 1, function<Opcode::Log>([](double x) { return std::log(x); }));
@@ -87,14 +87,14 @@ void add_function_operators(Registry& registry) {
   add("Atan", 7, function<Opcode::Atan>([](double x) { return std::atan(x); }));
   add("Sinh", 9, library_function([](auto x) { return std::sinh(x); }));
   add("Cosh", 9, library_function([](auto x) { return std::cosh(x); }));
-  add("Tanh", 1, function<Opcode::Tanh>([](double x) { return std::tanh(x); }));
+  add("Tanh", 1, function<Opcode::Tanh>([](double x) { return std::tanh(x); })).is(KeepsFinite);
   add("Asinh", 9, library_function([](auto x) { return std::asinh(x); }));
   add("Acosh", 9, library_function([](auto x) { return std::acosh(x); }));
   add("Atanh", 9, function<Opcode::Atanh>([](double x) { return std::atanh(x); }));
 
   const KernelFactory erf = function<Opcode::Erf>([](double x) { return std::erf(x); });
-  registry.add("Erf", opsets(9, 12), {kNumbers}, erf);
-  add("Erf", 13, erf);
+  registry.add("Erf", opsets(9, 12), {kNumbers}, erf).is(KeepsFinite);
+  add("Erf", 13, erf).is(KeepsFinite);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -2,16 +2,16 @@
 
 #include "cpu/math/elementwise.h"
 #include "cpu/math/symbolic_elements.h"
-#include "cpu/support/program_attributes.h"
+#include "ops/operators.h"
+#include "ops/program.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-/// Runs a program over its broadcast inputs.
-class FusedElementwise final : public ProgramSource {
+class FusedElementwise final : public ops::ProgramSource {
  public:
   explicit FusedElementwise(NodeInfo& node)
-      : ProgramSource({.strided = InputSet::all(), .overwrites = InputSet::all()}), program_(read_program(node)) {
+      : ProgramSource({.strided = InputSet::all(), .overwrites = InputSet::all()}), program_(ops::read_program(node)) {
     if (static_cast<size_t>(program_.operand_count) != node.input_count() ||
         program_.operand_count > compute::Program::kMaxOperands ||
         program_.instructions.size() > compute::Program::kMaxInstructions) {
@@ -36,7 +36,7 @@ class FusedElementwise final : public ProgramSource {
 }  // namespace
 
 void add_fused_elementwise_operators(Registry& registry) {
-  registry.add(kFusedDomain, "Elementwise", since(1), {kFloat32, repeated(kFloat32)}, make<FusedElementwise>);
+  registry.add(ops::kElementwise, {kFloat32, repeated(kFloat32)}, make<FusedElementwise>);
 }
 
 }  // namespace ortolan::impl::cpu

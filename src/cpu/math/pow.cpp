@@ -60,7 +60,7 @@ std::optional<Instruction> power_instruction(std::optional<double> exponent) {
   return Instruction{.opcode = Opcode::PowAlpha, .alpha = static_cast<float>(*exponent)};
 }
 
-class Pow final : public ProgramSource {
+class Pow final : public ops::ProgramSource {
  public:
   Pow() : ProgramSource({.strided = {0, 1}, .overwrites = {0, 1}, .elementwise = true, .computes_in_float32 = true}) {}
 

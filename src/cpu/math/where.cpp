@@ -61,7 +61,7 @@ class Where final : public Kernel {
 }  // namespace
 
 void add_where_operators(Registry& registry) {
-  registry.add("Where", since(9), {kBool, kAllTypes, like(1)}, make<Where>);
+  registry.add("Where", since(9), {kBool, kAllTypes, like(1)}, make<Where>).is(Selects | KeepsFinite);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -8,8 +8,8 @@
 #include "cpu/linear/weights.h"
 #include "cpu/microsoft/block_attributes.h"
 #include "cpu/microsoft/column_packer.h"
-#include "cpu/support/attribute_checks.h"
-#include "cpu/support/program_attributes.h"
+#include "ops/program.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -142,7 +142,7 @@ class MatMulNBits final : public Kernel {
   MatMulNBits(NodeInfo& node, bool fused)
       : Kernel({.strided = {6, 7, 8, 9, 10, 11, 12}, .computes_in_float32 = true}),
         layer_(node, read_at_least(node, "N", 1)),
-        program_(fused ? read_program(node) : compute::Program()) {
+        program_(fused ? ops::read_program(node) : compute::Program()) {
     if (!fused) checked_block_size(node.integer("block_size"));
   }
 
@@ -184,7 +184,8 @@ class MatMulNBits final : public Kernel {
 /// operand 0, and the first, of the same width, as its operand 1.
 class MergedBlockLinear final : public Kernel {
  public:
-  explicit MergedBlockLinear(NodeInfo& node) : Kernel({.computes_in_float32 = true}), program_(read_program(node)) {
+  explicit MergedBlockLinear(NodeInfo& node)
+      : Kernel({.computes_in_float32 = true}), program_(ops::read_program(node)) {
     for (const int64_t columns : node.integers("N")) layers_.emplace_back(node, columns, layers_.size() * Bias);
   }
 
@@ -225,11 +226,15 @@ void add_matmul_nbits_operators(Registry& registry) {
   constexpr TypeSet kBytes = ElementType::UInt8;
   constexpr Parameter kZeroPoints = optional(kBytes | kTypes);
   constexpr Parameter kBlockOf = optional(TypeSet(ElementType::Int32));
-  registry.add(kMicrosoftDomain, "MatMulNBits", since(1),
-               {kTypes, kBytes, like(0), kZeroPoints, kBlockOf, optional(like(0))}, make<MatMulNBits, false>);
-  registry.add(kFusedDomain, "BlockLinear", since(0),
-               {kTypes, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), repeated(kFloat32)},
-               make<MatMulNBits, true>);
+  registry
+      .add(kMicrosoftDomain, "MatMulNBits", since(1),
+           {kTypes, kBytes, like(0), kZeroPoints, kBlockOf, optional(like(0))}, make<MatMulNBits, false>)
+      .is(SumsProducts);
+  registry
+      .add(kFusedDomain, "BlockLinear", since(0),
+           {kTypes, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), repeated(kFloat32)},
+           make<MatMulNBits, true>)
+      .is(KeepsFinite | SumsProducts | TakesEpilogue);
   registry.add(
       kFusedDomain, "MergedBlockLinear", since(0),
       {kFloat32, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), kBytes, kTypes, kZeroPoints, kBlockOf,

@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
-#include "cpu/support/attribute_checks.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 
 namespace ortolan::impl::cpu {
 namespace {

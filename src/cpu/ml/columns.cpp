@@ -4,7 +4,7 @@
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "cpu/ml/predictor.h"
-#include "cpu/support/attribute_checks.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

@@ -4,9 +4,9 @@
 
 #include "compute/copy/copy.h"
 #include "cpu/ml/predictor.h"
-#include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

@@ -2,7 +2,7 @@
 
 #include "cpu/ml/affine_map.h"
 #include "cpu/ml/predictor.h"
-#include "cpu/support/attribute_checks.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

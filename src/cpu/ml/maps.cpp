@@ -3,11 +3,11 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
 #include "cpu/support/sort.h"
 #include "memory/buffer.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"

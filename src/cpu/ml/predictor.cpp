@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "compute/convert/convert.h"
-#include "cpu/support/attribute_checks.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"
 

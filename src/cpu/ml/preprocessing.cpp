@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "cpu/ml/predictor.h"
-#include "cpu/support/attribute_checks.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

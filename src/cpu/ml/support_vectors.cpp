@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/support/attribute_checks.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 
 namespace ortolan::impl::cpu {
 

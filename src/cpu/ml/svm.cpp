@@ -8,8 +8,8 @@
 #include "compute/reduce/weighted_sum.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/support_vectors.h"
-#include "cpu/support/attribute_checks.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

@@ -6,7 +6,7 @@
 #include <tuple>
 
 #include "base/error.h"
-#include "cpu/support/attribute_checks.h"
+#include "provider/attribute_checks.h"
 
 namespace ortolan::impl::cpu {
 namespace {

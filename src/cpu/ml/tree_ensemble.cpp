@@ -3,8 +3,8 @@
 #include "compute/forest/forest.h"
 #include "cpu/ml/predictor.h"
 #include "cpu/ml/tree_attributes.h"
-#include "cpu/support/attribute_checks.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 

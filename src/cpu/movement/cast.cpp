@@ -79,9 +79,9 @@ class BitCast final : public Kernel {
 }  // namespace
 
 void add_cast_operators(Registry& registry) {
-  registry.add("Cast", since(6), {kCastable}, make<Cast, CastTarget::Attribute>);
-  registry.add("CastLike", since(15), {kCastable, kCastable}, make<Cast, CastTarget::SecondInput>);
-  registry.add("BitCast", since(26), {kAllTypes - kString}, make<BitCast>);
+  registry.add("Cast", since(6), {kCastable}, make<Cast, CastTarget::Attribute>).is(DependsOnType);
+  registry.add("CastLike", since(15), {kCastable, kCastable}, make<Cast, CastTarget::SecondInput>).is(DependsOnType);
+  registry.add("BitCast", since(26), {kAllTypes - kString}, make<BitCast>).is(DependsOnType);
 }
 
 }  // namespace ortolan::impl::cpu

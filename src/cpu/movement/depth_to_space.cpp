@@ -82,8 +82,8 @@ class SpaceToDepth final : public BlockKernel {
 }  // namespace
 
 void add_depth_to_space_operators(Registry& registry) {
-  registry.add("DepthToSpace", since(1), {kAllTypes}, make<DepthToSpace>);
-  registry.add("SpaceToDepth", since(1), {kAllTypes}, make<SpaceToDepth>);
+  registry.add("DepthToSpace", since(1), {kAllTypes}, make<DepthToSpace>).is(Selects);
+  registry.add("SpaceToDepth", since(1), {kAllTypes}, make<SpaceToDepth>).is(Selects);
 }
 
 }  // namespace ortolan::impl::cpu

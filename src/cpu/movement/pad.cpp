@@ -163,10 +163,10 @@ class CenterCropPad final : public Kernel {
 }  // namespace
 
 void add_pad_operators(Registry& registry) {
-  registry.add("Pad", opsets(2, 10), {kFloats}, make<Pad>);
-  registry.add("Pad", opsets(11, 17), {kAllTypes, kInt64, optional(like(0))}, make<Pad>);
-  registry.add("Pad", since(18), {kAllTypes, kInt64, optional(like(0)), optional(kIndices)}, make<Pad>);
-  registry.add("CenterCropPad", since(18), {kAllTypes, kIndices}, make<CenterCropPad>);
+  registry.add("Pad", opsets(2, 10), {kFloats}, make<Pad>).is(Selects);
+  registry.add("Pad", opsets(11, 17), {kAllTypes, kInt64, optional(like(0))}, make<Pad>).is(Selects);
+  registry.add("Pad", since(18), {kAllTypes, kInt64, optional(like(0)), optional(kIndices)}, make<Pad>).is(Selects);
+  registry.add("CenterCropPad", since(18), {kAllTypes, kIndices}, make<CenterCropPad>).is(Selects);
 }
 
 }  // namespace ortolan::impl::cpu

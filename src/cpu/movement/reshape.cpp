@@ -54,7 +54,7 @@ class Reshape final : public ReshapingKernel {
 }  // namespace
 
 void add_reshape_operators(Registry& registry) {
-  registry.add("Reshape", since(5), {kAllTypes, kInt64}, make<Reshape>);
+  registry.add("Reshape", since(5), {kAllTypes, kInt64}, make<Reshape>).is(Reshapes);
 }
 
 }  // namespace ortolan::impl::cpu

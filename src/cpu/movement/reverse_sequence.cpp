@@ -51,7 +51,7 @@ class ReverseSequence final : public Kernel {
 }  // namespace
 
 void add_reverse_sequence_operators(Registry& registry) {
-  registry.add("ReverseSequence", since(10), {kAllTypes, kInt64}, make<ReverseSequence>);
+  registry.add("ReverseSequence", since(10), {kAllTypes, kInt64}, make<ReverseSequence>).is(Selects);
 }
 
 }  // namespace ortolan::impl::cpu

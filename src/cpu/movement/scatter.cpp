@@ -266,9 +266,9 @@ class TensorScatter final : public Kernel {
 }  // namespace
 
 void add_scatter_operators(Registry& registry) {
-  registry.add("Scatter", since(9), {kAllTypes, kIndices, like(0)}, make<ScatterElements>);
-  registry.add("ScatterElements", since(11), {kAllTypes, kIndices, like(0)}, make<ScatterElements>);
-  registry.add("ScatterND", since(11), {kAllTypes, kIndices, like(0)}, make<ScatterND>);
+  registry.add("Scatter", since(9), {kAllTypes, kIndices, like(0)}, make<ScatterElements>).is(Selects);
+  registry.add("ScatterElements", since(11), {kAllTypes, kIndices, like(0)}, make<ScatterElements>).is(Selects);
+  registry.add("ScatterND", since(11), {kAllTypes, kIndices, like(0)}, make<ScatterND>).is(Selects);
   registry.add("TensorScatter", since(24), {kAllTypes, like(0), optional(kInt64)}, make<TensorScatter>);
 }
 

@@ -115,7 +115,7 @@ class NonZero final : public Kernel {
 
 void add_select_operators(Registry& registry) {
   registry.add("Compress", since(9), {kAllTypes, kBool}, make<Compress>);
-  registry.add("NonZero", since(9), {kAllTypes}, make<NonZero>);
+  registry.add("NonZero", since(9), {kAllTypes}, make<NonZero>).is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

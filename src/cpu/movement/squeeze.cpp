@@ -94,11 +94,11 @@ class Flatten final : public ReshapingKernel {
 }  // namespace
 
 void add_squeeze_operators(Registry& registry) {
-  registry.add("Squeeze", opsets(1, 12), {kAllTypes}, make<Squeeze>);
-  registry.add("Squeeze", since(13), {kAllTypes, optional(kInt64)}, make<Squeeze>);
-  registry.add("Unsqueeze", opsets(1, 12), {kAllTypes}, make<Unsqueeze>);
-  registry.add("Unsqueeze", since(13), {kAllTypes, kInt64}, make<Unsqueeze>);
-  registry.add("Flatten", since(1), {kAllTypes}, make<Flatten>);
+  registry.add("Squeeze", opsets(1, 12), {kAllTypes}, make<Squeeze>).is(Reshapes);
+  registry.add("Squeeze", since(13), {kAllTypes, optional(kInt64)}, make<Squeeze>).is(Reshapes);
+  registry.add("Unsqueeze", opsets(1, 12), {kAllTypes}, make<Unsqueeze>).is(Reshapes);
+  registry.add("Unsqueeze", since(13), {kAllTypes, kInt64}, make<Unsqueeze>).is(Reshapes);
+  registry.add("Flatten", since(1), {kAllTypes}, make<Flatten>).is(Reshapes);
 }
 
 }  // namespace ortolan::impl::cpu

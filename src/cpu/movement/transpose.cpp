@@ -39,6 +39,8 @@ class Transpose final : public ViewKernel {
 
 }  // namespace
 
-void add_transpose_operators(Registry& registry) { registry.add("Transpose", since(1), {kAllTypes}, make<Transpose>); }
+void add_transpose_operators(Registry& registry) {
+  registry.add("Transpose", since(1), {kAllTypes}, make<Transpose>).is(Permutes);
+}
 
 }  // namespace ortolan::impl::cpu

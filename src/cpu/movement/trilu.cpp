@@ -50,7 +50,7 @@ class Trilu final : public Kernel {
 }  // namespace
 
 void add_trilu_operators(Registry& registry) {
-  registry.add("Trilu", since(14), {kAllTypes, optional(kInt64)}, make<Trilu>);
+  registry.add("Trilu", since(14), {kAllTypes, optional(kInt64)}, make<Trilu>).is(Selects);
 }
 
 }  // namespace ortolan::impl::cpu

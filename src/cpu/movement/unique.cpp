@@ -150,7 +150,7 @@ class Unique final : public Kernel {
 }  // namespace
 
 void add_unique_operators(Registry& registry) {
-  registry.add("Unique", since(11), {kNumbers | kBool | kString | kComplex}, make<Unique>, 4);
+  registry.add("Unique", since(11), {kNumbers | kBool | kString | kComplex}, make<Unique>, 4).is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

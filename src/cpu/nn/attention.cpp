@@ -233,11 +233,15 @@ class Attention final : public Kernel {
 
 void add_attention_operators(Registry& registry) {
   constexpr Parameter kMask = optional(kNumbers | kBool);
-  registry.add("Attention", opsets(23, 23), {kFloats, like(Q), kFloats, kMask, optional(like(K)), optional(like(V))},
-               make<Attention>, 4);
-  registry.add("Attention", since(24),
-               {kFloats, like(Q), kFloats, kMask, optional(like(K)), optional(like(V)), optional(kInt64)},
-               make<Attention>, 4);
+  registry
+      .add("Attention", opsets(23, 23), {kFloats, like(Q), kFloats, kMask, optional(like(K)), optional(like(V))},
+           make<Attention>, 4)
+      .is(SumsProducts);
+  registry
+      .add("Attention", since(24),
+           {kFloats, like(Q), kFloats, kMask, optional(like(K)), optional(like(V)), optional(kInt64)}, make<Attention>,
+           4)
+      .is(SumsProducts);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -4,13 +4,13 @@
 #include "compute/copy/copy.h"
 #include "cpu/nn/heads.h"
 #include "memory/scratch.h"
+#include "ops/operators.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive, Keep, PastKey, PastValue };
-enum Output : uint8_t { Y, PresentKey, PresentValue };
+using Input = ops::Attention::Input;
 
 int64_t count_true(const Tensor& flags, int64_t row) {
   const uint8_t* first = flags.data<uint8_t>() + (row * flags.stride(0));
@@ -33,22 +33,13 @@ HeadDims unpacked(const Inference& op, Input live, Input packed, HeadDims rows) 
   return {op.input(live).dim(0), rows.heads, op.input(live).dim(1), rows.size};
 }
 
-/// The form that every spelling of attention is rewritten to. `compute::Attention` describes its inputs; the output is
-/// always [batch, queries, heads * value size]. Keys and values may follow a past, and are then returned joined to it.
-class FusedAttention final : public Kernel {
+class FusedAttention final : public Kernel, ops::Attention {
  public:
   explicit FusedAttention(NodeInfo& node)
-      : Kernel({.strided = {Q, K, V, Mask, Keep}}),
-        heads_(required_head_count(node, "heads")),
-        kv_heads_(node.has("kv_heads") ? required_head_count(node, "kv_heads") : heads_),
-        scale_(node.number("scale", 1)),
-        softcap_(node.number("softcap", 0)),
-        causal_(node.flag("causal")),
-        zero_masked_rows_(node.flag("zero_masked_rows")),
-        zero_nan_weights_(node.flag("zero_nan_weights")) {}
+      : Kernel({.strided = {Q, K, V, Mask, Keep}}), Attention(ops::read<Attention>(node)) {}
 
   void infer(Inference& op) const override {
-    const auto [q, k, v] = attention_dims(op, heads_, kv_heads_);
+    const auto [q, k, v] = attention_dims(op, heads, kv_heads);
     const HeadDims queries = unpacked(op, QueryLive, Q, q);
     HeadDims keys = unpacked(op, KeyLive, K, k);
     if (op.has_input(PastKey)) {
@@ -62,22 +53,22 @@ class FusedAttention final : public Kernel {
     }
     const Dim batch = agreed(op, "batch size", Q, queries.batch, K, keys.batch);
     for (const Input mask : {Mask, Keep}) {
-      if (op.has_input(mask)) check_mask(op, mask, op.input(mask).dims, {batch, heads_, queries.length, keys.length});
+      if (op.has_input(mask)) check_mask(op, mask, op.input(mask).dims, {batch, heads, queries.length, keys.length});
     }
-    op.set_output(Y, ElementType::Float32, {q.batch, q.length, v.size * heads_});
+    op.set_output(Y, ElementType::Float32, {q.batch, q.length, v.size * heads});
   }
 
   void execute(Execution& op) const override {
-    compute::Attention attention{.q = by_heads(op.input(Q), heads_),
-                                 .k = by_heads(op.input(K), kv_heads_),
-                                 .v = by_heads(op.input(V), kv_heads_),
-                                 .output = by_heads(op.output(), heads_),
-                                 .scale = scale_,
-                                 .softcap = softcap_,
+    compute::Attention attention{.q = by_heads(op.input(Q), heads),
+                                 .k = by_heads(op.input(K), kv_heads),
+                                 .v = by_heads(op.input(V), kv_heads),
+                                 .output = by_heads(op.output(), heads),
+                                 .scale = scale,
+                                 .softcap = softcap,
                                  .mask = op.optional_input(Mask),
                                  .keep = op.optional_input(Keep),
-                                 .zero_masked_rows = zero_masked_rows_,
-                                 .zero_nan_weights = zero_nan_weights_,
+                                 .zero_masked_rows = zero_masked_rows,
+                                 .zero_nan_weights = zero_nan_weights,
                                  .query_live = op.optional_input(QueryLive),
                                  .key_live = op.optional_input(KeyLive)};
     const int64_t past = past_length(op);
@@ -90,7 +81,7 @@ class FusedAttention final : public Kernel {
         *rows = op.output(present);
       }
     }
-    if (causal_) attention.window = {.right = 0, .offset = past + length(op, KeyLive, K) - length(op, QueryLive, Q)};
+    if (causal) attention.window = {.right = 0, .offset = past + length(op, KeyLive, K) - length(op, QueryLive, Q)};
     compute::attend(attention, op.threads());
   }
 
@@ -103,10 +94,10 @@ class FusedAttention final : public Kernel {
     for (int64_t b = 0; b < op.input(op.has_input(QueryLive) ? QueryLive : Q).dim(0); ++b) {
       const int64_t queries = rows(QueryLive, Q, b);
       const int64_t keys = past_length(op) + rows(KeyLive, K, b);
-      const int64_t seeing = causal_ ? std::min(queries, keys) : queries;
-      pairs += (seeing * keys) - (causal_ ? seeing * (seeing - 1) / 2 : 0);
+      const int64_t seeing = causal ? std::min(queries, keys) : queries;
+      pairs += (seeing * keys) - (causal ? seeing * (seeing - 1) / 2 : 0);
     }
-    return pairs * ((heads_ * by_heads(op.input(Q), heads_).dim(3)) + op.output().dim(2));
+    return pairs * ((heads * by_heads(op.input(Q), heads).dim(3)) + op.output().dim(2));
   }
 
  private:
@@ -115,23 +106,17 @@ class FusedAttention final : public Kernel {
   static int64_t length(const Execution& op, Input live, Input packed) {
     return op.has_input(live) ? op.input(live).dim(1) : op.input(packed).dim(-2);
   }
-
-  int64_t heads_;
-  int64_t kv_heads_;
-  float scale_;
-  float softcap_;
-  bool causal_;
-  bool zero_masked_rows_;
-  bool zero_nan_weights_;
 };
 
 }  // namespace
 
 void add_fused_attention_operators(Registry& registry) {
-  registry.add(kFusedDomain, "Attention", since(1),
-               {kFloat32, kFloat32, kFloat32, optional(kFloat32 | kBool), optional(kBool), optional(kBool),
-                optional(kBool), optional(kFloat32), optional(kFloat32)},
-               make<FusedAttention>, 3);
+  registry
+      .add(ops::Attention::kName,
+           {kFloat32, kFloat32, kFloat32, optional(kFloat32 | kBool), optional(kBool), optional(kBool), optional(kBool),
+            optional(kFloat32), optional(kFloat32)},
+           make<FusedAttention>, ops::Attention::OutputCount)
+      .is(SumsProducts);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -438,11 +438,13 @@ void add_group_query_attention_operators(Registry& registry) {
   constexpr Parameter kSame = optional(like(Q));
   constexpr TypeSet kInt32 = ElementType::Int32;
   constexpr TypeSet kCache = kFloatTypes | ElementType::Int8 | ElementType::UInt8 | ElementType::Float8E4M3FN;
-  registry.add(kMicrosoftDomain, "GroupQueryAttention", since(1),
-               {kFloatTypes, kSame, kSame, optional(kCache), optional(like(PastKey)), kInt32, kInt32,
-                optional(kFloatTypes), optional(like(Cos)), optional(kInt64), kSame, kSame, optional(kFloat32),
-                optional(kFloat32), kSame, kSame, optional(kInt32)},
-               make<GroupQueryAttention>, 4);
+  registry
+      .add(kMicrosoftDomain, "GroupQueryAttention", since(1),
+           {kFloatTypes, kSame, kSame, optional(kCache), optional(like(PastKey)), kInt32, kInt32, optional(kFloatTypes),
+            optional(like(Cos)), optional(kInt64), kSame, kSame, optional(kFloat32), optional(kFloat32), kSame, kSame,
+            optional(kInt32)},
+           make<GroupQueryAttention>, 4)
+      .is(SumsProducts);
 }
 
 }  // namespace ortolan::impl::cpu

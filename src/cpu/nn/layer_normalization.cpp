@@ -1,6 +1,7 @@
 #include "compute/convert/convert.h"
 #include "compute/reduce/normalize.h"
 #include "memory/scratch.h"
+#include "ops/operators.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -118,51 +119,48 @@ class LayerNormalization final : public Kernel {
   ElementType stash_type_;
 };
 
-/// (x, residual, scale, bias) -> (the normalised sum, the sum), over the last axis.
-class AddNorm final : public Kernel {
+class AddNorm final : public Kernel, ops::AddNorm {
  public:
   explicit AddNorm(NodeInfo& node)
-      : Kernel({.overwrites = {0, 1}}), how_{.epsilon = node.number("epsilon", 1e-5F), .rms = node.flag("rms")} {}
+      : Kernel({.overwrites = {X, Residual}}), ops::AddNorm(ops::read<ops::AddNorm>(node)) {}
 
   void infer(Inference& op) const override {
-    const Dims& dims = op.input(0).dims;
+    const Dims& dims = op.input(X).dims;
     const Dims row{dims[normalize_axis(-1, dims.size())]};
-    op.expect_dims(1, dims);
-    op.expect_dims(2, row);
-    if (op.has_input(3)) op.expect_dims(3, row);
-    op.set_output(0, ElementType::Float32, dims);
-    op.set_output(1, ElementType::Float32, dims);
+    op.expect_dims(Residual, dims);
+    op.expect_dims(Scale, row);
+    if (op.has_input(Bias)) op.expect_dims(Bias, row);
+    op.set_output(Y, ElementType::Float32, dims);
+    op.set_output(Sum, ElementType::Float32, dims);
   }
 
   void execute(Execution& op) const override {
-    const int64_t size = op.input(0).dim(-1);
-    parallel_for(op.threads(), op.input(0).size() / size, row_cost(size), [&](int64_t begin, int64_t end) {
+    const int64_t size = op.input(X).dim(-1);
+    parallel_for(op.threads(), op.input(X).size() / size, row_cost(size), [&](int64_t begin, int64_t end) {
       for (int64_t at = begin * size; at < end * size; at += size) {
         const compute::NormalizedRow<float> row{
             .size = size,
-            .x = op.input(0).data<float>() + at,
-            .residual = op.input(1).data<float>() + at,
-            .scale = op.input(2).data<float>(),
-            .bias = op.has_input(3) ? op.input(3).data<float>() : nullptr,
+            .x = op.input(X).data<float>() + at,
+            .residual = op.input(Residual).data<float>() + at,
+            .scale = op.input(Scale).data<float>(),
+            .bias = op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr,
             .y = op.output().mutable_data<float>() + at,
-            .sum = op.has_output(1) ? op.output(1).mutable_data<float>() + at : nullptr};
-        compute::normalize(row, how_);
+            .sum = op.has_output(Sum) ? op.output(Sum).mutable_data<float>() + at : nullptr};
+        compute::normalize(row, {.epsilon = epsilon, .rms = rms});
       }
     });
   }
-
- private:
-  compute::Standardization how_;
 };
 
 }  // namespace
 
 void add_layer_normalization_operators(Registry& registry) {
   // ONNX Runtime's optimizer wrote LayerNormalization into the standard domain long before opset 17.
-  registry.add("LayerNormalization", since(1), {kFloats, like(0), optional(like(0))}, make<LayerNormalization, false>,
-               3);
-  registry.add("RMSNormalization", since(23), {kFloats, kFloats}, make<LayerNormalization, true>);
-  registry.add(kFusedDomain, "AddNorm", since(1), {kFloat32, kFloat32, kFloat32, optional(kFloat32)}, make<AddNorm>, 2);
+  registry
+      .add("LayerNormalization", since(1), {kFloats, like(0), optional(like(0))}, make<LayerNormalization, false>, 3)
+      .is(Normalizes);
+  registry.add("RMSNormalization", since(23), {kFloats, kFloats}, make<LayerNormalization, true>).is(Normalizes);
+  registry.add(ops::AddNorm::kName, {kFloat32, kFloat32, kFloat32, optional(kFloat32)}, make<AddNorm>, 2);
 }
 
 }  // namespace ortolan::impl::cpu

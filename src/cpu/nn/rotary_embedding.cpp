@@ -98,8 +98,10 @@ class RotaryEmbedding final : public Kernel {
 
 void add_rotary_embedding_operators(Registry& registry) {
   constexpr TypeSet kTypes = kFloat32 | kHalfFloats;
-  registry.add("RotaryEmbedding", since(23), {kTypes, like(0), like(0), optional(kInt64)},
-               make<RotaryEmbedding, Dialect::Standard>);
+  registry
+      .add("RotaryEmbedding", since(23), {kTypes, like(0), like(0), optional(kInt64)},
+           make<RotaryEmbedding, Dialect::Standard>)
+      .is(KeepsFinite);
   registry.add(kMicrosoftDomain, "RotaryEmbedding", since(1), {kTypes, kInt64, like(0), like(0)},
                make<RotaryEmbedding, Dialect::Microsoft>);
 }

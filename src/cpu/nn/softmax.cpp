@@ -1,6 +1,6 @@
 #include "compute/reduce/softmax.h"
 
-#include "cpu/support/softmax_axes.h"
+#include "ops/softmax_axes.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -25,14 +25,14 @@ class Softmax final : public Kernel {
 
  private:
   SoftmaxForm form_;
-  SoftmaxAxes axes_;
+  ops::SoftmaxAxes axes_;
 };
 
 }  // namespace
 
 void add_softmax_operators(Registry& registry) {
-  registry.add("Softmax", since(1), {kFloats}, make<Softmax, SoftmaxForm::Probabilities>);
-  registry.add("LogSoftmax", since(1), {kFloats}, make<Softmax, SoftmaxForm::Logarithms>);
+  registry.add("Softmax", since(1), {kFloats}, make<Softmax, SoftmaxForm::Probabilities>).is(Normalizes);
+  registry.add("LogSoftmax", since(1), {kFloats}, make<Softmax, SoftmaxForm::Logarithms>).is(Normalizes);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -44,7 +44,8 @@ class DynamicQuantizeLinear final : public Kernel {
 }  // namespace
 
 void add_dynamic_quantize_operators(Registry& registry) {
-  registry.add("DynamicQuantizeLinear", since(11), {kFloat32}, make<DynamicQuantizeLinear>, outputs(3));
+  registry.add("DynamicQuantizeLinear", since(11), {kFloat32}, make<DynamicQuantizeLinear>, outputs(3))
+      .is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -1,17 +1,17 @@
-// ConvInteger, QLinearConv, and the fused forms of int8_inputs.h. The weight and the attributes stay as ONNX has them.
+// ConvInteger, QLinearConv, and the fused forms of ops/layers.h. The weight and the attributes stay as ONNX has them.
 
 #include "compute/copy/copy.h"
 #include "cpu/quantized/int8_layer.h"
-#include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"
 #include "memory/scratch.h"
+#include "ops/layout.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
 class Int8Conv final : public Kernel {
  public:
-  Int8Conv(NodeInfo& node, Int8Layer::Inputs inputs, Layout layout)
+  Int8Conv(NodeInfo& node, Int8Layer::Inputs inputs, ops::Layout layout)
       : Kernel({.strided = {0}}), attributes_(node), layer_(node, inputs), layout_(layout) {}
 
   void infer(Inference& op) const override {
@@ -27,8 +27,8 @@ class Int8Conv final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    const Tensor input = channels_last_view(op.input(0), layout_);
-    const Tensor output = channels_last_view(op.output(), layout_);
+    const Tensor input = ops::channels_last_view(op.input(0), layout_);
+    const Tensor output = ops::channels_last_view(op.output(), layout_);
     const Scratch<std::byte> input_room(input.is_contiguous() ? 0 : input.byte_size());
     const Scratch<std::byte> output_room(output.is_contiguous() ? 0 : output.byte_size());
     const Tensor from(input.type(), input.shape(), input.is_contiguous() ? input.data() : input_room.data());
@@ -39,7 +39,8 @@ class Int8Conv final : public Kernel {
         attributes_.window.resolve(input.shape().slice(1, input.rank() - 1), weight.shape().slice(2));
     layer_.run(op, from, &window, matrix(weight.type(), weight.shape()), to);
     if (!output.is_contiguous()) {
-      compute::copy(to.strided(channels_first(to.shape()), channels_first(to.strides())), op.output(), op.threads());
+      compute::copy(to.strided(ops::channels_first(to.shape()), ops::channels_first(to.strides())), op.output(),
+                    op.threads());
     }
   }
 
@@ -54,7 +55,7 @@ class Int8Conv final : public Kernel {
 
   ConvolutionAttributes attributes_;
   Int8Layer layer_;
-  Layout layout_;
+  ops::Layout layout_;
 };
 
 }  // namespace
@@ -62,13 +63,17 @@ class Int8Conv final : public Kernel {
 void add_int8_conv_operators(Registry& registry) {
   using compute::kBytes;
   using enum Int8Layer::Inputs;
-  using enum Layout;
-  registry.add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))},
-               make<Int8Conv, Integer, ChannelsFirst>);
-  registry.add(
-      "QLinearConv", since(10),
-      {kBytes, kFloat32, like(0), kBytes, kFloat32, like(3), kFloat32, kBytes, optional(TypeSet(ElementType::Int32))},
-      make<Int8Conv, Scaled, ChannelsFirst>);
+  using enum ops::Layout;
+  registry
+      .add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))},
+           make<Int8Conv, Integer, ChannelsFirst>)
+      .is(Windowed);
+  registry
+      .add("QLinearConv", since(10),
+           {kBytes, kFloat32, like(0), kBytes, kFloat32, like(3), kFloat32, kBytes,
+            optional(TypeSet(ElementType::Int32))},
+           make<Int8Conv, Scaled, ChannelsFirst>)
+      .is(Windowed);
   Int8Layer::add_fused(registry, "Int8Conv", make<Int8Conv, Fused, ChannelsFirst>);
   Int8Layer::add_fused(registry, "ChannelsLastInt8Conv", make<Int8Conv, Fused, ChannelsLast>);
 }

@@ -7,8 +7,9 @@
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/int8/quantize.h"
 #include "cpu/math/symbolic_elements.h"
-#include "cpu/support/program_attributes.h"
 #include "memory/scratch.h"
+#include "ops/operators.h"
+#include "ops/program.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -17,36 +18,32 @@ namespace {
 using compute::kBytes;
 using compute::Program;
 
-/// Any function of a byte: input 1 has a result for each of the 256 patterns of bits.
-class ByteTable final : public Kernel {
+class ByteTable final : public Kernel, ops::ByteTable {
  public:
-  ByteTable() : Kernel({.overwrites = {0}}) {}
+  ByteTable() : Kernel({.overwrites = {X}}) {}
 
   void infer(Inference& op) const override {
-    op.expect_dims(1, {compute::kByteCount});
-    op.set_output(0, op.input(1).type, op.input(0).dims);
+    op.expect_dims(Table, {compute::kByteCount});
+    op.set_output(0, op.input(Table).type, op.input(X).dims);
   }
 
   void execute(Execution& op) const override {
     compute::parallel_for_elements(op.threads(), op.output().size(), 2, [&](int64_t begin, int64_t end) {
-      compute::look_up(op.input(0).data<uint8_t>() + begin, end - begin, op.input(1).data<uint8_t>(),
+      compute::look_up(op.input(X).data<uint8_t>() + begin, end - begin, op.input(Table).data<uint8_t>(),
                        op.output().mutable_data<uint8_t>() + begin);
     });
   }
 };
 
-/// Dequantizes those of its broadcast inputs that are bytes, runs a program, and quantizes the result. `scales` and
-/// `zero_points` have an element for each input, and then one for the output.
 class Int8Elementwise final : public Kernel {
  public:
-  explicit Int8Elementwise(NodeInfo& node) : Kernel({.strided = InputSet::all()}), program_(read_program(node)) {
-    const std::span<const float> scales = node.numbers("scales");
-    const std::span<const int64_t> zero_points = node.integers("zero_points");
+  explicit Int8Elementwise(NodeInfo& node) : Kernel({.strided = InputSet::all()}), program_(ops::read_program(node)) {
+    const auto [scales, zero_points, is_signed] = ops::read<ops::Int8Elementwise>(node);
     if (static_cast<size_t>(program_.operand_count) != node.input_count() || scales.size() != node.input_count() + 1 ||
         zero_points.size() != scales.size() || program_.operand_count > Program::kMaxOperands) {
       internal_error("the attributes of a quantized elementwise node do not suit its inputs");
     }
-    const ElementType type = node.flag("signed") ? ElementType::Int8 : ElementType::UInt8;
+    const ElementType type = is_signed ? ElementType::Int8 : ElementType::UInt8;
     for (size_t i = 0; i < scales.size(); ++i) {
       quantizations_.push_back({type, scales[i], static_cast<int32_t>(zero_points[i])});
     }
@@ -66,8 +63,8 @@ class Int8Elementwise final : public Kernel {
  private:
   void compute_run(const Execution& op, const void* const* from, uint8_t* to, int64_t size) const {
     constexpr int64_t kPiece = 1024;
-    const Scratch<float> room((program_.operand_count + 1) * kPiece);
-    float* const result = room.end() - kPiece;
+    const Scratch<float> scratch((program_.operand_count + 1) * kPiece);
+    float* const result = scratch.end() - kPiece;
     std::array<compute::Operand, Program::kMaxOperands> operands{};
     for (int64_t first = 0; first < size; first += kPiece) {
       const int64_t count = std::min(kPiece, size - first);
@@ -78,8 +75,8 @@ class Int8Elementwise final : public Kernel {
           continue;
         }
         compute::dequantize(static_cast<const uint8_t*>(from[i]) + first, count,
-                            {type, quantizations_[i].scale, quantizations_[i].zero_point}, &room[i * kPiece]);
-        operands[i] = {&room[i * kPiece], 0, 1};
+                            {type, quantizations_[i].scale, quantizations_[i].zero_point}, &scratch[i * kPiece]);
+        operands[i] = {&scratch[i * kPiece], 0, 1};
       }
       run(program_, std::span(operands).first(program_.operand_count), 1, count, result, count);
       compute::quantize(result, count, quantizations_.back(), to + first);
@@ -94,9 +91,8 @@ class Int8Elementwise final : public Kernel {
 }  // namespace
 
 void add_int8_elementwise_operators(Registry& registry) {
-  registry.add(kFusedDomain, "ByteTable", since(1), {kBytes, kBytes}, make<ByteTable>);
-  registry.add(kFusedDomain, "Int8Elementwise", since(1), {kBytes | kFloat32, repeated(kBytes | kFloat32)},
-               make<Int8Elementwise>);
+  registry.add(ops::ByteTable::kName, {kBytes, kBytes}, make<ByteTable>);
+  registry.add(ops::Int8Elementwise::kName, {kBytes | kFloat32, repeated(kBytes | kFloat32)}, make<Int8Elementwise>);
 }
 
 }  // namespace ortolan::impl::cpu

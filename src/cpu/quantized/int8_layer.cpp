@@ -6,12 +6,12 @@
 
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
-#include "cpu/support/program_attributes.h"
+#include "ops/program.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-using namespace int8_input;
+using namespace ops::int8_input;
 
 int32_t zero_point_of(const Tensor* zero_point) {
   return zero_point != nullptr ? static_cast<int32_t>(zero_point->integer_at(0)) : 0;
@@ -47,17 +47,19 @@ void expect_one_or_each(const Inference& op, size_t input, Dim channels) {
 }  // namespace
 
 Int8Layer::Int8Layer(NodeInfo& node, Inputs inputs) : inputs_(inputs) {
-  if (inputs == Inputs::Fused) program_ = read_program(node);
+  if (inputs == Inputs::Fused) program_ = ops::read_program(node);
 }
 
 void Int8Layer::add_fused(Registry& registry, std::string_view name, KernelFactory create) {
   constexpr Parameter kScale = optional(kFloat32);
   constexpr Parameter kQuantized = optional(compute::kBytes);
-  registry.add(kFusedDomain, name, since(0),
-               {compute::kBytes, kFloat32, optional(like(kX)), compute::kBytes, kFloat32, optional(like(kWeight)),
-                kScale, kQuantized, optional(kFloat32 | ElementType::Int32), kQuantized, kScale, kQuantized, kScale,
-                kQuantized, repeated(kFloat32)},
-               create);
+  registry
+      .add(kFusedDomain, name, since(0),
+           {compute::kBytes, kFloat32, optional(like(kX)), compute::kBytes, kFloat32, optional(like(kWeight)), kScale,
+            kQuantized, optional(kFloat32 | ElementType::Int32), kQuantized, kScale, kQuantized, kScale, kQuantized,
+            repeated(kFloat32)},
+           create)
+      .is(SumsProducts | TakesEpilogue | (name == "Int8Linear" ? 0 : Windowed));
 }
 
 size_t Int8Layer::position(size_t input) const {

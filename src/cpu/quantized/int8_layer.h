@@ -1,7 +1,7 @@
 #pragma once
 
-#include "cpu/quantized/int8_inputs.h"
 #include "cpu/quantized/int8_weights.h"
+#include "ops/layers.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -10,7 +10,7 @@ namespace ortolan::impl::cpu {
 class Int8Layer {
  public:
   enum class Inputs : uint8_t {
-    /// Those of int8_inputs.h, and a program.
+    /// Those of ops/layers.h, and a program.
     Fused,
     /// The first of those, as QLinearConv has them.
     Scaled,
@@ -20,10 +20,10 @@ class Int8Layer {
 
   Int8Layer(NodeInfo& node, Inputs inputs);
 
-  /// Registers an operator with the inputs of int8_inputs.h.
+  /// Registers an operator with the inputs of ops/layers.h.
   static void add_fused(Registry& registry, std::string_view name, KernelFactory create);
 
-  size_t weight_input() const { return position(int8_input::kWeight); }
+  size_t weight_input() const { return position(ops::int8_input::kWeight); }
 
   /// Checks the other inputs, and describes the output, which has these dimensions and channels.
   void infer(Inference& op, const Dims& dims, Dim channels) const;
@@ -38,7 +38,7 @@ class Int8Layer {
            const Tensor& output) const;
 
  private:
-  /// Among the node's inputs, of one of int8_inputs.h.
+  /// Among the node's inputs, of one of ops/layers.h.
   size_t position(size_t input) const;
   /// Fills both arrays, unless the output is int32, and gives all of the epilogue that follows the product.
   compute::Int8Epilogue epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const;

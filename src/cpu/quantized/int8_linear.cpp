@@ -4,9 +4,9 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-using int8_input::kWeight;
+using ops::int8_input::kWeight;
 
-/// A matrix of bytes applied to the last axis of `x`; see int8_inputs.h.
+/// A matrix of bytes applied to the last axis of `x`; see ops/layers.h.
 class Int8Linear final : public Kernel {
  public:
   explicit Int8Linear(NodeInfo& node) : layer_(node, Int8Layer::Inputs::Fused), transposed_(node.flag("transposed")) {}

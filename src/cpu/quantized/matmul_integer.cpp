@@ -6,9 +6,9 @@
 #include "compute/copy/copy.h"
 #include "compute/gemm/gemm.h"
 #include "cpu/linear/shape_rules.h"
-#include "cpu/quantized/int8_inputs.h"
 #include "cpu/quantized/int8_weights.h"
 #include "memory/scratch.h"
+#include "ops/layers.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -161,7 +161,7 @@ class MatMulInteger final : public Kernel {
   ZeroPointProduct product_{1, 2, 3};
 };
 
-using namespace int8_input;
+using namespace ops::int8_input;
 
 class QLinearMatMul final : public Kernel {
  public:

@@ -213,8 +213,8 @@ void add_quantize_linear_operators(Registry& registry) {
   const std::initializer_list<Parameter> quantize{kInputs, kInputs | ElementType::Float8E8M0, optional(kQuantized)};
   const std::initializer_list<Parameter> dequantize{kQuantized | ElementType::Int32, kReals | ElementType::Float8E8M0,
                                                     optional(like(0))};
-  registry.add("QuantizeLinear", since(10), quantize, make<QuantizeLinear>);
-  registry.add("DequantizeLinear", since(10), dequantize, make<DequantizeLinear>);
+  registry.add("QuantizeLinear", since(10), quantize, make<QuantizeLinear>).is(Discontinuous | DependsOnType);
+  registry.add("DequantizeLinear", since(10), dequantize, make<DequantizeLinear>).is(DependsOnType);
   registry.add(kMicrosoftDomain, "QuantizeLinear", since(1), quantize, make<QuantizeLinear>);
   registry.add(kMicrosoftDomain, "DequantizeLinear", since(1), dequantize, make<DequantizeLinear>);
 }

@@ -56,12 +56,18 @@ class FloatLayer final : public Kernel {
 void add_float_layer_operators(Registry& registry) {
   constexpr Parameter kOptional = optional(like(0));
   constexpr Parameter kInt32 = optional(TypeSet(ElementType::Int32));
-  registry.add("RNN", since(1), {kFloats, like(0), like(0), kOptional, kInt32, kOptional},
-               make<FloatLayer, CellKind::Rnn>, 2);
-  registry.add("GRU", since(1), {kFloats, like(0), like(0), kOptional, kInt32, kOptional},
-               make<FloatLayer, CellKind::Gru>, 2);
-  registry.add("LSTM", since(1), {kFloats, like(0), like(0), kOptional, kInt32, kOptional, kOptional, kOptional},
-               make<FloatLayer, CellKind::Lstm>, 3);
+  registry
+      .add("RNN", since(1), {kFloats, like(0), like(0), kOptional, kInt32, kOptional}, make<FloatLayer, CellKind::Rnn>,
+           2)
+      .is(SumsProducts);
+  registry
+      .add("GRU", since(1), {kFloats, like(0), like(0), kOptional, kInt32, kOptional}, make<FloatLayer, CellKind::Gru>,
+           2)
+      .is(SumsProducts);
+  registry
+      .add("LSTM", since(1), {kFloats, like(0), like(0), kOptional, kInt32, kOptional, kOptional, kOptional},
+           make<FloatLayer, CellKind::Lstm>, 3)
+      .is(SumsProducts);
 }
 
 }  // namespace ortolan::impl::cpu

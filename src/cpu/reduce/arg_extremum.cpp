@@ -5,8 +5,8 @@
 #include "compute/copy/copy.h"
 #include "compute/reduce/reduce.h"
 #include "cpu/reduce/lines.h"
-#include "cpu/support/softmax_axes.h"
 #include "memory/scratch.h"
+#include "ops/softmax_axes.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -132,15 +132,15 @@ class Hardmax final : public Kernel {
   }
 
  private:
-  SoftmaxAxes axes_;
+  ops::SoftmaxAxes axes_;
 };
 
 }  // namespace
 
 void add_arg_extremum_operators(Registry& registry) {
-  registry.add("ArgMax", since(1), {kNumbers}, make<ArgExtremum, Fold::Max>);
-  registry.add("ArgMin", since(1), {kNumbers}, make<ArgExtremum, Fold::Min>);
-  registry.add("Hardmax", since(1), {kFloats}, make<Hardmax>);
+  registry.add("ArgMax", since(1), {kNumbers}, make<ArgExtremum, Fold::Max>).is(Discontinuous);
+  registry.add("ArgMin", since(1), {kNumbers}, make<ArgExtremum, Fold::Min>).is(Discontinuous);
+  registry.add("Hardmax", since(1), {kFloats}, make<Hardmax>).is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

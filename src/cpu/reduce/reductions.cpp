@@ -222,10 +222,10 @@ class Reduce final : public Kernel {
 };
 
 template <Method kMethod, int kFirstOpsetWithInput = 18, SymbolicFold kSymbolic = nullptr>
-void add(Registry& registry, std::string_view name, TypeSet types) {
+void add(Registry& registry, std::string_view name, TypeSet types, unsigned properties = 0) {
   const KernelFactory factory = make<Reduce, kMethod, kFirstOpsetWithInput, kSymbolic>;
-  registry.add(name, opsets(1, kFirstOpsetWithInput - 1), {types}, factory);
-  registry.add(name, since(kFirstOpsetWithInput), {types, optional(kInt64)}, factory);
+  registry.add(name, opsets(1, kFirstOpsetWithInput - 1), {types}, factory).is(properties);
+  registry.add(name, since(kFirstOpsetWithInput), {types, optional(kInt64)}, factory).is(properties);
 }
 
 }  // namespace
@@ -235,8 +235,8 @@ void add_reduction_operators(Registry& registry) {
   constexpr TypeSet kOrdered = kNumbers | kBool;
   add<plain<Fold::Sum>, 13, symbolic_sum>(registry, "ReduceSum", kSummable);
   add<plain<Fold::Product>, 18, symbolic_product>(registry, "ReduceProd", kSummable);
-  add<extremum<Fold::Min>, 18, symbolic_min>(registry, "ReduceMin", kOrdered);
-  add<extremum<Fold::Max>, 18, symbolic_max>(registry, "ReduceMax", kOrdered);
+  add<extremum<Fold::Min>, 18, symbolic_min>(registry, "ReduceMin", kOrdered, Selects);
+  add<extremum<Fold::Max>, 18, symbolic_max>(registry, "ReduceMax", kOrdered, Selects);
   add<plain<Fold::AbsSum>>(registry, "ReduceL1", kSummable);
   add<plain<Fold::SquareSum>>(registry, "ReduceSumSquare", kSummable);
   add<mean>(registry, "ReduceMean", kSummable);

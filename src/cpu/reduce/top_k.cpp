@@ -166,8 +166,8 @@ class TopK final : public Kernel {
 }  // namespace
 
 void add_top_k_operators(Registry& registry) {
-  registry.add("TopK", opsets(1, 9), {kFloats}, make<TopK>, outputs(2));
-  registry.add("TopK", since(10), {kNumbers, kInt64}, make<TopK>, outputs(2));
+  registry.add("TopK", opsets(1, 9), {kFloats}, make<TopK>, outputs(2)).is(Discontinuous);
+  registry.add("TopK", since(10), {kNumbers, kInt64}, make<TopK>, outputs(2)).is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "base/check_cancelled.h"
-#include "cpu/support/attribute_checks.h"
 #include "cpu/support/key_index.h"
 #include "memory/scratch.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

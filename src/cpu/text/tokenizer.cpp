@@ -4,11 +4,11 @@
 #include <utility>
 #include <vector>
 
-#include "cpu/support/attribute_checks.h"
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"
 #include "parallel/errand.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {

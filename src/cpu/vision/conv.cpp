@@ -1,20 +1,16 @@
-// Conv and ConvTranspose, and their fused forms on images with the channels last:
-//
-//     ChannelsLastConv(x, weight, bias?, operands...) = program(Conv(x, weight, bias), operands...)
-//
-// and ChannelsLastConvTranspose likewise. The weight and the attributes stay as ONNX has them. Winograd's algorithm is
-// only for the fused form, and not if that is marked `exact`.
+// Conv and ConvTranspose, and their channels-last forms (ops/layers.h). Only those may use Winograd's algorithm.
 
 #include "compute/conv/conv.h"
 
 #include <array>
 
 #include "compute/copy/copy.h"
-#include "cpu/support/layout.h"
-#include "cpu/support/program_attributes.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/filter_weights.h"
 #include "memory/scratch.h"
+#include "ops/layers.h"
+#include "ops/layout.h"
+#include "ops/program.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -26,13 +22,13 @@ enum class Direction : uint8_t { Forward, Transposed };
 
 class Conv final : public Kernel {
  public:
-  Conv(NodeInfo& node, Direction direction, Layout layout)
+  Conv(NodeInfo& node, Direction direction, ops::Layout layout)
       : Kernel({.strided = {0, 3, 4, 5, 6, 7, 8, 9}, .computes_in_float32 = true}),
         attributes_(node),
         transposed_(direction == Direction::Transposed),
         layout_(layout),
-        weights_(layout == Layout::ChannelsLast && !node.flag("exact")) {
-    if (layout == Layout::ChannelsLast) program_ = read_program(node);
+        weights_(layout == ops::Layout::ChannelsLast && !node.flag(ops::kExactAttribute)) {
+    if (layout == ops::Layout::ChannelsLast) program_ = ops::read_program(node);
     if (transposed_) {
       output_padding_ = read_sizes(node, "output_padding", 0);
       output_shape_ = read_sizes(node, "output_shape", 0);
@@ -58,8 +54,8 @@ class Conv final : public Kernel {
 
   void execute(Execution& op) const override {
     if (op.output().type() == ElementType::Float64) return execute_float64(op);
-    const Tensor input = channels_last_view(op.input(0), layout_);
-    const Tensor output = channels_last_view(op.output(), layout_);
+    const Tensor input = ops::channels_last_view(op.input(0), layout_);
+    const Tensor output = ops::channels_last_view(op.output(), layout_);
     const Scratch<float> input_room(input.is_contiguous() ? 0 : input.size());
     const Scratch<float> output_room(output.is_contiguous() ? 0 : output.size());
     const Tensor from(input.type(), input.shape(), input.is_contiguous() ? input.data<float>() : input_room.data());
@@ -75,7 +71,7 @@ class Conv final : public Kernel {
 
  private:
   static Tensor channels_first_view(const Tensor& image) {
-    return image.strided(channels_first(image.shape()), channels_first(image.strides()));
+    return image.strided(ops::channels_first(image.shape()), ops::channels_first(image.strides()));
   }
 
   /// Some exporters put the batch and the channels in front.
@@ -136,7 +132,7 @@ class Conv final : public Kernel {
 
   ConvolutionAttributes attributes_;
   bool transposed_;
-  Layout layout_;
+  ops::Layout layout_;
   Shape output_padding_, output_shape_;
   compute::Program program_;
   FilterWeights weights_;
@@ -146,13 +142,15 @@ class Conv final : public Kernel {
 
 void add_conv_operators(Registry& registry) {
   using enum Direction;
-  using enum Layout;
+  using enum ops::Layout;
   const std::initializer_list<Parameter> standard{kFloats, like(0), optional(like(0))};
   const std::initializer_list<Parameter> fused{kFloat32 | kHalfFloats, like(0), optional(like(0)), repeated(like(0))};
-  registry.add("Conv", since(1), standard, make<Conv, Forward, ChannelsFirst>);
-  registry.add("ConvTranspose", since(1), standard, make<Conv, Transposed, ChannelsFirst>);
-  registry.add(kFusedDomain, "ChannelsLastConv", since(1), fused, make<Conv, Forward, ChannelsLast>);
-  registry.add(kFusedDomain, "ChannelsLastConvTranspose", since(1), fused, make<Conv, Transposed, ChannelsLast>);
+  registry.add("Conv", since(1), standard, make<Conv, Forward, ChannelsFirst>).is(SumsProducts | Windowed);
+  registry.add("ConvTranspose", since(1), standard, make<Conv, Transposed, ChannelsFirst>).is(SumsProducts | Windowed);
+  registry.add(ops::kChannelsLastConv, fused, make<Conv, Forward, ChannelsLast>)
+      .is(SumsProducts | Windowed | TakesEpilogue);
+  registry.add(ops::kChannelsLastConvTranspose, fused, make<Conv, Transposed, ChannelsLast>)
+      .is(SumsProducts | Windowed | TakesEpilogue);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -1,30 +1,28 @@
-// GroupMoments(x) gives what normalises the groups of channels of an image that has its channels last: the mean and the
-// reciprocal of the standard deviation, each [batch, 1..., channels].
-
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "compute/reduce/reduce.h"
 #include "memory/scratch.h"
+#include "ops/operators.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-class GroupMoments final : public Kernel {
+class GroupMoments final : public Kernel, ops::GroupMoments {
  public:
-  explicit GroupMoments(NodeInfo& node) : groups_(node.integer("groups")), epsilon_(node.number("epsilon")) {}
+  explicit GroupMoments(NodeInfo& node) : ops::GroupMoments(ops::read<ops::GroupMoments>(node)) {}
 
   void infer(Inference& op) const override {
     Dims dims = op.input(0).dims;
     std::fill(dims.begin() + 1, dims.end() - 1, Dim(1));
-    op.set_output(0, ElementType::Float32, dims);
-    op.set_output(1, ElementType::Float32, dims);
+    op.set_output(Mean, ElementType::Float32, dims);
+    op.set_output(InverseDeviation, ElementType::Float32, dims);
   }
 
   void execute(Execution& op) const override {
-    const Tensor& means = op.output(0);
+    const Tensor& means = op.output(Mean);
     const Scratch<double> sums(means.size());
     const Scratch<double> squares(means.size());
     // Sums are in float64, which leaves room for the cancellation below.
@@ -32,7 +30,7 @@ class GroupMoments final : public Kernel {
                     op.threads());
     compute::reduce(compute::Fold::SquareSum, op.input(0), Tensor(ElementType::Float64, means.shape(), squares.data()),
                     op.threads());
-    const int64_t width = means.dim(-1) / groups_;
+    const int64_t width = means.dim(-1) / groups;
     const int64_t count = op.input(0).size() / means.size() * width;
     for (int64_t first = 0; first < means.size(); first += width) {
       const auto mean_of = [&](const double* totals) {
@@ -41,20 +39,16 @@ class GroupMoments final : public Kernel {
       const double mean = mean_of(sums.data());
       const double variance = std::max(mean_of(squares.data()) - mean * mean, 0.0);
       std::fill_n(means.mutable_data<float>() + first, width, static_cast<float>(mean));
-      std::fill_n(op.output(1).mutable_data<float>() + first, width,
-                  static_cast<float>(1 / std::sqrt(variance + epsilon_)));
+      std::fill_n(op.output(InverseDeviation).mutable_data<float>() + first, width,
+                  static_cast<float>(1 / std::sqrt(variance + epsilon)));
     }
   }
-
- private:
-  int64_t groups_;
-  double epsilon_;
 };
 
 }  // namespace
 
 void add_group_moments_operators(Registry& registry) {
-  registry.add(kFusedDomain, "GroupMoments", since(1), {kFloat32}, make<GroupMoments>, 2);
+  registry.add(ops::GroupMoments::kName, {kFloat32}, make<GroupMoments>, 2);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -152,8 +152,10 @@ class NonMaxSuppression final : public Kernel {
 }  // namespace
 
 void add_non_max_suppression_operators(Registry& registry) {
-  registry.add("NonMaxSuppression", since(10),
-               {kFloat32, kFloat32, optional(kInt64), optional(kFloat32), optional(kFloat32)}, make<NonMaxSuppression>);
+  registry
+      .add("NonMaxSuppression", since(10),
+           {kFloat32, kFloat32, optional(kInt64), optional(kFloat32), optional(kFloat32)}, make<NonMaxSuppression>)
+      .is(Discontinuous);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -8,9 +8,10 @@
 #include "base/check_cancelled.h"
 #include "compute/convert/convert.h"
 #include "compute/reduce/reduce.h"
-#include "cpu/support/layout.h"
 #include "cpu/support/window_attributes.h"
 #include "memory/scratch.h"
+#include "ops/layout.h"
+#include "ops/operators.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -21,7 +22,7 @@ constexpr TypeSet kBytes = TypeSet(ElementType::Int8) | ElementType::UInt8;
 
 class Pool : public Kernel {
  public:
-  Pool(NodeInfo& node, Layout layout)
+  Pool(NodeInfo& node, ops::Layout layout)
       : Kernel({.computes_in_float32 = true}), attributes_(node, WindowAttributes::Use::Pool), layout_(layout) {
     if (attributes_.kernel_shape().empty()) {
       invalid_graph("attribute 'kernel_shape' is missing. Give the window's size along each spatial axis.");
@@ -46,13 +47,13 @@ class Pool : public Kernel {
 
   /// The image as [samples, spatial..., channels].
   Tensor samples(const Tensor& image) const {
-    if (layout_ == Layout::ChannelsLast) return image;
+    if (layout_ == ops::Layout::ChannelsLast) return image;
     return {image.type(), Shape{image.dim(0) * image.dim(1)} + image.shape().slice(2) + Shape{1}, image.data()};
   }
 
  private:
   WindowAttributes attributes_;
-  Layout layout_;
+  ops::Layout layout_;
 };
 
 /// The offset in `input` of the first greatest element of a window, or of its first NaN; -1 if it has only padding.
@@ -82,7 +83,7 @@ int64_t in_column_major(int64_t offset, const compute::Window& window) {
 
 class MaxPool final : public Pool {
  public:
-  MaxPool(NodeInfo& node, Layout layout) : Pool(node, layout), column_major_(node.flag("storage_order")) {}
+  MaxPool(NodeInfo& node, ops::Layout layout) : Pool(node, layout), column_major_(node.flag("storage_order")) {}
 
   void execute(Execution& op) const override {
     const compute::Window slide = window(op);
@@ -114,7 +115,7 @@ class MaxPool final : public Pool {
 
 class AveragePool final : public Pool {
  public:
-  AveragePool(NodeInfo& node, Layout layout) : Pool(node, layout), divisor_(read_divisor(node)) {}
+  AveragePool(NodeInfo& node, ops::Layout layout) : Pool(node, layout), divisor_(read_divisor(node)) {}
 
   void execute(Execution& op) const override {
     compute::sum_pool(window(op), divisor_, samples(op.input(0)), samples(op.output()), op.threads());
@@ -153,7 +154,7 @@ void raise_all(const T* from, double exponent, std::span<T> to, const Threads& t
 
 class LpPool final : public Pool {
  public:
-  explicit LpPool(NodeInfo& node) : Pool(node, Layout::ChannelsFirst), p_(read_norm(node)) {}
+  explicit LpPool(NodeInfo& node) : Pool(node, ops::Layout::ChannelsFirst), p_(read_norm(node)) {}
 
   void execute(Execution& op) const override {
     const Tensor input = samples(op.input(0));
@@ -229,15 +230,15 @@ class GlobalLpPool final : public GlobalPool {
 }  // namespace
 
 void add_pool_operators(Registry& registry) {
-  using enum Layout;
-  registry.add("MaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsFirst>, 2);
-  registry.add("AveragePool", since(1), {kFloats}, make<AveragePool, ChannelsFirst>);
-  registry.add("LpPool", since(1), {kFloats}, make<LpPool>);
-  registry.add("GlobalMaxPool", since(1), {kFloats}, make<GlobalMaxPool>);
-  registry.add("GlobalAveragePool", since(1), {kFloats}, make<GlobalAveragePool>);
-  registry.add("GlobalLpPool", since(1), {kFloats}, make<GlobalLpPool>);
-  registry.add(kFusedDomain, "ChannelsLastMaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsLast>);
-  registry.add(kFusedDomain, "ChannelsLastAveragePool", since(1), {kFloats}, make<AveragePool, ChannelsLast>);
+  using enum ops::Layout;
+  registry.add("MaxPool", since(1), {kFloats | kBytes}, make<MaxPool, ChannelsFirst>, 2).is(Selects | Windowed);
+  registry.add("AveragePool", since(1), {kFloats}, make<AveragePool, ChannelsFirst>).is(Windowed);
+  registry.add("LpPool", since(1), {kFloats}, make<LpPool>).is(Windowed);
+  registry.add("GlobalMaxPool", since(1), {kFloats}, make<GlobalMaxPool>).is(Selects | Windowed);
+  registry.add("GlobalAveragePool", since(1), {kFloats}, make<GlobalAveragePool>).is(Windowed);
+  registry.add("GlobalLpPool", since(1), {kFloats}, make<GlobalLpPool>).is(Windowed);
+  registry.add(ops::kChannelsLastMaxPool, {kFloats | kBytes}, make<MaxPool, ChannelsLast>).is(Windowed);
+  registry.add(ops::kChannelsLastAveragePool, {kFloats}, make<AveragePool, ChannelsLast>).is(Windowed);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -211,11 +211,13 @@ class Resize final : public Kernel {
 }  // namespace
 
 void add_resize_operators(Registry& registry) {
-  registry.add("Upsample", opsets(7, 8), {kImageTypes}, make<Resize, true>);
-  registry.add("Upsample", since(9), {kImageTypes, kFloat32}, make<Resize, true>);
-  registry.add("Resize", opsets(10, 10), {kImageTypes, kFloat32}, make<Resize, true>);
-  registry.add("Resize", since(11), {kImageTypes, optional(kFloats), optional(kFloat32), optional(kInt64)},
-               make<Resize, false>);
+  registry.add("Upsample", opsets(7, 8), {kImageTypes}, make<Resize, true>).is(Selects);
+  registry.add("Upsample", since(9), {kImageTypes, kFloat32}, make<Resize, true>).is(Selects);
+  registry.add("Resize", opsets(10, 10), {kImageTypes, kFloat32}, make<Resize, true>).is(Selects);
+  registry
+      .add("Resize", since(11), {kImageTypes, optional(kFloats), optional(kFloat32), optional(kInt64)},
+           make<Resize, false>)
+      .is(Selects);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -27,7 +27,7 @@ bool merge_afterwards(Patch& patch, const ir::Node& node, ir::Value* wide_result
 }
 
 bool split_before_transposing(Patch& patch, ir::Node& node) {
-  const ir::Node* transpose = node.is("Reshape") ? made_by(node.input(0), "Transpose") : nullptr;
+  const ir::Node* transpose = made_by(node.input(0), "Transpose");
   if (transpose == nullptr || !merges_batch_axes(node.output()->fact, node.input(0)->fact)) return false;
   if (permutation_of(*transpose) != Axes{0, 2, 1}) return false;
   Dims dims = node.output()->fact.dims;
@@ -36,7 +36,7 @@ bool split_before_transposing(Patch& patch, ir::Node& node) {
 }
 
 bool multiply_before_merging(Patch& patch, ir::Node& node) {
-  if (!node.is("MatMul") || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   const Fact& a = node.input(0)->fact;
   const Fact& b = node.input(1)->fact;
   const ir::Value* wide = before_merging(node.input(0));
@@ -50,7 +50,7 @@ bool multiply_before_merging(Patch& patch, ir::Node& node) {
 }
 
 bool softmax_before_merging(Patch& patch, ir::Node& node) {
-  ir::Value* wide = node.is("Softmax") ? before_merging(node.input(0)) : nullptr;
+  ir::Value* wide = before_merging(node.input(0));
   return wide != nullptr && works_on_last_axis(node) && merge_afterwards(patch, node, patch.add({"Softmax"}, {wide}));
 }
 
@@ -65,8 +65,7 @@ ir::Value* with_batch_axes_apart(Patch& patch, ir::Value* value, const Fact& mer
 /// Scales and biases. A value with several readers stays as it is, since they may together spell an activation or a
 /// norm.
 bool combine_before_merging(Patch& patch, ir::Node& node) {
-  if (node.op.domain != kOnnxDomain || !node.output()->fact.is_tensor() || node.output()->fact.rank() != 3)
-    return false;
+  if (!node.output()->fact.is_tensor() || node.output()->fact.rank() != 3) return false;
   for (const size_t side : {0, 1}) {
     const ir::Value* merged = node.input(side);
     ir::Value* wide = sole_user(merged) == &node ? before_merging(merged) : nullptr;

@@ -6,7 +6,7 @@ namespace {
 
 /// A filled tensor is a view of one element.
 bool fill_to_expand(Patch& patch, ir::Node& node) {
-  if (!node.is("ConstantOfShape") || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   const auto* value = node.attribute<ConstantPtr>("value");
   ir::Value* element = value != nullptr ? patch.constant((*value)->keep().reshaped({})) : patch.scalar(0);
   return patch.replace(patch.add({"Expand"}, {element, node.input(0)}));
@@ -37,7 +37,7 @@ bool expand_late(Patch& patch, ir::Node& node) {
 
 void add_broadcast_rules(Rules& rules) {
   rules.push_back({"ConstantOfShape", fill_to_expand});
-  rules.push_back({"", expand_late});
+  rules.push_back({Everywhere(), expand_late});
 }
 
 }  // namespace ortolan::impl::passes

@@ -46,8 +46,7 @@ bool stays_for_packing(const ir::Node& node) {
 }
 
 bool fold_node(Patch& patch, ir::Node& node) {
-  const auto is_constant = [](const ir::Value* value) { return value == nullptr || value->constant(); };
-  if (node.inputs().empty() || !node.bodies.empty() || !std::ranges::all_of(node.inputs(), is_constant)) return false;
+  if (node.inputs().empty() || !node.bodies.empty() || !std::ranges::all_of(node.inputs(), is_fixed)) return false;
   if (!patch.compilation().providers().of(node).runs_at_load()) return false;
   const Operation& operation = patch.compilation().operation(node);
   if (operation.traits().random || node.output() == nullptr || stays_for_packing(node)) return false;
@@ -92,7 +91,7 @@ bool fold_node(Patch& patch, ir::Node& node) {
 }
 
 bool inline_decided_branch(Patch& patch, ir::Node& node) {
-  const std::optional<double> condition = node.is("If") ? scalar_of(node.input(0)) : std::nullopt;
+  const std::optional<double> condition = scalar_of(node.input(0));
   if (!condition || node.input(0)->fact.type != ElementType::Bool) return false;
   patch.compilation().operation(node);  // Checks the node and its branches.
   const auto branch = std::ranges::find(node.bodies, *condition != 0 ? "then_branch" : "else_branch", &ir::Body::name);
@@ -105,13 +104,21 @@ bool inline_decided_branch(Patch& patch, ir::Node& node) {
 }
 
 bool remove_identity(Patch& patch, ir::Node& node) {
-  return node.is("Identity") && node.inputs().size() == 1 && node.outputs().size() == 1 && node.output() != nullptr &&
+  return node.inputs().size() == 1 && node.outputs().size() == 1 && node.output() != nullptr &&
          patch.replace(node.input(0));
+}
+
+/// com.microsoft's QuantizeLinear and DequantizeLinear are the standard's, which is all that other rules then know.
+bool move_to_standard_domain(Patch& patch, ir::Node& node) {
+  patch.compilation().operation(node);  // Checks the node.
+  return node.output() != nullptr && patch.replace(patch.add({node.op.type, node.op.attributes}, node.inputs()));
 }
 
 }  // namespace
 
 void add_fold_rules(Rules& rules) {
+  rules.push_back({microsoft("QuantizeLinear"), move_to_standard_domain});
+  rules.push_back({microsoft("DequantizeLinear"), move_to_standard_domain});
   rules.push_back({"Identity", remove_identity});
   rules.push_back({.apply = fold_node, .for_any_provider = true});
   rules.push_back({"If", inline_decided_branch});

@@ -11,7 +11,7 @@ bool keeps_type_and_shape(const ir::Node& node, const ir::Value* input) {
 
 /// For operators that change nothing when they change neither type nor shape.
 bool remove_if_unchanged(Patch& patch, ir::Node& node) {
-  return node.op.domain == kOnnxDomain && keeps_type_and_shape(node, node.input(0)) && patch.replace(node.input(0));
+  return keeps_type_and_shape(node, node.input(0)) && patch.replace(node.input(0));
 }
 
 bool remove_whole_slice(Patch& patch, ir::Node& node) {
@@ -24,21 +24,21 @@ bool remove_lone_concat(Patch& patch, ir::Node& node) {
 
 bool remove_inference_dropout(Patch& patch, ir::Node& node) {
   const bool trains = node.input(2) != nullptr && scalar_of(node.input(2)) != 0;
-  return node.is("Dropout") && !trains && only_first_output_is_used(node) && patch.replace(node.input(0));
+  return !trains && only_first_output_is_used(node) && patch.replace(node.input(0));
 }
 
 /// x * 1 and x / 1 are exactly x. Not so x + 0, which loses the sign of -0.
 bool remove_factor_one(Patch& patch, ir::Node& node) {
   for (const size_t one : {1, 0}) {
     ir::Value* other = node.input(1 - one);
-    const bool may_go = node.is("Mul") || (node.is("Div") && one == 1);
+    const bool may_go = one == 1 || node.is("Mul");
     if (may_go && scalar_of(node.input(one)) == 1 && keeps_type_and_shape(node, other)) return patch.replace(other);
   }
   return false;
 }
 
 bool cast_like_to_cast(Patch& patch, ir::Node& node) {
-  if (!node.is("CastLike") || !node.input(1)->fact.is_tensor()) return false;
+  if (!node.input(1)->fact.is_tensor()) return false;
   ir::Operator cast = node.op;
   cast.type = "Cast";
   cast.attributes.emplace_back("to", static_cast<int64_t>(node.input(1)->fact.type));

@@ -6,7 +6,7 @@ namespace {
 
 /// Shape arithmetic, however it is spelled, becomes a constant or a few expressions over the inputs' sizes.
 bool evaluate_shape_arithmetic(Patch& patch, ir::Node& node) {
-  const bool is_evaluated = node.is("Dimensions", kFusedDomain);
+  const bool is_evaluated = node.is(ops::Dimensions::kName);
   for (ir::Value* output : node.outputs()) {
     if (output == nullptr || !output->is_used()) continue;
     const Fact& fact = output->fact;
@@ -20,6 +20,6 @@ bool evaluate_shape_arithmetic(Patch& patch, ir::Node& node) {
 
 }  // namespace
 
-void add_shape_rules(Rules& rules) { rules.push_back({"", evaluate_shape_arithmetic}); }
+void add_shape_rules(Rules& rules) { rules.push_back({Everywhere(), evaluate_shape_arithmetic}); }
 
 }  // namespace ortolan::impl::passes

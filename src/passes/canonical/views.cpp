@@ -11,9 +11,9 @@ bool reshape_to_same_result(Patch& patch, const ir::Node& node, ir::Value* sourc
   return (known_equal(source->fact.dims, dims) || can_spell(dims)) && patch.replace(patch.reshape(source, dims));
 }
 
-/// Any run of Reshape, Flatten, Squeeze and Unsqueeze becomes one Reshape, or nothing.
+/// Any run of operators that reshape becomes one Reshape, or nothing.
 bool merge_reshapes(Patch& patch, ir::Node& node) {
-  if (node.op.domain != kOnnxDomain || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   ir::Value* source = node.input(0);
   if (const ir::Node* earlier = made_by(source, "Reshape")) source = earlier->input(0);
   const bool is_canonical =
@@ -22,7 +22,7 @@ bool merge_reshapes(Patch& patch, ir::Node& node) {
 }
 
 bool merge_transposes(Patch& patch, ir::Node& node) {
-  if (!node.is("Transpose") || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   Axes order = permutation_of(node);
   ir::Value* source = node.input(0);
   if (const ir::Node* earlier = made_by(source, "Transpose")) {
@@ -52,7 +52,7 @@ std::optional<Dims> extra_unit_axes(const Dims& shorter, const Dims& longer) {
 
 /// A Reshape that only adds or only drops axes of size 1 needs no step that computes its sizes.
 bool reshape_without_sizes(Patch& patch, ir::Node& node) {
-  if (!node.is("Reshape") || made_by(node.input(1), "Dimensions", kFusedDomain) == nullptr) return false;
+  if (made_by(node.input(1), ops::Dimensions::kName) == nullptr) return false;
   const Fact& from = node.input(0)->fact;
   const Fact& to = node.output()->fact;
   if (!from.is_tensor() || !to.is_tensor()) return false;
@@ -66,7 +66,7 @@ bool reshape_without_sizes(Patch& patch, ir::Node& node) {
 void add_unit_axes_rules(Rules& rules) { rules.push_back({"Reshape", reshape_without_sizes}); }
 
 void add_view_rules(Rules& rules) {
-  for (const char* type : {"Reshape", "Flatten", "Squeeze", "Unsqueeze"}) rules.push_back({type, merge_reshapes});
+  rules.push_back({Reshapes, merge_reshapes});
   rules.push_back({"Transpose", merge_transposes});
 }
 

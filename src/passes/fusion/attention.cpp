@@ -12,6 +12,8 @@
 namespace ortolan::impl::passes {
 namespace {
 
+using enum ops::Attention::Input;
+
 constexpr const char* kWhat = "Attention";
 
 /// What happens to queries @ keys on the way to the softmax, in any order and number.
@@ -128,11 +130,11 @@ bool fuse_spelled_out(Patch& patch, ir::Node& node) {
   }
 
   AttentionNode attention;
-  attention.query = scores->product->input(0);
-  attention.value = node.input(1);
-  const Fact& query = attention.query->fact;
+  attention[Q] = scores->product->input(0);
+  attention[V] = node.input(1);
+  const Fact& query = attention[Q]->fact;
   const Fact& key = scores->product->input(1)->fact;
-  const Fact& value = attention.value->fact;
+  const Fact& value = attention[V]->fact;
   const Dims& score_dims = scores->product->output()->fact.dims;
   const int rank = query.rank();
   if ((rank != 3 && rank != 4) || key.rank() != rank || value.rank() != rank || node.output()->fact.rank() != rank ||
@@ -147,9 +149,9 @@ bool fuse_spelled_out(Patch& patch, ir::Node& node) {
     return patch.refuse(kWhat, format("mask {} may enlarge scores {}", mask.value->fact.dims, score_dims));
   }
 
-  attention.key = patch.transpose(scores->product->input(1), rank == 4 ? Axes{0, 1, 3, 2} : Axes{0, 2, 1});
-  attention.mask = add_mask(patch, *scores);
-  attention.keep = add_keep(patch, *scores);
+  attention[K] = patch.transpose(scores->product->input(1), rank == 4 ? Axes{0, 1, 3, 2} : Axes{0, 2, 1});
+  attention[Mask] = add_mask(patch, *scores);
+  attention[Keep] = add_keep(patch, *scores);
   attention.scale = scores->scale;
   attention.softcap = scores->softcap;
   attention.zero_nan_weights = (*found)[guarded] != nullptr;
@@ -158,7 +160,7 @@ bool fuse_spelled_out(Patch& patch, ir::Node& node) {
     attention.kv_heads = key.dim(1).is(1) ? 1 : attention.heads;
     return replace_with_heads_apart(patch, attention.add_to(patch), node.output()->fact.dims);
   }
-  for (ir::Value** mask : {&attention.mask, &attention.keep}) {
+  for (ir::Value** mask : {&attention[Mask], &attention[Keep]}) {
     if (*mask != nullptr && (*mask)->fact.rank() == 3) *mask = patch.add({"Unsqueeze"}, {*mask, patch.integers({1})});
   }
   return patch.replace(attention.add_to(patch));
@@ -166,8 +168,7 @@ bool fuse_spelled_out(Patch& patch, ir::Node& node) {
 
 /// The standard operator has a kernel of its own, but its plain uses gain from the rules for the fused node.
 bool lower_standard_operator(Patch& patch, ir::Node& node) {
-  if (!node.is("Attention") || node.inputs().size() > 4 || !only_first_output_is_used(node) ||
-      !is_float32(node.output())) {
+  if (node.inputs().size() > 4 || !only_first_output_is_used(node) || !is_float32(node.output())) {
     return false;
   }
   const auto is_plain = [](const ir::Attribute& attribute) {
@@ -179,12 +180,12 @@ bool lower_standard_operator(Patch& patch, ir::Node& node) {
   if (!std::ranges::all_of(node.op.attributes, is_plain) || !is_float32(node.input(2))) return false;
 
   AttentionNode attention;
-  attention.query = node.input(0);
-  attention.key = node.input(1);
-  attention.value = node.input(2);
-  attention.mask = node.input(3);
-  const Fact& query = attention.query->fact;
-  const Fact& key = attention.key->fact;
+  attention[Q] = node.input(0);
+  attention[K] = node.input(1);
+  attention[V] = node.input(2);
+  attention[Mask] = node.input(3);
+  const Fact& query = attention[Q]->fact;
+  const Fact& key = attention[K]->fact;
   const bool heads_apart = query.rank() == 4;
   if (!query.dim(-1).is_constant() || key.rank() != query.rank()) return false;
   if (heads_apart && !(query.dim(1).is_constant() && key.dim(1).is_constant())) return false;
@@ -197,7 +198,7 @@ bool lower_standard_operator(Patch& patch, ir::Node& node) {
   attention.zero_masked_rows = true;
   if (attention.causal && !known_equal(query.dim(-2), key.dim(-2))) return false;
   // The standard pads a mask that is shorter than the keys, where the fused node would broadcast it.
-  if (const ir::Value* mask = attention.mask;
+  if (const ir::Value* mask = attention[Mask];
       mask != nullptr && !((kFloat32 | kBool).contains(mask->fact.type) && mask->fact.rank() > 0 &&
                            assume_equal(mask->fact.dim(-1), key.dim(-2)))) {
     return false;

@@ -8,6 +8,8 @@
 namespace ortolan::impl::passes {
 namespace {
 
+using enum ops::Attention::Input;
+
 /// `value` without a constant factor, which may lie behind views and is multiplied into `scale`. Null if it has none.
 ir::Value* without_factor(Patch& patch, ir::Value* value, float& scale, int views_left = 4) {
   static const Pattern x = any();
@@ -21,13 +23,13 @@ ir::Value* without_factor(Patch& patch, ir::Value* value, float& scale, int view
     scale = total;
     return (*found)[x];
   }
-  if (views_left == 0 || !(node->is("Transpose") || node->is("Reshape"))) return nullptr;
+  if (views_left == 0 || !patch.compilation().has(*node, Permutes)) return nullptr;
   ir::Value* source = without_factor(patch, node->input(0), scale, views_left - 1);
   return source != nullptr ? patch.add_like(*node, {source, node->input(1)}) : nullptr;
 }
 
 bool absorb_factors(Patch& patch, AttentionNode& attention) {
-  for (ir::Value** operand : {&attention.query, &attention.key}) {
+  for (ir::Value** operand : {&attention[Q], &attention[K]}) {
     ir::Value* plain = without_factor(patch, *operand, attention.scale);
     if (plain == nullptr) continue;
     *operand = plain;
@@ -53,17 +55,17 @@ ir::Value* before_repeating(Patch& patch, const ir::Value* value) {
 }
 
 bool absorb_repeated_heads(Patch& patch, AttentionNode& attention) {
-  ir::Value* key = before_repeating(patch, attention.key);
-  ir::Value* value = before_repeating(patch, attention.value);
+  ir::Value* key = before_repeating(patch, attention[K]);
+  ir::Value* value = before_repeating(patch, attention[V]);
   if (key == nullptr || value == nullptr || !known_equal(key->fact.dim(1), value->fact.dim(1))) return false;
-  attention.key = key;
-  attention.value = value;
+  attention[K] = key;
+  attention[V] = value;
   attention.kv_heads = key->fact.dim(1).value();
   return true;
 }
 
 bool absorb_head_split(Patch& /*patch*/, AttentionNode& attention) {
-  for (ir::Value** operand : {&attention.query, &attention.key, &attention.value}) {
+  for (ir::Value** operand : {&attention[Q], &attention[K], &attention[V]}) {
     ir::Value* whole = before_head_split(*operand);
     if (whole == *operand) continue;
     *operand = whole;
@@ -73,32 +75,61 @@ bool absorb_head_split(Patch& /*patch*/, AttentionNode& attention) {
 }
 
 bool shrink_mask(Patch& /*patch*/, AttentionNode& attention) {
-  for (ir::Value** mask : {&attention.mask, &attention.keep}) {
+  for (ir::Value** mask : {&attention[Mask], &attention[Keep]}) {
     const ir::Node* expand = made_by(*mask, "Expand");
     if (expand == nullptr) continue;
     *mask = expand->input(0);
     return true;
   }
-  if (attention.mask == nullptr || attention.keep != nullptr) return false;
-  if (!is_filled_with(attention.mask, attention.mask->fact.type == ElementType::Bool ? 1 : 0)) return false;
-  attention.mask = nullptr;
+  if (attention[Mask] == nullptr || attention[Keep] != nullptr) return false;
+  if (!is_filled_with(attention[Mask], attention[Mask]->fact.type == ElementType::Bool ? 1 : 0)) return false;
+  attention[Mask] = nullptr;
   return true;
 }
 
 template <bool (*Improve)(Patch&, AttentionNode&)>
 bool improve(Patch& patch, ir::Node& node) {
-  if (node.op.domain != kFusedDomain || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   AttentionNode attention(node);
   return Improve(patch, attention) && patch.replace(attention.add_to(patch, &node));
 }
 
+/// The Concat of a past and some new rows, if the graph returns its result and only one node reads it.
+const ir::Node* joining_of(const ir::Value* present) {
+  const ir::Node* concat = made_by(present, "Concat");
+  if (concat == nullptr || concat->inputs().size() != 2 || present->fact.rank() != 4) return nullptr;
+  const bool joins_rows = normalize_axis(concat->attribute<int64_t>("axis", 0), 4) == 2;
+  return joins_rows && present->is_graph_output() && present->users().size() == 1 ? concat : nullptr;
+}
+
+/// An exported decoder joins its past and its new keys with a Concat, and then attends to the result. If attention does
+/// the joining, the past comes from memory once.
+bool absorb_past(Patch& patch, ir::Node& node) {
+  using enum ops::Attention::Output;
+  if (node.outputs().size() > 1 || !node.output()->fact.is_tensor()) return false;
+  AttentionNode attention(node);
+  const ir::Node* keys = joining_of(attention[K]);
+  const ir::Node* values = joining_of(attention[V]);
+  if (keys == nullptr || values == nullptr || keys == values || attention[KeyLive] != nullptr) return false;
+  if (!assume_equal(keys->input(1)->fact.dim(2), values->input(1)->fact.dim(2))) return false;
+  attention[PastKey] = keys->input(0);
+  attention[PastValue] = values->input(0);
+  attention[K] = before_head_split(keys->input(1));
+  attention[V] = before_head_split(values->input(1));
+  const ir::Node& joining = patch.add_node(node.op, attention.inputs, OutputCount);
+  return patch.replace(joining.output(Y)) && patch.replace(keys->output(), joining.output(PresentKey)) &&
+         patch.replace(values->output(), joining.output(PresentValue));
+}
+
 }  // namespace
 
+void add_attention_past_rules(Rules& rules) { rules.push_back({ops::Attention::kName, absorb_past}); }
+
 void add_attention_operand_rules(Rules& rules) {
-  rules.push_back({"Attention", improve<absorb_factors>});
-  rules.push_back({"Attention", improve<absorb_repeated_heads>});
-  rules.push_back({"Attention", improve<absorb_head_split>});
-  rules.push_back({"Attention", improve<shrink_mask>});
+  rules.push_back({ops::Attention::kName, improve<absorb_factors>});
+  rules.push_back({ops::Attention::kName, improve<absorb_repeated_heads>});
+  rules.push_back({ops::Attention::kName, improve<absorb_head_split>});
+  rules.push_back({ops::Attention::kName, improve<shrink_mask>});
 }
 
 }  // namespace ortolan::impl::passes

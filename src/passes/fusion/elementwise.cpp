@@ -1,11 +1,9 @@
-// Chains of elementwise operators become one program, which runs by itself or as the epilogue of the node before it.
+// Neighbouring elementwise operators become one program, which runs by itself or as the epilogue of the node before it.
 
 #include <algorithm>
 #include <array>
 
-#include "cpu/quantized/int8_inputs.h"
-#include "cpu/support/program_attributes.h"
-#include "passes/chain.h"
+#include "ops/program.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -14,25 +12,9 @@ namespace {
 
 using compute::Program;
 
-/// A fused operator that passes its result through a program, as operand 0.
-struct EpilogueHost {
-  std::string_view type;
-  /// The position among its inputs of operand 1.
-  size_t first_operand;
-};
-
-constexpr std::array kEpilogueHosts{
-    EpilogueHost{"Linear", 3},
-    EpilogueHost{"BlockLinear", 6},
-    EpilogueHost{"ChannelsLastConv", 3},
-    EpilogueHost{"ChannelsLastConvTranspose", 3},
-    EpilogueHost{"Int8Linear", cpu::int8_input::kFirstOperand},
-    EpilogueHost{"ChannelsLastInt8Conv", cpu::int8_input::kFirstOperand},
-};
-
 /// `outer`, with `inner` computing its operand `link`. The operands of `inner` keep their numbers.
-std::optional<Chain> compose(const Chain& inner, const ir::Value* link, const Chain& outer) {
-  Chain whole{{}, inner.operands};
+std::optional<Expression> compose(const Expression& inner, const ir::Value* link, const Expression& outer) {
+  Expression whole{{}, inner.operands};
   const auto number_of = [&](const ir::Value* operand) {
     return static_cast<int>(std::ranges::find(whole.operands, operand) - whole.operands.begin());
   };
@@ -70,48 +52,44 @@ bool flows_straight_into(const ir::Value* operand, const ir::Node& node) {
          known_equal(operand->fact.dims, node.output()->fact.dims);
 }
 
-bool extend_chain(Patch& patch, ir::Node& node) {
-  const std::optional<Chain> outer = chain_of(node, patch.compilation());
+bool extend_program(Patch& patch, ir::Node& node) {
+  const std::optional<Expression> outer = expression_of(node, patch.compilation());
   if (!outer) return false;
   for (const ir::Value* link : outer->operands) {
     if (!flows_straight_into(link, node)) continue;
-    const std::optional<Chain> inner = chain_of(*link->producer(), patch.compilation());
-    const std::optional<Chain> whole = inner ? compose(*inner, link, *outer) : std::nullopt;
+    const std::optional<Expression> inner = expression_of(*link->producer(), patch.compilation());
+    const std::optional<Expression> whole = inner ? compose(*inner, link, *outer) : std::nullopt;
     if (!whole) continue;
-    ir::Operator elementwise = fused("Elementwise");
-    cpu::write_program(whole->program, elementwise.attributes);
-    return patch.replace(patch.add(std::move(elementwise), whole->operands));
+    return patch.replace(patch.add(ops::with_program(ops::named(ops::kElementwise), whole->program), whole->operands));
   }
   return false;
 }
 
 bool absorb_as_epilogue(Patch& patch, ir::Node& node) {
-  const std::optional<Chain> outer = chain_of(node, patch.compilation());
+  const std::optional<Expression> outer = expression_of(node, patch.compilation());
   if (!outer) return false;
   for (ir::Value* link : outer->operands) {
-    if (!flows_straight_into(link, node) || link->producer()->op.domain != kFusedDomain) continue;
+    if (!flows_straight_into(link, node) || !patch.compilation().has(*link->producer(), TakesEpilogue)) continue;
     ir::Node& host = *link->producer();
-    const auto* const kind = std::ranges::find(kEpilogueHosts, host.op.type, &EpilogueHost::type);
-    if (kind == kEpilogueHosts.end()) continue;
+    const size_t first_operand = patch.compilation().operation(host).spec().inputs.size() - 1;
 
-    Chain inner{cpu::read_program(host.op.attributes), {link}};
-    for (size_t i = kind->first_operand; i < host.inputs().size(); ++i) inner.operands.push_back(host.input(i));
-    const std::optional<Chain> whole = compose(inner, link, *outer);
+    Expression inner{ops::read_program(host), {link}};
+    for (size_t i = first_operand; i < host.inputs().size(); ++i) inner.operands.push_back(host.input(i));
+    const std::optional<Expression> whole = compose(inner, link, *outer);
     if (!whole) continue;
     std::vector<ir::Value*> inputs = host.inputs();
-    inputs.resize(kind->first_operand);
+    inputs.resize(first_operand);
     inputs.insert(inputs.end(), whole->operands.begin() + 1, whole->operands.end());
-    ir::Operator extended = host.op;
-    cpu::write_program(whole->program, extended.attributes);
-    return patch.replace(patch.add_in_place_of(host, std::move(extended), std::move(inputs)).output());
+    return patch.replace(
+        patch.add_in_place_of(host, ops::with_program(host.op, whole->program), std::move(inputs)).output());
   }
   return false;
 }
 
 }  // namespace
 
-void add_chain_rules(Rules& rules) { rules.push_back({"", extend_chain}); }
+void add_program_rules(Rules& rules) { rules.push_back({Everywhere(), extend_program}); }
 
-void add_epilogue_rules(Rules& rules) { rules.push_back({"", absorb_as_epilogue}); }
+void add_epilogue_rules(Rules& rules) { rules.push_back({Everywhere(), absorb_as_epilogue}); }
 
 }  // namespace ortolan::impl::passes

@@ -1,4 +1,5 @@
-#include "cpu/support/program_attributes.h"
+#include "ops/layers.h"
+#include "ops/program.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -21,17 +22,17 @@ ir::Value* add_linear(Patch& patch, ir::Value* x, ir::Value* weight, bool transp
     }
     weight = producer->input(0);
   }
-  return patch.add(fused("Linear", {{"transposed", int64_t{transposed}}}), {x, weight});
+  return patch.add(ops::named(ops::kLinear, {{"transposed", int64_t{transposed}}}), {x, weight});
 }
 
 bool matmul_to_linear(Patch& patch, ir::Node& node) {
-  if (!node.is("MatMul") || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   ir::Value* product = add_linear(patch, node.input(0), node.input(1), false);
   return product != nullptr && patch.replace(product);
 }
 
 bool gemm_to_linear(Patch& patch, ir::Node& node) {
-  if (!node.is("Gemm") || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   const float alpha = node.attribute("alpha", 1.0F);
   const float beta = node.attribute("beta", 1.0F);
   ir::Value* addend = beta == 0 ? nullptr : node.input(2);
@@ -50,9 +51,9 @@ bool gemm_to_linear(Patch& patch, ir::Node& node) {
 }
 
 bool absorb_bias(Patch& patch, ir::Node& node) {
-  if (!node.is("Add") || !is_float32(node.output())) return false;
+  if (!is_float32(node.output())) return false;
   for (const size_t side : {0, 1}) {
-    ir::Node* linear = made_by(node.input(side), "Linear", kFusedDomain);
+    ir::Node* linear = made_by(node.input(side), ops::kLinear);
     ir::Value* bias = node.input(1 - side);
     if (linear == nullptr || linear->input(kBias) != nullptr || sole_user(linear->output()) != &node) continue;
     const Dim columns = linear->output()->fact.dim(-1);
@@ -65,7 +66,7 @@ bool absorb_bias(Patch& patch, ir::Node& node) {
 
 /// Linear takes any rank, so the flattening that Gemm needs can wait, and then usually cancels.
 bool flatten_afterwards(Patch& patch, ir::Node& node) {
-  const ir::Node* reshape = node.op.domain == kFusedDomain ? made_by(node.input(0), "Reshape") : nullptr;
+  const ir::Node* reshape = made_by(node.input(0), "Reshape");
   if (reshape == nullptr || !node.output()->fact.is_tensor()) return false;
   if (node.input(kWeight)->fact.size().is(0)) return false;  // Empty rows can be reshaped to any number of them.
   const Fact& source = reshape->input(0)->fact;
@@ -80,9 +81,9 @@ bool flatten_afterwards(Patch& patch, ir::Node& node) {
 bool merge_siblings(Patch& patch, ir::Node& node) {
   constexpr size_t kMostWeights = 4;
   const auto can_merge = [&](const ir::Node* other) {
-    return other->is("Linear", kFusedDomain) && other->input(0) == node.input(0) &&
+    return other->is(ops::kLinear) && other->input(0) == node.input(0) &&
            other->attribute<int64_t>("transposed", 0) == node.attribute<int64_t>("transposed", 0) &&
-           cpu::read_program(other->op.attributes).instructions.empty();
+           ops::read_program(*other).instructions.empty();
   };
   if (!can_merge(&node)) return false;
   std::vector<ir::Node*> siblings{&node};
@@ -97,7 +98,8 @@ bool merge_siblings(Patch& patch, ir::Node& node) {
     inputs.insert(inputs.end(), {sibling->input(kWeight), sibling->input(kBias)});
   }
   const ir::Node& merged = patch.add_node(
-      fused("MergedLinear", {{"transposed", node.attribute<int64_t>("transposed", 0)}}), inputs, siblings.size());
+      ops::named(ops::internal("MergedLinear"), {{"transposed", node.attribute<int64_t>("transposed", 0)}}), inputs,
+      siblings.size());
   for (size_t i = 0; i < siblings.size(); ++i) patch.replace(siblings[i]->output(), merged.output(i));
   return true;
 }
@@ -108,9 +110,9 @@ void add_linear_rules(Rules& rules) {
   rules.push_back({"MatMul", matmul_to_linear});
   rules.push_back({"Gemm", gemm_to_linear});
   rules.push_back({"Add", absorb_bias});
-  rules.push_back({"Linear", flatten_afterwards});
+  rules.push_back({ops::kLinear, flatten_afterwards});
 }
 
-void add_merged_linear_rules(Rules& rules) { rules.push_back({"Linear", merge_siblings}); }
+void add_merged_linear_rules(Rules& rules) { rules.push_back({ops::kLinear, merge_siblings}); }
 
 }  // namespace ortolan::impl::passes

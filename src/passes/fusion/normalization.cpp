@@ -90,7 +90,7 @@ bool absorb_parameter(Patch& patch, ir::Node& node) {
 }
 
 bool fuse_residual_norm(Patch& patch, ir::Node& node) {
-  ir::Node* add = node.op.domain == kOnnxDomain ? made_by(node.input(0), "Add") : nullptr;
+  ir::Node* add = made_by(node.input(0), "Add");
   if (add == nullptr || !only_first_output_is_used(node) || !is_float32(node.output()) || !is_float32(add->output()))
     return false;
   const Dims& dims = add->output()->fact.dims;
@@ -99,14 +99,14 @@ bool fuse_residual_norm(Patch& patch, ir::Node& node) {
   };
   if (!works_on_last_axis(node) || !is_row(node.input(1)) || !is_row(node.input(2))) return false;
   if (!known_equal(add->input(0)->fact.dims, dims) || !known_equal(add->input(1)->fact.dims, dims)) return false;
-  if (!node.input(1)->constant() || (node.input(2) != nullptr && !node.input(2)->constant())) return false;
+  if (!is_fixed(node.input(1)) || !is_fixed(node.input(2))) return false;
 
   const bool keeps_sum = sole_user(add->output()) != &node;
   ir::Node& merged = patch.add_node(
-      fused("AddNorm", {{"epsilon", node.attribute("epsilon", 1e-5F)}, {"rms", int64_t{node.is("RMSNormalization")}}}),
+      ops::write(ops::AddNorm{.epsilon = node.attribute("epsilon", 1e-5F), .rms = node.is("RMSNormalization")}),
       {add->input(0), add->input(1), node.input(1), node.input(2)}, keeps_sum ? 2 : 1);
   if (keeps_sum) {
-    patch.replace(add->output(), merged.output(1));
+    patch.replace(add->output(), merged.output(ops::AddNorm::Sum));
     patch.graph().move(merged, add);  // Others may read the sum before the norm does.
   }
   return patch.replace(merged.output());

@@ -66,7 +66,7 @@ bool halves_are_equal(const ir::Value* value, int64_t size, Compilation& compila
       return input == nullptr || input->fact.size().is(1) || repeats(input);
     });
   }
-  const bool keeps_rows = node->is("Reshape") || node->is("Unsqueeze") || node->is("Squeeze") || node->is("Expand") ||
+  const bool keeps_rows = compilation.has(*node, Reshapes) || node->is("Expand") ||
                           (node->is("Gather") && !is_last_axis(node->attribute<int64_t>("axis", 0), node->input(0))) ||
                           (node->is("Slice") && (node->input(4) == nullptr || is_filled_with(node->input(4), 1)));
   return keeps_rows && repeats(node->input(0));
@@ -80,17 +80,6 @@ ir::Value* half_table(Patch& patch, ir::Value* table, const Dims& x) {
   if (!dims[1].is(1) || !follow_from_inputs(dims) || !broadcasts_to(dims, x)) return nullptr;
   return patch.add({"Slice"}, {patch.reshape(table, {dims[0], dims[2], size}), patch.integers({0}),
                                patch.integers({size / 2}), patch.integers({2})});
-}
-
-/// For [batch, heads, length, size] that is a view of [batch, length, heads * size], that.
-ir::Value* before_head_split(const ir::Value* x) {
-  const ir::Node* transpose = made_by(x, "Transpose");
-  const ir::Node* reshape = transpose != nullptr ? made_by(transpose->input(0), "Reshape") : nullptr;
-  if (reshape == nullptr || permutation_of(*transpose) != Axes{0, 2, 1, 3}) return nullptr;
-  const Dims& dims = x->fact.dims;
-  const bool fits = dims[1].is_constant() && follow_from_inputs(dims) &&
-                    known_equal(reshape->input(0)->fact.dims, {dims[0], dims[2], dims[1] * dims[3]});
-  return fits ? reshape->input(0) : nullptr;
 }
 
 bool fuse_rotary(Patch& patch, ir::Node& node) {
@@ -121,7 +110,9 @@ bool fuse_rotary(Patch& patch, ir::Node& node) {
     return patch.refuse("RotaryEmbedding", "its tables may differ between heads, or between the halves of a head");
   }
   ir::Value* flat = before_head_split(input);
-  if (flat == nullptr) return patch.replace(patch.add({"RotaryEmbedding"}, {input, cosines, sines}));
+  if (flat == input || !dims[1].is_constant() || !follow_from_inputs(dims)) {
+    return patch.replace(patch.add({"RotaryEmbedding"}, {input, cosines, sines}));
+  }
   ir::Value* result = patch.add({"RotaryEmbedding", {{"num_heads", dims[1].value()}}}, {flat, cosines, sines});
   return patch.replace(patch.transpose(patch.reshape(result, {dims[0], dims[2], dims[1], dims[3]}), {0, 2, 1, 3}));
 }

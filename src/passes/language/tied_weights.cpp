@@ -7,6 +7,7 @@
 
 #include "compute/gemm/pack.h"
 #include "cpu/linear/weights.h"
+#include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -43,7 +44,7 @@ bool is_weight_matrix(const ir::Value* value) {
 }
 
 bool looks_up_rows(const ir::Node& node) {
-  return node.is("Gather") && node.attribute<int64_t>("axis", 0) == 0 && is_weight_matrix(node.input(0));
+  return node.attribute<int64_t>("axis", 0) == 0 && is_weight_matrix(node.input(0));
 }
 
 /// Compares the two in their packed forms, of which the table's is needed anyway if they are equal.
@@ -80,11 +81,10 @@ bool tie_weights(Patch& patch, ir::Node& node) {
 
 bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
   const auto packs_it = [&](const ir::Node* user) {
-    return user->is("Linear", kFusedDomain) && user->input(1) == node.input(0) &&
-           user->attribute<int64_t>("transposed", 0) != 0;
+    return user->is(ops::kLinear) && user->input(1) == node.input(0) && user->attribute<int64_t>("transposed", 0) != 0;
   };
   return looks_up_rows(node) && std::ranges::any_of(node.input(0)->users(), packs_it) &&
-         patch.replace(patch.add(fused("TiedGather"), node.inputs()));
+         patch.replace(patch.add(ops::named(ops::kTiedGather), node.inputs()));
 }
 
 bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {
@@ -97,7 +97,7 @@ bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {
     return compute::narrow_exactly(sample->as<float>(), Diagonal::kLength, type, halves.data());
   };
   return (seems_to_fit(ElementType::BFloat16) || seems_to_fit(ElementType::Float16)) &&
-         patch.replace(patch.add(fused("NarrowGather"), node.inputs()));
+         patch.replace(patch.add(ops::named(ops::kNarrowGather), node.inputs()));
 }
 
 }  // namespace

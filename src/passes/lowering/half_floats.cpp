@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "compute/convert/convert.h"
+#include "ops/layers.h"
 #include "passes/patch.h"
 #include "passes/query.h"
 
@@ -21,21 +22,13 @@ bool is_half(const ir::Value* value) {
 /// Whether the node would take this input as float32. GroupQueryAttention reads its cache and its tables as they are.
 bool is_widened(const ir::Node& node, size_t index) {
   const bool is_cache_or_table = index == 3 || index == 4 || index == 7 || index == 8;
-  return is_half(node.input(index)) && !(is_cache_or_table && node.is("GroupQueryAttention", kMicrosoftDomain));
+  return is_half(node.input(index)) && !(is_cache_or_table && node.is(microsoft("GroupQueryAttention")));
 }
 
 /// The float32 value of which `value` is the narrowed form; or null.
 ir::Value* before_narrowing(const ir::Value* value) {
   const ir::Node* cast = made_by(value, "Cast");
   return cast != nullptr && is_float32(cast->input(0)) ? cast->input(0) : nullptr;
-}
-
-ir::Value* cast(Patch& patch, ir::Value* value, ElementType type) {
-  return patch.add({"Cast", {{"to", static_cast<int64_t>(type)}}}, {value});
-}
-
-bool only_reshapes(const ir::Node& node) {
-  return is_one_of(node, {"Expand", "Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze"});
 }
 
 bool only_moves(const ir::Node& node, Compilation& compilation) {
@@ -50,12 +43,9 @@ bool has_both_bounds(const ir::Node& clip) {
 /// Whether the node works on tensors, and means the same for any type of float.
 bool may_widen(const ir::Node& node, Compilation& compilation) {
   const auto is_tensor = [](const ir::Value* value) { return value == nullptr || value->fact.is_tensor(); };
-  const bool depends_on_type =
-      is_one_of(node, {"BitCast", "Cast", "CastLike", "DequantizeLinear", "Equal", "IsInf", "QuantizeLinear"}) ||
-      (node.is("Clip") && !has_both_bounds(node));
-  return (node.op.domain == kOnnxDomain || node.is("MatMulNBits", kMicrosoftDomain) ||
-          node.is("BlockLinear", kFusedDomain) || node.is("GroupQueryAttention", kMicrosoftDomain)) &&
-         !depends_on_type && node.bodies.empty() && !compilation.operation(node).traits().random &&
+  const bool depends_on_type = compilation.has(node, DependsOnType) || (node.is("Clip") && !has_both_bounds(node));
+  return (node.op.domain == kOnnxDomain || compilation.has(node, SumsProducts)) && !depends_on_type &&
+         node.bodies.empty() && !compilation.operation(node).traits().random &&
          compilation.operation(node).traits().shape_only.empty() && std::ranges::all_of(node.inputs(), is_tensor) &&
          std::ranges::all_of(node.outputs(), is_tensor);
 }
@@ -63,7 +53,7 @@ bool may_widen(const ir::Node& node, Compilation& compilation) {
 /// Whether the node computes, or reshapes for one that does.
 bool leads_to_computing(const ir::Node* node, Compilation& compilation, int steps_left = 6) {
   if (!may_widen(*node, compilation)) return false;
-  if (!only_reshapes(*node)) return !only_moves(*node, compilation);
+  if (!compilation.has(*node, Permutes) && !node->is("Expand")) return !only_moves(*node, compilation);
   return steps_left > 0 && std::ranges::any_of(node->output()->users(), [&](const ir::Node* user) {
            return leads_to_computing(user, compilation, steps_left - 1);
          });
@@ -88,8 +78,8 @@ ir::Value* widened_input(Patch& patch, const ir::Node& node, size_t index) {
   ir::Value* input = node.input(index);
   if (!is_widened(node, index)) return input;
   // Linear looks through the Cast of a matrix, and holds it in 16 bits.
-  const bool stays_narrow = index == 1 && is_one_of(node, {"Gemm", "MatMul"}) && input->fact.rank() == 2;
-  if (!input->constant() || stays_narrow) return cast(patch, input, ElementType::Float32);
+  const bool stays_narrow = index == 1 && (node.is("Gemm") || node.is("MatMul")) && input->fact.rank() == 2;
+  if (!input->constant() || stays_narrow) return patch.cast(input, ElementType::Float32);
   return patch.constant(
       compute::converted(input->constant()->read(), ElementType::Float32, patch.compilation().threads()));
 }
@@ -98,7 +88,7 @@ ir::Value* widened_input(Patch& patch, const ir::Node& node, size_t index) {
 bool replace_output(Patch& patch, ir::Value* old, ir::Value* wide) {
   if (old == nullptr || !old->is_used()) return true;
   if (!is_half(old) || is_half(wide)) return patch.replace(old, wide);
-  return is_float32(wide) && patch.replace(old, cast(patch, wide, old->fact.type));
+  return is_float32(wide) && patch.replace(old, patch.cast(wide, old->fact.type));
 }
 
 bool compute_in_float32(Patch& patch, ir::Node& node) {
@@ -116,15 +106,6 @@ bool compute_in_float32(Patch& patch, ir::Node& node) {
   return true;
 }
 
-/// Whether each element of the node's result is an element of an input, or a constant, perhaps but for its sign.
-bool only_selects(const ir::Node& node, Compilation& compilation) {
-  const bool arranges = is_one_of(node, {"CenterCropPad", "DepthToSpace", "Pad", "Resize", "ReverseSequence",
-                                         "ScatterElements", "ScatterND", "SpaceToDepth", "Trilu"});
-  const bool picks = is_one_of(node, {"Abs", "Clip", "GlobalMaxPool", "Max", "MaxPool", "Min", "Neg", "ReduceMax",
-                                      "ReduceMin", "Relu", "Where"});
-  return arranges || picks || only_moves(node, compilation);
-}
-
 bool is_widening(const ir::Node* node) { return node->is("Cast") && is_float32(node->output()); }
 
 std::vector<const ir::Node*> readers_of_widened(const ir::Value& half) {
@@ -139,7 +120,10 @@ std::vector<const ir::Node*> readers_of_widened(const ir::Value& half) {
 /// The Casts to 16 bits whose rounding nothing depends on, last first. The graph's first `own_nodes` are the model's.
 std::vector<ir::Node*> needless_narrowings(const ir::Graph& graph, size_t own_nodes, Compilation& compilation) {
   const auto is_own = [&](const ir::Node* node) { return node->index() < own_nodes; };
-  const auto selects = [&](const ir::Node* node) { return only_selects(*node, compilation); };
+  const auto selects = [&](const ir::Node* node) {
+    return compilation.has(*node, Selects) || only_moves(*node, compilation);
+  };
+  const auto compares = [&](const ir::Node* node) { return is_discontinuous(*node, compilation); };
   // The values whose elements are compared or are needed in 16 bits, directly or after they have been selected.
   std::unordered_set<const ir::Value*> seen;
   std::vector<ir::Node*> needless;
@@ -150,7 +134,7 @@ std::vector<ir::Node*> needless_narrowings(const ir::Graph& graph, size_t own_no
     if (const ir::Value* half = node->output(); is_half(half) && before_narrowing(half) != nullptr) {
       const std::vector<const ir::Node*> readers = readers_of_widened(*half);
       const bool is_shown = half->is_graph_output() || !std::ranges::all_of(half->users(), is_widening) ||
-                            std::ranges::any_of(readers, [](const ir::Node* next) { return is_discontinuous(*next); });
+                            std::ranges::any_of(readers, compares);
       // The model's own Cast may be there for its rounding, unless it only starts a computation.
       const bool is_meant =
           is_own(node) && (std::ranges::any_of(half->users(), is_own) || std::ranges::any_of(readers, selects));
@@ -158,7 +142,7 @@ std::vector<ir::Node*> needless_narrowings(const ir::Graph& graph, size_t own_no
       const bool must_agree = is_seen && (half->users().size() > 1 || std::ranges::any_of(half->users(), is_own));
       if (!is_shown && !is_meant && !must_agree) needless.push_back(node);
       is_seen |= is_shown;
-    } else if (is_discontinuous(*node)) {
+    } else if (compares(node)) {
       is_seen = true;
     } else if (!is_widening(node) && !selects(node)) {
       continue;

@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace ortolan::impl::passes {
-namespace {
-
-bool is_from_onnxruntime(const ir::Node& node) {
-  return node.op.domain == kMicrosoftDomain || node.is("SimplifiedLayerNormalization");
-}
-
-}  // namespace
 
 bool Lowering::knows_ranks() const {
   return std::ranges::all_of(node_->inputs(),
@@ -31,7 +24,6 @@ ir::Attributes Lowering::passed_on(std::initializer_list<std::string_view> names
 
 ir::Node& Lowering::add_node(std::string type, std::vector<ir::Value*> inputs, ir::Attributes settings, size_t outputs,
                              int opset) const {
-  while (inputs.back() == nullptr) inputs.pop_back();
   return patch_->add_node({std::move(type), std::move(settings), {}, opset}, std::move(inputs), outputs);
 }
 
@@ -41,10 +33,6 @@ ir::Value* Lowering::add(std::string type, std::vector<ir::Value*> inputs, ir::A
 
 ir::Value* Lowering::number(float value, ir::Value* like) const {
   return add("CastLike", {patch_->scalar(value), like});
-}
-
-ir::Value* Lowering::cast(ir::Value* value, ElementType type) const {
-  return add("Cast", {value}, {{"to", static_cast<int64_t>(type)}});
 }
 
 ir::Value* Lowering::sum(ir::Value* a, ir::Value* b) const {
@@ -63,12 +51,12 @@ ir::Value* Lowering::positions(ir::Value* count) const {
 bool may_need_lowering(const ir::Graph& graph) {
   const auto in_body = [](const ir::Body& body) { return may_need_lowering(*body.graph); };
   return std::ranges::any_of(graph.nodes(), [&](const ir::Node* node) {
-    return is_from_onnxruntime(*node) || std::ranges::any_of(node->bodies, in_body);
+    return node->op.domain == kMicrosoftDomain || node->is("SimplifiedLayerNormalization") ||
+           std::ranges::any_of(node->bodies, in_body);
   });
 }
 
 bool lower(Patch& patch, ir::Node& node, bool (*spell)(Lowering&)) {
-  if (!is_from_onnxruntime(node)) return false;
   try {
     Lowering lowering(patch, node);
     return spell(lowering);

@@ -32,7 +32,7 @@ class Lowering {
   /// An int64 scalar, and an int64 vector.
   ir::Value* integer(int64_t value) const { return patch_->constant(Tensor::scalar(value)); }
   ir::Value* list(const Dims& values) const { return patch_->integers(values); }
-  ir::Value* cast(ir::Value* value, ElementType type) const;
+  ir::Value* cast(ir::Value* value, ElementType type) const { return patch_->cast(value, type); }
   ir::Value* transpose(ir::Value* value, const Axes& order) const { return patch_->transpose(value, order); }
   /// `a + b`, where either may be null.
   ir::Value* sum(ir::Value* a, ir::Value* b) const;

@@ -7,7 +7,6 @@
 #include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
-#include "passes/vision/attributes.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -17,7 +16,7 @@ bool dequantize_afterwards(Patch& patch, ir::Node& node, std::vector<ir::Value*>
                            int64_t axis = 0) {
   ir::Value* moved = patch.add_like(node, std::move(inputs));
   return patch.replace(
-      patch.add(with(dequantize.op, {"axis", axis}), {moved, dequantize.input(1), dequantize.input(2)}));
+      patch.add(ops::with(dequantize.op, {"axis", axis}), {moved, dequantize.input(1), dequantize.input(2)}));
 }
 
 std::vector<ir::Value*> inputs_on_bytes(const ir::Node& node) {
@@ -26,10 +25,9 @@ std::vector<ir::Value*> inputs_on_bytes(const ir::Node& node) {
   return inputs;
 }
 
-/// The DequantizeLinear behind the first input of a standard node with one known output; or null.
+/// The DequantizeLinear behind the first input of a node with one known output; or null.
 const ir::Node* dequantizer_before(const ir::Node& node) {
-  const bool is_plain = node.op.domain == kOnnxDomain && node.outputs().size() == 1 && node.output() != nullptr &&
-                        node.output()->fact.is_tensor();
+  const bool is_plain = node.outputs().size() == 1 && node.output() != nullptr && node.output()->fact.is_tensor();
   return is_plain ? dequantizer_of(node.input(0)) : nullptr;
 }
 
@@ -49,10 +47,8 @@ bool sink_through_mover(Patch& patch, ir::Node& node) {
 }
 
 bool sink_through_nearest_resize(Patch& patch, ir::Node& node) {
-  const auto* mode = node.attribute<std::string>("mode");
-  const auto* coordinates = node.attribute<std::string>("coordinate_transformation_mode");
-  return (mode == nullptr || *mode == "nearest") && (coordinates == nullptr || *coordinates != "tf_crop_and_resize") &&
-         sink_through_mover(patch, node);
+  return text_of(node, "mode", "nearest") == "nearest" &&
+         text_of(node, "coordinate_transformation_mode", "") != "tf_crop_and_resize" && sink_through_mover(patch, node);
 }
 
 /// A weight that is transposed for a MatMul.
@@ -85,7 +81,7 @@ bool sink_through_gather(Patch& patch, ir::Node& node) {
     return patch.add(node.op, {patch.reshape(parameter, {parameter->fact.dim(0), 1}), node.input(1)});
   };
   ir::Operator by_rows =
-      with(with(dequantize->op, {"axis", int64_t{-1}}), {"block_size", node.input(0)->fact.dim(1).value()});
+      ops::with(ops::with(dequantize->op, {"axis", int64_t{-1}}), {"block_size", node.input(0)->fact.dim(1).value()});
   return patch.replace(patch.add(std::move(by_rows), {patch.add_like(node, inputs_on_bytes(node)),
                                                       gathered(dequantize->input(1)), gathered(dequantize->input(2))}));
 }
@@ -137,9 +133,8 @@ bool drop_clipping(Patch& patch, ir::Node& node) {
 }  // namespace
 
 void add_quantized_tensor_rules(Rules& rules) {
-  for (const char* type : {"Flatten", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}) {
-    rules.push_back({type, sink_through_mover});
-  }
+  rules.push_back({Permutes, sink_through_mover});
+  for (const char* type : {"MaxPool", "Slice"}) rules.push_back({type, sink_through_mover});
   rules.push_back({"Resize", sink_through_nearest_resize});
   rules.push_back({"Transpose", sink_through_constant_transpose});
   rules.push_back({"Gather", sink_through_gather});

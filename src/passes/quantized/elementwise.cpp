@@ -5,8 +5,7 @@
 #include <array>
 #include <numeric>
 
-#include "cpu/support/program_attributes.h"
-#include "passes/chain.h"
+#include "ops/program.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -17,10 +16,10 @@ namespace {
 using compute::kByteCount;
 
 /// What a QuantizeLinear quantizes.
-Chain chain_behind(const ir::Node& quantize, Compilation& compilation) {
+Expression expression_behind(const ir::Node& quantize, Compilation& compilation) {
   ir::Value* reals = quantize.input(0);
   const ir::Node* node = sole_user(reals) == &quantize ? reals->producer() : nullptr;
-  return (node != nullptr ? chain_of(*node, compilation) : std::nullopt).value_or(Chain{{}, {reals}});
+  return (node != nullptr ? expression_of(*node, compilation) : std::nullopt).value_or(Expression{{}, {reals}});
 }
 
 /// Of the bytes that `value` is dequantized from, if any.
@@ -43,9 +42,9 @@ bool tabulate(const ir::Value* operand, ir::Value*& source, std::span<float> num
     codes.fill(static_cast<uint8_t>(static_cast<int>(*code)));
   } else {
     std::iota(codes.begin(), codes.end(), 0);
-    if (const ir::Node* table = made_by(bytes, "ByteTable", kFusedDomain)) {
-      std::copy_n(table->input(1)->constant()->read().data<uint8_t>(), kByteCount, codes.begin());
-      bytes = table->input(0);
+    if (const ir::Node* table = made_by(bytes, ops::ByteTable::kName)) {
+      std::copy_n(table->input(ops::ByteTable::Table)->constant()->read().data<uint8_t>(), kByteCount, codes.begin());
+      bytes = table->input(ops::ByteTable::X);
     }
     if (source != nullptr && source != bytes) return false;
     source = bytes;
@@ -54,50 +53,47 @@ bool tabulate(const ir::Value* operand, ir::Value*& source, std::span<float> num
   return true;
 }
 
-bool replace_by_table(Patch& patch, const ir::Node& node, const Chain& chain, const compute::Quantization& to) {
-  std::vector<std::array<float, kByteCount>> numbers(chain.operands.size());
+bool replace_by_table(Patch& patch, const ir::Node& node, const Expression& expression,
+                      const compute::Quantization& to) {
+  std::vector<std::array<float, kByteCount>> numbers(expression.operands.size());
   std::vector<compute::Operand> operands;
   ir::Value* source = nullptr;
   for (size_t i = 0; i < numbers.size(); ++i) {
-    if (!tabulate(chain.operands[i], source, numbers[i])) return false;
+    if (!tabulate(expression.operands[i], source, numbers[i])) return false;
     operands.push_back({numbers[i].data(), 0, 1});
   }
   if (source == nullptr || !known_equal(source->fact.dims, node.output()->fact.dims)) return false;
   std::array<float, kByteCount> results{};
-  run(chain.program, operands, 1, kByteCount, results.data(), kByteCount);
+  run(expression.program, operands, 1, kByteCount, results.data(), kByteCount);
   Tensor table = Tensor::allocate(to.type, {kByteCount});
   compute::quantize(results.data(), kByteCount, to, table.mutable_data<uint8_t>());
-  return patch.replace(patch.add(fused("ByteTable"), {source, patch.constant(std::move(table))}));
+  return patch.replace(patch.add(ops::named(ops::ByteTable::kName), {source, patch.constant(std::move(table))}));
 }
 
-bool replace_by_program(Patch& patch, Chain chain, const compute::Quantization& to) {
-  if (chain.program.instructions.empty() || !std::ranges::any_of(chain.operands, [](const ir::Value* operand) {
-        return quantization_behind(operand).has_value();
-      })) {
+bool replace_by_program(Patch& patch, Expression expression, const compute::Quantization& to) {
+  if (expression.program.instructions.empty() ||
+      !std::ranges::any_of(expression.operands,
+                           [](const ir::Value* operand) { return quantization_behind(operand).has_value(); })) {
     return false;
   }
-  std::vector<float> scales;
-  std::vector<int64_t> zero_points;
-  for (ir::Value*& operand : chain.operands) {
+  ops::Int8Elementwise fused{.is_signed = to.type == ElementType::Int8};
+  for (ir::Value*& operand : expression.operands) {
     const std::optional<compute::Quantization> from = quantization_behind(operand);
     if (from) operand = operand->producer()->input(0);
-    scales.push_back(from ? from->scale : 1);
-    zero_points.push_back(from ? from->zero_point : 0);
+    fused.scales.push_back(from ? from->scale : 1);
+    fused.zero_points.push_back(from ? from->zero_point : 0);
   }
-  scales.push_back(to.scale);
-  zero_points.push_back(to.zero_point);
-  ir::Operator op = fused("Int8Elementwise", {{"scales", std::move(scales)},
-                                              {"zero_points", std::move(zero_points)},
-                                              {"signed", int64_t{to.type == ElementType::Int8 ? 1 : 0}}});
-  cpu::write_program(chain.program, op.attributes);
-  return patch.replace(patch.add(std::move(op), std::move(chain.operands)));
+  fused.scales.push_back(to.scale);
+  fused.zero_points.push_back(to.zero_point);
+  return patch.replace(
+      patch.add(ops::with_program(ops::write(fused), expression.program), std::move(expression.operands)));
 }
 
 bool compute_on_bytes(Patch& patch, ir::Node& node) {
   const std::optional<compute::Quantization> to = quantization_of(node);
   if (!to) return false;
-  const Chain chain = chain_behind(node, patch.compilation());
-  return replace_by_table(patch, node, chain, *to) || replace_by_program(patch, chain, *to);
+  const Expression expression = expression_behind(node, patch.compilation());
+  return replace_by_table(patch, node, expression, *to) || replace_by_program(patch, expression, *to);
 }
 
 }  // namespace

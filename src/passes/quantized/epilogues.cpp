@@ -1,6 +1,6 @@
 // An 8-bit layer takes in the QuantizeLinear after it, and then a quantized residual.
 
-#include "cpu/quantized/int8_inputs.h"
+#include "ops/layers.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -8,7 +8,7 @@
 namespace ortolan::impl::passes {
 namespace {
 
-using namespace cpu::int8_input;
+using namespace ops::int8_input;
 
 std::optional<compute::Quantization> output_quantization(const ir::Node& layer) {
   const std::optional<double> scale = scalar_of(layer.input(kYScale));

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/quantized/int8_inputs.h"
+#include "ops/layers.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -12,7 +12,7 @@
 namespace ortolan::impl::passes {
 namespace {
 
-using namespace cpu::int8_input;
+using namespace ops::int8_input;
 using compute::kBytes;
 
 /// Beyond this depth, a sum might not fit 32 bits.
@@ -28,7 +28,7 @@ bool varies_along(const ir::Value* value, const Fact& result, int axis) {
 }
 
 int channel_axis(const ir::Node& layer) {
-  return layer.is("ConvInteger") || layer.is("Int8Conv", kFusedDomain) ? 1 - layer.output()->fact.rank() : -1;
+  return layer.is("ConvInteger") || layer.is(ops::kInt8Conv) ? 1 - layer.output()->fact.rank() : -1;
 }
 
 bool is_constant_matrix(const ir::Value* value) { return value->constant() && value->fact.rank() == 2; }
@@ -52,7 +52,8 @@ bool fuse_scaled_product(Patch& patch, ir::Value* sums, ir::Value* scale) {
       scale = factors->input(1 - side);
     }
   }
-  ir::Operator layer = fused(product->is("ConvInteger") ? "Int8Conv" : "Int8Linear", product->op.attributes);
+  ir::Operator layer =
+      ops::named(product->is("ConvInteger") ? ops::kInt8Conv : ops::kInt8Linear, product->op.attributes);
   return patch.replace(patch
                            .add_in_place_of(*product, std::move(layer),
                                             {product->input(0), x_scale != nullptr ? x_scale : patch.scalar(1),
@@ -61,23 +62,22 @@ bool fuse_scaled_product(Patch& patch, ir::Value* sums, ir::Value* scale) {
 }
 
 bool fuse_dynamic(Patch& patch, ir::Node& node) {
-  return node.is("Mul") && is_float32(node.output()) &&
-         (fuse_scaled_product(patch, node.input(0), node.input(1)) ||
-          fuse_scaled_product(patch, node.input(1), node.input(0)));
+  return is_float32(node.output()) && (fuse_scaled_product(patch, node.input(0), node.input(1)) ||
+                                       fuse_scaled_product(patch, node.input(1), node.input(0)));
 }
 
 bool lower_qlinear_conv(Patch& patch, ir::Node& node) {
-  return node.is("QLinearConv") && node.output()->fact.is_tensor() &&
-         patch.replace(patch.add(fused("Int8Conv", node.op.attributes), node.inputs()));
+  return node.output()->fact.is_tensor() &&
+         patch.replace(patch.add(ops::named(ops::kInt8Conv, node.op.attributes), node.inputs()));
 }
 
 bool lower_qlinear_matmul(Patch& patch, ir::Node& node) {
-  if (!node.is("QLinearMatMul") || !node.output()->fact.is_tensor()) return false;
+  if (!node.output()->fact.is_tensor()) return false;
   const auto holds_bytes = [](const ir::Value* value) { return kBytes.contains(value->fact.type); };
   return holds_bytes(node.input(kX)) && holds_bytes(node.input(kWeight)) && holds_bytes(node.output()) &&
          is_constant_matrix(node.input(kWeight)) && is_float32(node.input(kXScale)) &&
          has_one_element(node.input(kXScale)) && has_one_element(node.input(kXZero)) &&
-         patch.replace(patch.add(fused("Int8Linear"), node.inputs()));
+         patch.replace(patch.add(ops::named(ops::kInt8Linear), node.inputs()));
 }
 
 /// A layer multiplies its scales first, which for huge ones overflows where the graph does not.
@@ -92,7 +92,7 @@ bool is_huge(const ir::Value* scale) {
 std::vector<ir::Value*> inputs_behind(const ir::Node& node, int output_axis) {
   const ir::Node* x = dequantizer_of(node.input(0));
   const ir::Node* weight = dequantizer_of(node.input(1));
-  if (x == nullptr || weight == nullptr || !is_float32(node.output()) || node.op.domain != kOnnxDomain) return {};
+  if (x == nullptr || weight == nullptr || !is_float32(node.output())) return {};
   for (const ir::Node* side : {x, weight}) {
     if (!kBytes.contains(side->input(0)->fact.type) || !is_float32(side->input(1)) || is_huge(side->input(1)))
       return {};
@@ -112,7 +112,7 @@ bool fuse_dequantized_conv(Patch& patch, ir::Node& node) {
   if (inputs.empty()) return false;
   inputs.resize(kBias);
   inputs.push_back(node.input(2));
-  return patch.replace(patch.add(fused("Int8Conv", node.op.attributes), std::move(inputs)));
+  return patch.replace(patch.add(ops::named(ops::kInt8Conv, node.op.attributes), std::move(inputs)));
 }
 
 bool fuse_dequantized_matmul(Patch& patch, ir::Node& node) {
@@ -122,7 +122,8 @@ bool fuse_dequantized_matmul(Patch& patch, ir::Node& node) {
   ir::Value* addend = node.input(2);
   if (node.attribute("alpha", 1.0F) != 1 || (addend != nullptr && node.attribute("beta", 1.0F) != 1)) return false;
   if (addend != nullptr && !broadcasts_to(addend->fact.dims, node.output()->fact.dims)) return false;
-  ir::Value* product = patch.add(fused("Int8Linear", {{"transposed", int64_t{transposed}}}), std::move(inputs));
+  ir::Value* product =
+      patch.add(ops::named(ops::kInt8Linear, {{"transposed", int64_t{transposed}}}), std::move(inputs));
   return patch.replace(addend != nullptr ? patch.add({"Add"}, {product, addend}) : product);
 }
 
@@ -146,7 +147,7 @@ bool fuse_activation_product(Patch& patch, ir::Node& node) {
 }
 
 bool absorb_bias(Patch& patch, ir::Node& node) {
-  if (!node.is("Add") || !is_float32(node.output())) return false;
+  if (!is_float32(node.output())) return false;
   for (const size_t side : {0, 1}) {
     ir::Node* layer = int8_layer_behind(node.input(side), node);
     ir::Value* bias = node.input(1 - side);
@@ -169,7 +170,7 @@ bool spell_out_bias(Patch& patch, ir::Node& node) {
   ir::Value* bias = node.input(0);
   if (!bias->constant() || bias->fact.type != ElementType::Int32 || bias->fact.rank() != 1) return false;
   if (node.input(2) != nullptr && !is_filled_with(node.input(2), 0)) return false;
-  ir::Value* numbers = patch.add({"Cast", {{"to", static_cast<int64_t>(ElementType::Float32)}}}, {bias});
+  ir::Value* numbers = patch.cast(bias, ElementType::Float32);
   return patch.replace(patch.add({"Mul"}, {numbers, node.input(1)}));
 }
 

@@ -5,13 +5,11 @@
 #include "compute/int8/quantize.h"
 #include "passes/patch.h"
 
-// The questions that rules ask about quantized values. They hold for the operators of com.microsoft too.
+// The questions that rules ask about quantized values.
 namespace ortolan::impl::passes {
 
 /// The DequantizeLinear that computes `value`, whose type and shape are known, without blocks; or null.
 ir::Node* dequantizer_of(const ir::Value* value);
-
-bool has_one_element(const ir::Value* value);
 
 /// Of a QuantizeLinear or DequantizeLinear between float32 and bytes that has one constant zero point, and one constant
 /// scale which is positive and far from the ends of float32's range.

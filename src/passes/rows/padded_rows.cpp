@@ -13,14 +13,16 @@
 namespace ortolan::impl::passes {
 namespace {
 
+using enum ops::Attention::Input;
+
 /// The rows of the keys of an Attention node that could do without those that its mask hides.
 std::optional<Rows> maskable_keys(const ir::Node& node) {
-  if (!node.is("Attention", kFusedDomain) || !node.output()->fact.is_tensor()) return std::nullopt;
+  if (!node.is(ops::Attention::kName) || !node.output()->fact.is_tensor()) return std::nullopt;
   const AttentionNode attention(node);
-  const std::optional<Rows> rows = Rows::of(attention.key);
-  if (!rows || !rows->fit(attention.value) || !follow_from_inputs({rows->batch, rows->length})) return std::nullopt;
+  const std::optional<Rows> rows = Rows::of(attention[K]);
+  if (!rows || !rows->fit(attention[V]) || !follow_from_inputs({rows->batch, rows->length})) return std::nullopt;
   // Causality may hide from a query all the keys that the mask leaves it, and it then attends to masked ones.
-  if (attention.mask == nullptr || attention.mask->constant() || attention.causal || attention.key_live != nullptr)
+  if (attention[Mask] == nullptr || attention[Mask]->constant() || attention.causal || attention[KeyLive] != nullptr)
     return std::nullopt;
   return rows;
 }
@@ -39,13 +41,13 @@ class Packing {
       : patch_(&patch),
         rows_(rows),
         region_(rows, patch.compilation()),
-        bounds_(affected_, attentions_, patch.compilation().threads()),
+        bounds_(affected_, attentions_, patch.compilation()),
         trusts_masks_(skips_in_outputs) {
     for (ir::Node* node : patch.graph().nodes()) {
-      if (const std::optional<Rows> keys = maskable_keys(*node); keys && rows.fit(node->input(1))) {
+      if (const std::optional<Rows> keys = maskable_keys(*node); keys && rows.fit(node->input(K))) {
         attentions_.insert(node);
-        region_.admit_read(node->input(1));
-        region_.admit_read(node->input(2));
+        region_.admit_read(node->input(K));
+        region_.admit_read(node->input(V));
       } else if (selects_rows(*node) && rows.fit(node->input(0))) {
         admit_partial_read(*node, node->input(0));
       } else if (const ir::Value* weights = row_weights(*node, rows)) {
@@ -68,7 +70,7 @@ class Packing {
     ir::Value* flat = patch_->reshape(live_, {rows_.batch * rows_.length});
     positions_ = patch_->add({"Squeeze"}, {patch_->add({"NonZero"}, {flat}), patch_->integers({0})});
     for (ir::Node* node : nodes) {
-      if (attentions_.contains(node) || (region_.contains(node) && node->op.type == "Attention")) {
+      if (attentions_.contains(node) || (region_.contains(node) && node->is(ops::Attention::kName))) {
         rebuild_attention(*node);
       } else if (region_.contains(node)) {
         region_.rebuild(*patch_, *node, [&](ir::Value* input) { return packed(input); }, packed_);
@@ -100,8 +102,8 @@ class Packing {
       return value != nullptr && affected_.contains(value->producer());
     };
     for (const ir::Node* node : nodes) {
-      if (attentions_.contains(node) && is_affected(AttentionNode(*node).mask)) return false;
-      if (region_.contains(node) && node->op.type == "Attention" && !rows_.fit(node->input(0))) return false;
+      if (attentions_.contains(node) && is_affected(node->input(Mask))) return false;
+      if (region_.contains(node) && node->is(ops::Attention::kName) && !rows_.fit(node->input(Q))) return false;
       if (attentions_.contains(node) || region_.contains(node) || std::ranges::any_of(node->inputs(), is_affected) ||
           std::ranges::any_of(node->captures(), is_affected)) {
         affected_.insert(node);
@@ -120,7 +122,7 @@ class Packing {
     const auto ignores_padding = [&](const ir::Node* node) {
       if (!attentions_.contains(node)) return true;
       const AttentionNode attention(*node);
-      return bounds_.prove_finite(attention.key) && bounds_.prove_finite(attention.value) &&
+      return bounds_.prove_finite(attention[K]) && bounds_.prove_finite(attention[V]) &&
              bounds_.bound_scores(attention);
     };
     return std::ranges::all_of(partial_reads_, is_finite) && std::ranges::all_of(nodes, ignores_padding);
@@ -128,8 +130,7 @@ class Packing {
 
   /// Float32, with an axis for the samples in front.
   ir::Value* by_samples(ir::Value* value) {
-    if (!is_float32(value))
-      value = patch_->add({"Cast", {{"to", static_cast<int64_t>(ElementType::Float32)}}}, {value});
+    if (!is_float32(value)) value = patch_->cast(value, ElementType::Float32);
     const bool has_axis = value->fact.rank() == 3 && known_equal(value->fact.dim(0), rows_.batch);
     return has_axis ? value : patch_->add({"Unsqueeze"}, {value, patch_->integers({0})});
   }
@@ -137,7 +138,7 @@ class Packing {
   /// Bool, and broadcasts to [batch, length].
   ir::Value* add_rows_read_by(const ir::Node& reader) {
     if (ir::Value* weights = row_weights(reader, rows_)) {
-      ir::Value* counts = patch_->add({"Cast", {{"to", static_cast<int64_t>(ElementType::Bool)}}}, {weights});
+      ir::Value* counts = patch_->cast(weights, ElementType::Bool);
       return patch_->reshape(counts, {rows_.batch, rows_.length});
     }
     ir::Value* positions = add_selected_positions(*patch_, reader);
@@ -156,9 +157,8 @@ class Packing {
     std::unordered_set<const ir::Value*> masks;
     for (const ir::Node* node : nodes) {
       if (!attentions_.contains(node)) continue;
-      inputs[0] = AttentionNode(*node).mask;
-      if (masks.insert(inputs[0]).second)
-        include(patch_->add(fused("VisibleKeys", {{"bounds", bounds_.coefficients()}}), inputs));
+      ir::Value* mask = inputs[ops::VisibleKeys::Mask] = node->input(Mask);
+      if (masks.insert(mask).second) include(patch_->add(ops::write(ops::VisibleKeys{bounds_.coefficients()}), inputs));
     }
     for (const PartialRead& read : partial_reads_) include(add_rows_read_by(*read.reader));
     return live;
@@ -166,28 +166,28 @@ class Packing {
 
   ir::Value* packed(ir::Value* value) {
     ir::Value*& result = packed_[value];
-    if (result == nullptr) result = patch_->add(fused("PackRows"), {value, positions_});
+    if (result == nullptr) result = patch_->add(ops::named(ops::kPackRows), {value, positions_});
     return result;
   }
 
   void unpack(ir::Value* value) {
     if (unpacked_.insert(value).second)
-      patch_->replace(value, patch_->add(fused("UnpackRows"), {packed(value), live_}));
+      patch_->replace(value, patch_->add(ops::named(ops::kUnpackRows), {packed(value), live_}));
   }
 
   void rebuild_attention(ir::Node& node) {
     AttentionNode attention(node);
     if (attentions_.contains(&node)) {
-      attention.key = packed(attention.key);
-      attention.value = packed(attention.value);
-      attention.key_live = live_;
+      attention[K] = packed(attention[K]);
+      attention[V] = packed(attention[V]);
+      attention[KeyLive] = live_;
     }
     if (!region_.contains(&node)) {
       patch_->replace(node.output(), attention.add_to(*patch_, &node));
       return;
     }
-    attention.query = packed(attention.query);
-    attention.query_live = live_;
+    attention[Q] = packed(attention[Q]);
+    attention[QueryLive] = live_;
     packed_[node.output()] = attention.add_to(*patch_, &node);
   }
 
@@ -214,6 +214,6 @@ bool pack_live_rows(Patch& patch, ir::Node& node) {
 
 }  // namespace
 
-void add_padded_rows_rules(Rules& rules) { rules.push_back({"Attention", pack_live_rows}); }
+void add_padded_rows_rules(Rules& rules) { rules.push_back({ops::Attention::kName, pack_live_rows}); }
 
 }  // namespace ortolan::impl::passes

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 
+#include "ops/layers.h"
 #include "passes/fusion/attention_node.h"
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
 namespace {
+
+using enum ops::Attention::Input;
 
 bool is_same_for_all_rows(const ir::Value* value) {
   if (value == nullptr) return true;
@@ -35,13 +38,13 @@ bool Region::is_row_input(const ir::Node& node, size_t index) const {
 
 bool Region::works_by_rows(const ir::Node& node) const {
   if (!std::ranges::all_of(node.outputs(), [&](const ir::Value* output) { return rows_.fit(output); })) return false;
-  if (node.is("Attention", kFusedDomain)) {
+  if (node.is(ops::Attention::kName)) {
     const AttentionNode attention(node);
-    return !attention.causal && attention.query_live == nullptr && attention.key_live == nullptr;
+    return !attention.causal && attention[QueryLive] == nullptr && attention[KeyLive] == nullptr;
   }
-  if (node.is("Linear", kFusedDomain) || node.is("BlockLinear", kFusedDomain)) return true;
-  const bool by_last_axis = node.is("LayerNormalization") || node.is("RMSNormalization") || node.is("Softmax") ||
-                            (node.is("Split") && node.attribute<int64_t>("axis") != nullptr);
+  if (node.is(ops::kLinear) || node.is(ops::kBlockLinear)) return true;
+  const bool by_last_axis =
+      compilation_->has(node, Normalizes) || (node.is("Split") && node.attribute<int64_t>("axis") != nullptr);
   if (!is_elementwise(node, *compilation_) && !(by_last_axis && works_on_last_axis(node))) return false;
   for (size_t i = 0; i < node.inputs().size(); ++i) {
     if (!is_row_input(node, i) && !is_same_for_all_rows(node.input(i))) return false;
@@ -92,7 +95,7 @@ void Region::rebuild(Patch& patch, ir::Node& node, FunctionRef<ir::Value*(ir::Va
 }
 
 bool Region::has_matrix_product() const {
-  return std::ranges::any_of(joined_, [](const ir::Node* node) { return node->op.domain == kFusedDomain; });
+  return std::ranges::any_of(joined_, [&](const ir::Node* node) { return compilation_->has(*node, SumsProducts); });
 }
 
 bool selects_rows(const ir::Node& node) {

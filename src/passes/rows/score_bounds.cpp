@@ -9,11 +9,14 @@
 #include "compute/convert/convert.h"
 #include "compute/elementwise/program.h"
 #include "compute/gemm/gemm.h"
+#include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rows/region.h"
 
 namespace ortolan::impl::passes {
 namespace {
+
+using enum ops::Attention::Input;
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -81,16 +84,13 @@ bool varies_by_query(const ir::Value* mask) {
 }
 
 /// Whether the node works within each sample of [batch, length, n], and makes finite numbers of finite ones.
-bool keeps_finite(const ir::Node& node) {
+bool keeps_finite(const ir::Node& node, const Compilation& compilation) {
   if (node.output() == nullptr || !node.output()->fact.is_tensor() || node.output()->fact.rank() != 3) return false;
-  if (node.op.domain == kFusedDomain) return node.op.type == "Linear" || node.op.type == "BlockLinear";
   if (node.is("Div")) return scalar_of(node.input(1)).value_or(0) != 0;
   if (node.is("Split")) return node.attribute<int64_t>("axis") != nullptr && works_on_last_axis(node);
   if (node.is("Cast")) return is_float32(node.output());
   if (node.is("Softmax")) return works_on_last_axis(node);
-  return is_norm(node) || node.is("RotaryEmbedding") || selects_rows(node) ||
-         is_one_of(node, {"Abs", "Add", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "LeakyRelu", "Max", "Min",
-                          "Mul", "Neg", "Relu", "Sigmoid", "Sub", "Swish", "Tanh", "Where"});
+  return is_norm(node) || selects_rows(node) || compilation.has(node, KeepsFinite);
 }
 
 }  // namespace
@@ -123,15 +123,15 @@ bool ScoreBounds::prove_finite(ir::Value* value) {
       if (!std::isfinite(measure(next).coefficient)) return false;
     } else if (!finite_.insert(node).second) {
       continue;
-    } else if (node->is("Attention", kFusedDomain)) {
+    } else if (node->is(ops::Attention::kName)) {
       const AttentionNode attention(*node);
       // A query that has no key gives NaN. Where a mask decides the live rows, that keeps all of them; and one that is
       // the same for all queries spoils the live rows too.
-      if (varies_by_query(attention.mask) && !attentions_->contains(node)) return false;
-      open.insert(open.end(), {attention.query, attention.key, attention.value});
-    } else if (keeps_finite(*node)) {
+      if (varies_by_query(attention[Mask]) && !attentions_->contains(node)) return false;
+      open.insert(open.end(), {attention[Q], attention[K], attention[V]});
+    } else if (keeps_finite(*node, *compilation_)) {
       // A weight that is not finite spoils the live rows as it does the others.
-      const bool has_weights = node->op.domain == kFusedDomain;
+      const bool has_weights = compilation_->has(*node, SumsProducts);
       open.insert(open.end(), node->inputs().begin(), has_weights ? node->inputs().begin() + 1 : node->inputs().end());
     } else {
       return false;
@@ -142,11 +142,11 @@ bool ScoreBounds::prove_finite(ir::Value* value) {
 
 bool ScoreBounds::bound_scores(const AttentionNode& attention) {
   constexpr int kMostSteps = 6;
-  const Dim width = attention.key->fact.dim(-1);
+  const Dim width = attention[K]->fact.dim(-1);
   if (!width.is_constant()) return false;
   const int64_t size = std::max<int64_t>(width.value() / attention.kv_heads, 1);
-  const Bound scores = Bound{std::abs(attention.scale)} * norm(attention.query, size, kMostSteps) *
-                       norm(attention.key, size, kMostSteps);
+  const Bound scores =
+      Bound{std::abs(attention.scale)} * norm(attention[Q], size, kMostSteps) * norm(attention[K], size, kMostSteps);
   if (!(scores.coefficient < std::numeric_limits<float>::max())) return false;
   coefficients_.resize(std::max<size_t>(coefficients_.size(), scores.degree + 1));
   coefficients_[scores.degree] = std::max(coefficients_[scores.degree], static_cast<float>(scores.coefficient));
@@ -158,11 +158,11 @@ ScoreBounds::Bound ScoreBounds::norm(ir::Value* value, int64_t size, int steps_l
     return part != nullptr && part->fact.dim(-1).is_constant() && part->fact.dim(-1).value() % size == 0;
   };
   const ir::Node* node = value->producer();
-  if (node == nullptr || steps_left == 0 || !keeps_finite(*node)) return measure(value);
+  if (node == nullptr || steps_left == 0 || !keeps_finite(*node, *compilation_)) return measure(value);
   if (const std::optional<Ellipsoid> range = range_of_norm(value))
     return {range->radius * largest_norm(range->axes, 1)};
-  if (node->op.type == "Linear" && divides(value)) return norm_of_linear(*node, size, steps_left - 1);
-  if (node->op.type == "BlockLinear") return norm_of_block_linear(*node, steps_left - 1);
+  if (node->is(ops::kLinear) && divides(value)) return norm_of_linear(*node, size, steps_left - 1);
+  if (node->is(ops::kBlockLinear)) return norm_of_block_linear(*node, steps_left - 1);
   if (node->is("RotaryEmbedding")) {
     // Whole rows, since its heads need not be the runs. The 1 is for the part that it does not turn.
     return row_norm(node->input(0), steps_left - 1) * (measure(node->input(1)) + measure(node->input(2)) + Bound{1});
@@ -199,11 +199,13 @@ ScoreBounds::Bound ScoreBounds::norm_of_linear(const ir::Node& linear, int64_t s
   if (range && matrix.size() > 0) {
     const Tensor axes = range->axes.reshaped(transposed ? Shape{1, matrix.dim(1)} : Shape{matrix.dim(0), 1});
     const Tensor scaled = Tensor::allocate(ElementType::Float32, matrix.shape());
-    compute::run({compute::Opcode::Mul, 0, 1}, std::array<const Tensor*, 2>{&matrix, &axes}, scaled, *threads_);
+    compute::run({compute::Opcode::Mul, 0, 1}, std::array<const Tensor*, 2>{&matrix, &axes}, scaled,
+                 compilation_->threads());
     matrix = scaled;
   }
-  const double gain = size <= kWidestGram ? largest_gain(transposed ? matrix.permuted({1, 0}) : matrix, size, *threads_)
-                                          : largest_norm(matrix, matrix.size());
+  const double gain = size <= kWidestGram
+                          ? largest_gain(transposed ? matrix.permuted({1, 0}) : matrix, size, compilation_->threads())
+                          : largest_norm(matrix, matrix.size());
   const ir::Value* bias = linear.input(2);
   const double shift = bias != nullptr && bias->constant() ? largest_norm(floats_of(bias), size) : norm_of(bias);
   return (Bound{gain} * (range ? Bound{range->radius} : row_norm(linear.input(0), steps_left))) + Bound{shift};

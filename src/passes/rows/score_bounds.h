@@ -15,8 +15,8 @@ using NodeSet = std::unordered_set<const ir::Node*>;
 class ScoreBounds {
  public:
   /// `affected` has the nodes that depend on which rows are live, and `attentions` those whose masks decide that.
-  ScoreBounds(const NodeSet& affected, const NodeSet& attentions, const Threads& threads)
-      : affected_(&affected), attentions_(&attentions), threads_(&threads) {}
+  ScoreBounds(const NodeSet& affected, const NodeSet& attentions, const Compilation& compilation)
+      : affected_(&affected), attentions_(&attentions), compilation_(&compilation) {}
 
   /// Whether the value is finite if the measured ones are.
   bool prove_finite(ir::Value* value);
@@ -40,7 +40,7 @@ class ScoreBounds {
 
   const NodeSet* affected_;
   const NodeSet* attentions_;
-  const Threads* threads_;
+  const Compilation* compilation_;
   NodeSet finite_;
   std::vector<ir::Value*> measured_;
   std::vector<float> coefficients_;

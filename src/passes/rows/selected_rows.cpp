@@ -7,12 +7,14 @@
 namespace ortolan::impl::passes {
 namespace {
 
+using enum ops::Attention::Input;
+
 /// Builds the region's values for the selected rows alone.
 class Selection {
  public:
   Selection(Patch& patch, const Region& region, ir::Value* positions) : patch_(&patch), positions_(positions) {
     for (ir::Node* node : region.nodes()) {
-      if (node->op.type == "Attention") {
+      if (node->is(ops::Attention::kName)) {
         rebuild_attention(*node);
       } else {
         region.rebuild(patch, *node, [&](ir::Value* input) { return of(input); }, selected_);
@@ -37,10 +39,10 @@ class Selection {
 
   void rebuild_attention(ir::Node& node) {
     AttentionNode attention(node);
-    attention.query = of(attention.query);
+    attention[Q] = of(attention[Q]);
     const Dim queries = node.output()->fact.dim(1);
-    attention.mask = of_mask(attention.mask, queries);
-    attention.keep = of_mask(attention.keep, queries);
+    attention[Mask] = of_mask(attention[Mask], queries);
+    attention[Keep] = of_mask(attention[Keep], queries);
     selected_[node.output()] = attention.add_to(*patch_, &node);
   }
 

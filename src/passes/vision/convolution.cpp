@@ -6,12 +6,15 @@
 
 #include "compute/attention/mask.h"
 #include "compute/conv/filter_profile.h"
+#include "ops/layers.h"
+#include "ops/layout.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
-#include "passes/vision/attributes.h"
 
 namespace ortolan::impl::passes {
 namespace {
+
+using namespace ops::layer;
 
 using Numbers = std::vector<float>;
 
@@ -37,15 +40,14 @@ std::optional<Numbers> per_channel(const ir::Value* value, const Fact& image) {
 
 /// Whether a node may take in, or pass a layout on to, elementwise neighbours.
 bool may_merge(const ir::Node* node, Compilation& compilation) {
-  return node != nullptr &&
-         (is_elementwise(*node, compilation) || node->op.type.starts_with("Conv") || node->op.type.ends_with("Pool") ||
-          node->is("Concat") || node->is("Resize") || node->op.domain == kFusedDomain);
+  return node != nullptr && (is_elementwise(*node, compilation) || compilation.has(*node, Windowed) ||
+                             node->is("Concat") || node->is("Resize") || node->op.domain == kFusedDomain);
 }
 
 /// With constant statistics it is (x - mean) * factor + bias, which other rules can fold, fuse and lay out.
 bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
   const bool trains = node.attribute<int64_t>("training_mode", 0) != 0 || node.outputs().size() > 1;
-  if (!node.is("BatchNormalization") || trains || !is_float32(node.output()) || node.output()->fact.rank() < 2 ||
+  if (trains || !is_float32(node.output()) || node.output()->fact.rank() < 2 ||
       !std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_float32_constant)) {
     return false;
   }
@@ -70,7 +72,7 @@ bool is_moderate(float factor) { return factor == 0 || (std::abs(factor) > 1e-12
 
 /// The weight with each filter multiplied by its factor, unless that would change more than the rounding of a sum.
 std::optional<Tensor> scaled_weight(const ir::Node& conv, const Numbers& factors) {
-  const Tensor weight = conv.input(kWeight)->constant()->read();
+  const Tensor weight = conv.input(Weight)->constant()->read();
   if (!std::ranges::all_of(factors, is_moderate) || compute::gives_exact_sums(weight.span<float>()))
     return std::nullopt;
   Tensor scaled = Tensor::allocate(weight.type(), weight.shape());
@@ -94,11 +96,11 @@ bool absorb_affine_side(Patch& patch, ir::Node& node, size_t side) {
   if (conv == nullptr || sole_user(conv->output()) != &node || !is_float32(conv->output())) return false;
   const std::optional<Numbers> terms = per_channel(node.input(1 - side), conv->output()->fact);
   if (!terms || has_denormals(node.input(1 - side))) return false;
-  if (conv->input(kBias) != nullptr && !conv->input(kBias)->constant()) return false;
+  if (!is_fixed(conv->input(Bias))) return false;
   const bool scales = node.is("Mul");
   // Adding a large number and taking it away again is a way to round.
   if (!scales && std::ranges::any_of(*terms, [](float term) { return std::abs(term) > 4096; })) return false;
-  ir::Value* weight = conv->input(kWeight);
+  ir::Value* weight = conv->input(Weight);
   if (scales) {
     // A weight that others read would be held twice.
     if (!weight->constant() || sole_user(weight) != conv) return false;
@@ -106,7 +108,7 @@ bool absorb_affine_side(Patch& patch, ir::Node& node, size_t side) {
     if (!scaled) return false;
     weight = patch.constant(*scaled);
   }
-  Numbers bias = conv->input(kBias) != nullptr ? numbers_of(conv->input(kBias)) : Numbers(terms->size());
+  Numbers bias = conv->input(Bias) != nullptr ? numbers_of(conv->input(Bias)) : Numbers(terms->size());
   const float sign = node.is("Sub") ? -1 : 1;
   std::ranges::transform(bias, *terms, bias.begin(),
                          [=](float b, float term) { return scales ? b * term : b + sign * term; });
@@ -115,8 +117,7 @@ bool absorb_affine_side(Patch& patch, ir::Node& node, size_t side) {
 }
 
 bool absorb_affine(Patch& patch, ir::Node& node) {
-  return node.op.domain == kOnnxDomain &&
-         (absorb_affine_side(patch, node, 0) || (!node.is("Sub") && absorb_affine_side(patch, node, 1)));
+  return absorb_affine_side(patch, node, 0) || (!node.is("Sub") && absorb_affine_side(patch, node, 1));
 }
 
 /// What a Pad adds before and after each axis, if it only adds zeros, and constant numbers of them.
@@ -127,7 +128,7 @@ std::optional<std::vector<int64_t>> zero_padding(const ir::Node& pad) {
   const int rank = pad.output()->fact.rank();
   if (!pads_zeros || 2 * rank > kMaxRank) return std::nullopt;
   const std::optional<Shape> amounts = listed != nullptr ? Shape(*listed) : integers_of(pad.input(1));
-  const std::optional<Axes> axes = pad.input(3) != nullptr ? integers_of(pad.input(3)) : first_axes(rank);
+  const std::optional<Axes> axes = pad.input(3) != nullptr ? integers_of(pad.input(3)) : ops::first_axes(rank);
   constexpr int64_t kMost = 1 << 16;
   if (!amounts || !axes || std::ranges::any_of(*amounts, [](int64_t n) { return n < 0 || n > kMost; }))
     return std::nullopt;
@@ -140,7 +141,7 @@ std::optional<std::vector<int64_t>> zero_padding(const ir::Node& pad) {
 }
 
 bool absorb_padding(Patch& patch, ir::Node& node) {
-  const ir::Node* pad = node.is("Conv") ? made_by(node.input(0), "Pad") : nullptr;
+  const ir::Node* pad = made_by(node.input(0), "Pad");
   if (pad == nullptr || !node.output()->fact.is_tensor() || text_of(node, "auto_pad", "").starts_with("SAME")) {
     return false;
   }
@@ -155,7 +156,7 @@ bool absorb_padding(Patch& patch, ir::Node& node) {
   }
   std::vector<ir::Value*> inputs = node.inputs();
   inputs[0] = pad->input(0);
-  ir::Operator padded = with(without(node.op, "auto_pad"), {"pads", std::move(pads)});
+  ir::Operator padded = ops::with(ops::without(node.op, "auto_pad"), {"pads", std::move(pads)});
   return patch.replace(patch.add_in_place_of(node, std::move(padded), std::move(inputs)).output());
 }
 

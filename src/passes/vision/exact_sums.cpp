@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/table.h"
+#include "ops/layers.h"
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
@@ -12,18 +13,15 @@ namespace {
 /// window's result alone.
 enum class Distance : uint8_t { NoProduct, Pointwise, Far };
 
-Distance before(const ir::Node& node, Distance after) {
+Distance before(const ir::Node& node, Distance after, const Compilation& compilation) {
   const auto is_pointwise = [](const Fact& weight) {
     return weight.is_tensor() && product(weight.dims.slice(2)).is(1);
   };
-  if (!node.bodies.empty() || is_discontinuous(node)) return Distance::NoProduct;
-  if (after == Distance::NoProduct && node.is("ChannelsLastConv", kFusedDomain) && is_pointwise(node.input(1)->fact))
+  if (!node.bodies.empty() || is_discontinuous(node, compilation)) return Distance::NoProduct;
+  if (after == Distance::NoProduct && node.is(ops::kChannelsLastConv) &&
+      is_pointwise(node.input(ops::layer::Weight)->fact))
     return Distance::Pointwise;
-  const bool is_product =
-      node.op.domain == kFusedDomain
-          ? !node.op.type.ends_with("Pool") && node.op.type != "GroupMoments"
-          : is_one_of(node, {"Attention", "Conv", "ConvTranspose", "GRU", "Gemm", "LSTM", "MatMul", "RNN"});
-  return is_product ? Distance::Far : after;
+  return compilation.has(node, SumsProducts) ? Distance::Far : after;
 }
 
 /// What crosses the edge of a body may be compared on the other side.
@@ -36,12 +34,12 @@ void mark(ir::Graph& graph, Compilation& compilation, bool is_body) {
     Distance after = Distance::Far;
     for (const ir::Value* output : node.outputs())
       after = output != nullptr ? std::min(after, distances[output]) : after;
-    if (after != Distance::Far && node.is("ChannelsLastConv", kFusedDomain)) {
-      node.op.attributes.emplace_back("exact", int64_t{1});
+    if (after != Distance::Far && node.is(ops::kChannelsLastConv)) {
+      node.op.attributes.emplace_back(ops::kExactAttribute, int64_t{1});
       compilation.forget(node);
     }
     for (const ir::Body& body : node.bodies) mark(*body.graph, compilation, true);
-    const Distance own = before(node, after);
+    const Distance own = before(node, after, compilation);
     for (const ir::Value* capture : node.captures()) distances[capture] = own;
     for (size_t i = 0; own != Distance::Far && i < node.inputs().size(); ++i) {
       if (node.input(i) != nullptr && !compilation.operation(node).traits().shape_only.contains(i))

@@ -4,14 +4,14 @@
 // through every operator that can work in either layout, until it meets the one before the next convolution, and the
 // two cancel. No rule depends on an image's size.
 
-#include "cpu/support/layout.h"
+#include "ops/layout.h"
 
 #include <algorithm>
 #include <vector>
 
+#include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
-#include "passes/vision/attributes.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -22,27 +22,29 @@ using Values = std::vector<ir::Value*>;
 ir::Value* image_behind(const ir::Value* value) {
   const ir::Node* transpose = made_by(value, "Transpose");
   if (transpose == nullptr || !value->fact.is_tensor() || value->fact.rank() < 3) return nullptr;
-  return permutation_of(*transpose) == cpu::channels_first(first_axes(value->fact.rank())) ? transpose->input(0)
-                                                                                           : nullptr;
+  return permutation_of(*transpose) == ops::channels_first(ops::first_axes(value->fact.rank())) ? transpose->input(0)
+                                                                                                : nullptr;
 }
 
 /// `value`, which broadcasts to a channels-first image of this rank, as it does to a channels-last one.
 ir::Value* to_channels_last(Patch& patch, ir::Value* value, int rank) {
   if (value == nullptr || (value->fact.rank() < rank && value->fact.size().is(1))) return value;
   if (value->fact.rank() < rank) {
-    value = patch.add({"Unsqueeze"}, {value, patch.integers(Dims(first_axes(rank - value->fact.rank())))});
+    value = patch.add({"Unsqueeze"}, {value, patch.integers(Dims(ops::first_axes(rank - value->fact.rank())))});
   }
   if (ir::Value* image = image_behind(value)) return image;
   // With three axes, this Transpose looks like the one that sinks. An Identity hides it until the sweep is over.
-  return patch.add({"Identity"}, {patch.transpose(value, cpu::channels_last(first_axes(rank)))});
+  return patch.add({"Identity"}, {patch.transpose(value, ops::channels_last(ops::first_axes(rank)))});
 }
 
 ir::Value* to_channels_first(Patch& patch, ir::Value* image, int rank) {
-  return patch.transpose(image, cpu::channels_first(first_axes(rank)));
+  return patch.transpose(image, ops::channels_first(ops::first_axes(rank)));
 }
 
 /// Where an axis of a channels-first image lies in a channels-last one.
-int64_t moved_axis(int64_t axis, int rank) { return cpu::channels_first(first_axes(rank))[normalize_axis(axis, rank)]; }
+int64_t moved_axis(int64_t axis, int rank) {
+  return ops::channels_first(ops::first_axes(rank))[normalize_axis(axis, rank)];
+}
 
 std::vector<int64_t> moved_axes(const Axes& axes, int rank) {
   std::vector<int64_t> moved;
@@ -56,22 +58,23 @@ bool replace_on_images(Patch& patch, ir::Node& node, ir::Operator op, Values inp
   return patch.replace(to_channels_first(patch, result, node.output()->fact.rank()));
 }
 
-/// The node's inputs, with the image behind the first in its place. Empty unless there is one, and the node is a
-/// standard one whose result is known.
+/// The node's inputs, with the image behind the first in its place. Empty unless there is one, and the node's result is
+/// known.
 Values inputs_on_image(const ir::Node& node) {
-  ir::Value* image = node.op.domain == kOnnxDomain ? image_behind(node.input(0)) : nullptr;
+  ir::Value* image = image_behind(node.input(0));
   if (image == nullptr || !only_first_output_is_used(node) || !node.output()->fact.is_tensor()) return {};
   Values inputs = node.inputs();
   inputs[0] = image;
   return inputs;
 }
 
+template <const OperatorName& kChannelsLast>
 bool lower_convolution(Patch& patch, ir::Node& node) {
   const Fact& result = node.output()->fact;
-  if (node.op.domain != kOnnxDomain || !result.is_tensor() || result.type == ElementType::Float64) return false;
+  if (!result.is_tensor() || result.type == ElementType::Float64) return false;
   Values inputs = node.inputs();
   inputs[0] = to_channels_last(patch, inputs[0], result.rank());
-  return replace_on_images(patch, node, fused("ChannelsLast" + node.op.type, node.op.attributes), std::move(inputs));
+  return replace_on_images(patch, node, ops::named(kChannelsLast, node.op.attributes), std::move(inputs));
 }
 
 /// For a node that treats all its inputs alike: they all change layout if one that is not broadcast has.
@@ -98,17 +101,17 @@ bool sink_through_elementwise(Patch& patch, ir::Node& node) {
 }
 
 ir::Operator with_moved_axis(const ir::Node& node, int64_t fallback) {
-  return with(node.op, {"axis", moved_axis(node.attribute("axis", fallback), node.input(0)->fact.rank())});
+  return ops::with(node.op, {"axis", moved_axis(node.attribute("axis", fallback), node.input(0)->fact.rank())});
 }
 
 bool sink_through_concat(Patch& patch, ir::Node& node) {
-  Values inputs = node.is("Concat") ? all_inputs_as_images(patch, node) : Values();
+  Values inputs = all_inputs_as_images(patch, node);
   return !inputs.empty() && replace_on_images(patch, node, with_moved_axis(node, 1), std::move(inputs));
 }
 
 bool sink_through_split(Patch& patch, ir::Node& node) {
   Values inputs = node.inputs();
-  inputs[0] = node.is("Split") ? image_behind(node.input(0)) : nullptr;
+  inputs[0] = image_behind(node.input(0));
   if (inputs[0] == nullptr) return false;
   const ir::Node& split = patch.add_node(with_moved_axis(node, 0), std::move(inputs), node.outputs().size());
   for (size_t i = 0; i < node.outputs().size(); ++i) {
@@ -131,7 +134,7 @@ bool sink_through_listed_axes(Patch& patch, ir::Node& node) {
   Values inputs = inputs_on_image(node);
   if (inputs.size() < 2 || !inputs[1]->fact.size().is_constant()) return false;
   const int64_t count = inputs[1]->fact.size().value() / (node.is("Pad") ? 2 : 1);
-  const std::optional<Axes> axes = node.input(3) != nullptr ? integers_of(node.input(3)) : first_axes(count);
+  const std::optional<Axes> axes = node.input(3) != nullptr ? integers_of(node.input(3)) : ops::first_axes(count);
   if (!axes) return false;
   inputs.resize(std::max<size_t>(inputs.size(), 4));
   inputs[3] = patch.integers(inputs[1]->fact.type, {count}, Dims(moved_axes(*axes, inputs[0]->fact.rank())));
@@ -144,7 +147,7 @@ bool sink_through_reshape(Patch& patch, ir::Node& node) {
   const Dims& dims = node.output()->fact.dims;
   if (dims.size() < 3 || !known_equal(dims.slice(0, 2), node.input(0)->fact.dims.slice(0, 2)) || !can_spell(dims))
     return false;
-  return patch.replace(to_channels_first(patch, patch.reshape(inputs[0], cpu::channels_last(dims)), dims.size()));
+  return patch.replace(to_channels_first(patch, patch.reshape(inputs[0], ops::channels_last(dims)), dims.size()));
 }
 
 bool reduce_on_image(Patch& patch, ir::Node& node, std::string type, ir::Value* image, const Axes& axes) {
@@ -154,7 +157,7 @@ bool reduce_on_image(Patch& patch, ir::Node& node, std::string type, ir::Value* 
   Values inputs{image, patch.integers(Dims(moved_axes(axes, rank)))};
   if (keeps_axes != 0) return replace_on_images(patch, node, std::move(reduce), std::move(inputs));
   // The axes that are left keep their order if the channels go, or else all spatial axes.
-  const bool keeps_order = std::ranges::count(axes, 1) > 0 || axes == first_axes(rank).slice(2);
+  const bool keeps_order = std::ranges::count(axes, 1) > 0 || axes == ops::first_axes(rank).slice(2);
   return keeps_order && patch.replace(patch.add_in_place_of(node, std::move(reduce), std::move(inputs)).output());
 }
 
@@ -167,41 +170,43 @@ bool sink_through_reduction(Patch& patch, ir::Node& node) {
 bool sink_through_global_pool(Patch& patch, ir::Node& node) {
   const Values inputs = inputs_on_image(node);
   return !inputs.empty() && reduce_on_image(patch, node, node.is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean",
-                                            inputs[0], first_axes(inputs[0]->fact.rank()).slice(2));
+                                            inputs[0], ops::first_axes(inputs[0]->fact.rank()).slice(2));
 }
 
+template <const OperatorName& kChannelsLast>
 bool sink_through_pool(Patch& patch, ir::Node& node) {
   Values inputs = inputs_on_image(node);
   if (inputs.empty()) return false;
-  ir::Operator pool = fused("ChannelsLast" + node.op.type, node.op.attributes);
+  ir::Operator pool = ops::named(kChannelsLast, node.op.attributes);
   pool.opset = node.op.opset;
   ir::Value* pooled = patch.add(std::move(pool), std::move(inputs));
   return patch.replace(to_channels_first(patch, pooled, node.output()->fact.rank()));
 }
 
-/// Whether a convolution reads the value within a few steps.
-bool feeds_convolution(const ir::Value* value, int& budget) {
+/// Whether a convolution, or a pool that has its channels last, reads the value within a few steps.
+bool feeds_convolution(const ir::Value* value, const Compilation& compilation, int& budget) {
   return value != nullptr && std::ranges::any_of(value->users(), [&](const ir::Node* user) {
-           return user->op.type.starts_with("ChannelsLast") ||
-                  (--budget > 0 && feeds_convolution(user->output(), budget));
+           return (user->op.domain == kFusedDomain && compilation.has(*user, Windowed)) ||
+                  (--budget > 0 && feeds_convolution(user->output(), compilation, budget));
          });
 }
 
 /// Not the Resize that ends a network, whose input is cheaper to transpose than its output.
 bool sink_through_resize(Patch& patch, ir::Node& node) {
   Values inputs = inputs_on_image(node);
-  if (int budget = 64; inputs.empty() || !feeds_convolution(node.output(), budget)) return false;
+  if (int budget = 64; inputs.empty() || !feeds_convolution(node.output(), patch.compilation(), budget)) return false;
   const int rank = inputs[0]->fact.rank();
   const auto listed = list_of(node, "axes");
-  const Axes axes = listed.empty() ? first_axes(rank) : Axes(listed);
-  return replace_on_images(patch, node, with(node.op, {"axes", moved_axes(axes, rank)}), std::move(inputs));
+  const Axes axes = listed.empty() ? ops::first_axes(rank) : Axes(listed);
+  return replace_on_images(patch, node, ops::with(node.op, {"axes", moved_axes(axes, rank)}), std::move(inputs));
 }
 
 /// Normalises each group of channels, as elementwise operators that can fuse with what follows.
 ir::Value* normalize_groups(Patch& patch, const ir::Node& norm, ir::Value* image, int64_t groups) {
-  const ir::Node& moments = patch.add_node(
-      fused("GroupMoments", {{"groups", groups}, {"epsilon", norm.attribute("epsilon", 1e-5F)}}), {image}, 2);
-  return patch.add({"Mul"}, {patch.add({"Sub"}, {image, moments.output(0)}), moments.output(1)});
+  const ir::Node& moments =
+      patch.add_node(ops::write(ops::GroupMoments{groups, norm.attribute("epsilon", 1e-5F)}), {image}, 2);
+  return patch.add({"Mul"}, {patch.add({"Sub"}, {image, moments.output(ops::GroupMoments::Mean)}),
+                             moments.output(ops::GroupMoments::InverseDeviation)});
 }
 
 bool sink_through_normalization(Patch& patch, ir::Node& node) {
@@ -216,7 +221,7 @@ bool sink_through_normalization(Patch& patch, ir::Node& node) {
 
 /// PyTorch's GroupNorm: a plain InstanceNormalization between a Reshape to [batch, groups, -1] and one back.
 bool sink_through_reshaped_normalization(Patch& patch, ir::Node& node) {
-  const ir::Node* norm = node.is("Reshape") ? made_by(node.input(0), "InstanceNormalization") : nullptr;
+  const ir::Node* norm = made_by(node.input(0), "InstanceNormalization");
   const ir::Node* grouping = norm != nullptr ? made_by(norm->input(0), "Reshape") : nullptr;
   ir::Value* image = grouping != nullptr ? image_behind(grouping->input(0)) : nullptr;
   if (!is_float32(image) || !is_float32(node.output()) || !is_float32(norm->output())) return false;
@@ -230,17 +235,33 @@ bool sink_through_reshaped_normalization(Patch& patch, ir::Node& node) {
          patch.replace(to_channels_first(patch, normalize_groups(patch, *norm, image, groups.value()), source.rank()));
 }
 
+/// With one scale, the order of the elements does not matter.
+bool sink_through_quantization(Patch& patch, ir::Node& node) {
+  const ir::Node* transpose = made_by(node.input(0), "Transpose");
+  if (transpose == nullptr || node.output() == nullptr || !node.output()->fact.is_tensor()) return false;
+  if (node.input(1) != nullptr && !has_one_element(node.input(1))) return false;
+  Values inputs = node.inputs();
+  inputs[0] = transpose->input(0);
+  const ir::Node& sunk = patch.add_in_place_of(node, node.op, std::move(inputs));
+  for (size_t i = 1; i < node.outputs().size(); ++i) {
+    if (node.output(i) != nullptr) patch.replace(node.output(i), sunk.output(i));
+  }
+  return patch.replace(patch.transpose(sunk.output(), permutation_of(*transpose)));
+}
+
 }  // namespace
 
 void add_channels_last_rules(Rules& rules) {
-  for (const char* type : {"Conv", "ConvTranspose"}) rules.push_back({type, lower_convolution});
+  rules.push_back({"Conv", lower_convolution<ops::kChannelsLastConv>});
+  rules.push_back({"ConvTranspose", lower_convolution<ops::kChannelsLastConvTranspose>});
+  rules.push_back({ops::kInt8Conv, lower_convolution<ops::kChannelsLastInt8Conv>});
 }
 
 void add_layout_rules(Rules& rules) {
   const auto add = [&](std::initializer_list<const char*> types, bool (*rule)(Patch&, ir::Node&)) {
     for (const char* type : types) rules.push_back({type, rule});
   };
-  add({""}, sink_through_elementwise);
+  rules.push_back({Everywhere(), sink_through_elementwise});
   add({"Concat"}, sink_through_concat);
   add({"Split"}, sink_through_split);
   add({"Softmax", "LogSoftmax"}, sink_through_softmax);
@@ -249,9 +270,11 @@ void add_layout_rules(Rules& rules) {
   add({"Reshape"}, sink_through_reshaped_normalization);
   add({"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2"}, sink_through_reduction);
   add({"GlobalAveragePool", "GlobalMaxPool"}, sink_through_global_pool);
-  add({"MaxPool", "AveragePool"}, sink_through_pool);
+  add({"MaxPool"}, sink_through_pool<ops::kChannelsLastMaxPool>);
+  add({"AveragePool"}, sink_through_pool<ops::kChannelsLastAveragePool>);
   add({"Resize", "Upsample"}, sink_through_resize);
   add({"InstanceNormalization", "GroupNormalization"}, sink_through_normalization);
+  add({"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}, sink_through_quantization);
 }
 
 }  // namespace ortolan::impl::passes

@@ -6,6 +6,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
+#include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -14,8 +15,6 @@ namespace {
 
 constexpr TypeSet kSignedCodes = TypeSet(ElementType::Int2) | ElementType::Int4 | ElementType::Int8;
 constexpr TypeSet kCodes = kSubByteIntegers | ElementType::Int8 | ElementType::UInt8;
-
-bool is_fixed(const ir::Value* value) { return value == nullptr || value->constant(); }
 
 bool is_code_matrix(const ir::Value* value) {
   return value != nullptr && value->constant() && kCodes.contains(value->fact.type) && value->fact.rank() == 2 &&
@@ -100,18 +99,19 @@ ir::Value* add_block_linear(Patch& patch, ir::Value* x, const QuantizedMatrix& m
     compute::fill_zero(zeros, threads);
     inputs.push_back(patch.constant(zeros));
   }
-  return patch.add(fused("BlockLinear",
-                         {{"K", codes.dim(1)}, {"N", codes.dim(0)}, {"bits", bits}, {"block_size", matrix.block_size}}),
-                   std::move(inputs));
+  return patch.add(
+      ops::named(ops::kBlockLinear,
+                 {{"K", codes.dim(1)}, {"N", codes.dim(0)}, {"bits", bits}, {"block_size", matrix.block_size}}),
+      std::move(inputs));
 }
 
 /// Whether `x` is dequantized too, a few steps back. Its product with bytes may then be one of integers.
-bool is_dequantized(const ir::Value* x) {
+bool is_dequantized(const ir::Value* x, const Compilation& compilation) {
   constexpr int kMostSteps = 8;
   for (int step = 0; step < kMostSteps && x != nullptr && x->producer() != nullptr; ++step) {
     const ir::Node& node = *x->producer();
     if (node.op.type == "DequantizeLinear") return true;
-    if (node.op.domain == kFusedDomain || is_one_of(node, {"Conv", "Gemm", "MatMul"})) return false;
+    if (compilation.has(node, SumsProducts)) return false;
     x = node.input(0);
   }
   return false;
@@ -128,7 +128,7 @@ ir::Value* add_packed_product(Patch& patch, const ir::Node& node, bool transpose
   if (!matrix) return nullptr;
   const bool suits_int8 =
       dequantize->input(1)->fact.rank() < 2 && !kSubByteIntegers.contains(dequantize->input(0)->fact.type);
-  if (suits_int8 && is_dequantized(node.input(0))) return nullptr;
+  if (suits_int8 && is_dequantized(node.input(0), patch.compilation())) return nullptr;
   const auto* order = transpose != nullptr ? transpose->attribute<std::vector<int64_t>>("perm") : nullptr;
   if (order != nullptr && *order != std::vector<int64_t>{1, 0}) return nullptr;
   // Nothing may have checked the two nodes yet.
@@ -139,13 +139,12 @@ ir::Value* add_packed_product(Patch& patch, const ir::Node& node, bool transpose
 }
 
 bool keep_matmul_packed(Patch& patch, ir::Node& node) {
-  ir::Value* product = node.is("MatMul") ? add_packed_product(patch, node, false) : nullptr;
+  ir::Value* product = add_packed_product(patch, node, false);
   return product != nullptr && patch.replace(product);
 }
 
 bool keep_gemm_packed(Patch& patch, ir::Node& node) {
-  ir::Value* product =
-      node.is("Gemm") ? add_packed_product(patch, node, node.attribute<int64_t>("transB", 0) != 0) : nullptr;
+  ir::Value* product = add_packed_product(patch, node, node.attribute<int64_t>("transB", 0) != 0);
   if (product == nullptr) return false;
   const ElementType type = product->producer()->input(2)->fact.type;
   const auto scaled = [&](ir::Value* value, float factor) {
@@ -171,7 +170,7 @@ std::optional<int> summed_axis(const ir::Value* value) {
   std::optional<int> axis;
   for (const ir::Node* user : value->users()) {
     const int own = user->attribute<int64_t>("transB", 0) != 0 ? 1 : 0;
-    if (!is_one_of(*user, {"Gemm", "MatMul"}) || user->input(1) != value || axis.value_or(own) != own)
+    if (!(user->is("Gemm") || user->is("MatMul")) || user->input(1) != value || axis.value_or(own) != own)
       return std::nullopt;
     axis = own;
   }
@@ -180,7 +179,7 @@ std::optional<int> summed_axis(const ir::Value* value) {
 
 /// A Cast of a product's integers, perhaps times a scale for the matrix or for each column, is a DequantizeLinear.
 bool cast_to_dequantize(Patch& patch, ir::Node& node) {
-  if (!node.is("Cast") || !is_code_matrix(node.input(0)) || node.output() == nullptr) return false;
+  if (!is_code_matrix(node.input(0)) || node.output() == nullptr) return false;
   const auto to = node.attribute<int64_t>("to", 0);
   const auto is_target = [to](ElementType type) { return static_cast<int64_t>(type) == to; };
   if (!is_target(ElementType::Float32) && !is_target(ElementType::Float16) && !is_target(ElementType::BFloat16))

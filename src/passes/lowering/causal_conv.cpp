@@ -54,6 +54,8 @@ bool causal_conv(Lowering& op) {
 
 }  // namespace
 
-void add_causal_conv_lowering_rules(Rules& rules) { rules.push_back({"CausalConvWithState", lower_by<causal_conv>}); }
+void add_causal_conv_lowering_rules(Rules& rules) {
+  rules.push_back({microsoft("CausalConvWithState"), lower_by<causal_conv>});
+}
 
 }  // namespace ortolan::impl::passes

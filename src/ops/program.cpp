@@ -1,12 +1,11 @@
-#include "cpu/support/program_attributes.h"
+#include "ops/program.h"
 
 #include <bit>
 
-namespace ortolan::impl::cpu {
+namespace ortolan::impl::ops {
 namespace {
 
-// The number of operands, and then each instruction's members in order.
-constexpr const char* kCode = "program";
+// The attribute holds the number of operands, and then each instruction's members in order.
 constexpr size_t kWordsPerInstruction = 5;
 
 compute::Program decode(std::span<const int64_t> code) {
@@ -23,21 +22,20 @@ compute::Program decode(std::span<const int64_t> code) {
 
 }  // namespace
 
-void write_program(const compute::Program& program, ir::Attributes& attributes) {
+ir::Operator with_program(ir::Operator op, const compute::Program& program) {
   std::vector<int64_t> code{program.operand_count};
   for (const auto& [opcode, a, b, alpha, beta] : program.instructions) {
     code.insert(code.end(),
                 {static_cast<int64_t>(opcode), a, b, std::bit_cast<uint32_t>(alpha), std::bit_cast<uint32_t>(beta)});
   }
-  std::erase_if(attributes, [](const ir::Attribute& attribute) { return attribute.name() == kCode; });
-  attributes.emplace_back(kCode, std::move(code));
+  return with(std::move(op), {kProgramAttribute, std::move(code)});
 }
 
-compute::Program read_program(const ir::Attributes& attributes) {
-  const auto* code = std::get_if<std::vector<int64_t>>(find_attribute(attributes, kCode));
+compute::Program read_program(const ir::Node& node) {
+  const auto* code = node.attribute<std::vector<int64_t>>(kProgramAttribute);
   return code != nullptr ? decode(*code) : compute::Program();
 }
 
-compute::Program read_program(NodeInfo& node) { return decode(node.integers(kCode)); }
+compute::Program read_program(NodeInfo& node) { return decode(node.integers(kProgramAttribute)); }
 
-}  // namespace ortolan::impl::cpu
+}  // namespace ortolan::impl::ops

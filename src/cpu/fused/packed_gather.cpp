@@ -1,11 +1,15 @@
+// Gathers of rows from a constant float32 table that is held only in a packed form.
+
 #include <algorithm>
 #include <cstring>
 
 #include "compute/convert/convert.h"
 #include "compute/gemm/pack.h"
+#include "cpu/linear/weights.h"
 #include "cpu/movement/indices.h"
 #include "memory/mapped_file.h"
 #include "memory/scratch.h"
+#include "ops/operators.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -57,42 +61,66 @@ class NarrowPacker final : public Packer {
   int64_t count_;
 };
 
-/// Gathers rows of a constant float32 table that is held in 16 bits. Its size is a multiple of a panel's columns.
-class NarrowGather final : public Kernel {
+class PackedGather : public Kernel {
  public:
-  NarrowGather() : Kernel({.looks_up = true}) {}
+  PackedGather() : Kernel({.looks_up = true}) {}
 
-  void infer(Inference& op) const override {
+  void infer(Inference& op) const final {
     check_indices(op, 0);
     op.set_output(0, ElementType::Float32, op.input(1).dims + Dims{op.input(0).dim(1)});
   }
 
-  void prepare(Preparation& op) override {
-    table_ = op.pack(0, std::make_shared<NarrowPacker>(op.constant(0)->size()));
-  }
-
-  void execute(Execution& op) const override {
-    if (!table_) internal_error("a NarrowGather's table is not packed");
-    const int64_t width = op.input(0).dim(1);
+  void execute(Execution& op) const final {
+    const Tensor& table = op.input(0);
+    const int64_t width = table.dim(1);
     const Scratch<int64_t> rows(op.input(1).size());
-    resolve_indices(op.input(1), op.input(0).dim(0), rows.span());
-    parallel_for(op.threads(), rows.size(), width + 256, [&](int64_t begin, int64_t end) {
+    resolve_indices(op.input(1), table.dim(0), rows.span());
+    parallel_for(op.threads(), rows.size(), row_cost(width), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        compute::convert(NarrowPacker::elements(*table_, rows[i] * width, width),
-                         Tensor(ElementType::Float32, {width}, op.output().data<float>() + (i * width)),
-                         single_thread());
+        compute::convert(row(table, rows[i]), op.output().strided({width}, {1}, i * width), single_thread());
       }
     });
   }
 
  private:
-  std::shared_ptr<const Buffer> table_;
+  /// A view of the packed form. It needs `prepare`.
+  virtual Tensor row(const Tensor& table, int64_t index) const = 0;
+  virtual int64_t row_cost(int64_t width) const = 0;
+};
+
+class NarrowGather final : public PackedGather {
+  void prepare(Preparation& op) override {
+    packed_ = op.pack(0, std::make_shared<NarrowPacker>(op.constant(0)->size()));
+  }
+
+  Tensor row(const Tensor& table, int64_t index) const override {
+    return NarrowPacker::elements(*packed_, index * table.dim(1), table.dim(1));
+  }
+  int64_t row_cost(int64_t width) const override { return width + 256; }
+
+  std::shared_ptr<const Buffer> packed_;
+};
+
+/// In a Linear's panels, the table's rows are columns.
+class TiedGather final : public PackedGather {
+  void prepare(Preparation& op) override { weights_.prepare(op, 0, 2); }
+
+  Tensor row(const Tensor& table, int64_t index) const override {
+    using compute::kPanelColumns;
+    const compute::Panels panels = weights_.product(table).packed_b;
+    const int64_t first = (index / kPanelColumns * compute::panel_size(table.dim(1))) + (index % kPanelColumns);
+    return {panels.type, {table.dim(1)}, {kPanelColumns}, panels.data + (first * element_size(panels.type))};
+  }
+  int64_t row_cost(int64_t width) const override { return compute::kPanelColumns * width; }
+
+  Weights weights_{true};
 };
 
 }  // namespace
 
-void add_narrow_gather_operators(Registry& registry) {
-  registry.add(kFusedDomain, "NarrowGather", since(0), {kFloat32, kIndices}, make<NarrowGather>);
+void add_packed_gather_operators(Registry& registry) {
+  registry.add(ops::kNarrowGather, {kFloat32, kIndices}, make<NarrowGather>);
+  registry.add(ops::kTiedGather, {kFloat32, kIndices}, make<TiedGather>);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -1,10 +1,9 @@
 // Spells the quantized composites of com.microsoft in the standard's dynamic or QDQ form, which other rules then fuse.
 
-#include "cpu/support/layout.h"
-#include "passes/lowering/lower_attention.h"
-#include "passes/lowering/lower_layers.h"
+#include "ops/layout.h"
+#include "passes/lowering/attention.h"
+#include "passes/lowering/layers.h"
 #include "passes/rewrite.h"
-#include "passes/vision/attributes.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -111,14 +110,14 @@ bool binary(const Lowering& op, const char* type) {
 
 bool pool(Lowering& op, const char* type) {
   if (!op.knows_ranks()) return false;
-  const Axes axes = first_axes(op.input(0)->fact.rank());
+  const Axes axes = ops::first_axes(op.input(0)->fact.rank());
   const bool is_last = op.attributes.flag("channels_last") && axes.size() > 2;
   constexpr int kOpsetThatCountsAllTaps = 7;
   const ir::Node& pooled =
-      op.add_node(type, {op.transpose(dequantized(op, 0), is_last ? cpu::channels_first(axes) : axes)},
+      op.add_node(type, {op.transpose(dequantized(op, 0), is_last ? ops::channels_first(axes) : axes)},
                   op.passed_on({"auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides"}), 1,
                   kOpsetThatCountsAllTaps);
-  return set_quantized(op, op.transpose(pooled.output(), is_last ? cpu::channels_last(axes) : axes), 3);
+  return set_quantized(op, op.transpose(pooled.output(), is_last ? ops::channels_last(axes) : axes), 3);
 }
 
 bool sigmoid(Lowering& op) { return unary(op, "Sigmoid"); }
@@ -167,21 +166,21 @@ bool concat(Lowering& op) {
 }  // namespace
 
 void add_quantized_lowering_rules(Rules& rules) {
-  rules.push_back({"DynamicQuantizeMatMul", lower_by<dynamic_matmul>});
-  rules.push_back({"MatMulIntegerToFloat", lower_by<matmul_to_float>});
-  rules.push_back({"QAttention", lower_by<attention>});
-  rules.push_back({"QEmbedLayerNormalization", lower_by<embed_norm>});
-  rules.push_back({"QGemm", lower_by<gemm>});
-  rules.push_back({"QLinearAdd", lower_by<add>});
-  rules.push_back({"QLinearAveragePool", lower_by<average_pool>});
-  rules.push_back({"QLinearConcat", lower_by<concat>});
-  rules.push_back({"QLinearGlobalAveragePool", lower_by<global_average_pool>});
-  rules.push_back({"QLinearLeakyRelu", lower_by<leaky_relu>});
-  rules.push_back({"QLinearMul", lower_by<multiply>});
-  rules.push_back({"QLinearReduceMean", lower_by<reduce_mean>});
-  rules.push_back({"QLinearSigmoid", lower_by<sigmoid>});
-  rules.push_back({"QLinearSoftmax", lower_by<softmax>});
-  rules.push_back({"QLinearWhere", lower_by<where>});
+  rules.push_back({microsoft("DynamicQuantizeMatMul"), lower_by<dynamic_matmul>});
+  rules.push_back({microsoft("MatMulIntegerToFloat"), lower_by<matmul_to_float>});
+  rules.push_back({microsoft("QAttention"), lower_by<attention>});
+  rules.push_back({microsoft("QEmbedLayerNormalization"), lower_by<embed_norm>});
+  rules.push_back({microsoft("QGemm"), lower_by<gemm>});
+  rules.push_back({microsoft("QLinearAdd"), lower_by<add>});
+  rules.push_back({microsoft("QLinearAveragePool"), lower_by<average_pool>});
+  rules.push_back({microsoft("QLinearConcat"), lower_by<concat>});
+  rules.push_back({microsoft("QLinearGlobalAveragePool"), lower_by<global_average_pool>});
+  rules.push_back({microsoft("QLinearLeakyRelu"), lower_by<leaky_relu>});
+  rules.push_back({microsoft("QLinearMul"), lower_by<multiply>});
+  rules.push_back({microsoft("QLinearReduceMean"), lower_by<reduce_mean>});
+  rules.push_back({microsoft("QLinearSigmoid"), lower_by<sigmoid>});
+  rules.push_back({microsoft("QLinearSoftmax"), lower_by<softmax>});
+  rules.push_back({microsoft("QLinearWhere"), lower_by<where>});
 }
 
 }  // namespace ortolan::impl::passes

@@ -1,14 +1,14 @@
 // com.microsoft's Attention and MultiHeadAttention, spelled with the standard Attention.
 
-#include "passes/lowering/lower_attention.h"
+#include "passes/lowering/attention.h"
 
 #include <algorithm>
 #include <array>
 #include <limits>
 
-#include "cpu/support/attribute_checks.h"
 #include "passes/lowering/cache_buffer.h"
 #include "passes/rewrite.h"
+#include "provider/attribute_checks.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -103,7 +103,7 @@ bool is_plainly_causal(Lowering& op, const Operands& operands) {
 
 /// Gives the first `output_count` results.
 Results attend_to_past(Lowering& op, const Operands& operands, size_t output_count) {
-  const int64_t heads = cpu::read_at_least(op.attributes, "num_heads", 1);
+  const int64_t heads = read_at_least(op.attributes, "num_heads", 1);
   ir::Attributes settings;
   ir::Value* mask = additive_mask(op, operands);
   if (op.attributes.integer("unidirectional", 0) == 1) {
@@ -128,7 +128,7 @@ Results attend_to_past(Lowering& op, const Operands& operands, size_t output_cou
 
 /// From [batch, length, heads * size] to [batch, heads, length, size].
 ir::Value* split_heads(Lowering& op, ir::Value* x) {
-  ir::Value* shape = op.list({0, 0, cpu::read_at_least(op.attributes, "num_heads", 1), -1});
+  ir::Value* shape = op.list({0, 0, read_at_least(op.attributes, "num_heads", 1), -1});
   return op.transpose(op.add("Reshape", {x, shape}), {0, 2, 1, 3});
 }
 
@@ -220,7 +220,7 @@ void attend_to_projection(Lowering& op, ir::Value* projected, const PackedAttent
   if (sizes.empty()) {
     settings.emplace_back("num_outputs", int64_t{3});
   } else {
-    cpu::expect_length("qkv_hidden_sizes", sizes.size(), 3, "queries, keys and values");
+    expect_length("qkv_hidden_sizes", sizes.size(), 3, "queries, keys and values");
   }
   const ir::Node& parts =
       op.add_node("Split", {projected, sizes.empty() ? nullptr : op.list(Dims(sizes))}, std::move(settings), 3);
@@ -239,8 +239,8 @@ void attend_to_projection(Lowering& op, ir::Value* projected, const PackedAttent
 }
 
 void add_attention_lowering_rules(Rules& rules) {
-  rules.push_back({"Attention", lower_by<packed_attention>});
-  rules.push_back({"MultiHeadAttention", lower_by<multi_head_attention>});
+  rules.push_back({microsoft("Attention"), lower_by<packed_attention>});
+  rules.push_back({microsoft("MultiHeadAttention"), lower_by<multi_head_attention>});
 }
 
 }  // namespace ortolan::impl::passes

@@ -4,7 +4,8 @@
 #include <array>
 
 #include "compute/low_bit/block_gemm.h"
-#include "cpu/support/program_attributes.h"
+#include "ops/layers.h"
+#include "ops/program.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -15,23 +16,22 @@ constexpr size_t kBlockOf = 4;
 constexpr size_t kFirstOperand = 6;
 
 bool matmul_nbits_to_block_linear(Patch& patch, ir::Node& node) {
-  if (node.op.domain != kMicrosoftDomain || !is_float32(node.output())) return false;
-  const auto is_fixed = [](const ir::Value* value) { return value == nullptr || value->constant(); };
+  if (!is_float32(node.output())) return false;
   // Empty weights give an output that would skip the epilogue.
   if (!std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_fixed) || node.input(1)->fact.size().is(0)) {
     return false;
   }
-  return patch.replace(patch.add(fused("BlockLinear", node.op.attributes), node.inputs()));
+  return patch.replace(patch.add(ops::named(ops::kBlockLinear, node.op.attributes), node.inputs()));
 }
 
-bool has_epilogue(const ir::Node& node) { return !cpu::read_program(node.op.attributes).instructions.empty(); }
+bool has_epilogue(const ir::Node& node) { return !ops::read_program(node).instructions.empty(); }
 
 /// Whether `other` is a BlockLinear that can share the rounded input of `node`.
 bool are_siblings(const ir::Node& node, const ir::Node& other) {
   const auto agree = [&](const char* name) {
     return node.attribute<int64_t>(name, 0) == other.attribute<int64_t>(name, 0);
   };
-  return other.is("BlockLinear", kFusedDomain) && other.input(0) == node.input(0) && is_float32(other.output()) &&
+  return other.is(ops::kBlockLinear) && other.input(0) == node.input(0) && is_float32(other.output()) &&
          other.input(kBlockOf) == nullptr && agree("K") && agree("bits") && agree("block_size") &&
          agree("accuracy_level");
 }
@@ -47,7 +47,8 @@ bool replace_with_merged(Patch& patch, std::span<ir::Node* const> siblings) {
   ir::Attributes attributes = siblings.back()->op.attributes;
   std::erase_if(attributes, [](const ir::Attribute& attribute) { return attribute.name() == "N"; });
   attributes.emplace_back("N", std::move(widths));
-  const ir::Node& merged = patch.add_node(fused("MergedBlockLinear", std::move(attributes)), inputs, siblings.size());
+  const ir::Node& merged =
+      patch.add_node(ops::named(ops::internal("MergedBlockLinear"), std::move(attributes)), inputs, siblings.size());
   for (size_t i = 0; i < siblings.size(); ++i) patch.replace(siblings[i]->output(), merged.output(i));
   return true;
 }
@@ -70,8 +71,8 @@ bool merge_siblings(Patch& patch, ir::Node& node) {
 
 }  // namespace
 
-void add_block_linear_rules(Rules& rules) { rules.push_back({"MatMulNBits", matmul_nbits_to_block_linear}); }
+void add_block_linear_rules(Rules& rules) { rules.push_back({microsoft("MatMulNBits"), matmul_nbits_to_block_linear}); }
 
-void add_merged_block_linear_rules(Rules& rules) { rules.push_back({"BlockLinear", merge_siblings}); }
+void add_merged_block_linear_rules(Rules& rules) { rules.push_back({ops::kBlockLinear, merge_siblings}); }
 
 }  // namespace ortolan::impl::passes

@@ -6,7 +6,7 @@
 
 #include "provider/node_info.h"
 
-namespace ortolan::impl::cpu {
+namespace ortolan::impl {
 
 /// The one list that the node has among `names`, as a vector. Each name tells what it holds: "tensor", "float",
 /// "string", or else integers. Throws unless exactly one is there, not counting empty lists beside it.
@@ -28,4 +28,4 @@ void expect_rows(std::string_view name, size_t found, int64_t rows, std::string_
 int64_t read_at_least(NodeInfo& node, std::string_view name, int64_t least);
 int64_t read_at_least(NodeInfo& node, std::string_view name, int64_t least, int64_t fallback);
 
-}  // namespace ortolan::impl::cpu
+}  // namespace ortolan::impl

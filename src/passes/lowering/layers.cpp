@@ -1,10 +1,11 @@
 // ONNX Runtime's fused activations, products and normalisations, spelled in standard operators.
 
-#include "passes/lowering/lower_layers.h"
+#include "passes/lowering/layers.h"
 
 #include <algorithm>
 #include <array>
 
+#include "ops/layout.h"
 #include "passes/rewrite.h"
 
 namespace ortolan::impl::passes {
@@ -29,8 +30,7 @@ bool quick_gelu(Lowering& op) {
 ir::Value* matmul_operand(const Lowering& op, ir::Value* x, bool moves_first_axis, bool transposed) {
   const int rank = x->fact.rank();
   if (rank < 2) return x;
-  Axes order;
-  for (int axis = 0; axis < rank; ++axis) order.push_back(axis);
+  Axes order = ops::first_axes(rank);
   if (moves_first_axis) std::rotate(order.begin(), order.begin() + 1, order.end() - 1);
   if (transposed) std::swap(order[rank - 2], order[rank - 1]);
   return op.transpose(x, order);
@@ -169,17 +169,17 @@ void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*
 }
 
 void add_layer_lowering_rules(Rules& rules) {
-  rules.push_back({"BiasGelu", lower_by<gelu>});
-  rules.push_back({"EmbedLayerNormalization", lower_by<embed_norm>});
-  rules.push_back({"FastGelu", lower_by<fast_gelu>});
-  rules.push_back({"FusedConv", lower_by<fused_conv>});
-  rules.push_back({"FusedGemm", lower_by<fused_gemm>});
-  rules.push_back({"FusedMatMul", lower_by<fused_matmul>});
-  rules.push_back({"Gelu", lower_by<gelu>});
-  rules.push_back({"QuickGelu", lower_by<quick_gelu>});
+  rules.push_back({microsoft("BiasGelu"), lower_by<gelu>});
+  rules.push_back({microsoft("EmbedLayerNormalization"), lower_by<embed_norm>});
+  rules.push_back({microsoft("FastGelu"), lower_by<fast_gelu>});
+  rules.push_back({microsoft("FusedConv"), lower_by<fused_conv>});
+  rules.push_back({microsoft("FusedGemm"), lower_by<fused_gemm>});
+  rules.push_back({microsoft("FusedMatMul"), lower_by<fused_matmul>});
+  rules.push_back({microsoft("Gelu"), lower_by<gelu>});
+  rules.push_back({microsoft("QuickGelu"), lower_by<quick_gelu>});
   rules.push_back({"SimplifiedLayerNormalization", lower_by<simplified_norm>});
-  rules.push_back({"SkipLayerNormalization", lower_by<skip_norm>});
-  rules.push_back({"SkipSimplifiedLayerNormalization", lower_by<skip_simplified_norm>});
+  rules.push_back({microsoft("SkipLayerNormalization"), lower_by<skip_norm>});
+  rules.push_back({microsoft("SkipSimplifiedLayerNormalization"), lower_by<skip_simplified_norm>});
 }
 
 }  // namespace ortolan::impl::passes

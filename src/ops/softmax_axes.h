@@ -2,7 +2,7 @@
 
 #include "provider/node_info.h"
 
-namespace ortolan::impl::cpu {
+namespace ortolan::impl::ops {
 
 /// The axes that Softmax, LogSoftmax and Hardmax work along: from opset 13 only `axis`, and before it all from there
 /// on.
@@ -22,4 +22,4 @@ class SoftmaxAxes {
   int64_t axis_;
 };
 
-}  // namespace ortolan::impl::cpu
+}  // namespace ortolan::impl::ops

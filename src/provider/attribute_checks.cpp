@@ -1,10 +1,10 @@
-#include "cpu/support/attribute_checks.h"
+#include "provider/attribute_checks.h"
 
 #include <utility>
 
 #include "base/error.h"
 
-namespace ortolan::impl::cpu {
+namespace ortolan::impl {
 namespace {
 
 template <class T>
@@ -76,4 +76,4 @@ int64_t read_at_least(NodeInfo& node, std::string_view name, int64_t least, int6
   return node.has(name) ? read_at_least(node, name, least) : fallback;
 }
 
-}  // namespace ortolan::impl::cpu
+}  // namespace ortolan::impl

@@ -2,10 +2,17 @@
 
 #include "tensor/tensor.h"
 
-namespace ortolan::impl::cpu {
+namespace ortolan::impl::ops {
 
 /// The order of an image's axes. ONNX has [batch, channels, spatial...]; kernels prefer [batch, spatial..., channels].
 enum class Layout : uint8_t { ChannelsFirst, ChannelsLast };
+
+/// 0 to count-1: what an operator means when it lists no axes.
+inline Axes first_axes(int64_t count) {
+  Axes axes;
+  for (int64_t axis = 0; axis < count; ++axis) axes.push_back(axis);
+  return axes;
+}
 
 /// Reorders one item for each axis of an image that has its channels first.
 template <class T>
@@ -42,4 +49,4 @@ inline Tensor channels_last_view(const Tensor& image, Layout layout = Layout::Ch
   return image.strided(channels_last(image.shape()), channels_last(image.strides()));
 }
 
-}  // namespace ortolan::impl::cpu
+}  // namespace ortolan::impl::ops
