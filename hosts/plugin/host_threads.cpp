@@ -6,6 +6,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/cpu.h"
 #include "memory/scratch.h"
 #include "parallel/job.h"
 #include "parallel/spin.h"

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "base/machine.h"
+#include "base/system.h"
 #include "ort.h"
 #include "parallel/threads.h"
 

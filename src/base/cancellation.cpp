@@ -4,7 +4,7 @@
 
 #include "base/check_cancelled.h"
 #include "base/error.h"
-#include "base/machine.h"
+#include "base/system.h"
 
 namespace ortolan::impl {
 namespace {

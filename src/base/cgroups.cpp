@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "base/checked.h"
-#include "base/machine.h"
+#include "base/system.h"
 
 namespace ortolan::impl {
 namespace {

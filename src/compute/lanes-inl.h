@@ -53,7 +53,7 @@ template <class D>
 HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count) {
   using T = hn::TFromD<D>;
   constexpr std::size_t kBytes = sizeof(T) * kLanesOf<D>;
-  // AVX2's masked store takes some twenty cycles on AMD.
+  // AVX2's masked store takes twenty cycles on some cores.
   if constexpr (kBytes == 64 && sizeof(T) >= 4) {
     hn::BlendedStore(v, hn::FirstN(d, static_cast<std::size_t>(count)), d, to);
   } else {

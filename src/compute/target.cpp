@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "base/cpu.h"
 #include "base/error.h"
 
 namespace ortolan::impl::compute {
@@ -37,12 +38,8 @@ std::string to_string(Target target) { return kNames[static_cast<std::size_t>(ta
 std::vector<Target> supported_targets() {
 #ifdef __x86_64__
   std::vector<Target> targets{Target::Sse4};
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-    return targets;
-  targets.push_back(Target::Avx2);
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
-    targets.push_back(Target::Avx512);
-  }
+  if (has(Feature::Avx2)) targets.push_back(Target::Avx2);
+  if (has(Feature::Avx512)) targets.push_back(Target::Avx512);
   return targets;
 #else
   return {Target::Neon};

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/machine.h"
+#include "base/system.h"
 #include "memory/buffer.h"
 
 namespace ortolan::impl {

@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/machine.h"
+#include "base/cpu.h"
 #include "parallel/foresight.h"
 
 namespace ortolan::impl {

@@ -1,6 +1,6 @@
 #include "parallel/spin.h"
 
-#include "base/machine.h"
+#include "base/cpu.h"
 #include "parallel/foresight.h"
 
 namespace ortolan::impl {

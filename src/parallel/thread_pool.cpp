@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/fork.h"
-#include "base/machine.h"
+#include "base/system.h"
 #include "memory/scratch.h"
 #include "parallel/job.h"
 #include "parallel/spin.h"

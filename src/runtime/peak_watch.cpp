@@ -1,6 +1,6 @@
 #include "runtime/peak_watch.h"
 
-#include "base/machine.h"
+#include "base/system.h"
 
 namespace ortolan::impl::runtime {
 

@@ -1,30 +1,16 @@
 #include "base/cgroups.h"
 
-#include <gtest/gtest.h>
-
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
+#include "support/temporary_root.h"
 
 namespace ortolan::impl {
 namespace {
 
-class Cgroups : public testing::Test {
+class Cgroups : public TemporaryRoot {
  protected:
-  Cgroups() { EXPECT_NE(mkdtemp(root.data()), nullptr); }
-  ~Cgroups() override { std::filesystem::remove_all(root); }
-
-  void write(const std::string& path, const std::string& text) const {
-    std::filesystem::create_directories(std::filesystem::path(root + path).parent_path());
-    std::ofstream(root + path) << text << '\n';
-  }
-
   void set_quota(const std::string& folder, const std::string& quota) const {
     write(folder + "/cpu.cfs_quota_us", quota);
     write(folder + "/cpu.cfs_period_us", "100000");
   }
-
-  std::string root = testing::TempDir() + "cgroupsXXXXXX";
 };
 
 TEST_F(Cgroups, NoFilesSetNoLimit) {

@@ -8,12 +8,13 @@
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "compute/float_mode.h"
+#include "compute/tuning.h"
 
 namespace ortolan::impl::compute {
 namespace {
 
 /// A task's queries and sums stay in the L2 cache, and each tile of keys that it copies serves all its blocks.
-constexpr int64_t kMostBlocks = 16;
+constexpr int64_t kL2BytesPerBlock = 32 << 10;
 constexpr int64_t kAmortisingBlocks = 4;
 
 /// The cost, as `parallel_for` counts it, of some rows against some keys. Reading the keys costs about as much as four
@@ -35,7 +36,7 @@ void run_tasks(const Threads& threads, int64_t count, int64_t cost, FunctionRef<
 
 /// Into how many tasks the blocks of one head of keys are divided.
 int64_t parts_for(int64_t blocks, int64_t key_heads, int64_t width) {
-  const int64_t fewest = ceil_div(blocks, kMostBlocks);
+  const int64_t fewest = ceil_div(blocks, tuning().l2_bytes / kL2BytesPerBlock);
   if (width == 1) return fewest;
   const int64_t needed = std::min(blocks, ceil_div(4 * width, key_heads));
   const int64_t welcome = std::min(blocks / kAmortisingBlocks, ceil_div(16 * width, key_heads));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cpu.h"
 #include "compute/copy/runs.h"
 #include "compute/copy/strided.h"
 #include "tensor/dispatch.h"
@@ -11,8 +12,6 @@
 
 namespace ortolan::impl::compute {
 namespace {
-
-constexpr int64_t kCacheLine = 64;
 
 void copy_bytes(const std::byte* from, std::byte* to, int64_t bytes, const Threads& threads) {
   parallel_for(threads, ceil_div(bytes, kCacheLine), kCacheLine / sizeof(double), [&](int64_t begin, int64_t end) {

@@ -7,15 +7,15 @@
 
 #include "compute/copy/runs.h"
 #include "compute/copy/transpose.h"
+#include "compute/tuning.h"
 #include "tensor/dispatch.h"
 
-// A copy is cut into tiles: blocks of two axes that fit the first cache. Columns run along the destination's innermost
-// axis; rows along the source's, if that is another.
+// A copy is cut into tiles: blocks of two axes that fill half the L1 cache. Columns run along the destination's
+// innermost axis; rows along the source's, if that is another.
 
 namespace ortolan::impl::compute {
 namespace {
 
-constexpr int64_t kTileBytes = 16384;
 constexpr int64_t kLeastTileSide = 64;
 /// A loop shorter than this costs more to enter than to run.
 constexpr int64_t kShortRun = 8;
@@ -114,7 +114,7 @@ class TiledCopy {
     absorb_short_run();
     columns_ = take_axis(0);
     rows_ = take_axis(choose_rows());
-    const int64_t area = kTileBytes / element_;
+    const int64_t area = tuning().l1_bytes / 2 / element_;
     const bool transposes = rows_.from == element_ && std::abs(columns_.from) > element_;
     tile_columns_ = even_part(columns_.size, transposes ? std::max(kLeastTileSide, area / rows_.size) : area);
     tile_rows_ = even_part(rows_.size, ceil_div(area, tile_columns_));

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "compute/forest/layout.h"
+#include "compute/tuning.h"
 #include "memory/scratch.h"
 #include "weights/digest.h"
 #include "weights/sharing.h"
@@ -20,8 +21,6 @@ using Leaves = ForestLayout::Leaves;
 constexpr int kLanes = ForestLayout::kLanes;
 // Asking whether every lane has arrived costs a mispredicted branch, which these first steps are not worth.
 constexpr int kBlindSteps = 8;
-// A block of rows passes through one group of trees after another, so its keys share the cache with one group.
-constexpr int64_t kBlockBytes = 16384;
 constexpr int64_t kLeastBlockRows = 32;
 
 template <class Node>
@@ -141,7 +140,9 @@ void score_rows(const ForestLayout& forest, const std::vector<Node>& nodes, cons
   std::ranges::fill(all_scores, forest.adds_votes() ? 0 : std::numeric_limits<double>::quiet_NaN());
 
   const int64_t columns = forest.column_count();
-  const int64_t block = std::min(count, std::max(kLeastBlockRows, kBlockBytes / (columns * int64_t{sizeof(Key)})));
+  // A block of rows passes through one group of trees after another, so its keys share the L1 cache with one group.
+  const int64_t key_bytes = tuning().l1_bytes / 2;
+  const int64_t block = std::min(count, std::max(kLeastBlockRows, key_bytes / (columns * int64_t{sizeof(Key)})));
   const Scratch<Key> keys(block * columns);
   for (int64_t first = 0; first < count; first += block) {
     const int64_t size = std::min(block, count - first);

@@ -1,6 +1,5 @@
-#include "base/machine.h"
+#include "base/system.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,29 +7,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
-#include <set>
 #include <string>
 
 #include "base/cgroups.h"
-#include "base/format.h"
+#include "base/cpu.h"
 
 namespace ortolan::impl {
-namespace {
-
-int64_t physical_cores_in_affinity_mask() {
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return sysconf(_SC_NPROCESSORS_ONLN);
-  std::set<std::string> cores;
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (!CPU_ISSET(cpu, &allowed)) continue;
-    const std::string siblings =
-        read_system_file(format("/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings);
-  }
-  return static_cast<int64_t>(cores.size());
-}
-
-}  // namespace
 
 std::string read_system_file(const std::string& path) {
   std::FILE* file = std::fopen(path.c_str(), "re");
@@ -43,9 +25,7 @@ std::string read_system_file(const std::string& path) {
   return text;
 }
 
-int usable_cores() {
-  return static_cast<int>(std::clamp<int64_t>(physical_cores_in_affinity_mask(), 1, cgroup_core_limit()));
-}
+int usable_cores() { return static_cast<int>(std::min(allowed_cores(), cgroup_core_limit())); }
 
 size_t usable_memory() {
   static const int64_t kBytes =

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+// What the operating system allows this process, and what it knows of it.
 namespace ortolan::impl {
 
 /// The text of a file in /proc or /sys; empty if it cannot be read.
@@ -20,14 +21,5 @@ std::size_t private_memory();
 
 /// A monotonic clock that ticks every few milliseconds, and takes a few nanoseconds to read.
 std::int64_t coarse_clock_ms();
-
-/// Tells the core that the thread is spinning.
-inline void spin_pause() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace ortolan::impl
