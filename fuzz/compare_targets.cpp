@@ -10,7 +10,7 @@
 #include "compute/convert/convert.h"
 #include "compute/target.h"
 #include "feeds.h"
-#include "memory/mapped_file.h"
+#include "files/mapped_file.h"
 
 namespace ortolan::fuzz {
 namespace {

@@ -10,6 +10,7 @@ ROOT = Path(__file__).resolve().parents[1]
 LAYERS = [
     "base",
     "memory",
+    "files",
     "parallel",
     "tensor",
     "weights",
@@ -32,12 +33,13 @@ FRONT_ENDS = ["include", "python", "hosts", "examples"]
 INSIDER = "hosts/plugin"
 # And these headers, which are not worth a promise to every user, serve the front ends named.
 LENT = {"api/config_entries.h": {"hosts", "python"}, "api/survey.h": {"python"}, "base/fork.h": {"hosts"}}
-SYSTEM_FOLDERS = ["src/base", "src/memory", "src/weights"]
+SYSTEM_FOLDERS = ["src/base", "src/memory", "src/files"]
 # The beginnings of header names, and the folders that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): ["src/compute"],
     ("protozero/",): ["src/onnx"],
     ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
+    ("cpuid.h", "cpuinfo_"): ["src/base/cpu.cpp"],
     ("xxhash.h",): ["src/weights"],
     ("utf8proc.h",): ["src/cpu/text"],
     ("nanobind/", "numpy/", "Python.h"): ["python"],

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "files/file_watch.h"
 #include "host_threads.h"
-#include "memory/file_watch.h"
 #include "ort.h"
 #include "runtime/session.h"
 

@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "onnx/graph_builder.h"
 #include "values.h"
+#include "weights/encoding.h"
 
 namespace ortolan::impl::plugin {
 namespace {

@@ -67,8 +67,8 @@ class HostThreads::Crew {
   enum class Phase : uint8_t { Gathering, Working, Done };
 
   void announce() {
-    announcements_.fetch_add(1);
-    announcements_.notify_all();
+    epoch_.fetch_add(1);
+    epoch_.notify_all();
   }
 
   void serve() {
@@ -77,10 +77,10 @@ class HostThreads::Crew {
       if (Clock::now() > deadline) return;
     }
     if (phase_.load() == Phase::Done) return;
-    const int seat = size_++;
-    for (uint32_t seen = announcements_.load(); phase_.load() != Phase::Done; seen = announcements_.load()) {
-      job_.work(seat);
-      if (!spin_for_news(announcements_, seen, Clock::now() + kLongestSpin)) announcements_.wait(seen);
+    const int rank = size_++;
+    for (uint32_t seen = epoch_.load(); phase_.load() != Phase::Done; seen = epoch_.load()) {
+      job_.work(rank);
+      if (!spin_until_changed(epoch_, seen, Clock::now() + kLongestSpin)) epoch_.wait(seen);
     }
     trim_scratch(kScratchKept);
   }
@@ -91,7 +91,7 @@ class HostThreads::Crew {
   std::exception_ptr failure_;
   std::atomic<int> size_{1};
   std::atomic<Phase> phase_{Phase::Gathering};
-  std::atomic<uint32_t> announcements_{0};
+  std::atomic<uint32_t> epoch_{0};
 };
 
 void HostThreads::with_crew(FunctionRef<void()> work) const {

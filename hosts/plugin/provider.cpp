@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/config_entries.h"
+#include "base/call_context.h"
 #include "base/fork.h"
 #include "fused_node.h"
 #include "memory/budget.h"
@@ -74,7 +75,7 @@ void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes, std::span
                                         .cache_dir = options_.cache_dir,
                                         .memory_limit = options_.memory_limit};
   MemoryBudget budget(MemoryBudget::Work::Loading, options.memory_limit);
-  const BudgetScope charged(&budget);
+  const CallScope charged(&CallContext::budget, &budget);
   std::vector<std::unique_ptr<FusedNode>> fused(compiled.size());
   for (size_t i = 0; i < fused.size(); ++i) {
     fused[i] = std::make_unique<FusedNode>(ort_, graphs[i], nodes[i], options, options_.flush_denormals, census_);

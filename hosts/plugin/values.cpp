@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "compute/copy/copy.h"
 #include "element_code.h"
+#include "weights/encoding.h"
 
 namespace ortolan::impl::plugin {
 namespace {

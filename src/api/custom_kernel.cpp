@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "api/bridge.h"
-#include "base/cancellation.h"
+#include "base/call_context.h"
 #include "base/fork.h"
 #include "compute/copy/copy.h"
 
@@ -169,7 +169,7 @@ class CustomKernel final : public impl::Kernel {
                       const std::vector<T>& inputs) const {
     constexpr ErrorCode kFailed = ErrorCode::OperatorFailed;
     // What the function asks of Ortolan must not reach `should_stop`, which may want a lock that the function holds.
-    const impl::CancellationScope uninterrupted(nullptr);
+    const impl::CallScope uninterrupted(&impl::CallContext::cancellation, nullptr);
     std::vector<T> outputs;
     try {
       const impl::ForkWindow may_fork;

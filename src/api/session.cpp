@@ -8,17 +8,18 @@
 #include "api/bridge.h"
 #include "api/custom_provider.h"
 #include "api/read_only.h"
+#include "base/call_context.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
+#include "files/file_watch.h"
 #include "memory/blocks.h"
 #include "memory/budget.h"
-#include "memory/file_watch.h"
 #include "memory/scratch.h"
 #include "onnx/load.h"
 #include "runtime/destinations.h"
 #include "runtime/session.h"
-#include "weights/sharing.h"
+#include "weights/intern.h"
 
 namespace ortolan {
 namespace {
@@ -128,12 +129,12 @@ std::atomic<uint64_t> loads_begun{0};
 void loading(const SessionOptions& options, impl::FunctionRef<void()> work) {
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, options.memory_limit);
-  const impl::BudgetScope charged(&budget);
+  const impl::CallScope charged(&impl::CallContext::budget, &budget);
   ++loads_begun;
-  const uint64_t shared_before = impl::times_shared();
+  const uint64_t shared_before = impl::intern_hits();
   reporting_memory("loading", work);
   // The heap would keep the room of the copies that were made only to be compared. A first load is spared.
-  if (loads_begun > 1 && impl::times_shared() != shared_before) impl::shrink_heap();
+  if (loads_begun > 1 && impl::intern_hits() != shared_before) impl::shrink_heap();
 }
 
 }  // namespace

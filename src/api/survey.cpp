@@ -4,14 +4,16 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/call_context.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
+#include "files/file_watch.h"
 #include "ir/walk.h"
 #include "memory/budget.h"
-#include "memory/file_watch.h"
 #include "onnx/load.h"
 #include "runtime/plan.h"
 #include "runtime/session.h"
+#include "weights/encoding.h"
 
 namespace ortolan::api {
 namespace {
@@ -59,7 +61,7 @@ Survey survey_of(ir::Model model, int threads) {
 Survey survey_file(const std::string& path, int threads) {
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, 0);
-  const impl::BudgetScope charged(&budget);
+  const impl::CallScope charged(&impl::CallContext::budget, &budget);
   Survey survey;
   impl::FileWatch().load([&] { survey = survey_of(impl::onnx::load_file(path), threads); });
   return survey;

@@ -1,7 +1,6 @@
 #include "base/cancellation.h"
 
-#include <utility>
-
+#include "base/call_context.h"
 #include "base/check_cancelled.h"
 #include "base/error.h"
 #include "base/system.h"
@@ -9,15 +8,13 @@
 namespace ortolan::impl {
 namespace {
 
-constexpr int64_t kMsBetweenQuestions = 100;
-
-thread_local const Cancellation* this_threads = nullptr;
+constexpr int64_t kMsBetweenPolls = 100;
 
 }  // namespace
 
 Cancellation::Cancellation(const std::atomic<bool>* flag, const std::function<bool()>* should_stop)
     : flag_(flag), should_stop_(should_stop), caller_(std::this_thread::get_id()) {
-  if (should_stop_ != nullptr) next_question_ms_ = coarse_clock_ms() + kMsBetweenQuestions;
+  if (should_stop_ != nullptr) next_poll_ms_ = coarse_clock_ms() + kMsBetweenPolls;
 }
 
 void Cancellation::check() const {
@@ -25,23 +22,16 @@ void Cancellation::check() const {
     fail(ErrorCode::Cancelled, "the call was asked to stop. Clear the run options' terminate flag to run again.");
   }
   if (should_stop_ == nullptr) return;
-  if (!was_told_to_stop_ && std::this_thread::get_id() == caller_ && coarse_clock_ms() >= next_question_ms_) {
-    const CancellationScope not_asked_again(nullptr);
+  if (!was_told_to_stop_ && std::this_thread::get_id() == caller_ && coarse_clock_ms() >= next_poll_ms_) {
+    const CallScope not_asked_again(&CallContext::cancellation, nullptr);
     was_told_to_stop_ = (*should_stop_)();
-    next_question_ms_ = coarse_clock_ms() + kMsBetweenQuestions;
+    next_poll_ms_ = coarse_clock_ms() + kMsBetweenPolls;
   }
   if (was_told_to_stop_) fail(ErrorCode::Cancelled, "the call stopped, since the run options' should_stop said so.");
 }
 
-CancellationScope::CancellationScope(const Cancellation* cancellation)
-    : outer_(std::exchange(this_threads, cancellation)) {}
-
-CancellationScope::~CancellationScope() { this_threads = outer_; }
-
-const Cancellation* CancellationScope::current() { return this_threads; }
-
 void check_cancelled() {
-  if (this_threads != nullptr) this_threads->check();
+  if (const Cancellation* cancellation = call_context().cancellation) cancellation->check();
 }
 
 }  // namespace ortolan::impl

@@ -30,7 +30,7 @@ class Progress {
 /// Calls `body(begin, end)` on ranges that cover 0..count-1 in order, and checks for cancellation between them. `cost`
 /// is the work in one item.
 template <class Body>
-[[gnu::always_inline]] inline void in_stretches(std::int64_t count, std::int64_t cost, const Body& body) {
+[[gnu::always_inline]] inline void for_ranges_cancellably(std::int64_t count, std::int64_t cost, const Body& body) {
   const std::int64_t length = std::max<std::int64_t>(kWorkBetweenChecks / std::max<std::int64_t>(cost, 1), 1);
   for (std::int64_t begin = 0; begin < count; begin += length) {
     if (begin > 0) check_cancelled();
@@ -41,7 +41,7 @@ template <class Body>
 /// The same, with `body(index)` for each item.
 template <class Body>
 [[gnu::always_inline]] inline void for_each_cancellably(std::int64_t count, std::int64_t cost, const Body& body) {
-  in_stretches(count, cost, [&](std::int64_t begin, std::int64_t end) {
+  for_ranges_cancellably(count, cost, [&](std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i) body(i);
   });
 }

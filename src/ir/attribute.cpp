@@ -9,7 +9,7 @@
 
 #include "base/format.h"
 #include "weights/digest.h"
-#include "weights/sharing.h"
+#include "weights/intern.h"
 
 namespace ortolan::impl::ir {
 namespace {
@@ -42,9 +42,10 @@ template <class T>
 std::optional<uint64_t> hint_for(const T& value) {
   constexpr size_t kLongList = 1024;
   if constexpr (std::is_same_v<T, std::vector<int64_t>> || std::is_same_v<T, std::vector<float>>) {
-    if (value.size() >= kLongList) return glance_at(bytes_of(std::span(value)));
+    if (value.size() >= kLongList) return sampled_hash(bytes_of(std::span(value)));
   } else if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-    if (value.size() >= kLongList) return glance_at(value[value.size() / 2], glance_at(value.back(), value.size()));
+    if (value.size() >= kLongList)
+      return sampled_hash(value[value.size() / 2], sampled_hash(value.back(), value.size()));
   }
   return std::nullopt;
 }
@@ -53,8 +54,7 @@ std::shared_ptr<const AttributeValue> shared(AttributeValue value) {
   const auto make = [&] { return std::make_shared<const AttributeValue>(std::move(value)); };
   const std::optional<uint64_t> hint = std::visit([](const auto& each) { return hint_for(each); }, value);
   if (!hint) return make();
-  return find_or_make<AttributeValue>(
-      *hint, [&](const AttributeValue& other) { return same_value(value, other); }, make);
+  return intern<AttributeValue>(*hint, [&](const AttributeValue& other) { return same_value(value, other); }, make);
 }
 
 }  // namespace

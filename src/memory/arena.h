@@ -21,7 +21,7 @@ class Arena final : public std::pmr::memory_resource {
     return new (allocate(count * sizeof(T), alignof(T))) T[count]{};  // NOLINT(bugprone-sizeof-expression)
   }
 
-  /// For an arena that is complete and will last: gives back the unused part of its last huge page.
+  /// For an arena that is complete and will be kept: gives back the unused part of its last huge page.
   void shrink_to_fit();
 
  private:

@@ -19,8 +19,8 @@ namespace ortolan::impl {
 // Mapped buffers start on a huge page: one fault and one TLB entry then serve 2 MB.
 std::byte* aligned_start(void* block, size_t capacity) {
   const size_t alignment = is_mapped(capacity) ? kHugePage : kAlignment;
-  size_t room = capacity + alignment;
-  return static_cast<std::byte*>(std::align(alignment, capacity, block, room));
+  size_t space = capacity + alignment;
+  return static_cast<std::byte*>(std::align(alignment, capacity, block, space));
 }
 
 void* map_pages(size_t size) {

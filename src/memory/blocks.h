@@ -15,7 +15,7 @@ inline bool is_mapped(size_t capacity) { return capacity >= kHugePage; }
 /// Null if the system refuses.
 void* map_pages(size_t size);
 
-/// A block with room for `capacity` bytes from its `aligned_start`. Null if the system refuses.
+/// A block that holds `capacity` bytes from its `aligned_start`. Null if the system refuses.
 void* allocate_block(size_t capacity);
 std::byte* aligned_start(void* block, size_t capacity);
 void free_block(void* block, size_t capacity);

@@ -2,22 +2,20 @@
 
 #include <algorithm>
 #include <string>
-#include <utility>
 
+#include "base/call_context.h"
 #include "base/error.h"
 #include "base/system.h"
-#include "memory/buffer.h"
 
 namespace ortolan::impl {
 namespace {
 
-constexpr size_t kBytesBetweenLooks = size_t{16} << 20;
-// The part of the process's memory that is left to code, stacks, page tables and what comes between two looks.
+constexpr size_t kBytesBetweenChecks = size_t{16} << 20;
+// The part of the process's memory that is left to code, stacks, page tables and what comes between two checks.
 constexpr size_t kHeadroomDivisor = 32;
 
 std::atomic<uint64_t> last_id{0};
-thread_local MemoryBudget* this_threads = nullptr;
-thread_local size_t bytes_since_look = 0;
+thread_local size_t bytes_since_check = 0;
 
 std::string for_people(size_t bytes) {
   const auto count = static_cast<double>(bytes);
@@ -60,14 +58,8 @@ void MemoryBudget::refuse(size_t bytes, size_t others) const {
        is_default ? "check the shapes that the model computes" : "raise memory_limit in the session's options");
 }
 
-BudgetScope::BudgetScope(MemoryBudget* budget) : outer_(std::exchange(this_threads, budget)) {}
-
-BudgetScope::~BudgetScope() { this_threads = outer_; }
-
-MemoryBudget* BudgetScope::current() { return this_threads; }
-
 void MemoryCharge::raise_to(size_t bytes) {
-  MemoryBudget* const budget = this_threads;
+  MemoryBudget* const budget = call_context().budget;
   if (budget == nullptr) return;
   const size_t before = budget_ == budget->id() ? bytes_ : 0;
   if (bytes <= before) return;
@@ -77,16 +69,16 @@ void MemoryCharge::raise_to(size_t bytes) {
 }
 
 void MemoryCharge::refund() const {
-  MemoryBudget* const budget = this_threads;
+  MemoryBudget* const budget = call_context().budget;
   if (budget != nullptr && budget->id() == budget_) budget->refund(bytes_);
 }
 
-void check_room_in_process(size_t bytes) {
-  bytes_since_look += std::min(bytes, kBytesBetweenLooks);
-  if (bytes_since_look < kBytesBetweenLooks) return;
-  bytes_since_look = 0;
+void check_process_memory(size_t bytes) {
+  bytes_since_check += std::min(bytes, kBytesBetweenChecks);
+  if (bytes_since_check < kBytesBetweenChecks) return;
+  bytes_since_check = 0;
   const size_t usable = usable_memory();
-  if (this_threads != nullptr && this_threads->limit() > usable) return;
+  if (const MemoryBudget* budget = call_context().budget; budget != nullptr && budget->limit() > usable) return;
   const size_t held = private_memory();
   if (bytes <= usable && held + bytes <= usable - usable / kHeadroomDivisor) return;
   fail(ErrorCode::OutOfMemory,
@@ -96,8 +88,8 @@ void check_room_in_process(size_t bytes) {
 }
 
 void check_allocation(size_t bytes) {
-  const MemoryCharge passing(bytes);
-  check_room_in_process(bytes);
+  const MemoryCharge trial(bytes);
+  check_process_memory(bytes);
 }
 
 void fail_allocation(size_t bytes) {

@@ -10,19 +10,20 @@
 
 namespace ortolan::impl {
 
-Buffer::Buffer(size_t size, size_t used) : size_(size), charge_(used) {
+Buffer::Buffer(size_t size, size_t used, Allocator allocator) : size_(size), charge_(used) {
   const size_t capacity = block_capacity(size);
   const bool lasts = is_lasting(size);
   if (!lasts) block_ = take_spare_block(capacity);
   const bool is_new = block_ == nullptr;
-  if (is_new) check_room_in_process(used);
+  if (is_new) check_process_memory(used);
   if (lasts) data_ = allocate_lasting(size);
   if (data_ != nullptr) return;
   if (is_new) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
   data_ = aligned_start(block_, capacity);
   unpoison(data_, size);
-  if (allocates_weights() && !(is_new && is_mapped(capacity))) std::memset(data_, 0, size);
+  if ((allocator != Allocator::General || allocates_weights()) && !(is_new && is_mapped(capacity)))
+    std::memset(data_, 0, size);
 }
 
 Buffer Buffer::borrowing(const void* data, size_t size) {

@@ -4,48 +4,31 @@
 #include <utility>
 
 #include "base/checked.h"
+#include "memory/budget.h"
 
 namespace ortolan::impl {
 
 /// Every buffer starts on a cache line, which is also the widest vector.
 inline constexpr size_t kAlignment = 64;
 
-/// Memory that is kept between calls is not charged to a budget for less than this many bytes.
-inline constexpr size_t kWorthCharging = size_t{16} << 10;
-
-/// Counts some memory against this thread's `MemoryBudget`, if it has one, until either ends.
-class MemoryCharge {
- public:
-  MemoryCharge() = default;
-  explicit MemoryCharge(size_t bytes) { raise_to(bytes); }
-  MemoryCharge(MemoryCharge&& other) noexcept { *this = std::move(other); }
-  MemoryCharge& operator=(MemoryCharge&& other) noexcept {
-    std::swap(budget_, other.budget_);
-    std::swap(bytes_, other.bytes_);
-    return *this;
-  }
-  ~MemoryCharge() {
-    if (bytes_ > 0) refund();
-  }
-
-  /// Throws `OutOfMemory` if the budget does not allow it. What an earlier budget was charged is charged anew.
-  void raise_to(size_t bytes);
-
- private:
-  void refund() const;
-
-  uint64_t budget_ = 0;
-  size_t bytes_ = 0;
+enum class Allocator : uint8_t {
+  /// Uninitialised bytes, in a block that was freed lately if there is one of that size.
+  General,
+  /// The same, filled with zeros.
+  Zeroed,
+  /// Zeros, end to end with other weights on shared huge pages. A matrix of a few hundred kilobytes is otherwise on
+  /// small pages, each of which costs a fault at load and a TLB miss in every call.
+  Weights,
 };
 
-/// Aligned, uninitialised bytes.
+/// Aligned bytes, which are charged to the call or the load that makes them.
 class Buffer {
  public:
   Buffer() = default;
   /// Throws `OutOfMemory` for a size that the budget or the machine does not allow.
-  explicit Buffer(size_t size) : Buffer(size, size) {}
-  /// With room to grow: only the first `used` bytes are charged.
-  Buffer(size_t size, size_t used);
+  explicit Buffer(size_t size, Allocator allocator = Allocator::General) : Buffer(size, size, allocator) {}
+  /// With spare capacity: only the first `used` bytes are charged.
+  Buffer(size_t size, size_t used, Allocator allocator = Allocator::General);
   /// Aligned bytes that something else owns.
   static Buffer borrowing(const void* data, size_t size);
 
@@ -79,8 +62,5 @@ class Buffer {
   bool is_borrowed_ = false;
   MemoryCharge charge_;
 };
-
-/// For memory that is not a `Buffer`: throws `OutOfMemory` if the budget or the process has no room for `bytes` more.
-void check_allocation(size_t bytes);
 
 }  // namespace ortolan::impl

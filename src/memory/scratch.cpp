@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/call_context.h"
 #include "memory/budget.h"
 #include "memory/buffer.h"
 #include "memory/poison.h"
@@ -19,37 +20,38 @@ struct Block {
   size_t in_use = 0;
 
   void grow_to(size_t size) {
-    const size_t room = std::max(size, buffer.size() + buffer.size() / 2);
+    const size_t capacity = std::max(size, buffer.size() + buffer.size() / 2);
     buffer = Buffer();
-    check_room_in_process(size);
-    buffer = Buffer(room, 0);
+    check_process_memory(size);
+    buffer = Buffer(capacity, 0);
   }
 };
 
 using Blocks = std::vector<Block>;
 
-/// Where a thread leaves its blocks while it uses none. Whoever takes them out owns them, so no thread ever waits.
-struct alignas(kAlignment) Locker {
+/// Holds a thread's blocks while it uses none, so that another thread can free them. Whoever exchanges the pointer for
+/// null owns them, so no thread ever waits.
+struct alignas(kAlignment) Slot {
   std::atomic<Blocks*> blocks{nullptr};
-  std::atomic<bool> is_rented{true};
-  Locker* next = nullptr;
+  std::atomic<bool> is_taken{true};
+  Slot* next = nullptr;
   size_t number = 0;
 
-  void empty() { delete blocks.exchange(nullptr, std::memory_order_acquire); }
+  void clear() { delete blocks.exchange(nullptr, std::memory_order_acquire); }
 };
 
-/// The list only grows: a new thread takes over the locker of one that has ended.
-std::atomic<Locker*> first_locker{nullptr};
-std::atomic<size_t> locker_count{0};
+/// The list only grows: a new thread takes over the slot of one that has ended.
+std::atomic<Slot*> first_slot{nullptr};
+std::atomic<size_t> slot_count{0};
 
-Locker* rent_locker() {
-  for (Locker* locker = first_locker.load(); locker != nullptr; locker = locker->next) {
-    if (!locker->is_rented.exchange(true)) return locker;
+Slot* acquire_slot() {
+  for (Slot* slot = first_slot.load(); slot != nullptr; slot = slot->next) {
+    if (!slot->is_taken.exchange(true)) return slot;
   }
-  auto* const locker = new Locker{.next = first_locker.load(), .number = locker_count++};
-  while (!first_locker.compare_exchange_weak(locker->next, locker)) {
+  auto* const slot = new Slot{.next = first_slot.load(), .number = slot_count++};
+  while (!first_slot.compare_exchange_weak(slot->next, slot)) {
   }
-  return locker;
+  return slot;
 }
 
 }  // namespace
@@ -57,10 +59,10 @@ Locker* rent_locker() {
 class detail::ScratchStack {
  public:
   ~ScratchStack() {
-    if (locker_ == nullptr) return;
-    delete std::exchange(blocks_, nullptr);  // Still in hand if the last push failed.
-    locker_->empty();
-    std::exchange(locker_, nullptr)->is_rented.store(false);
+    if (slot_ == nullptr) return;
+    delete std::exchange(blocks_, nullptr);  // Not back in the slot if the last push failed.
+    slot_->clear();
+    std::exchange(slot_, nullptr)->is_taken.store(false);
   }
 
   void* push(size_t size) {
@@ -68,8 +70,8 @@ class detail::ScratchStack {
     if (depth_ == blocks.size()) blocks.emplace_back();
     Block& block = blocks[depth_];
     block.in_use = size + (depth_ > 0 ? blocks[depth_ - 1].in_use : 0);
-    if (MemoryBudget* const budget = size >= kWorthCharging ? BudgetScope::current() : nullptr) {
-      budget->charge_scratch(locker_->number, size, block.in_use);
+    if (MemoryBudget* const budget = size >= kWorthCharging ? impl::call_context().budget : nullptr) {
+      budget->charge_scratch(slot_->number, size, block.in_use);
     }
     if (block.buffer.size() < size || block.buffer.data() == nullptr) block.grow_to(size);
     poison_beyond(block.buffer.data(), size, block.buffer.size());
@@ -93,18 +95,18 @@ class detail::ScratchStack {
 
  private:
   void close_if_idle() {
-    if (depth_ == 0) locker_->blocks.store(std::exchange(blocks_, nullptr), std::memory_order_release);
+    if (depth_ == 0) slot_->blocks.store(std::exchange(blocks_, nullptr), std::memory_order_release);
   }
 
   Blocks& open() {
     if (blocks_ != nullptr) return *blocks_;
-    if (locker_ == nullptr) locker_ = rent_locker();
-    blocks_ = locker_->blocks.exchange(nullptr, std::memory_order_relaxed);
+    if (slot_ == nullptr) slot_ = acquire_slot();
+    blocks_ = slot_->blocks.exchange(nullptr, std::memory_order_relaxed);
     if (blocks_ == nullptr) blocks_ = new Blocks;
     return *blocks_;
   }
 
-  Locker* locker_ = nullptr;
+  Slot* slot_ = nullptr;
   Blocks* blocks_ = nullptr;
   size_t depth_ = 0;
 };
@@ -130,7 +132,7 @@ void trim_scratch(size_t keep_bytes) { stack.trim(keep_bytes); }
 
 void release_scratch() {
   stack.trim(0);
-  for (Locker* locker = first_locker.load(); locker != nullptr; locker = locker->next) locker->empty();
+  for (Slot* slot = first_slot.load(); slot != nullptr; slot = slot->next) slot->clear();
 }
 
 }  // namespace ortolan::impl

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "memory/mapped_file.h"
+#include "files/mapped_file.h"
 #include "onnx/wire.h"
 
 namespace ortolan::impl::onnx {

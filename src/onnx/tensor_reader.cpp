@@ -7,6 +7,7 @@
 #include "onnx/load_limits.h"
 #include "onnx/wire.h"
 #include "tensor/element_writer.h"
+#include "weights/encoding.h"
 
 namespace ortolan::impl::onnx {
 namespace {
@@ -138,7 +139,7 @@ NamedConstant TensorReader::dense(std::string_view message) {
   const Fields fields(message);
   try {
     NamedConstant named{std::string(fields.name), make_constant(fields)};
-    ByteRange{message.substr(0, 1), file_.get()}.let_go();
+    ByteRange{message.substr(0, 1), file_.get()}.evict();
     return named;
   } catch (const Error& error) {
     fail_in_tensor(error, fields.name);

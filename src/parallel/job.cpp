@@ -4,8 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "base/cpu.h"
-#include "parallel/foresight.h"
+#include "parallel/spin.h"
 
 namespace ortolan::impl {
 namespace {
@@ -20,25 +19,25 @@ void Job::publish(int64_t count, int width, const FunctionRef<void(int64_t)>& bo
   body_ = &body;
   unfinished_.store(count, std::memory_order_relaxed);
   width_.store(width, std::memory_order_relaxed);
-  for (int seat = 0; seat < width; ++seat) {
-    const auto begin = static_cast<uint64_t>(ceil_div(count * seat, width));
-    const auto end = static_cast<uint64_t>(ceil_div(count * (seat + 1), width));
-    runs_[seat].bounds.store(end * kHighOne + begin, std::memory_order_release);
+  for (int rank = 0; rank < width; ++rank) {
+    const auto begin = static_cast<uint64_t>(ceil_div(count * rank, width));
+    const auto end = static_cast<uint64_t>(ceil_div(count * (rank + 1), width));
+    ranges_[rank].bounds.store(end * kHighOne + begin, std::memory_order_release);
   }
 }
 
 bool Job::has_chunks() const {
-  return std::any_of(runs_.begin(), runs_.begin() + width(), [](const Run& run) {
-    const uint64_t bounds = run.bounds.load(std::memory_order_relaxed);
+  return std::any_of(ranges_.begin(), ranges_.begin() + width(), [](const Range& range) {
+    const uint64_t bounds = range.bounds.load(std::memory_order_relaxed);
     return bounds % kHighOne < bounds / kHighOne;
   });
 }
 
-int64_t Job::claim(Run& run, bool from_front) {
-  uint64_t bounds = run.bounds.load(std::memory_order_relaxed);
+int64_t Job::claim(Range& range, bool from_front) {
+  uint64_t bounds = range.bounds.load(std::memory_order_relaxed);
   while (bounds % kHighOne < bounds / kHighOne) {
     const uint64_t rest = from_front ? bounds + 1 : bounds - kHighOne;
-    if (run.bounds.compare_exchange_weak(bounds, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
+    if (range.bounds.compare_exchange_weak(bounds, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
       return static_cast<int64_t>(from_front ? bounds % kHighOne : rest / kHighOne);
     }
   }
@@ -54,13 +53,13 @@ void Job::run_chunk(int64_t chunk) {
   }
 }
 
-bool Job::work(int seat) {
+bool Job::work(int rank) {
   const int width = width_.load(std::memory_order_relaxed);
-  if (seat >= width) return false;
+  if (rank >= width) return false;
   int64_t done = 0;
   for (int turn = 0; turn < width; ++turn) {
-    Run& run = runs_[(seat + turn) % width];
-    for (int64_t chunk = claim(run, turn == 0); chunk != kNoChunk; chunk = claim(run, turn == 0)) {
+    Range& range = ranges_[(rank + turn) % width];
+    for (int64_t chunk = claim(range, turn == 0); chunk != kNoChunk; chunk = claim(range, turn == 0)) {
       run_chunk(chunk);
       ++done;
     }
@@ -73,7 +72,7 @@ void Job::finish() {
   for (int64_t spins = 0; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
     // After a long wait the straggler has probably lost its core: offer it this one.
     if (spins < kSpinsBeforeYield) {
-      if (!fetch_foreseen()) spin_pause();
+      spin_once();
     } else {
       std::this_thread::yield();
     }

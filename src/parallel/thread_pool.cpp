@@ -7,6 +7,7 @@
 #include <system_error>
 #include <thread>
 
+#include "base/cpu.h"
 #include "base/fork.h"
 #include "base/system.h"
 #include "memory/scratch.h"
@@ -21,7 +22,7 @@ using Clock = std::chrono::steady_clock;
 // Callers beyond this many at once run their jobs alone: the cores are busy anyway.
 constexpr int kMaxCallers = 8;
 constexpr Clock::duration kSpinOfWholePool = std::chrono::microseconds(1500);
-constexpr int kRousedByEach = 2;
+constexpr int kWokenByEach = 2;
 constexpr size_t kScratchKeptAsleep = size_t{4} << 20;
 
 thread_local bool inside_job = false;
@@ -44,8 +45,8 @@ class Pool {
     if (job == jobs_.end()) return false;
     if (workers_.load(std::memory_order_relaxed) < width - 1) grow(width - 1);
     job->publish(count, width, body);
-    announcements_.fetch_add(1);
-    rouse(static_cast<int>(job - jobs_.begin()));
+    epoch_.fetch_add(1);
+    wake(static_cast<int>(job - jobs_.begin()));
     inside_job = true;
     job->work(0);
     inside_job = false;
@@ -71,20 +72,20 @@ class Pool {
     }
   }
 
-  /// Each job starts its seats at a different worker, so that narrow jobs of several callers spread over the pool.
+  /// Each job gives rank 1 to a different worker, so that narrow jobs of several callers spread over the pool.
   static int first_worker(int job, int workers) { return job * workers / kMaxCallers; }
 
-  /// Wakes a few sleepers that have a seat at the job. They wake more, so no thread pays for all.
-  void rouse(int job) {
+  /// Wakes a few sleepers that have a rank in the job. They wake more, so no thread pays for all.
+  void wake(int job) {
     if (sleepers_.load() == 0) return;
     const int workers = workers_.load(std::memory_order_relaxed);
-    const int seats = jobs_[job].width();
-    for (int seat = 1, roused = 0; seat < seats && roused < kRousedByEach; ++seat) {
-      std::atomic<int>& state = states_[(first_worker(job, workers) + seat - 1) % workers];
+    const int ranks = jobs_[job].width();
+    for (int rank = 1, woken = 0; rank < ranks && woken < kWokenByEach; ++rank) {
+      std::atomic<int>& state = states_[(first_worker(job, workers) + rank - 1) % workers];
       int expected = kAsleep;
       if (state.load() != kAsleep || !state.compare_exchange_strong(expected, job)) continue;
       state.notify_one();
-      ++roused;
+      ++woken;
     }
   }
 
@@ -111,31 +112,32 @@ class Pool {
       Clock::time_point sleep_at = end_of_spin(woke);
       uint32_t seen = 0;
       do {
-        seen = announcements_.load();
+        seen = epoch_.load();
         if (work_on_all_jobs(index)) sleep_at = end_of_spin(woke);
-      } while (spin_for_news(announcements_, seen, sleep_at));
-      sleep_until_roused(index, seen);
+      } while (spin_until_changed(epoch_, seen, sleep_at));
+      sleep_until_woken(index, seen);
     }
   }
 
-  void sleep_until_roused(int index, uint32_t seen) {
+  void sleep_until_woken(int index, uint32_t seen) {
     trim_scratch(kScratchKeptAsleep);
     std::atomic<int>& state = states_[index];
     state.store(kAsleep);
     ++sleepers_;
-    // A job that was announced before this worker counted as asleep has not roused it.
-    if (announcements_.load() == seen || !work_on_all_jobs(index)) state.wait(kAsleep);
+    // A job that was published before this worker counted as asleep has not woken it.
+    if (epoch_.load() == seen || !work_on_all_jobs(index)) state.wait(kAsleep);
     --sleepers_;
-    if (const int job = state.exchange(0); job != kAsleep && jobs_[job].has_chunks()) rouse(job);
+    if (const int job = state.exchange(0); job != kAsleep && jobs_[job].has_chunks()) wake(job);
   }
 
   std::array<Job, kMaxCallers> jobs_;
-  alignas(kAlignment) std::atomic<uint32_t> announcements_{0};
-  alignas(kAlignment) std::atomic<int> sleepers_{0};
+  /// Counts the jobs that have been published.
+  alignas(kCacheLine) std::atomic<uint32_t> epoch_{0};
+  alignas(kCacheLine) std::atomic<int> sleepers_{0};
   std::atomic<int> workers_{0};
   std::mutex mutex_;
-  /// Of each worker: `kAsleep`, or else the job that it was last roused for.
-  alignas(kAlignment) std::array<std::atomic<int>, kMaxThreads> states_{};
+  /// Of each worker: `kAsleep`, or else the job that it was last woken for.
+  alignas(kCacheLine) std::array<std::atomic<int>, kMaxThreads> states_{};
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "ops/program.h"
 #include "runtime/plan.h"
+#include "weights/encoding.h"
 
 namespace ortolan::impl::runtime {
 namespace {

@@ -7,7 +7,6 @@
 #include "compute/copy/copy.h"
 #include "memory/poison.h"
 #include "memory/scratch.h"
-#include "runtime/call_threads.h"
 #include "runtime/late_spelling.h"
 
 namespace ortolan::impl::runtime {
@@ -60,7 +59,6 @@ void Frame::set_argument(size_t index, const Value& value) {
 
 void Frame::run(Call& call, std::span<Value> outputs) {
   call_ = &call;
-  const FlushScope flush(call.options.flushes_denormals);
   try {
     run_steps();
   } catch (...) {

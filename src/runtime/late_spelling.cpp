@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "base/call_context.h"
 #include "cpu/support/composite.h"
 #include "memory/budget.h"
 #include "passes/pipeline.h"
@@ -41,9 +42,9 @@ const Plan& LateSpelling::plan_for(std::span<const Value> inputs, const Threads&
 
 auto LateSpelling::spell(std::span<const Value> inputs, const Threads& threads) const -> std::unique_ptr<Spelling> {
   // What is packed here outlives the call, and so counts as a load.
-  const MemoryBudget* call = BudgetScope::current();
+  const MemoryBudget* call = call_context().budget;
   MemoryBudget budget(MemoryBudget::Work::Loading, call != nullptr ? call->limit() : 0);
-  const BudgetScope charged(&budget);
+  const CallScope charged(&CallContext::budget, &budget);
   auto spelling = std::make_unique<Spelling>();
   const std::unique_ptr<ir::Graph> graph = graph_.clone();
   for (size_t i = 0; i < inputs.size(); ++i) {

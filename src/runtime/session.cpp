@@ -5,15 +5,16 @@
 #include <mutex>
 #include <set>
 
+#include "base/call_context.h"
 #include "base/fork.h"
 #include "ir/walk.h"
 #include "memory/blocks.h"
 #include "memory/budget.h"
 #include "memory/scratch.h"
 #include "memory/spare_blocks.h"
+#include "parallel/call_threads.h"
 #include "parallel/thread_pool.h"
 #include "passes/pipeline.h"
-#include "runtime/call_threads.h"
 #include "runtime/feeds.h"
 #include "runtime/peak_watch.h"
 #include "runtime/scan_outputs.h"
@@ -208,7 +209,7 @@ class Session::State {
     }
     if (on_trial_.size() == kMaxOnTrial) on_trial_.erase(on_trial_.begin());
     MemoryBudget budget(MemoryBudget::Work::Loading, source_.options.memory_limit);
-    const BudgetScope charged(&budget);
+    const CallScope charged(&CallContext::budget, &budget);
     Purpose purpose = usual_purpose();
     purpose.may_assume &= variant_count_ < kMaxVariants;
     purpose.witness.emplace(symbols.begin(), symbols.end());

@@ -2,15 +2,16 @@
 
 #include <algorithm>
 
+#include "base/call_context.h"
 #include "base/cancellation.h"
 #include "ir/walk.h"
 #include "memory/budget.h"
 #include "memory/scratch.h"
 #include "memory/spare_blocks.h"
+#include "parallel/call_threads.h"
 #include "passes/infer.h"
 #include "passes/pipeline.h"
 #include "passes/rewrite.h"
-#include "runtime/call_threads.h"
 #include "runtime/destinations.h"
 #include "runtime/explain.h"
 #include "runtime/feeds.h"
@@ -209,12 +210,12 @@ void Variant::return_workspace(std::unique_ptr<Workspace> workspace) const {
 void Variant::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
                   std::span<const int64_t> symbols, const RunOptions& options, size_t& bytes) const {
   MemoryBudget budget(MemoryBudget::Work::Call, source_->options.memory_limit);
-  const BudgetScope charged(&budget);
+  const Cancellation cancellation(options.cancelled, options.should_stop);
+  const CallScope scope(
+      {.cancellation = &cancellation, .budget = &budget, .flushes_denormals = options.flushes_denormals});
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
   std::unique_ptr<Workspace> workspace = borrow_workspace();
   workspace->threads.use(options.threads != nullptr ? *options.threads : *source_->threads);
-  const Cancellation cancellation(options.cancelled, options.should_stop);
-  const CancellationScope scope(&cancellation);
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (feeds[i] != nullptr && feeds[i]->is_tensor()) bytes += feeds[i]->tensor().byte_size();
     if (feeds[i] != nullptr && stands_for_scalar(source_->model.inputs[i], *feeds[i])) {

@@ -37,15 +37,15 @@ std::shared_ptr<std::string> allocate_strings(size_t count) {
   auto storage = std::make_unique<Storage>();
   std::vector<std::string>& strings = storage->strings;
   storage->charge(count * sizeof(std::string));
-  check_room_in_process(storage->bytes);
+  check_process_memory(storage->bytes);
   strings.reserve(count);
-  in_stretches(static_cast<int64_t>(count), 8, [&](int64_t /*begin*/, int64_t end) { strings.resize(end); });
+  for_ranges_cancellably(static_cast<int64_t>(count), 8, [&](int64_t /*begin*/, int64_t end) { strings.resize(end); });
   return {strings.data(), Keeper{std::move(storage)}};
 }
 
 void charge_characters(const std::shared_ptr<const void>& owner, size_t bytes) {
   if (const Keeper* keeper = std::get_deleter<Keeper>(owner)) keeper->storage->charge(bytes);
-  check_room_in_process(bytes);
+  check_process_memory(bytes);
 }
 
 }  // namespace ortolan::impl

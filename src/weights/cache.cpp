@@ -3,9 +3,11 @@
 #include <system_error>
 #include <utility>
 
+#include "base/build_id.h"
+#include "base/call_context.h"
 #include "base/error.h"
-#include "weights/build_id.h"
-#include "weights/sharing.h"
+#include "weights/digest.h"
+#include "weights/intern.h"
 
 namespace ortolan::impl {
 namespace {
@@ -37,11 +39,11 @@ std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, st
   if (all.size() < trailer_size) return nullptr;
   const std::string_view bytes = all.substr(0, all.size() - trailer_size);
   if (!all.ends_with(trailer_for(name, digest_of({bytes, file.get()})))) return nullptr;
-  file->let_go(all);
+  file->evict(all);
 
   // Sessions share the mapping too, and with it page tables and TLB entries.
-  const std::shared_ptr<const MappedForm> form = find_or_make<MappedForm>(
-      glance_at(name), [&](const MappedForm& other) { return other.file->maps_the_same_as(*file); },
+  const std::shared_ptr<const MappedForm> form = intern<MappedForm>(
+      sampled_hash(name), [&](const MappedForm& other) { return other.file->maps_the_same_as(*file); },
       [&] {
         return std::make_shared<MappedForm>(MappedForm{std::move(file), Buffer::borrowing(bytes.data(), bytes.size())});
       });
@@ -53,8 +55,24 @@ std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, st
 
 WeightCache::WeightCache(const std::string& folder, std::string_view target)
     : folder_(folder),
-      watch_(FileWatch::current()),
-      maker_(format("format {} of build {} on {}", kFormatVersion, build_id(), target)) {}
+      watch_(call_context().files),
+      maker_(format("format {} of build {} on {}", kFormatVersion, digest_of({build_id()}), target)) {}
+
+std::shared_ptr<const Buffer> WeightCache::plain(const ByteRange& contents) {
+  if (contents.bytes.size() < kLeastSize) return nullptr;
+  return find_or_add(format("the bytes of {}", digest_of(contents)), [&] { return contents; });
+}
+
+std::shared_ptr<const Buffer> WeightCache::packed(const Packer& packer, std::string_view identity,
+                                                  FunctionRef<ByteRange()> stored) {
+  Buffer made;
+  return find_or_add(format("{} of {}", packer.format(), identity), [&] {
+    const ByteRange source = stored();
+    made = pack_stored(packer, source, Allocator::Zeroed);
+    source.check_unchanged();  // Or the name of one weight would stand for the form of another.
+    return ByteRange{bytes_of(made)};
+  });
+}
 
 std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, FunctionRef<ByteRange()> make) {
   const std::string name = format("{}.weight", digest_of({format("{}: {}", maker_, recipe)}));

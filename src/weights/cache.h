@@ -8,9 +8,9 @@
 #include <string_view>
 
 #include "base/function_ref.h"
+#include "files/shared_folder.h"
 #include "memory/buffer.h"
-#include "weights/digest.h"
-#include "weights/shared_folder.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl {
 
@@ -26,14 +26,19 @@ class WeightCache {
   /// an instruction set, has files of its own.
   WeightCache(const std::string& folder, std::string_view target);
 
-  /// The mapped form that `recipe` names completely. If it has no sound file, `make` is asked for its bytes, which have
-  /// to last until this returns. Null if they are too few, or cannot be written.
-  std::shared_ptr<const Buffer> find_or_add(std::string_view recipe, FunctionRef<ByteRange()> make);
+  /// These give a mapped form, and write its file if there is no sound one. Null if the form is too small, or cannot be
+  /// written.
+  std::shared_ptr<const Buffer> plain(const ByteRange& contents);
+  /// `identity` names the constant completely. `stored` is called only if the file has to be written.
+  std::shared_ptr<const Buffer> packed(const Packer& packer, std::string_view identity,
+                                       FunctionRef<ByteRange()> stored);
 
   /// Once a write has failed, none is tried again, and this says why.
   std::optional<std::string> warning() const;
 
  private:
+  /// `recipe` names the form completely. The bytes that `make` returns have to stay valid until this returns.
+  std::shared_ptr<const Buffer> find_or_add(std::string_view recipe, FunctionRef<ByteRange()> make);
   void give_up(std::string_view reason);
 
   SharedFolder folder_;

@@ -17,7 +17,7 @@ Digest digest_of(const ByteRange& range) {
 
 std::string to_string(const Digest& digest) { return format("{:016x}{:016x}", digest.high, digest.low); }
 
-uint64_t glance_at(std::string_view bytes, uint64_t seed) {
+uint64_t sampled_hash(std::string_view bytes, uint64_t seed) {
   constexpr size_t kSamples = 6;
   constexpr size_t kSampleSize = 240;  // The longest that XXH3 takes without deriving a table from the seed.
   uint64_t hash = seed + bytes.size();

@@ -5,7 +5,9 @@
 #include <string>
 #include <string_view>
 
-#include "memory/mapped_file.h"
+#include "files/mapped_file.h"
+#include "memory/buffer.h"
+#include "tensor/tensor.h"
 
 namespace ortolan::impl {
 
@@ -22,12 +24,16 @@ Digest digest_of(const ByteRange& range);
 /// 32 hexadecimal digits.
 std::string to_string(const Digest& digest);
 
-/// A hash of the length and a few samples, in constant time. It tells what is worth comparing.
-std::uint64_t glance_at(std::string_view bytes, std::uint64_t seed = 0);
+/// A hash of the length and a few samples, in constant time. It picks the candidates for a full comparison.
+std::uint64_t sampled_hash(std::string_view bytes, std::uint64_t seed = 0);
 
 template <class T>
 std::string_view bytes_of(std::span<const T> items) {
   return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
+}
+inline std::string_view bytes_of(const Buffer& buffer) { return {buffer.as<char>(), buffer.size()}; }
+inline std::string_view bytes_of(const Tensor& tensor) {
+  return {tensor.data<char>(), static_cast<size_t>(tensor.byte_size())};
 }
 
 }  // namespace ortolan::impl

@@ -3,10 +3,14 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <atomic>
+#include <limits>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
+#include "parallel/call_threads.h"
+#include "parallel/spin.h"
 
 namespace ortolan::impl {
 namespace {
@@ -24,6 +28,34 @@ TEST(ThreadPool, ServesManyCallersAtOnce) {
       for (int64_t count = 0; count < 200; ++count) EXPECT_TRUE(runs_each_chunk_once(PoolThreads(width), count));
     });
   }
+}
+
+TEST(ThreadPool, WorkersTakeOverTheCallersContextForItsChunksAlone) {
+  const PoolThreads pool(2);
+  const auto count_flushing_threads = [](const Threads& threads) {
+    std::atomic<int> arrived{0};
+    std::atomic<int> flushing{0};
+    threads.run(2, [&](int64_t /*chunk*/) {
+      for (++arrived; arrived < 2;) std::this_thread::yield();
+      const volatile float least = std::numeric_limits<float>::min();
+      const bool flushes = least / 2 == 0;
+      EXPECT_EQ(call_context().flushes_denormals, flushes);
+      flushing += flushes;
+    });
+    return flushing.load();
+  };
+  {
+    const CallScope scope({.flushes_denormals = true});
+    EXPECT_EQ(count_flushing_threads(CallThreads(pool)), 2);
+  }
+  EXPECT_EQ(count_flushing_threads(pool), 0);
+}
+
+TEST(ThreadPool, ASpinningThreadRunsItsIdleHook) {
+  static std::atomic<uint32_t> epoch{0};
+  set_idle_hook([] { return ++epoch > 0; });
+  EXPECT_TRUE(spin_until_changed(epoch, epoch, std::chrono::steady_clock::now() + std::chrono::seconds(10)));
+  set_idle_hook(nullptr);
 }
 
 TEST(ThreadPool, RunsNestedJobsInline) {

@@ -10,7 +10,7 @@
 #include "compute/tuning.h"
 #include "memory/scratch.h"
 #include "weights/digest.h"
-#include "weights/sharing.h"
+#include "weights/intern.h"
 
 namespace ortolan::impl::compute {
 namespace {
@@ -163,8 +163,8 @@ std::shared_ptr<const ForestLayout> shared(ForestLayout layout) {
   const auto is_twin = [&](const ForestLayout& other) {
     return other == layout && bytes_of<double>(other.weights) == bytes_of<double>(layout.weights);
   };
-  return find_or_make<ForestLayout>(glance_at(bytes_of<WideNode>(layout.wide_nodes)), is_twin,
-                                    [&] { return std::make_shared<const ForestLayout>(std::move(layout)); });
+  return intern<ForestLayout>(sampled_hash(bytes_of<WideNode>(layout.wide_nodes)), is_twin,
+                              [&] { return std::make_shared<const ForestLayout>(std::move(layout)); });
 }
 
 }  // namespace

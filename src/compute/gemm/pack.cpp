@@ -5,7 +5,7 @@
 
 #include "compute/gemm/block.h"
 #include "compute/simd.h"
-#include "memory/mapped_file.h"
+#include "files/mapped_file.h"
 #include "memory/scratch.h"
 #include "tensor/half.h"
 #define HWY_TARGET_INCLUDE "compute/gemm/pack.cpp"

@@ -46,7 +46,7 @@ class Pooling {
     const int64_t cost = checked_multiply(line_size_, max_rows(window_) + 1 + along_.kernel / 8) + 64;
     parallel_for(threads, output.size() / row_size, cost, [&](int64_t begin, int64_t end) {
       const Scratch<T> lines(batch * line_size_);
-      in_stretches(lines.size(), 1, [&](int64_t first, int64_t last) {
+      for_ranges_cancellably(lines.size(), 1, [&](int64_t first, int64_t last) {
         std::fill(&lines[first], lines.data() + last, reduction_.identity);
       });
       for (int64_t first = begin; first < end; first += batch) {

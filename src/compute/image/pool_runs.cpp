@@ -97,15 +97,16 @@ template <class T, class Combine>
   constexpr int64_t kLeastPart = 256;
   const int64_t count = std::ssize(runs.from);
   const Scratch<const T*> from(count);
-  in_stretches(runs.repeats, count * runs.length, [&](int64_t first_repeat, int64_t end_repeat) {
-    in_stretches(ceil_div(runs.length, kLeastPart), count * std::min(runs.length, kLeastPart),
-                 [&](int64_t begin, int64_t end) {
-                   const int64_t first = begin * kLeastPart;
-                   for (int64_t k = 0; k < count; ++k) from[k] = runs.from[k] + first_repeat * runs.from_step + first;
-                   combine(Runs<T>{from.span(), runs.to + first_repeat * runs.to_step + first,
-                                   std::min(end * kLeastPart, runs.length) - first, end_repeat - first_repeat,
-                                   runs.from_step, runs.to_step});
-                 });
+  for_ranges_cancellably(runs.repeats, count * runs.length, [&](int64_t first_repeat, int64_t end_repeat) {
+    for_ranges_cancellably(ceil_div(runs.length, kLeastPart), count * std::min(runs.length, kLeastPart),
+                           [&](int64_t begin, int64_t end) {
+                             const int64_t first = begin * kLeastPart;
+                             for (int64_t k = 0; k < count; ++k)
+                               from[k] = runs.from[k] + first_repeat * runs.from_step + first;
+                             combine(Runs<T>{from.span(), runs.to + first_repeat * runs.to_step + first,
+                                             std::min(end * kLeastPart, runs.length) - first, end_repeat - first_repeat,
+                                             runs.from_step, runs.to_step});
+                           });
   });
 }
 

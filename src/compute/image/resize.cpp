@@ -183,7 +183,7 @@ void blend_rows(const Rows& rows, T outside, const Threads& threads) {
         continue;
       }
       sum_of<T>({sources.span().first(count), line.data(), line_size}, weights.data());
-      in_stretches(width, along.taps * rows.pixel, [&](int64_t first, int64_t last) {
+      for_ranges_cancellably(width, along.taps * rows.pixel, [&](int64_t first, int64_t last) {
         blend_pixels({along.taps, along.places + first * along.taps}, &pixel_weights[first * along.taps], last - first,
                      rows.pixel, line.data(), outside, to + first * rows.pixel);
       });

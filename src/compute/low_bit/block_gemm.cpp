@@ -5,8 +5,8 @@
 
 #include "compute/float_mode.h"
 #include "compute/low_bit/rounded.h"
+#include "compute/weight_prefetch.h"
 #include "memory/scratch.h"
-#include "parallel/foresight.h"
 
 // The output is cut into bands of rows, and those into panels, which threads claim. The epilogue runs on a patch of a
 // few panels while it is in the cache.
@@ -179,7 +179,7 @@ struct OneRowJob {
     fetch(products.data(), count * sizeof(BlockProduct));
     const BlockWeights& b = products[0].b;
     const Pairs pairs(b, chunk, chunks);
-    note_reading(b.codes, {b.panel_codes(pairs.begin), b.panel_codes(pairs.count + pairs.begin)});
+    record_weight_read(b.codes, {b.panel_codes(pairs.begin), b.panel_codes(pairs.count + pairs.begin)});
     const FlushDenormals flush;
     for (size_t i = 0; i < count; ++i) multiply_one_row(a, products[i], chunk, chunks);
   }

@@ -7,10 +7,11 @@
 #include "compute/gemm/pack.h"
 #include "cpu/linear/weights.h"
 #include "cpu/movement/indices.h"
-#include "memory/mapped_file.h"
+#include "files/mapped_file.h"
 #include "memory/scratch.h"
 #include "ops/operators.h"
 #include "provider/registry.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -35,7 +35,7 @@ class OneHot final : public Kernel {
     dispatch_by_size(output.type(), [&]<class T>() {
       const T on = op.input(2).data<T>()[1];
       ElementWriter<T> writer(output);
-      in_stretches(indices.size() / inner, 4 * inner, [&](int64_t begin, int64_t end) {
+      for_ranges_cancellably(indices.size() / inner, 4 * inner, [&](int64_t begin, int64_t end) {
         for (int64_t first = begin * inner; first < end * inner; first += inner) {
           T* block = output.mutable_data<T>() + first * depth;
           for (int64_t i = 0; i < inner; ++i) {

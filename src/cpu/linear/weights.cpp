@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "compute/copy/copy.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {

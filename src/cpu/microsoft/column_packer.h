@@ -2,6 +2,7 @@
 
 #include "compute/low_bit/block_weights.h"
 #include "provider/preparation.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 

@@ -7,6 +7,8 @@
 #include "cpu/microsoft/block_attributes.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
+#include "weights/encoding.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {

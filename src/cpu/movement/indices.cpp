@@ -134,7 +134,7 @@ void tuple_offsets(const Tensor& data, const Tensor& indices, int batch_rank, st
   const int64_t batches = element_count(data.shape().slice(0, batch_rank));
   const int64_t per_batch = std::ssize(offsets) / batches;
   dispatch<kIndices>(indices.type(), [&]<class Index>() {
-    in_stretches(std::ssize(offsets), 4, [&](int64_t begin, int64_t end) {
+    for_ranges_cancellably(std::ssize(offsets), 4, [&](int64_t begin, int64_t end) {
       const Index* index = indices.data<Index>() + begin * sizes.size();
       for (int64_t batch = begin / per_batch; batch * per_batch < end; ++batch) {
         const int64_t origin = batch * (data.size() / batches);

@@ -34,22 +34,23 @@ void apply(const Updates& updates, Combine combine) {
   const int64_t row = updates.rows.size() / std::ssize(updates.offsets);
   const int64_t cost = kStripe * std::ssize(updates.offsets);
   parallel_for(updates.threads, ceil_div(row, kStripe), cost, [&](int64_t begin, int64_t end) {
-    in_stretches(std::ssize(updates.offsets), std::min(row, (end - begin) * kStripe) + 8,
-                 [&](int64_t first, int64_t last) {
-                   const int64_t stride = row;
-                   const int64_t count = std::min(end * kStripe, row) - begin * kStripe;
-                   const T* from = updates.rows.data<T>() + first * row + begin * kStripe;
-                   T* to = updates.output.mutable_data<T>() + begin * kStripe;
-                   ElementWriter<T> writer(updates.output);
-                   for (const int64_t offset : updates.offsets.subspan(first, last - first)) {
-                     if (count == 1) {
-                       writer.set(to[offset], combine(to[offset], *from));
-                     } else {
-                       for (int64_t i = 0; i < count; ++i) writer.set(to[offset + i], combine(to[offset + i], from[i]));
-                     }
-                     from += stride;
-                   }
-                 });
+    for_ranges_cancellably(std::ssize(updates.offsets), std::min(row, (end - begin) * kStripe) + 8,
+                           [&](int64_t first, int64_t last) {
+                             const int64_t stride = row;
+                             const int64_t count = std::min(end * kStripe, row) - begin * kStripe;
+                             const T* from = updates.rows.data<T>() + first * row + begin * kStripe;
+                             T* to = updates.output.mutable_data<T>() + begin * kStripe;
+                             ElementWriter<T> writer(updates.output);
+                             for (const int64_t offset : updates.offsets.subspan(first, last - first)) {
+                               if (count == 1) {
+                                 writer.set(to[offset], combine(to[offset], *from));
+                               } else {
+                                 for (int64_t i = 0; i < count; ++i)
+                                   writer.set(to[offset + i], combine(to[offset + i], from[i]));
+                               }
+                               from += stride;
+                             }
+                           });
   });
 }
 

@@ -17,7 +17,7 @@ int64_t count_set(const uint8_t* flags, int64_t size, int64_t stride = 1) {
 
 /// Writes the positions of the flags that are set, and gives their end. Having no branch, it also writes at that end.
 int64_t* list_set(const uint8_t* flags, int64_t size, int64_t* positions) {
-  in_stretches(size, 2, [&](int64_t begin, int64_t end) {
+  for_ranges_cancellably(size, 2, [&](int64_t begin, int64_t end) {
     int64_t* next = positions;
     for (int64_t i = begin; i < end; ++i) {
       *next = i;
@@ -105,7 +105,7 @@ class NonZero final : public Kernel {
       done = end;
       for (int axis = last - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) position[axis] = 0;
     }
-    in_stretches(count, 2, [&](int64_t begin, int64_t end) {
+    for_ranges_cancellably(count, 2, [&](int64_t begin, int64_t end) {
       std::copy_n(&columns[begin], end - begin, coordinates + last * count + begin);
     });
   }

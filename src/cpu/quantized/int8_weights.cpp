@@ -2,6 +2,7 @@
 
 #include "base/format.h"
 #include "compute/target.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -71,7 +71,7 @@ void scan(Strip<T> strip, bool exclusive) {
   alignas(kAlignment) std::array<Total, kWidestStrip> totals;
   std::fill_n(totals.begin(), strip.width, kEmpty);
   if constexpr (std::is_same_v<Rule, Sum> && std::is_same_v<T, float>) {
-    in_stretches(strip.length, kWidestStrip, [&](int64_t begin, int64_t end) {
+    for_ranges_cancellably(strip.length, kWidestStrip, [&](int64_t begin, int64_t end) {
       const int64_t first = begin * strip.step;
       compute::advance_running_sums(strip.from + first, totals.data(), strip.to + first, strip.width, end - begin,
                                     strip.step);

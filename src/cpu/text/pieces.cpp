@@ -13,7 +13,7 @@ namespace ortolan::impl::cpu {
 void Pieces::grow() {
   const size_t capacity = std::max<size_t>(2 * all_.capacity(), 16);
   charge_.raise_to(capacity * sizeof(std::string_view));
-  check_room_in_process(capacity * sizeof(std::string_view));
+  check_process_memory(capacity * sizeof(std::string_view));
   all_.reserve(capacity);
 }
 

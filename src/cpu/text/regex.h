@@ -22,7 +22,7 @@ class Regex {
 
   /// The most work that a search may do for each byte of text, as `parallel_for` counts it.
   int64_t byte_cost() const { return byte_cost_; }
-  /// RE2 cannot be interrupted, so such a text is for `run_errand`.
+  /// RE2 cannot be interrupted, so such a text is for `run_abandonable`.
   bool may_take_long(std::string_view text) const { return std::ssize(text) * byte_cost_ > 32 * kWorkBetweenChecks; }
 
   bool matches_all_of(std::string_view text) const;

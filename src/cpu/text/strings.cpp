@@ -1,7 +1,7 @@
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"
-#include "parallel/errand.h"
+#include "parallel/abandonable.h"
 #include "provider/registry.h"
 #include "tensor/element_writer.h"
 #include "tensor/strided_loop.h"
@@ -112,7 +112,7 @@ class RegexFullMatch final : public Kernel {
   bool match_apart(const std::string& text) const {
     check_allocation(text.size());
     const auto matches = std::make_shared<bool>();
-    run_errand([regex = regex_, text, matches] { *matches = regex.matches_all_of(text); });
+    run_abandonable([regex = regex_, text, matches] { *matches = regex.matches_all_of(text); });
     return *matches;
   }
 

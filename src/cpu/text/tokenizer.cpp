@@ -7,7 +7,7 @@
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"
-#include "parallel/errand.h"
+#include "parallel/abandonable.h"
 #include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
@@ -56,7 +56,7 @@ class Cutter {
     };
     check_allocation(text.size());
     const auto own = std::make_shared<Copies>(Copies{*this, std::string(text)});
-    run_errand([own] { own->cutter.cut_here(own->text, own->tokens); });
+    run_abandonable([own] { own->cutter.cut_here(own->text, own->tokens); });
     for (const std::string_view token : own->tokens.all())
       tokens.add(text.substr(offset_in(own->text, token), token.size()));
   }

@@ -4,6 +4,7 @@
 
 #include "compute/convert/convert.h"
 #include "memory/scratch.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {

@@ -10,6 +10,7 @@
 #include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::passes {
 namespace {

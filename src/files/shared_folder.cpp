@@ -1,4 +1,4 @@
-#include "weights/shared_folder.h"
+#include "files/shared_folder.h"
 
 #include <dirent.h>
 #include <fcntl.h>

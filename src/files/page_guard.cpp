@@ -1,4 +1,4 @@
-#include "memory/page_guard.h"
+#include "files/page_guard.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -59,7 +59,7 @@ void pass_on(siginfo_t* info, void* context) {
   const bool was_sent = info->si_code <= 0;
   if (was_sent && hosts_action.sa_handler == SIG_IGN) return;
   if (!has_handler(hosts_action) || (hosts_action.sa_flags & SA_RESETHAND) != 0) {
-    // A fault comes again by itself.
+    // A fault repeats when this handler returns, but a signal that was sent has to be raised again.
     sigaction(SIGBUS, &hosts_action, nullptr);
     if (was_sent) static_cast<void>(raise(SIGBUS));
   } else if ((hosts_action.sa_flags & SA_SIGINFO) != 0) {
@@ -82,7 +82,7 @@ Action present_action() {
   return action;
 }
 
-/// A handler that came after this one may pass signals back to it, so going in front of that could make a circle.
+/// Never installs over a handler that came after ours: that one may pass signals back to ours, in an endless loop.
 void install() {
   const Action present = present_action();
   if (is_installed && has_handler(present)) return;

@@ -1,4 +1,4 @@
-#include "memory/mapped_file.h"
+#include "files/mapped_file.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,6 +10,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/call_context.h"
 #include "base/error.h"
 #include "memory/blocks.h"
 
@@ -49,7 +50,7 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
 }
 
-void MappedFile::let_go(std::string_view part) const {
+void MappedFile::evict(std::string_view part) const {
   // Reading one byte may map the whole huge page around it, where the system caches the file in those.
   constexpr size_t kWorthASystemCall = size_t{256} << 10;
   constexpr size_t kMostIdlePages = 4;
@@ -63,7 +64,7 @@ void MappedFile::let_go(std::string_view part) const {
 
 std::shared_ptr<const MappedFile> map_watched(const std::string& path) {
   auto file = std::make_shared<const MappedFile>(path);
-  if (FileWatch* watch = FileWatch::current()) watch->add(file->record());
+  if (FileWatch* watch = call_context().files) watch->add(file->record());
   return file;
 }
 
@@ -72,12 +73,12 @@ void ByteRange::read(FunctionRef<void(std::string_view)> take) const {
   for (size_t at = 0; at < bytes.size(); at += kPiece) {
     const ByteRange piece{bytes.substr(at, kPiece), file};
     take(piece.bytes);
-    piece.let_go();
+    piece.evict();
   }
 }
 
-void ByteRange::let_go() const {
-  if (file != nullptr) file->let_go(bytes);
+void ByteRange::evict() const {
+  if (file != nullptr) file->evict(bytes);
 }
 
 void ByteRange::check_unchanged() const {
@@ -91,7 +92,7 @@ SinglePass::~SinglePass() { passing = outer_; }
 void SinglePass::leave(const void* first, size_t size) {
   if (passing == nullptr) return;
   const size_t offset = reinterpret_cast<uintptr_t>(first) - reinterpret_cast<uintptr_t>(passing->bytes.data());
-  if (offset < passing->bytes.size()) ByteRange{passing->bytes.substr(offset, size), passing->file}.let_go();
+  if (offset < passing->bytes.size()) ByteRange{passing->bytes.substr(offset, size), passing->file}.evict();
 }
 
 }  // namespace ortolan::impl

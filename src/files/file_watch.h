@@ -36,17 +36,15 @@ struct FileRecord {
   void check_unchanged() const;
 };
 
-/// Keeps a session from giving anything that it made from a file which changed meanwhile.
+/// Fails a load or a call that may have read from a mapped file while that changed.
 class FileWatch {
  public:
-  /// Runs `work`, during which `current()` is this watch. If a file that it adds has changed by the end, that is the
+  /// Runs `work`, with this watch in its `CallContext`. If a file that it adds has changed by the end, that is the
   /// error, whatever else went wrong.
   void load(FunctionRef<void()> work);
-  /// The same for a call, which asks the system nothing, and so sees only lost pages.
+  /// The same for a call. To save system calls, it notices only a file that has lost pages.
   void call(FunctionRef<void()> work) const;
 
-  /// Of this thread's load; null outside any.
-  static FileWatch* current();
   /// From any thread.
   void add(std::shared_ptr<const FileRecord> file);
   std::vector<std::string> paths() const;

@@ -1,17 +1,16 @@
-#include "memory/file_watch.h"
+#include "files/file_watch.h"
 
 #include <sys/stat.h>
 
 #include <mutex>
 #include <utility>
 
+#include "base/call_context.h"
 #include "base/error.h"
-#include "memory/page_guard.h"
+#include "files/page_guard.h"
 
 namespace ortolan::impl {
 namespace {
-
-thread_local FileWatch* this_threads = nullptr;
 
 FileRecord::Stamp stamp_of(const struct stat& status) {
   return {status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
@@ -47,9 +46,8 @@ void FileRecord::check_unchanged() const {
 }
 
 void FileWatch::load(FunctionRef<void()> work) {
-  FileWatch* const outer = std::exchange(this_threads, this);
+  const CallScope watched(&CallContext::files, this);
   followed_by(work, [&] {
-    this_threads = outer;
     const std::scoped_lock lock(mutex_);
     for (const auto& file : files_) file->check_unchanged();
   });
@@ -67,8 +65,6 @@ void FileWatch::check_pages() const {
     if (file->lost_pages) file->check_unchanged();
   }
 }
-
-FileWatch* FileWatch::current() { return this_threads; }
 
 void FileWatch::add(std::shared_ptr<const FileRecord> file) {
   const std::scoped_lock lock(mutex_);

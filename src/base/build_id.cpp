@@ -1,4 +1,4 @@
-#include "weights/build_id.h"
+#include "base/build_id.h"
 
 #include <elf.h>
 #include <link.h>
@@ -34,7 +34,7 @@ std::optional<std::string_view> find_build_id(std::string_view notes, int64_t al
   return std::nullopt;
 }
 
-int identify_if_ours(dl_phdr_info* object, size_t /*size*/, void* digest) {
+int identify_if_ours(dl_phdr_info* object, size_t /*size*/, void* result) {
   const std::span segments(object->dlpi_phdr, object->dlpi_phnum);
   const auto code = std::ranges::find_if(segments, [&](const Segment& segment) {
     const auto offset = reinterpret_cast<uintptr_t>(&identify_if_ours) - object->dlpi_addr - segment.p_vaddr;
@@ -45,16 +45,16 @@ int identify_if_ours(dl_phdr_info* object, size_t /*size*/, void* digest) {
   for (const Segment& segment : segments) {
     if (!id && segment.p_type == PT_NOTE) id = find_build_id(contents(*object, segment), segment.p_align == 8 ? 8 : 4);
   }
-  *static_cast<Digest*>(digest) = digest_of({id.value_or(contents(*object, *code))});
+  *static_cast<std::string_view*>(result) = id.value_or(contents(*object, *code));
   return 1;
 }
 
 }  // namespace
 
-Digest build_id() {
-  Digest digest;
-  dl_iterate_phdr(identify_if_ours, &digest);
-  return digest;
+std::string_view build_id() {
+  std::string_view id;
+  dl_iterate_phdr(identify_if_ours, &id);
+  return id;
 }
 
 }  // namespace ortolan::impl

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "base/function_ref.h"
-#include "memory/file_watch.h"
-#include "memory/page_guard.h"
+#include "files/file_watch.h"
+#include "files/page_guard.h"
 
 namespace ortolan::impl {
 
@@ -24,13 +24,12 @@ class MappedFile {
 
   std::string_view bytes() const { return bytes_; }
 
-  /// Tells that `part`, a range of `bytes()`, has been read, so that its pages soon leave the process's memory. They
-  /// can still be read.
-  void let_go(std::string_view part) const;
+  /// Takes the pages of `part`, a range of `bytes()`, out of the process's memory, now or soon. They can still be read.
+  void evict(std::string_view part) const;
 
   std::shared_ptr<const FileRecord> record() const { return record_; }
 
-  /// Whether this maps, without a loss, the very file that `other` does, as it then was.
+  /// Whether both map the same version of the same file, and this one has lost no pages.
   bool maps_the_same_as(const MappedFile& other) const {
     return !record_->lost_pages && record_->stamp == other.record_->stamp;
   }
@@ -52,10 +51,10 @@ struct ByteRange {
   std::string_view bytes;
   const MappedFile* file = nullptr;
 
-  /// Hands them over in order, in pieces, and lets go of the file's pages behind it.
+  /// Hands them over in order, in pieces, and evicts each piece afterwards.
   void read(FunctionRef<void(std::string_view piece)> take) const;
-  /// Lets go of the file's pages.
-  void let_go() const;
+  /// Takes the file's pages out of the process's memory. They can still be read.
+  void evict() const;
   /// Throws unless all that has been read so far is what the file held when it was mapped.
   void check_unchanged() const;
 };

@@ -1,4 +1,4 @@
-#include "parallel/errand.h"
+#include "parallel/abandonable.h"
 
 #include <atomic>
 #include <chrono>
@@ -10,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/call_context.h"
 #include "base/cancellation.h"
 #include "base/check_cancelled.h"
 #include "memory/budget.h"
@@ -17,15 +18,14 @@
 namespace ortolan::impl {
 namespace {
 
-class Errand {
+class Task {
  public:
-  Errand(std::function<void()> work, size_t memory_limit)
+  Task(std::function<void()> work, size_t memory_limit)
       : work_(std::move(work)), budget_(MemoryBudget::Work::Call, memory_limit) {}
 
   void run() {
-    const Cancellation cancellation(&is_left_behind_, nullptr);
-    const CancellationScope scope(&cancellation);
-    const BudgetScope charged(&budget_);
+    const Cancellation cancellation(&is_abandoned_, nullptr);
+    const CallScope scope({.cancellation = &cancellation, .budget = &budget_});
     try {
       work_();
     } catch (...) {
@@ -40,7 +40,7 @@ class Errand {
     try {
       while (!ends_soon()) check_cancelled();
     } catch (...) {
-      is_left_behind_ = true;
+      is_abandoned_ = true;
       throw;
     }
     if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
@@ -54,7 +54,7 @@ class Errand {
 
   std::function<void()> work_;
   MemoryBudget budget_;
-  std::atomic<bool> is_left_behind_ = false;
+  std::atomic<bool> is_abandoned_ = false;
   std::exception_ptr failure_;
   std::mutex mutex_;
   std::condition_variable done_;
@@ -63,16 +63,16 @@ class Errand {
 
 }  // namespace
 
-void run_errand(std::function<void()> work) {
-  if (CancellationScope::current() == nullptr) return work();
-  const MemoryBudget* budget = BudgetScope::current();
-  const auto errand = std::make_shared<Errand>(std::move(work), budget != nullptr ? budget->limit() : 0);
+void run_abandonable(std::function<void()> work) {
+  if (call_context().cancellation == nullptr) return work();
+  const MemoryBudget* budget = call_context().budget;
+  const auto task = std::make_shared<Task>(std::move(work), budget != nullptr ? budget->limit() : 0);
   try {
-    std::thread([errand] { errand->run(); }).detach();
+    std::thread([task] { task->run(); }).detach();
   } catch (const std::system_error&) {
-    errand->run();  // Without a thread to spare, stopping waits for the work.
+    task->run();  // Without a thread to spare, stopping waits for the work.
   }
-  errand->await();
+  task->await();
 }
 
 }  // namespace ortolan::impl
