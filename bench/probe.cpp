@@ -4,8 +4,8 @@
 #include <chrono>
 #include <vector>
 
-#include "compute/gemm/block.h"
-#include "compute/int8/method.h"
+#include "compute/matrix/float/block.h"
+#include "compute/matrix/int8/dot.h"
 #include "cpu/cpu_provider.h"
 #include "memory/buffer.h"
 #include "onnx/load.h"
@@ -88,26 +88,27 @@ double float_multiply_adds_per_second(int threads) {
                        .a_row_stride = kDepth,
                        .b = compute::PanelView::of_floats(operands.as<float>(), kDepth),
                        .lookahead = {operands.data(), 0, 0},
-                       .c_row_stride = columns};
+                       .output = {.row_stride = columns}};
   return static_cast<double>(rows * kDepth * columns) * best_rate(threads, 2000, [&block, &sums](int64_t thread) {
            compute::Block own = block;
-           own.c = sums.as<float>() + thread * own.rows * own.columns;
+           own.output.c = sums.as<float>() + thread * own.rows * own.columns;
            compute::multiply_block(own);
          });
 }
 
 /// Likewise of the 8-bit tile; 0 on a CPU without an instruction for it, where the rate depends on the data.
 double byte_multiply_adds_per_second(int threads) {
-  if (!compute::kNativeMethod.is_available()) return 0;
+  if (!compute::has_dot_product()) return 0;
   constexpr int64_t kRows = 12;
   constexpr int64_t kDepth = 384;
+  const auto& kernel =
+      std::get<compute::Int8Kernel>(kernel_for(compute::StoredInt8Matrix{ElementType::Int8, kDepth, 1}).format);
   const int64_t columns = compute::int8_panel_columns();
   const Buffer operands = filled(kDepth * std::max(columns, kRows));
   const Buffer sums = filled(threads * kRows * columns * int64_t{sizeof(int32_t)});
   return static_cast<double>(kRows * kDepth * columns) * best_rate(threads, 2000, [&](int64_t thread) {
-           compute::kNativeMethod.multiply({kRows, kDepth, operands.as<uint8_t>(), kDepth, operands.as<int8_t>(),
-                                            operands.as<int32_t>(), sums.as<int32_t>() + thread * kRows * columns,
-                                            columns});
+           kernel.multiply_panel({kRows, kDepth, operands.as<uint8_t>(), kDepth, operands.as<int8_t>(),
+                                  operands.as<int32_t>(), sums.as<int32_t>() + thread * kRows * columns, columns});
          });
 }
 

@@ -13,7 +13,7 @@ fill_guest() {
   ldd "$build/ortolan_tests" | grep -o '/[^ ]*' | xargs cp -L --parents -t "$guest/root"
   # Bochs's vcvtps2ph, unlike a CPU's, rounds half of the smallest float16 up.
   local suites tests
-  suites=$(grep -l for_each_target "$root"/tests/compute/*.cpp | xargs sed -nE 's/^TEST\((\w+),.*/\1.*/p' | sort -u)
+  suites=$(grep -rl each_target "$root"/tests/compute | xargs sed -nE 's/^TEST(_P)?\((\w+),.*/*\2.*/p' | sort -u)
   tests="${suites//$'\n'/:}-Convert.NarrowsAsTheFormatDescribes"
   cat >"$guest/root/init" <<END
 #!/busybox sh

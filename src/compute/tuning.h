@@ -18,6 +18,19 @@ struct Tuning {
 
 Tuning tuning_for(const Cpu& cpu, Target target);
 
+/// For arrays whose size is fixed at compile time: no CPU of any target has a smaller L1 data cache.
+inline constexpr int64_t kLeastL1Bytes = 32 << 10;
+
+/// The cycles that 16 vectors of byte products take on x86 without VNNI, by the ways of matrix/int8/acc16.h. Only their
+/// ratios count, which follow the numbers of instructions. These are Zen 3's.
+inline constexpr struct {
+  /// In partial sums of each length, and in none.
+  int by_length[5] = {13, 14, 16, 20, 34};
+  int centred = 15;
+  int leaving_centre = 3;
+  int widened = 25;
+} kAcc16Cycles;
+
 /// For this machine and the current target.
 const Tuning& tuning();
 

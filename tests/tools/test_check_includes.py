@@ -9,13 +9,13 @@ objection = runpy.run_path(str(Path(__file__).parents[2] / "tools/check_includes
 @pytest.mark.parametrize(
     ("path", "header", "allowed"),
     [
-        ("src/cpu/nn/conv.cpp", '"compute/gemm/gemm.h"', True),
-        ("src/compute/gemm/gemm.cpp", '"ir/graph.h"', False),
-        ("src/compute/gemm/gemm.cpp", '"../ir/graph.h"', False),
+        ("src/cpu/nn/conv.cpp", '"compute/matrix/matrix.h"', True),
+        ("src/compute/matrix/float/gemm.cpp", '"ir/graph.h"', False),
+        ("src/compute/matrix/float/gemm.cpp", '"../ir/graph.h"', False),
         ("src/base/error.h", '"ortolan/error.h"', True),
         ("src/runtime/plan.h", '"ortolan/session.h"', False),
         ("src/api/session.cpp", '"ortolan/session.h"', True),
-        ("src/compute/gemm/gemm.cpp", "<hwy/highway.h>", True),
+        ("src/compute/matrix/float/gemm.cpp", "<hwy/highway.h>", True),
         ("src/cpu/nn/conv.cpp", '"compute/simd.h"', False),
         ("src/ir/graph.cpp", "<protozero/pbf_reader.hpp>", False),
         ("src/parallel/job.cpp", "<sys/mman.h>", False),

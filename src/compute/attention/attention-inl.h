@@ -11,7 +11,7 @@
 
 #include <limits>
 
-#include "compute/gemm/tile-inl.h"
+#include "compute/matrix/float/tile-inl.h"
 #include "compute/vector_loop-inl.h"
 #include "compute/vector_math-inl.h"
 

@@ -7,7 +7,7 @@
 #include "compute/attention/stored_keys.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "compute/float_mode.h"
+#include "compute/tasks.h"
 #include "compute/tuning.h"
 
 namespace ortolan::impl::compute {
@@ -17,21 +17,10 @@ namespace {
 constexpr int64_t kL2BytesPerBlock = 32 << 10;
 constexpr int64_t kAmortisingBlocks = 4;
 
-/// The cost, as `parallel_for` counts it, of some rows against some keys. Reading the keys costs about as much as four
-/// more rows, and moving the rows in and out as sixteen more keys.
+/// The time of some rows against some keys, in multiply-adds of a large product. Reading the keys costs about as much
+/// as four more rows, and moving the rows in and out as sixteen more keys.
 int64_t cost_of(const AttentionLayout& layout, int64_t rows, int64_t keys) {
-  return (rows + 4) * (keys + 16) * (layout.depth() + layout.value_depth() + 16) / 4;
-}
-
-/// Tasks differ in size where sequences are ragged or causal, so a large one is a chunk by itself.
-void run_tasks(const Threads& threads, int64_t count, int64_t cost, FunctionRef<void(int64_t)> task) {
-  constexpr int64_t kLargeTask = 65536;
-  const auto run = [&](int64_t begin, int64_t end) {
-    const FlushDenormals flush;
-    for (int64_t i = begin; i < end; ++i) task(i);
-  };
-  if (cost < kLargeTask) return parallel_for(threads, count, cost, run);
-  threads.run(count, [&](int64_t i) { run(i, i + 1); });
+  return 2 * (rows + 4) * (keys + 16) * (layout.depth() + layout.value_depth() + 16);
 }
 
 /// Into how many tasks the blocks of one head of keys are divided.
@@ -59,7 +48,8 @@ void attend_many(AttentionLayout& layout, const Threads& threads) {
     };
     return {head, start(index % parts), start((index % parts) + 1)};
   };
-  run_tasks(threads, count, cost, [&](int64_t index) { attend_in_tiles(layout, task(index), task(index + 1)); });
+  run_tasks(threads, count, count * cost,
+            [&](int64_t index) { attend_in_tiles(layout, task(index), task(index + 1)); });
 }
 
 /// The slots that some query may see, or that have to be copied. A cache is often much longer.
@@ -103,11 +93,12 @@ void attend_few(AttentionLayout& layout, const Threads& threads) {
   const int64_t stride = most_rows * share_size(layout);
   const Scratch<float> shares(element_count({layout.key_head_count(), segments, stride}));
   const int64_t cost = cost_of(layout, most_rows, std::min(kSegmentKeys, layout.keys().longest()));
-  run_tasks(threads, layout.key_head_count() * segments, cost, [&](int64_t task) {
+  const int64_t tasks = layout.key_head_count() * segments;
+  run_tasks(threads, tasks, tasks * cost, [&](int64_t task) {
     attend_to_stored_segment(layout, layout.key_head(task / segments), skipped + (task % segments),
                              &shares[task * stride]);
   });
-  run_tasks(threads, layout.key_head_count(), segments * stride, [&](int64_t index) {
+  run_tasks(threads, layout.key_head_count(), 8 * shares.size(), [&](int64_t index) {
     const KeyHead head = layout.key_head(index);
     for (int64_t row = 0; row < layout.row_count(head); ++row) {
       const float* own = shares.data() + (index * segments * stride) + (row * share_size(layout));

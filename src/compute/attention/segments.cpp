@@ -12,7 +12,7 @@
 #include <hwy/highway.h>
 
 #include "compute/attention/attention-inl.h"
-#include "compute/gemm/tile-inl.h"
+#include "compute/matrix/float/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {

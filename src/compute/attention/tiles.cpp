@@ -14,7 +14,7 @@
 
 #include "compute/attention/keys-inl.h"
 #include "compute/attention/lanes-inl.h"
-#include "compute/gemm/tile-inl.h"
+#include "compute/matrix/float/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {

@@ -8,6 +8,7 @@
 #include "compute/conv/algorithms.h"
 #include "compute/conv/depthwise_part.h"
 #include "compute/copy/copy.h"
+#include "compute/tuning.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
@@ -29,8 +30,8 @@ void convolve_floats(const Convolution& job, const Tensor& input, const Epilogue
 
 void for_each_depthwise_part(const Depthwise& depthwise, const Threads& threads,
                              FunctionRef<void(Interval, FunctionRef<void(void*)>)> task) {
-  // The input under a part stays in the second-level cache until the rows below have used it.
-  constexpr int64_t kResidentElements = 48 * 1024;
+  // The input under a part stays in the L2 cache until the rows below have used it.
+  const int64_t resident_elements = tuning().l2_bytes * 3 / 8 / int64_t{sizeof(float)};
   const Window& window = depthwise.window;
   const Tensor& input = depthwise.input;
   const WindowAxis& along = window.back();
@@ -39,12 +40,12 @@ void for_each_depthwise_part(const Depthwise& depthwise, const Threads& threads,
   const int64_t pixel_size = channels * size;
   const int64_t all_pixels = input.dim(0) * volume(window, &WindowAxis::output);
   const int64_t output_rows = all_pixels / along.output;
-  const int64_t widest = std::clamp<int64_t>(kResidentElements / channels / max_rows(window) / along.stride, 32, 256);
+  const int64_t widest = std::clamp<int64_t>(resident_elements / channels / max_rows(window) / along.stride, 32, 256);
   const int64_t parts = ceil_div(along.output, widest);
   const int64_t cost = all_pixels * channels * (volume(window, &WindowAxis::kernel) + 8);
   run_tasks(threads, parts * output_rows, cost, [&](int64_t index) {
     const int64_t output_row = index % output_rows;
-    const Interval outputs = even_part(along.output, parts, index / output_rows, kPixelsAtOnce);
+    const Interval outputs = Interval{0, along.output}.part(index / output_rows, parts, kPixelsAtOnce);
     const Scratch<WindowRow> rows(max_rows(window));
     const int64_t count = find_rows(window, input.strides(), output_row, rows.data());
     const int64_t width = (round_up(outputs.size(), kPixelsAtOnce) - 1) * along.stride + along.extent();
@@ -77,11 +78,11 @@ void convolve_depthwise(const Convolution& convolution, const Epilogue& epilogue
   const Tensor& input = convolution.input;
   const int64_t multiplier = convolution.filter.outputs;
   if (multiplier == 1) return convolve_floats(convolution, input, epilogue, threads);
-  const Scratch<float> room(input.size() * multiplier);
-  copy(input.reshaped({input.size(), 1}), Tensor(input.type(), {input.size(), multiplier}, room.data()), threads);
+  const Scratch<float> repeated(input.size() * multiplier);
+  copy(input.reshaped({input.size(), 1}), Tensor(input.type(), {input.size(), multiplier}, repeated.data()), threads);
   Shape shape = input.shape();
   shape.back() *= multiplier;
-  convolve_floats(convolution, Tensor(input.type(), shape, room.data()), epilogue, threads);
+  convolve_floats(convolution, Tensor(input.type(), shape, repeated.data()), epilogue, threads);
 }
 
 }  // namespace ortolan::impl::compute

@@ -8,8 +8,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/gemm/tile-inl.h"
 #include "compute/lanes-inl.h"
+#include "compute/matrix/float/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "compute/gemm/block.h"
-#include "compute/gemm/pack.h"
+#include "compute/matrix/float/pack.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {

@@ -8,7 +8,7 @@
 
 #include "compute/conv/algorithms.h"
 #include "compute/float_mode.h"
-#include "compute/gemm/pack.h"
+#include "compute/matrix/float/pack.h"
 
 namespace ortolan::impl::compute {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "base/check_cancelled.h"
 #include "compute/conv/algorithms.h"
-#include "compute/conv/product.h"
+#include "compute/matrix/float/gathered.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
@@ -37,7 +37,7 @@ class TransposedConvolution {
     const int64_t parts = ceil_div(along_.input, std::max(std::min(fitting, fair), 4 * overlap) * along_.stride);
     run_tasks(threads, rows * parts, job_.input.size() * filter_.outputs * filter_.taps, [&](int64_t task) {
       const int64_t row = task / parts;
-      const Interval part = even_part(along_.input, parts, task % parts, along_.stride);
+      const Interval part = Interval{0, along_.input}.part(task % parts, parts, along_.stride);
       const Interval outputs{row * along_.input + part.begin, row * along_.input + part.end};
       if (filter_.is_depthwise()) {
         sum_depthwise(row, part, outputs);
@@ -106,7 +106,7 @@ class TransposedConvolution {
   void add_pixels(int64_t output_row, Interval pixels, Interval part, int64_t output_pixel) const {
     const Scratch<int64_t> starts(filter_.taps / filter_.row_taps);
     const Scratch<const float*> sources(starts.size() * pixels.size());
-    const bool has_few_weights = filter_.groups == 1 && filter_.group_size() <= kResidentWeights;
+    const bool has_few_weights = filter_.groups == 1 && filter_.group_size() <= resident_weights();
     Upcoming next_input;
     int64_t segments = 0;
     for_each_input_row(job_.window.size() - 1, output_row, [&](int64_t tap, int64_t offset) {
@@ -120,19 +120,18 @@ class TransposedConvolution {
     if (in_place) write_bias(contributions.data(), along_.kernel);
     for (int64_t group = 0; group < filter_.groups; ++group) {
       float* const first_output = epilogue_.at(output_pixel, group * filter_.outputs);
-      multiply({.rows = pixels.size(),
-                .columns = filter_.columns(),
-                .segment_starts = starts.span().first(segments),
-                .segment_length = filter_.inputs,
-                .sources = sources.data(),
-                .source_offset = group * filter_.inputs,
-                .panels = job_.weights + group * filter_.group_size(),
-                .panel_size = filter_.panel_size(),
-                .bias = in_place ? contributions.data() : nullptr,
-                .result = in_place ? first_output : contributions.data(),
-                .result_stride = filter_.columns(),
-                .cold_panels = starts.size() == 1 && !has_few_weights,
-                .upcoming = has_few_weights ? next_input : Upcoming()});
+      multiply_gathered({.rows = pixels.size(),
+                         .columns = filter_.columns(),
+                         .segment_starts = starts.span().first(segments),
+                         .segment_length = filter_.inputs,
+                         .sources = sources.data(),
+                         .source_offset = group * filter_.inputs,
+                         .panels = job_.weights + group * filter_.group_size(),
+                         .panel_size = filter_.panel_size(),
+                         .output = in_place ? TileOutput{first_output, filter_.columns(), false, contributions.data()}
+                                            : TileOutput{contributions.data(), filter_.columns()},
+                         .cold_panels = starts.size() == 1 && !has_few_weights,
+                         .upcoming = has_few_weights ? next_input : Upcoming()});
       if (!in_place) add_contributions(contributions.data(), pixels, part, first_output);
     }
   }

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "compute/conv/algorithms.h"
-#include "compute/conv/product.h"
 #include "compute/conv/winograd_screen.h"
 #include "compute/conv/winograd_transform.h"
-#include "compute/gemm/pack.h"
+#include "compute/matrix/float/block.h"
+#include "compute/matrix/float/gathered.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
@@ -22,7 +22,7 @@ namespace {
 // Added to strides that would otherwise be powers of two, and put the points of a tile in one set of the cache.
 constexpr int64_t kSkew = 16;
 constexpr int64_t kFewTiles = 2 * FewTileProduct::kTiles;
-constexpr int64_t kFewestBandTiles = 24;
+constexpr int64_t kFewestTaskTiles = 24;
 constexpr std::array<int64_t, 1> kOneSegment{0};
 
 /// Products at each point, for some spans and columns: [points, tiles, width].
@@ -47,9 +47,9 @@ class WinogradConvolution {
         row_points_(square_ ? transform.points : 1),
         points_(row_points_ * transform.points),
         span_pixels_(transform.outputs * across_.dilation),
-        band_spans_(spans_along(across_, transform)),
-        sample_bands_(square_ ? spans_along(down_, transform) * down_.dilation : 1),
-        spans_(convolution.input.dim(0) * sample_bands_ * band_spans_),
+        row_spans_(spans_along(across_, transform)),
+        sample_tile_rows_(square_ ? spans_along(down_, transform) * down_.dilation : 1),
+        spans_(convolution.input.dim(0) * sample_tile_rows_ * row_spans_),
         multiply_adds_(convolution.output.size() * filter_.depth()),
         is_spoilt_(spans_) {}
 
@@ -61,7 +61,7 @@ class WinogradConvolution {
       return run_by_tiles(threads);
     }
     const int64_t rounds = std::min(spans_, ceil_div(tiles, kTilesPerRound * (square_ ? 1 : 3)));
-    for (int64_t round = 0; round < rounds; ++round) run_by_columns(even_part(spans_, rounds, round), threads);
+    for (int64_t round = 0; round < rounds; ++round) run_by_columns(Interval{0, spans_}.part(round, rounds), threads);
   }
 
   /// After `run`: the output pixels that have to be computed again, in runs short enough to share out.
@@ -69,10 +69,10 @@ class WinogradConvolution {
     constexpr int64_t kLongestRun = 192;
     std::vector<Interval> runs;
     if (std::ranges::find(is_spoilt_, true) == is_spoilt_.end()) return runs;
-    for (int64_t band = 0; band * band_spans_ < spans_; ++band) {
-      for_each_output_row(band, [&](int64_t /*index*/, int64_t start) {
-        for (int64_t span = 0; span < band_spans_; ++span) {
-          if (!is_spoilt_[band * band_spans_ + span]) continue;
+    for (int64_t tile_row = 0; tile_row * row_spans_ < spans_; ++tile_row) {
+      for_each_output_row(tile_row, [&](int64_t /*index*/, int64_t start) {
+        for (int64_t span = 0; span < row_spans_; ++span) {
+          if (!is_spoilt_[tile_row * row_spans_ + span]) continue;
           const int64_t first = start + span * span_pixels_;
           if (runs.empty() || runs.back().end != first || runs.back().size() > kLongestRun) runs.push_back({first});
           runs.back().end = std::min(first + span_pixels_, start + across_.output);
@@ -107,27 +107,26 @@ class WinogradConvolution {
     const int64_t task_spans = std::max<int64_t>(tiles / across_.dilation, 1);
     run_tasks(threads, ceil_div(spans_, task_spans), multiply_adds_, [&](int64_t task) {
       const Interval spans{task * task_spans, std::min(spans_, (task + 1) * task_spans)};
-      const Scratch<float> input_room(points_ * plane_size(spans, filter_.inputs));
-      const Scratch<float> product_room(points_ * plane_size(spans, filter_.outputs));
-      const Planes inputs{input_room.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
-      const Planes products{product_room.data(), filter_.outputs, plane_size(spans, filter_.outputs)};
+      const Scratch<float> input_buffer(points_ * plane_size(spans, filter_.inputs));
+      const Scratch<float> product_buffer(points_ * plane_size(spans, filter_.outputs));
+      const Planes inputs{input_buffer.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
+      const Planes products{product_buffer.data(), filter_.outputs, plane_size(spans, filter_.outputs)};
       const Scratch<const float*> rows(spans.size() * across_.dilation);
       point_at(inputs.data, inputs.width, rows.span());
       transform_inputs(spans, inputs);
       for (int64_t point = 0; point < points_; ++point) {
         const float* own = weights.data() + point * point_stride;
-        multiply({.rows = rows.size(),
-                  .columns = filter_.outputs,
-                  .segment_starts = kOneSegment,
-                  .segment_length = filter_.inputs,
-                  .sources = rows.data(),
-                  .source_offset = point * inputs.point_stride,
-                  .panels = own,
-                  .panel_size = panel_size,
-                  .bias = bias_at(point, 0),
-                  .result = products.data + point * products.point_stride,
-                  .result_stride = products.width,
-                  .cold_panels = true});
+        multiply_gathered(
+            {.rows = rows.size(),
+             .columns = filter_.outputs,
+             .segment_starts = kOneSegment,
+             .segment_length = filter_.inputs,
+             .sources = rows.data(),
+             .source_offset = point * inputs.point_stride,
+             .panels = own,
+             .panel_size = panel_size,
+             .output = {products.data + point * products.point_stride, products.width, false, bias_at(point, 0)},
+             .cold_panels = true});
       }
       transform_outputs(spans, products, 0);
     });
@@ -135,38 +134,37 @@ class WinogradConvolution {
 
   /// For many weights: the tiles are all transformed first, and each task takes a few columns through the rest.
   void run_by_columns(Interval spans, const Threads& threads) const {
-    const Scratch<float> input_room(points_ * plane_size(spans, filter_.inputs));
-    const Planes inputs{input_room.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
+    const Scratch<float> input_buffer(points_ * plane_size(spans, filter_.inputs));
+    const Planes inputs{input_buffer.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
     const int64_t parts = std::min(spans.size(), 4 * int64_t{threads.width()});
-    run_tasks(threads, parts, 16 * input_room.size(), [&](int64_t task) {
-      const Interval part = even_part(spans.size(), parts, task);
-      transform_inputs({spans.begin + part.begin, spans.begin + part.end}, inputs.from(part.begin * across_.dilation));
+    run_tasks(threads, parts, 16 * input_buffer.size(), [&](int64_t task) {
+      const Interval part = spans.part(task, parts);
+      transform_inputs(part, inputs.from((part.begin - spans.begin) * across_.dilation));
     });
     const int64_t tiles = spans.size() * across_.dilation;
     const bool has_few_tiles = square_ && transform_.multiply_few_tiles != nullptr && tiles <= kFewTiles &&
                                filter_.outputs % kPanelColumns == 0;
     const int64_t wanted = threads.width() > 1 ? 2 * threads.width() : 1;
-    int64_t strip = has_few_tiles ? kPanelColumns : strip_columns();
-    while (strip > kPanelColumns && filter_.outputs / strip < wanted) strip /= 2;
-    const int64_t strips = std::max<int64_t>(filter_.outputs / strip, 1);
-    // Each further band of tiles transforms the weights once more.
-    const int64_t bands =
-        std::clamp<int64_t>(std::min(ceil_div(wanted, strips), tiles / kFewestBandTiles), 1, spans.size());
-    run_tasks(threads, strips * bands, multiply_adds_, [&](int64_t task) {
-      // The last strip takes what is left over, so that none is narrower than a vector.
-      const int64_t first = task / bands * strip;
-      const Interval columns{first, task / bands + 1 < strips ? first + strip : filter_.outputs};
-      const Interval part = even_part(spans.size(), bands, task % bands);
-      const Interval band{spans.begin + part.begin, spans.begin + part.end};
-      const Scratch<float> product_room(points_ * plane_size(band, columns.size()));
-      const Planes products{product_room.data(), columns.size(), plane_size(band, columns.size())};
-      const Planes own_inputs = inputs.from(part.begin * across_.dilation);
+    int64_t width = has_few_tiles ? kPanelColumns : tile_shape().columns;
+    while (width > kPanelColumns && filter_.outputs / width < wanted) width /= 2;
+    const int64_t column_parts = std::max<int64_t>(filter_.outputs / width, 1);
+    // Each further cut through the tiles transforms the weights once more.
+    const int64_t span_parts =
+        std::clamp<int64_t>(std::min(ceil_div(wanted, column_parts), tiles / kFewestTaskTiles), 1, spans.size());
+    run_tasks(threads, column_parts * span_parts, multiply_adds_, [&](int64_t task) {
+      // The last task takes what is left over, so that none is narrower than a vector.
+      const int64_t first = task / span_parts * width;
+      const Interval columns{first, task / span_parts + 1 < column_parts ? first + width : filter_.outputs};
+      const Interval own = spans.part(task % span_parts, span_parts);
+      const Scratch<float> product_buffer(points_ * plane_size(own, columns.size()));
+      const Planes products{product_buffer.data(), columns.size(), plane_size(own, columns.size())};
+      const Planes own_inputs = inputs.from((own.begin - spans.begin) * across_.dilation);
       if (has_few_tiles) {
-        multiply_few_tiles(band.size() * across_.dilation, own_inputs, columns, products);
+        multiply_few_tiles(own.size() * across_.dilation, own_inputs, columns, products);
       } else {
-        multiply_columns(band.size() * across_.dilation, own_inputs, columns, products);
+        multiply_columns(own.size() * across_.dilation, own_inputs, columns, products);
       }
-      transform_outputs(band, products, columns.begin);
+      transform_outputs(own, products, columns.begin);
     });
   }
 
@@ -222,19 +220,19 @@ class WinogradConvolution {
           transform_weights(first_panel + panel, inputs, point / transform_.points, weights.data() + panel * kPanelSize,
                             point_stride);
         }
-        multiply({.rows = tiles,
-                  .columns = columns.size(),
-                  .segment_starts = kOneSegment,
-                  .segment_length = inputs.size(),
-                  .sources = rows.data(),
-                  .source_offset = point * from.point_stride + first,
-                  .panels = weights.data() + point % transform_.points * point_stride,
-                  .panel_size = kPanelSize,
-                  .bias = inputs.end == filter_.inputs ? bias_at(point, columns.begin) : nullptr,
-                  .result = products.data + point * products.point_stride,
-                  .result_stride = products.width,
-                  .accumulates = first > 0,
-                  .upcoming = upcoming});
+        multiply_gathered({.rows = tiles,
+                           .columns = columns.size(),
+                           .segment_starts = kOneSegment,
+                           .segment_length = inputs.size(),
+                           .sources = rows.data(),
+                           .source_offset = point * from.point_stride + first,
+                           .panels = weights.data() + point % transform_.points * point_stride,
+                           .panel_size = kPanelSize,
+                           .output = {.c = products.data + point * products.point_stride,
+                                      .row_stride = products.width,
+                                      .accumulates = first > 0,
+                                      .bias = inputs.end == filter_.inputs ? bias_at(point, columns.begin) : nullptr},
+                           .upcoming = upcoming});
       }
     }
   }
@@ -253,28 +251,28 @@ class WinogradConvolution {
                                  row_point);
   }
 
-  /// The first output row of a band of tiles, within its sample. The others follow at steps of the dilation.
-  int64_t first_row(int64_t band) const {
-    const int64_t own = band % sample_bands_;
+  /// The first output row of a row of tiles, within its sample. The others follow at steps of the dilation.
+  int64_t first_row(int64_t tile_row) const {
+    const int64_t own = tile_row % sample_tile_rows_;
     return own / down_.dilation * down_.dilation * transform_.outputs + own % down_.dilation;
   }
 
-  /// Calls `visit(index, first pixel)` for the band's rows that lie in the output.
+  /// Calls `visit(index, first pixel)` for the tiles' rows that lie in the output.
   template <class Visit>
-  void for_each_output_row(int64_t band, Visit visit) const {
+  void for_each_output_row(int64_t tile_row, Visit visit) const {
     const int64_t rows = square_ ? transform_.outputs : 1;
-    for (int64_t i = 0, row = first_row(band); i < rows && row < down_.output; ++i, row += down_.dilation)
-      visit(i, (band / sample_bands_ * down_.output + row) * across_.output);
+    for (int64_t i = 0, row = first_row(tile_row); i < rows && row < down_.output; ++i, row += down_.dilation)
+      visit(i, (tile_row / sample_tile_rows_ * down_.output + row) * across_.output);
   }
 
-  /// Notes which of these spans of a band have a tile that this algorithm spoils. They read `width` pixels from
+  /// Notes which of these spans of a row of tiles have a tile that this algorithm spoils. They read `width` pixels from
   /// `first`.
-  void screen(int64_t band, Interval spans, int64_t first, int64_t width) const {
+  void screen(int64_t tile_row, Interval spans, int64_t first, int64_t width) const {
     const WinogradScreen screen(width, job_.profile);
     const Interval inside = steps_within(first, 1, width, across_.input);
-    const float* const sample = job_.input.data<float>() + band / sample_bands_ * job_.input.stride(0);
+    const float* const sample = job_.input.data<float>() + tile_row / sample_tile_rows_ * job_.input.stride(0);
     for (int64_t i = 0; i < row_points_; ++i) {
-      const int64_t row = down_.position(first_row(band), i);
+      const int64_t row = down_.position(first_row(tile_row), i);
       if (down_.contains(row))
         screen.add_row(sample + (row * across_.input + first + inside.begin) * filter_.inputs, inside);
     }
@@ -283,20 +281,20 @@ class WinogradConvolution {
       bool is_even = true;
       for (int64_t tile = 0; !all_even && is_even && tile < across_.dilation; ++tile)
         is_even = screen.is_even(i * span_pixels_ + tile, transform_.points, across_.dilation);
-      is_spoilt_[band * band_spans_ + spans.begin + i] = !is_even;
+      is_spoilt_[tile_row * row_spans_ + spans.begin + i] = !is_even;
     }
   }
 
   void transform_inputs(Interval spans, Planes to) const {
     const int64_t channels = filter_.inputs;
     const int64_t run = across_.dilation * channels;
-    for_each_row_part(spans, band_spans_, [&](int64_t band, Interval part) {
+    for_each_row_part(spans, row_spans_, [&](int64_t tile_row, Interval part) {
       const int64_t first = across_.position(part.begin * span_pixels_);
       const int64_t width = part.size() * span_pixels_ + across_.extent() - 1;
       // First, since it reads in order, and so fetches the pixels faster than the transform would.
-      screen(band, part, first, width);
+      screen(tile_row, part, first, width);
       const Scratch<float> lines((row_points_ + 1) * (width * channels + kSkew));
-      const float* from = read_band(band, first, width, lines.data());
+      const float* from = read_tile_row(tile_row, first, width, lines.data());
       for (int64_t point = 0; point < row_points_; ++point) {
         transform_.transform_input({.from = from + point * (width * channels + kSkew),
                                     .from_stride = run,
@@ -311,13 +309,13 @@ class WinogradConvolution {
     });
   }
 
-  /// Pixels `first` to `first + width`-1 of a band, with their padding, transformed down the columns: a line for each
-  /// point. `lines` has room for one more.
-  const float* read_band(int64_t band, int64_t first, int64_t width, float* lines) const {
+  /// Pixels `first` to `first + width`-1 of a row of tiles, with their padding, transformed down the columns: a line
+  /// for each point. `lines` has space for one more.
+  const float* read_tile_row(int64_t tile_row, int64_t first, int64_t width, float* lines) const {
     const int64_t channels = filter_.inputs;
     const int64_t line_stride = width * channels + kSkew;
     const Interval inside = steps_within(first, 1, width, across_.input);
-    const int64_t offset = band / sample_bands_ * job_.input.stride(0) + (first + inside.begin) * channels;
+    const int64_t offset = tile_row / sample_tile_rows_ * job_.input.stride(0) + (first + inside.begin) * channels;
     const float* const corner = job_.input.data<float>() + offset;
     if (!square_ && inside.size() == width) return corner;
     for (float* line = lines; line < lines + row_points_ * line_stride; line += line_stride) {
@@ -332,7 +330,7 @@ class WinogradConvolution {
     float* const zeros = lines + row_points_ * line_stride;
     std::array<const float*, kMostWinogradPoints> rows{};
     for (int64_t i = 0; i < row_points_; ++i) {
-      const int64_t row = down_.position(first_row(band), i);
+      const int64_t row = down_.position(first_row(tile_row), i);
       rows[i] = down_.contains(row) ? corner + row * across_.input * channels : zeros;
       if (rows[i] == zeros) std::fill_n(zeros, length, 0.0F);
     }
@@ -344,7 +342,7 @@ class WinogradConvolution {
   void transform_outputs(Interval spans, Planes from, int64_t first_column) const {
     const int64_t run = across_.dilation * from.width;
     const int64_t rows = square_ ? transform_.outputs : 1;
-    for_each_row_part(spans, band_spans_, [&](int64_t band, Interval part) {
+    for_each_row_part(spans, row_spans_, [&](int64_t tile_row, Interval part) {
       const int64_t line_stride = part.size() * transform_.outputs * run + kSkew;
       const Scratch<float> lines((row_points_ + rows) * line_stride);
       for (int64_t point = 0; point < row_points_; ++point) {
@@ -367,7 +365,7 @@ class WinogradConvolution {
                                      .to_stride = line_stride,
                                      .length = pixels.size() * from.width});
       }
-      for_each_output_row(band, [&](int64_t i, int64_t start) {
+      for_each_output_row(tile_row, [&](int64_t i, int64_t start) {
         epilogue_.finish(sums + i * line_stride, from.width, {start + pixels.begin, start + pixels.end},
                          {first_column, first_column + from.width});
       });
@@ -382,8 +380,8 @@ class WinogradConvolution {
   WindowAxis down_, across_;
   int64_t row_points_, points_;
   int64_t span_pixels_;
-  // A band is a row of tiles. Spans are numbered through all bands of all samples.
-  int64_t band_spans_, sample_bands_, spans_;
+  // Spans are numbered through all the rows of tiles of all samples.
+  int64_t row_spans_, sample_tile_rows_, spans_;
   int64_t multiply_adds_;
   /// For each span.
   Scratch<bool> is_spoilt_;
@@ -395,8 +393,11 @@ void convolve_winograd(const Convolution& convolution, const WinogradTransform& 
                        const Threads& threads) {
   const WinogradConvolution winograd(convolution, transform, epilogue);
   winograd.run(threads);
-  if (const std::vector<Interval> runs = winograd.spoilt_pixels(); !runs.empty())
-    convolve_direct(convolution, runs, epilogue, threads);
+  const std::vector<Interval> runs = winograd.spoilt_pixels();
+  int64_t pixels = 0;
+  for (const Interval run : runs) pixels += run.size();
+  run_tasks(threads, std::ssize(runs), pixels * convolution.filter.packed_size(),
+            [&](int64_t task) { convolve_direct(convolution, runs[task], epilogue, single_thread()); });
 }
 
 }  // namespace ortolan::impl::compute

@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/gemm/tile-inl.h"
+#include "compute/matrix/float/tile-inl.h"
 #include "compute/vector_loop-inl.h"
 
 HWY_BEFORE_NAMESPACE();

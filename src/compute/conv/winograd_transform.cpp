@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <array>
 
-#include "compute/gemm/pack.h"
+#include "compute/matrix/float/pack.h"
 #include "compute/simd.h"
 
 #define HWY_TARGET_INCLUDE "compute/conv/winograd_transform.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/gemm/tile-inl.h"
 #include "compute/lanes-inl.h"
+#include "compute/matrix/float/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {

@@ -2,17 +2,10 @@
 
 #include <algorithm>
 
+#include "compute/interval.h"
 #include "tensor/shape.h"
 
 namespace ortolan::impl::compute {
-
-/// The numbers `begin` to `end`-1.
-struct Interval {
-  int64_t begin;
-  int64_t end;
-
-  int64_t size() const { return end - begin; }
-};
 
 /// The steps `i` in 0..count-1 for which `start + i * step` lies in 0..limit-1. The step is positive.
 inline Interval steps_within(int64_t start, int64_t step, int64_t count, int64_t limit) {

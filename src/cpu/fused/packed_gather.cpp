@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "compute/convert/convert.h"
-#include "compute/gemm/pack.h"
+#include "compute/matrix/float/pack.h"
 #include "cpu/linear/weights.h"
 #include "cpu/movement/indices.h"
 #include "files/mapped_file.h"
@@ -108,7 +108,7 @@ class TiedGather final : public PackedGather {
 
   Tensor row(const Tensor& table, int64_t index) const override {
     using compute::kPanelColumns;
-    const compute::Panels panels = weights_.product(table).packed_b;
+    const compute::Panels panels = weights_.panels();
     const int64_t first = (index / kPanelColumns * compute::panel_size(table.dim(1))) + (index % kPanelColumns);
     return {panels.type, {table.dim(1)}, {kPanelColumns}, panels.data + (first * element_size(panels.type))};
   }

@@ -4,7 +4,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "compute/gemm/gemm.h"
+#include "compute/matrix/matrix.h"
 #include "cpu/linear/einsum_equation.h"
 #include "provider/registry.h"
 

@@ -33,9 +33,8 @@ class Layer {
     const Tensor& weight = op.input(input_);
     if (!weights_.is_packed()) widened = compute::converted(weight, ElementType::Float32, op.threads());
     compute::Product product = weights_.product(widened ? *widened : weight);
-    product.c = output.mutable_data<float>();
-    product.c_row_stride = product.columns;
-    product.bias = op.has_input(input_ + 1) ? op.input(input_ + 1).data<float>() : nullptr;
+    product.epilogue = {output.mutable_data(), product.columns,
+                        op.has_input(input_ + 1) ? op.input(input_ + 1).data<float>() : nullptr};
     return product;
   }
 
@@ -65,15 +64,12 @@ class Linear final : public Kernel {
   void prepare(Preparation& op) override { layer_.prepare(op); }
 
   void execute(Execution& op) const override {
-    std::array<std::optional<AsRows>, compute::Program::kMaxOperands> matrices;
-    std::array<compute::Operand, compute::Program::kMaxOperands> operands{};
-    for (size_t i = 0; i < operand_count(); ++i) {
-      operands[i] = matrices[i].emplace(op.input(kFirstOperand + i), op.output().shape(), op.threads()).operand();
-    }
+    compute::EpilogueOperands operands(op.output().shape(), op.threads());
+    for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands.add(op.input(i));
     std::optional<Tensor> widened;
     compute::Product product = layer_.product(op, op.output(), widened);
-    product.program = &program_;
-    product.operands = std::span(operands).first(operand_count());
+    product.epilogue.program = &program_;
+    product.epilogue.operands = operands.list();
     multiply_last_axis(op.input(0), std::span(&product, 1), op.threads());
   }
 

@@ -59,8 +59,7 @@ class MatMul final : public Kernel {
     const Tensor& b = op.input(1);
     if (weights_.is_packed()) {
       compute::Product product = weights_.product(b);
-      product.c = op.output().mutable_data<float>();
-      product.c_row_stride = product.columns;
+      product.epilogue = {op.output().mutable_data(), product.columns};
       return multiply_last_axis(a, std::span(&product, 1), op.threads());
     }
     Tensor c = op.output();
@@ -151,15 +150,13 @@ class Gemm final : public Kernel {
 
   void multiply_floats(const Tensor& a, const Execution& op) const {
     const Tensor& y = op.output();
-    std::optional<AsRows> c;
-    const compute::Operand addend =
-        adds_ ? c.emplace(op.input(2), y.shape(), op.threads()).operand() : compute::Operand{};
-    const std::array<compute::Operand, 3> operands{{addend, {&alpha_, 0, 0}, {&beta_, 0, 0}}};
+    compute::EpilogueOperands operands(y.shape(), op.threads());
+    if (adds_) operands.add(op.input(2));
+    if (program_.operand_count > 2) {
+      for (const float* factor : {&alpha_, &beta_}) operands.add(Tensor(ElementType::Float32, {}, factor));
+    }
     compute::Product product = weights_.product(op.input(1));
-    product.c = y.mutable_data<float>();
-    product.c_row_stride = product.columns;
-    product.program = &program_;
-    product.operands = std::span(operands).subspan(adds_ ? 0 : 1, program_.operand_count - 1);
+    product.epilogue = {y.mutable_data(), product.columns, nullptr, &program_, operands.list()};
     multiply_last_axis(a, std::span(&product, 1), op.threads());
   }
 

@@ -60,9 +60,9 @@ void Weights::pack(const Tensor& input, int64_t parts) {
 
 compute::Product Weights::product(const Tensor& input, int64_t index, int64_t parts) const {
   const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
-  if (is_packed()) return {.columns = matrix.columns, .packed_b = compute::Panels::of(*packed_, matrix, index)};
+  if (is_packed()) return {compute::Panels::of(*packed_, matrix, index), matrix.columns};
   const Location at = locate(input, matrix, index, parts);
-  return {.columns = matrix.columns, .b = {input.data<float>() + at.offset, at.depth_stride, at.column_stride}};
+  return {compute::MatrixView{input.data<float>() + at.offset, at.depth_stride, at.column_stride}, matrix.columns};
 }
 
 template <class T>
@@ -71,11 +71,9 @@ void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_
   const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
   if constexpr (std::is_same_v<T, float>) {
     compute::Product whole = product(input, index, parts);
-    whole.c = c;
-    whole.c_row_stride = matrix.columns;
-    whole.bias = bias;
+    whole.epilogue = {c, matrix.columns, bias};
     whole.backwards = backwards;
-    compute::gemm(rows, matrix.depth, {a, matrix.depth}, whole, threads);
+    compute::multiply({.data = a, .count = rows, .channels = matrix.depth}, whole, threads);
   } else {
     const Location at = locate(input, matrix, index, parts);
     compute::matmul(Tensor(input.type(), {rows, matrix.depth}, a),
@@ -92,22 +90,18 @@ template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const 
 template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const double*, const double*, double*,
                                 const Threads&, bool) const;
 
-AsRows::AsRows(const Tensor& tensor, const Shape& shape, const Threads& threads)
-    : rows_(element_count(shape.slice(0, shape.size() - 1))), matrix_{tensor.data<float>(), shape.back()} {
-  const int64_t columns = shape.back();
-  if (rows_ * columns == 0 || (tensor.is_contiguous() && tensor.size() == rows_ * columns)) return;
-  const std::optional<Tensor> view = tensor.broadcast_to(shape).try_reshaped({rows_, columns});
-  if (view && (columns == 1 || view->stride(1) == 0 || view->stride(1) == 1)) {
-    matrix_ = {view->data<float>(), view->stride(0), columns == 1 ? 1 : view->stride(1)};
-    return;
-  }
-  matrix_.data = copy_.emplace(rows_ * columns).data();
-  compute::copy(tensor, Tensor(ElementType::Float32, shape, matrix_.data), threads);
-}
-
 void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads) {
-  const AsRows rows(a, a.shape(), threads);
-  compute::gemm(rows.rows(), a.dim(-1), rows.matrix(), products, threads);
+  compute::Rows rows{a.type(), a.data(), element_count(a.shape().slice(0, a.rank() - 1)), a.dim(-1)};
+  if (a.is_contiguous()) return compute::multiply(rows, products, threads);
+  const std::optional<Tensor> view = a.try_reshaped({rows.count, rows.channels});
+  const Scratch<std::byte> copy(view && view->stride(1) == 1 ? 0 : a.byte_size());
+  if (copy.size() > 0) {
+    compute::copy(a, Tensor(a.type(), a.shape(), copy.data()), threads);
+    rows.data = copy.data();
+  } else if (view) {
+    rows.stride = view->stride(0);
+  }
+  compute::multiply(rows, products, threads);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -2,8 +2,7 @@
 
 #include <memory>
 
-#include "compute/gemm/gemm.h"
-#include "memory/scratch.h"
+#include "compute/matrix/matrix.h"
 #include "provider/preparation.h"
 
 namespace ortolan::impl::cpu {
@@ -22,9 +21,10 @@ class Weights {
   void pack(const Tensor& input, int64_t parts);
 
   bool is_packed() const { return packed_ != nullptr; }
+  compute::Panels panels() const { return compute::Panels::of(*packed_); }
   bool is_transposed() const { return transposed_; }
 
-  /// A product with one matrix, which still lacks its output. Unless it is packed, `input` is float32.
+  /// A product with one matrix, which still lacks its epilogue. Unless it is packed, `input` is float32.
   compute::Product product(const Tensor& input, int64_t index = 0, int64_t parts = 1) const;
 
   /// `c = a * matrix + bias`, where `a` and `c` are contiguous, `bias` may be null, and `T` is float or double.
@@ -40,23 +40,7 @@ class Weights {
   std::shared_ptr<const Buffer> packed_;
 };
 
-/// A float32 tensor, broadcast to a shape, as a matrix with one row for each position of the leading axes and a column
-/// stride of 0 or 1. It is a copy in scratch memory only where strides cannot express that.
-class AsRows {
- public:
-  AsRows(const Tensor& tensor, const Shape& shape, const Threads& threads);
-
-  int64_t rows() const { return rows_; }
-  compute::MatrixView matrix() const { return matrix_; }
-  compute::Operand operand() const { return {matrix_.data, matrix_.row_stride, matrix_.column_stride}; }
-
- private:
-  int64_t rows_;
-  compute::MatrixView matrix_;
-  std::optional<Scratch<float>> copy_;
-};
-
-/// `compute::gemm` for a float32 tensor [..., depth] with any strides.
+/// `compute::multiply` for a tensor [..., depth] with any strides.
 void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads);
 
 }  // namespace ortolan::impl::cpu

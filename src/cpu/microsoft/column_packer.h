@@ -1,6 +1,6 @@
 #pragma once
 
-#include "compute/low_bit/block_weights.h"
+#include "compute/matrix/low_bit/block_weights.h"
 #include "provider/preparation.h"
 #include "weights/packer.h"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "compute/low_bit/block_gemm.h"
+#include "compute/matrix/matrix.h"
 #include "cpu/linear/weights.h"
 #include "cpu/microsoft/block_attributes.h"
 #include "cpu/microsoft/column_packer.h"
@@ -85,9 +85,9 @@ class QuantizedLayer final : public ExpertLayer {
     } else if (zero_points != nullptr) {
       b.zero_codes = find(ZeroPoints, &ColumnPacker::codes_at);
     }
-    const bool may_round = may_round_ && b.depth % b.block_size == 0;
-    compute::block_gemm({.rows = rows, .a = a, .b = b, .may_round = may_round, .c = c, .bias = bias_of(op, expert)},
-                        op.threads());
+    b.may_round = may_round_ && b.depth % b.block_size == 0;
+    compute::multiply({.data = a, .count = rows, .channels = b.depth},
+                      {b, b.columns, {c, b.columns, bias_of(op, expert)}}, op.threads());
   }
 
  private:

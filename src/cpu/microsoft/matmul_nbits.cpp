@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "compute/copy/copy.h"
-#include "compute/low_bit/block_gemm.h"
+#include "compute/matrix/matrix.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
 #include "cpu/microsoft/block_attributes.h"
@@ -21,7 +21,8 @@ compute::BlockWeights read_sizes(NodeInfo& node, int64_t columns) {
   const compute::BlockWeights sizes{.depth = read_at_least(node, "K", 1),
                                     .columns = columns,
                                     .bits = read_bits(node),
-                                    .block_size = read_at_least(node, "block_size", 1)};
+                                    .block_size = read_at_least(node, "block_size", 1),
+                                    .may_round = allows_int8_activations(node)};
   checked_multiply(checked_add(sizes.depth, sizes.block_size), sizes.columns);
   if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {
     fail(ErrorCode::NotImplemented, "attribute 'weight_prepacked' is {}, a layout for GPUs. Export for the CPU.",
@@ -36,8 +37,7 @@ class Layer {
   template <class T>
   using PerInput = std::array<T, ZeroPoints + 1>;
 
-  Layer(NodeInfo& node, int64_t columns, size_t offset = 0)
-      : sizes_(read_sizes(node, columns)), may_round_(allows_int8_activations(node)), offset_(offset) {}
+  Layer(NodeInfo& node, int64_t columns, size_t offset = 0) : sizes_(read_sizes(node, columns)), offset_(offset) {}
 
   Dims output_dims(const Inference& op) const {
     expect_an_axis(op, A);
@@ -62,13 +62,10 @@ class Layer {
   }
 
   /// Inputs that are not constants are packed into `packed_now`.
-  compute::BlockProduct product(const Execution& op, float* c, PerInput<Buffer>& packed_now) const {
-    return {.rows = op.input(A).size() / sizes_.depth,
-            .a = op.input(A).data<float>(),
-            .b = weights(op, packed_now),
-            .may_round = may_round_,
-            .c = c,
-            .bias = op.has_input(at(Bias)) ? op.input(at(Bias)).data<float>() : nullptr};
+  compute::Product product(const Execution& op, float* c, PerInput<Buffer>& packed_now) const {
+    return {weights(op, packed_now),
+            sizes_.columns,
+            {c, sizes_.columns, op.has_input(at(Bias)) ? op.input(at(Bias)).data<float>() : nullptr}};
   }
 
   int64_t columns() const { return sizes_.columns; }
@@ -130,7 +127,6 @@ class Layer {
   }
 
   compute::BlockWeights sizes_;
-  bool may_round_;
   size_t offset_;
   PerInput<std::shared_ptr<const Buffer>> packed_;
 };
@@ -160,17 +156,13 @@ class MatMulNBits final : public Kernel {
     if (op.input(Codes).size() == 0) {
       return op.has_input(Bias) ? compute::copy(op.input(Bias), y, op.threads()) : compute::fill_zero(y, op.threads());
     }
-    const size_t operand_count = program_.operand_count - 1;
-    std::array<std::optional<AsRows>, compute::Program::kMaxOperands> matrices;
-    std::array<compute::Operand, compute::Program::kMaxOperands> operands{};
-    for (size_t i = 0; i < operand_count; ++i) {
-      operands[i] = matrices[i].emplace(op.input(FirstOperand + i), y.shape(), op.threads()).operand();
-    }
+    compute::EpilogueOperands operands(y.shape(), op.threads());
+    for (size_t i = FirstOperand; i < op.input_count(); ++i) operands.add(op.input(i));
     Layer::PerInput<Buffer> packed_now;
-    compute::BlockProduct product = layer_.product(op, y.mutable_data<float>(), packed_now);
-    product.program = &program_;
-    product.operands = std::span(operands).first(operand_count);
-    compute::block_gemm(product, op.threads());
+    compute::Product product = layer_.product(op, y.mutable_data<float>(), packed_now);
+    product.epilogue.program = &program_;
+    product.epilogue.operands = operands.list();
+    multiply_last_axis(op.input(A), std::span(&product, 1), op.threads());
   }
 
   int64_t multiply_adds(const Execution& op) const override { return layer_.multiply_adds(op); }
@@ -199,13 +191,13 @@ class MergedBlockLinear final : public Kernel {
 
   void execute(Execution& op) const override {
     Layer::PerInput<Buffer> unused;
-    std::array<compute::BlockProduct, compute::kMostBlockProducts> products;
+    std::array<compute::Product, 3> products;
     for (size_t i = 0; i < layers_.size(); ++i)
       products[i] = layers_[i].product(op, op.output(i).mutable_data<float>(), unused);
-    const compute::Operand first{products[0].c, layers_[0].columns(), 1};
-    products[layers_.size() - 1].program = &program_;
-    products[layers_.size() - 1].operands = std::span(&first, program_.operand_count - 1);
-    compute::block_gemm(std::span(products).first(layers_.size()), op.threads());
+    const compute::EpilogueOperand first{products[0].epilogue.at(0, 0), layers_[0].columns(), 1};
+    products[layers_.size() - 1].epilogue.program = &program_;
+    products[layers_.size() - 1].epilogue.operands = std::span(&first, program_.operand_count - 1);
+    multiply_last_axis(op.input(A), std::span(products).first(layers_.size()), op.threads());
   }
 
   int64_t multiply_adds(const Execution& op) const override {
@@ -239,7 +231,7 @@ void add_matmul_nbits_operators(Registry& registry) {
       kFusedDomain, "MergedBlockLinear", since(0),
       {kFloat32, kBytes, kTypes, kZeroPoints, kBlockOf, optional(kTypes), kBytes, kTypes, kZeroPoints, kBlockOf,
        optional(kTypes), optional(kBytes), optional(kTypes), kZeroPoints, kBlockOf, optional(kTypes)},
-      make<MergedBlockLinear>, compute::kMostBlockProducts);
+      make<MergedBlockLinear>, 3);
 }
 
 }  // namespace ortolan::impl::cpu

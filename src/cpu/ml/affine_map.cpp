@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compute/gemm/gemm.h"
+#include "compute/matrix/matrix.h"
 #include "compute/reduce/weighted_sum.h"
 #include "memory/scratch.h"
 
@@ -29,12 +29,8 @@ void AffineMap::apply(const float* rows, int64_t count, float* results, const Th
     std::ranges::transform(sums, results, [](double sum) { return static_cast<float>(sum); });
     return;
   }
-  const compute::Product product{.columns = outputs(),
-                                 .packed_b = compute::Panels::of(packed_weights_),
-                                 .c = results,
-                                 .c_row_stride = outputs(),
-                                 .bias = bias_.data()};
-  compute::gemm(count, inputs_, {rows, inputs_}, product, threads);
+  compute::multiply({.data = rows, .count = count, .channels = inputs_},
+                    {compute::Panels::of(packed_weights_), outputs(), {results, outputs(), bias_.data()}}, threads);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -6,7 +6,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "compute/gemm/gemm.h"
+#include "compute/matrix/matrix.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {

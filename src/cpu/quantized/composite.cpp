@@ -2,7 +2,7 @@
 // so a row here only says what the operator takes.
 
 #include "cpu/support/composite.h"
-#include "compute/int8/quantize.h"
+#include "compute/convert/quantize.h"
 
 namespace ortolan::impl::cpu {
 namespace {

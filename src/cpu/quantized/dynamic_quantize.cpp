@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "compute/int8/quantize.h"
+#include "compute/convert/quantize.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
 

@@ -4,8 +4,8 @@
 #include <array>
 #include <vector>
 
+#include "compute/convert/quantize.h"
 #include "compute/elementwise/elementwise_loop.h"
-#include "compute/int8/quantize.h"
 #include "cpu/math/symbolic_elements.h"
 #include "memory/scratch.h"
 #include "ops/operators.h"

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "cpu/linear/shape_rules.h"
-#include "cpu/linear/weights.h"
 #include "ops/program.h"
 
 namespace ortolan::impl::cpu {
@@ -22,7 +21,7 @@ compute::Quantization quantization_at(const Execution& op, size_t scale) {
   return {op.input(scale + 1).type(), *op.input(scale).data<float>(), zero_point_of(&op.input(scale + 1))};
 }
 
-/// The weight's zero points as `Int8Product` takes them, from none, one, or one for each place in `room`.
+/// The weight's zero points as `Int8Matrix` takes them, from none, one, or one for each place in `room`.
 const int32_t* widened_zero_points(const Tensor* given, int32_t middle, std::span<int32_t> room) {
   const int32_t first = zero_point_of(given);
   if (given == nullptr || std::memcmp(given->data(), given->data() + 1, given->size() - 1) == 0) {
@@ -83,9 +82,9 @@ void Int8Layer::infer(Inference& op, const Dims& dims, Dim channels) const {
   op.set_output(0, op.has_input(last_zero) ? op.input(last_zero).type : ElementType::Float32, dims);
 }
 
-compute::Int8Epilogue Int8Layer::epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const {
+compute::Epilogue Int8Layer::epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const {
   if (inputs_ == Inputs::Integer) return {};
-  compute::Int8Epilogue epilogue{.scales = scales.data(), .bias = bias.data()};
+  compute::Epilogue epilogue{.bias = bias.data(), .scales = scales.data()};
   if (!program_.instructions.empty()) epilogue.program = &program_;
   if (op.has_input(kYScale)) epilogue.quantization = quantization_at(op, kYScale);
   const float divisor = epilogue.quantization && epilogue.program == nullptr ? epilogue.quantization->scale : 1;
@@ -114,23 +113,24 @@ void Int8Layer::run(const Execution& op, const Tensor& x, const compute::Window*
   const Scratch<int32_t> zero_points(columns);
   const Scratch<float> scales(columns);
   const Scratch<float> bias(columns);
-  compute::Int8Product product{
-      {x.type(), x.data(), output.size() / columns, x.dim(-1), window,
-       zero_point_of(op.optional_input(position(kXZero)))},
-      matrix,
-      widened_zero_points(op.optional_input(position(kWeightZero)), matrix.middle(), zero_points.span()),
-      epilogue(op, scales.span(), bias.span())};
-
-  std::array<std::optional<AsRows>, compute::Program::kMaxOperands> matrices;
-  std::array<compute::Operand, compute::Program::kMaxOperands> operands{};
-  const size_t operand_count = program_.operand_count - 1;
-  for (size_t i = 0; i < operand_count; ++i) {
-    operands[i] = matrices[i].emplace(op.input(kFirstOperand + i), output.shape(), op.threads()).operand();
-  }
-  product.epilogue.operands = std::span(operands).first(operand_count);
+  Buffer packed_now;
+  compute::Int8Matrix weights = weights_.matrix(matrix, op.input(weight_input()).data(), packed_now);
+  weights.zero_points =
+      widened_zero_points(op.optional_input(position(kWeightZero)), matrix.middle(), zero_points.span());
+  compute::EpilogueOperands operands(output.shape(), op.threads());
+  for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands.add(op.input(i));
+  compute::Product product{weights, columns, epilogue(op, scales.span(), bias.span())};
   product.epilogue.output = output.mutable_data();
-  product.epilogue.columns = columns;
-  weights_.multiply(product, op.input(weight_input()).data(), op.threads());
+  product.epilogue.row_stride = columns;
+  product.epilogue.operands = operands.list();
+  compute::multiply({.type = x.type(),
+                     .data = x.data(),
+                     .count = output.size() / columns,
+                     .channels = x.dim(-1),
+                     .window = window,
+                     .groups = matrix.groups,
+                     .zero_point = zero_point_of(op.optional_input(position(kXZero)))},
+                    product, op.threads());
 }
 
 }  // namespace ortolan::impl::cpu

@@ -41,7 +41,7 @@ class Int8Layer {
   /// Among the node's inputs, of one of ops/layers.h.
   size_t position(size_t input) const;
   /// Fills both arrays, unless the output is int32, and gives all of the epilogue that follows the product.
-  compute::Int8Epilogue epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const;
+  compute::Epilogue epilogue(const Execution& op, std::span<float> scales, std::span<float> bias) const;
 
   Inputs inputs_;
   compute::Program program_;

@@ -1,6 +1,7 @@
 #include "cpu/quantized/int8_weights.h"
 
 #include "base/format.h"
+#include "compute/matrix/kernel.h"
 #include "compute/target.h"
 #include "weights/packer.h"
 
@@ -13,12 +14,14 @@ class Int8Packer final : public Packer {
 
   std::string format() const override {
     return impl::format("int8 panels for {}, {}: {} x {} x {} x {} x {}{}", compute::current_target(),
-                        compute::fastest_method(matrix_.depth()).name, matrix_.count, matrix_.groups, matrix_.taps,
-                        matrix_.channels, matrix_.columns, matrix_.transposed ? ", transposed" : "");
+                        kernel_for(matrix_).name, matrix_.count, matrix_.groups, matrix_.taps, matrix_.channels,
+                        matrix_.columns, matrix_.transposed ? ", transposed" : "");
   }
-  Buffer pack(const std::byte* stored) const override { return pack_int8_matrix(matrix_, stored); }
+  Buffer pack(const std::byte* stored) const override { return pack_int8_matrix(matrix_, kernel_for(matrix_), stored); }
   bool is_reversible() const override { return true; }
-  void unpack(const Buffer& packed, std::byte* stored) const override { unpack_int8_matrix(matrix_, packed, stored); }
+  void unpack(const Buffer& packed, std::byte* stored) const override {
+    unpack_int8_matrix(matrix_, kernel_for(matrix_), packed, stored);
+  }
 
  private:
   compute::StoredInt8Matrix matrix_;
@@ -33,14 +36,10 @@ void Int8Weights::prepare(Preparation& op, size_t input, const compute::StoredIn
   if (is_sound) packed_ = op.pack(input, std::make_shared<Int8Packer>(matrix));
 }
 
-std::shared_ptr<const Buffer> Int8Weights::packed(const compute::StoredInt8Matrix& matrix,
-                                                  const std::byte* stored) const {
-  return packed_ ? packed_ : std::make_shared<const Buffer>(pack_int8_matrix(matrix, stored));
-}
-
-void Int8Weights::multiply(const compute::Int8Product& product, const std::byte* stored, const Threads& threads) const {
-  if (packed_) return compute::multiply(product, *packed_, threads);
-  compute::multiply(product, pack_int8_matrix(product.matrix, stored), threads);
+compute::Int8Matrix Int8Weights::matrix(const compute::StoredInt8Matrix& layout, const std::byte* stored,
+                                        Buffer& packed_now) const {
+  if (!packed_) packed_now = pack_int8_matrix(layout, kernel_for(layout), stored);
+  return {layout, (packed_ ? *packed_ : packed_now).data()};
 }
 
 }  // namespace ortolan::impl::cpu

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "compute/int8/gemm.h"
+#include "compute/matrix/matrix.h"
 #include "provider/preparation.h"
 
 namespace ortolan::impl::cpu {
@@ -13,10 +13,9 @@ class Int8Weights {
  public:
   void prepare(Preparation& op, size_t input, const compute::StoredInt8Matrix& matrix);
 
-  /// Here and in `multiply`, `stored` is not read if it was packed at load.
-  std::shared_ptr<const Buffer> packed(const compute::StoredInt8Matrix& matrix, const std::byte* stored) const;
-
-  void multiply(const compute::Int8Product& product, const std::byte* stored, const Threads& threads) const;
+  /// The input as the right side of a product. Unless it was packed at load, `stored` is packed into `packed_now`.
+  compute::Int8Matrix matrix(const compute::StoredInt8Matrix& layout, const std::byte* stored,
+                             Buffer& packed_now) const;
 
  private:
   std::shared_ptr<const Buffer> packed_;

@@ -4,7 +4,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "compute/gemm/gemm.h"
+#include "compute/matrix/matrix.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/quantized/int8_weights.h"
 #include "memory/scratch.h"
@@ -84,7 +84,7 @@ class ZeroPointProduct {
   }
 
   /// Into `sums` of that shape, which are int32 unless they go through an epilogue.
-  void multiply_bytes(const Execution& op, const Tensor& sums, const compute::Int8Epilogue& epilogue = {}) const {
+  void multiply_bytes(const Execution& op, const Tensor& sums, const compute::Epilogue& epilogue = {}) const {
     const Tensor& b = op.input(b_);
     const Shape batch = leading(sums.shape());
     const int64_t depth = op.input(0).dim(-1);
@@ -100,15 +100,19 @@ class ZeroPointProduct {
 
     parallel_for(op.threads(), count, rows * depth * columns / 4 + 256, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        compute::Int8Epilogue own = epilogue;
-        own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
-        own.columns = columns;
-        weights_.multiply({.rows = {op.input(0).type(), matrix_of(op.input(0), batch, i), rows, depth, nullptr,
-                                    by_rows ? 0 : a_zeros[0], by_rows ? &a_zeros[i * rows] : nullptr},
-                           .matrix = {b.type(), depth, columns},
-                           .zero_points = &b_zeros[i * columns],
-                           .epilogue = own},
-                          matrix_of(b, batch, i), op.threads());
+        Buffer packed_now;
+        compute::Int8Matrix matrix = weights_.matrix({b.type(), depth, columns}, matrix_of(b, batch, i), packed_now);
+        matrix.zero_points = &b_zeros[i * columns];
+        compute::Product product{matrix, columns, epilogue};
+        product.epilogue.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
+        product.epilogue.row_stride = columns;
+        compute::multiply({.type = op.input(0).type(),
+                           .data = matrix_of(op.input(0), batch, i),
+                           .count = rows,
+                           .channels = depth,
+                           .zero_point = by_rows ? 0 : a_zeros[0],
+                           .row_zero_points = by_rows ? &a_zeros[i * rows] : nullptr},
+                          product, op.threads());
       }
     });
   }
@@ -218,7 +222,7 @@ class QLinearMatMul final : public Kernel {
     std::ranges::fill(scales.span().subspan(given.size()), float{scales[0]});
     std::ranges::fill(bias, 0.0F);
     product_.multiply_bytes(
-        op, output, {.scales = scales.data(), .bias = bias.data(), .quantization = output_quantization(op, y_scale)});
+        op, output, {.bias = bias.data(), .scales = scales.data(), .quantization = output_quantization(op, y_scale)});
   }
 
   void requantize(const Execution& op, const Tensor& sums) const {

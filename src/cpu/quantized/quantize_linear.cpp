@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "compute/convert/convert.h"
-#include "compute/int8/quantize.h"
+#include "compute/convert/quantize.h"
 #include "cpu/quantized/granularity.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"

@@ -41,7 +41,7 @@ class QuantizedGates {
  public:
   QuantizedGates(const Execution& op, const Int8Weights& weights, size_t input, size_t scale)
       : matrix_(stack_of(op.input(input).type(), op.input(input).shape())),
-        packed_(weights.packed(matrix_, op.input(input).data())),
+        packed_(weights.matrix(matrix_, op.input(input).data(), packed_now_).packed),
         scales_(matrix_.count * matrix_.columns),
         zero_points_(scales_.size()),
         zeros_(matrix_.columns) {
@@ -70,20 +70,21 @@ class QuantizedGates {
       }
     });
     const int64_t first = product.matrix * matrix_.columns;
-    const std::array operands{compute::Operand{row_scales.data(), 1, 0},
-                              compute::Operand{product.bias != nullptr ? product.bias : zeros_.data(), 0, 1}};
-    compute::multiply({.rows = {ElementType::UInt8, reinterpret_cast<const std::byte*>(bytes.data()), product.rows,
-                                depth, nullptr, quantization.zero_point},
-                       .matrix = matrix_,
-                       .zero_points = is_symmetric_ ? nullptr : &zero_points_[first],
-                       .epilogue = {.output = reinterpret_cast<std::byte*>(product.c),
-                                    .columns = matrix_.columns,
-                                    .scales = &scales_[first],
-                                    .bias = zeros_.data(),
-                                    .program = kScaleRowsAndAddBias,
-                                    .operands = operands},
-                       .index = product.matrix},
-                      *packed_, product.threads);
+    const std::array operands{compute::EpilogueOperand{row_scales.data(), 1, 0},
+                              compute::EpilogueOperand{product.bias != nullptr ? product.bias : zeros_.data(), 0, 1}};
+    const compute::Int8Matrix matrix{matrix_, packed_, is_symmetric_ ? nullptr : &zero_points_[first], product.matrix};
+    const compute::Epilogue epilogue{.output = product.c,
+                                     .row_stride = matrix_.columns,
+                                     .bias = zeros_.data(),
+                                     .program = kScaleRowsAndAddBias,
+                                     .operands = operands,
+                                     .scales = &scales_[first]};
+    compute::multiply({.type = ElementType::UInt8,
+                       .data = bytes.data(),
+                       .count = product.rows,
+                       .channels = depth,
+                       .zero_point = quantization.zero_point},
+                      {matrix, matrix_.columns, epilogue}, product.threads);
   }
 
  private:
@@ -94,7 +95,8 @@ class QuantizedGates {
   }
 
   compute::StoredInt8Matrix matrix_;
-  std::shared_ptr<const Buffer> packed_;
+  Buffer packed_now_;
+  const std::byte* packed_;
   // [directions, columns].
   Scratch<float> scales_;
   Scratch<int32_t> zero_points_;

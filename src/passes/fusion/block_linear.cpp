@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "compute/low_bit/block_gemm.h"
 #include "ops/layers.h"
 #include "ops/program.h"
 #include "passes/query.h"
@@ -63,7 +62,7 @@ bool merge_siblings(Patch& patch, ir::Node& node) {
   }
   std::vector<ir::Node*> siblings{&node};
   for (ir::Node* user : node.input(0)->users()) {
-    if (user == &node || siblings.size() == compute::kMostBlockProducts) continue;
+    if (user == &node || siblings.size() == 3) continue;
     if (are_siblings(node, *user) && !has_epilogue(*user)) siblings.push_back(user);
   }
   return siblings.size() > 1 && replace_with_merged(patch, siblings);

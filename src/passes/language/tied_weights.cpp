@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-#include "compute/gemm/pack.h"
+#include "compute/matrix/float/pack.h"
 #include "cpu/linear/weights.h"
 #include "ops/layers.h"
 #include "passes/query.h"
@@ -60,7 +60,7 @@ bool is_transpose_of(const Constant& weight, const Constant& table, const Thread
   threads.run(2, [&](int64_t i) {
     Preparation preparation({constants[i]});
     weights[i].prepare(preparation, 0, 2);
-    panels[i] = weights[i].product(Tensor(ElementType::Float32, constants[i]->shape(), nullptr)).packed_b;
+    panels[i] = weights[i].panels();
   });
   const int64_t bytes = compute::packed_size({ElementType::Float32, shape[0], shape[1]}) * element_size(panels[0].type);
   return panels[0].type == panels[1].type && std::memcmp(panels[0].data, panels[1].data, bytes) == 0;

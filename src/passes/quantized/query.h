@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "compute/int8/quantize.h"
+#include "compute/convert/quantize.h"
 #include "passes/patch.h"
 
 // The questions that rules ask about quantized values.

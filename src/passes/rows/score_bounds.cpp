@@ -8,7 +8,7 @@
 #include "compute/attention/mask.h"
 #include "compute/convert/convert.h"
 #include "compute/elementwise/program.h"
-#include "compute/gemm/gemm.h"
+#include "compute/matrix/matrix.h"
 #include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rows/region.h"

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compute/matrix/matrix.h"
+
+// What packing and `multiply` do for a convolution whose groups each have one channel and one column.
+namespace ortolan::impl::compute {
+
+/// Whether vectors had better run across the groups.
+bool is_depthwise(const StoredInt8Matrix& matrix);
+
+/// As floats [taps, groups], less the middle of their type's range.
+Buffer pack_depthwise(const StoredInt8Matrix& matrix, const std::byte* stored);
+void unpack_depthwise(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
+
+void multiply_depthwise(const Rows& rows, const Product& product, const Threads& threads);
+
+}  // namespace ortolan::impl::compute

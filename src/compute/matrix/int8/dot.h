@@ -1,0 +1,63 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+
+#include "base/checked.h"
+
+// The exact products of unsigned and signed bytes that job.cpp schedules.
+namespace ortolan::impl::compute {
+
+struct RowNorms;
+struct NormLimits;
+
+/// A panel holds this many columns on the current target.
+int64_t int8_panel_columns();
+
+/// Depths are padded to a multiple of this, at least.
+inline constexpr int64_t kDotDepth = 8;
+
+/// Memory that will be needed soon: one cache line in each row.
+struct UpcomingLines {
+  const std::byte* first = nullptr;
+  int64_t row_stride = 0;
+};
+
+/// `sums = starts + a * panel`, modulo 2^32.
+struct PanelProduct {
+  int64_t rows;
+  int64_t depth;
+  const uint8_t* a;
+  int64_t a_row_stride;
+  /// The panel that follows it in memory is fetched meanwhile.
+  const int8_t* panel;
+  /// One for each column of the panel.
+  const int32_t* starts;
+  int32_t* sums;
+  int64_t sums_row_stride;
+  std::array<UpcomingLines, 2> upcoming;
+  // For a kernel that needs them.
+  const RowNorms* norms = nullptr;
+  const NormLimits* limits = nullptr;
+  /// Unless it is 0, `centred_norms` are taken about it.
+  uint8_t centre = 0;
+  const RowNorms* centred_norms = nullptr;
+};
+
+/// The portable micro-kernel, for panels with runs of 4.
+void multiply_widened(const PanelProduct& product);
+
+/// Whether the current target has one instruction for four products of bytes.
+bool has_dot_product();
+
+/// Makes such a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.
+void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel);
+
+/// Adds `factor * terms[i]` to each of the sums, modulo 2^32.
+void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums);
+
+/// Modulo 2^32.
+int32_t sum_of_bytes(const uint8_t* bytes, int64_t count);
+
+}  // namespace ortolan::impl::compute

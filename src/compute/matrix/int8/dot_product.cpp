@@ -1,0 +1,43 @@
+// One instruction for four products: AVX-VNNI, AVX-512 VNNI or Arm's dotprod.
+
+#include "base/cpu.h"
+#include "compute/matrix/int8/dot.h"
+#include "compute/matrix/kernel.h"
+#include "compute/simd.h"
+#define HWY_TARGET_INCLUDE "compute/matrix/int8/dot_product.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/matrix/int8/tiles-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+
+void multiply_natively([[maybe_unused]] const PanelProduct& product) {
+#if HWY_TARGET != HWY_SSE4
+  dot::multiply_tiles<dot::Native>(product);
+#endif
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+bool has_dot_product() {
+  if (current_target() == Target::Avx512) return has(Feature::Avx512Vnni);
+  return current_target() == Target::Avx2 ? has(Feature::AvxVnni) : has(Feature::ArmDot);
+}
+
+void add_dot_product_kernels(MatrixKernels& kernels) {
+  kernels.push_back(
+      {"int8_dot_product",
+       Int8Kernel{.multiply_panel = [](const PanelProduct& product) { ORTOLAN_SIMD(multiply_natively)(product); },
+                  .row_shift = HWY_ARCH_X86 != 0 ? 0 : 128,
+                  .pace = 2},
+       has_dot_product});
+}
+
+}  // namespace ortolan::impl::compute
+#endif

@@ -1,0 +1,44 @@
+#include "compute/matrix/matrix.h"
+
+#include "compute/copy/copy.h"
+#include "compute/matrix/kernel.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+/// Whether one kernel serves both, on rows that it packs once.
+bool share_a_job(const Matrix& a, const Matrix& b) {
+  const auto* one = std::get_if<BlockWeights>(&a);
+  const auto* other = std::get_if<BlockWeights>(&b);
+  if (one == nullptr || other == nullptr) return a.index() == b.index();
+  return one->bits == other->bits && one->block_size == other->block_size && one->rounds() == other->rounds();
+}
+
+}  // namespace
+
+Shape Rows::image_shape() const {
+  Shape shape{ceil_div(count, volume(*window, &WindowAxis::output))};
+  for (const WindowAxis& axis : *window) shape.push_back(axis.input);
+  shape.push_back(channels);
+  return shape;
+}
+
+void multiply(const Rows& rows, std::span<const Product> products, const Threads& threads) {
+  if (rows.count == rows.first) return;
+  if (rows.channel_stride != 1 && rows.channels > 1) {
+    const Shape shape{rows.count, rows.channels};
+    const Scratch<float> contiguous(element_count(shape));
+    copy(Tensor(rows.type, shape, {rows.stride, rows.channel_stride}, rows.data),
+         Tensor(rows.type, shape, contiguous.data()), threads);
+    return multiply({.data = contiguous.data(), .count = rows.count, .channels = rows.channels, .first = rows.first},
+                    products, threads);
+  }
+  for (size_t count = 0; !products.empty(); products = products.subspan(count)) {
+    const Matrix& matrix = products.front().matrix;
+    count = 1;
+    while (count < std::min(products.size(), kMostProducts) && share_a_job(matrix, products[count].matrix)) ++count;
+    fastest_kernel(rows, matrix).multiply(rows, products.first(count), threads);
+  }
+}
+
+}  // namespace ortolan::impl::compute
