@@ -25,27 +25,27 @@ struct CallContext {
 };
 
 namespace detail {
-inline constinit thread_local CallContext call_context;
+inline constinit thread_local CallContext current_context;
 }
 
 /// Outside any `CallScope` it is empty.
-inline const CallContext& call_context() { return detail::call_context; }
+inline const CallContext& call_context() { return detail::current_context; }
 
 /// For as long as it lives, this thread works in another context.
 class CallScope {
  public:
-  explicit CallScope(const CallContext& context) : outer_(std::exchange(detail::call_context, context)) {
+  explicit CallScope(const CallContext& context) : outer_(std::exchange(detail::current_context, context)) {
     if (context.flushes_denormals) denormals_.emplace(true);
   }
   /// In the present context with one member replaced.
   template <class T>
-  CallScope(T CallContext::* member, std::type_identity_t<T> value) : outer_(detail::call_context) {
+  CallScope(T CallContext::* member, std::type_identity_t<T> value) : outer_(detail::current_context) {
     static_assert(std::is_pointer_v<T>);
-    detail::call_context.*member = value;
+    detail::current_context.*member = value;
   }
   CallScope(const CallScope&) = delete;
   CallScope& operator=(const CallScope&) = delete;
-  ~CallScope() { detail::call_context = outer_; }
+  ~CallScope() { detail::current_context = outer_; }
 
  private:
   CallContext outer_;

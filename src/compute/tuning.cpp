@@ -14,7 +14,7 @@ struct CacheLevel {
   int64_t most;
 };
 
-constexpr CacheLevel kL1{&CoreKind::l1, 16 << 10, 32 << 10, 128 << 10};
+constexpr CacheLevel kL1{&CoreKind::l1, kLeastL1Bytes, kLeastL1Bytes, 128 << 10};
 constexpr CacheLevel kL2{&CoreKind::l2, 128 << 10, 512 << 10, 3 << 20};
 
 /// Any core may run any chunk, so blocks have to fit the smallest share.

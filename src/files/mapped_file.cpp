@@ -8,7 +8,6 @@
 #include <cerrno>
 #include <filesystem>
 #include <system_error>
-#include <utility>
 
 #include "base/call_context.h"
 #include "base/error.h"
@@ -16,8 +15,6 @@
 
 namespace ortolan::impl {
 namespace {
-
-thread_local const ByteRange* passing = nullptr;
 
 void drop_pages(std::string_view pages) { madvise(const_cast<char*>(pages.data()), pages.size(), MADV_DONTNEED); }
 
@@ -83,16 +80,6 @@ void ByteRange::evict() const {
 
 void ByteRange::check_unchanged() const {
   if (file != nullptr) file->record()->check_unchanged();
-}
-
-SinglePass::SinglePass(const ByteRange& range) : outer_(std::exchange(passing, &range)) {}
-
-SinglePass::~SinglePass() { passing = outer_; }
-
-void SinglePass::leave(const void* first, size_t size) {
-  if (passing == nullptr) return;
-  const size_t offset = reinterpret_cast<uintptr_t>(first) - reinterpret_cast<uintptr_t>(passing->bytes.data());
-  if (offset < passing->bytes.size()) ByteRange{passing->bytes.substr(offset, size), passing->file}.evict();
 }
 
 }  // namespace ortolan::impl

@@ -59,19 +59,4 @@ struct ByteRange {
   void check_unchanged() const;
 };
 
-/// While it lives, code on this thread that has only pointers into `range` can let go of the pages behind it.
-class SinglePass {
- public:
-  explicit SinglePass(const ByteRange& range);
-  SinglePass(const SinglePass&) = delete;
-  SinglePass& operator=(const SinglePass&) = delete;
-  ~SinglePass();
-
-  /// Does nothing for bytes outside the range, or if there is no pass.
-  static void leave(const void* first, size_t size);
-
- private:
-  const ByteRange* outer_;
-};
-
 }  // namespace ortolan::impl

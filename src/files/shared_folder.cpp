@@ -1,16 +1,13 @@
 #include "files/shared_folder.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
-#include <memory>
+#include <filesystem>
 #include <system_error>
 #include <utility>
 
@@ -23,29 +20,14 @@ constexpr std::string_view kDraftSuffix = ".ortolan-draft";
 
 [[noreturn]] void fail_with(int reason) { throw std::system_error(reason, std::generic_category()); }
 
-std::string absolute(const std::string& path) {
-  if (path.starts_with('/')) return path;
-  const std::unique_ptr<char, void (*)(void*)> working_folder(getcwd(nullptr, 0), std::free);
-  return working_folder ? format("{}/{}", working_folder.get(), path) : path;
-}
-
-void make_folders(const std::string& path) {
-  for (size_t end = path.find('/', 1); end != std::string::npos; end = path.find('/', end + 1)) {
-    mkdir(path.substr(0, end).c_str(), 0777);
-  }
-  if (mkdir(path.c_str(), 0777) != 0 && errno != EEXIST) fail_with(errno);
-}
-
 /// A writer locks its draft before the first byte, so one with bytes and no lock is that of a writer that was killed.
 void remove_abandoned_drafts(const std::string& path) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path.c_str()), closedir);
-  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    if (!std::string_view(entry->d_name).ends_with(kDraftSuffix)) continue;
-    const int file = openat(dirfd(folder.get()), entry->d_name, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator(path, unreadable)) {
+    if (!entry.path().native().ends_with(kDraftSuffix)) continue;
+    const int file = open(entry.path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOFOLLOW);
     if (file < 0) continue;
-    if (lseek(file, 0, SEEK_END) > 0 && flock(file, LOCK_SH | LOCK_NB) == 0) {
-      unlinkat(dirfd(folder.get()), entry->d_name, 0);
-    }
+    if (lseek(file, 0, SEEK_END) > 0 && flock(file, LOCK_SH | LOCK_NB) == 0) unlink(entry.path().c_str());
     close(file);
   }
 }
@@ -100,13 +82,16 @@ class Draft {
 
 }  // namespace
 
-SharedFolder::SharedFolder(const std::string& path) : path_(absolute(path)) {}
+SharedFolder::SharedFolder(const std::string& path) {
+  std::error_code no_working_folder;
+  path_ = std::filesystem::current_path(no_working_folder) / path;
+}
 
 void SharedFolder::add(std::string_view name, std::initializer_list<ByteRange> contents, bool replaces) {
   size_t size = 0;
   for (const ByteRange& part : contents) size += part.bytes.size();
   check_file_size_limit(size);
-  if (access(path_.c_str(), F_OK) != 0) make_folders(path_);
+  std::filesystem::create_directories(path_);
   if (!is_swept_.exchange(true)) remove_abandoned_drafts(path_);
   Draft draft(path_of(name));
   for (const ByteRange& part : contents) part.read([&](std::string_view piece) { draft.append(piece); });

@@ -3,9 +3,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <mutex>
+#include <utility>
 
 #ifdef __GLIBC__
 #include <malloc.h>
@@ -15,17 +18,20 @@
 #include "memory/poison.h"
 
 namespace ortolan::impl {
+namespace {
+
+void* map_pages(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages == MAP_FAILED ? nullptr : pages;
+}
+
+}  // namespace
 
 // Mapped buffers start on a huge page: one fault and one TLB entry then serve 2 MB.
 std::byte* aligned_start(void* block, size_t capacity) {
   const size_t alignment = is_mapped(capacity) ? kHugePage : kAlignment;
   size_t space = capacity + alignment;
   return static_cast<std::byte*>(std::align(alignment, capacity, block, space));
-}
-
-void* map_pages(size_t size) {
-  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return pages == MAP_FAILED ? nullptr : pages;
 }
 
 void* allocate_block(size_t capacity) {
@@ -45,6 +51,31 @@ void free_block(void* block, size_t capacity) {
     std::free(block);
   }
 }
+
+// A bump allocator. Each piece is unmapped by its owner, so only the rest of the latest mapping needs tracking.
+std::byte* allocate_weight_pages(size_t size) {
+  static std::mutex mutex;
+  static std::byte* next = nullptr;
+  static size_t rest = 0;
+
+  const std::unique_lock lock(mutex, std::try_to_lock);  // A forked child might wait for ever.
+  if (!lock) return nullptr;
+  size = round_up(static_cast<int64_t>(size), sysconf(_SC_PAGESIZE));
+  if (size > rest) {
+    const size_t capacity = std::max(size, 32 * kHugePage);
+    auto* const mapping = static_cast<std::byte*>(map_pages(capacity + kHugePage));
+    if (mapping == nullptr) return nullptr;
+    if (rest > 0) munmap(next, rest);
+    next = aligned_start(mapping, capacity);
+    rest = capacity + kHugePage - (next - mapping);
+    if (next != mapping) munmap(mapping, next - mapping);
+    madvise(next, rest, MADV_HUGEPAGE);
+  }
+  rest -= size;
+  return std::exchange(next, next + size);
+}
+
+void free_weight_pages(std::byte* pages, size_t size) { munmap(pages, size); }
 
 void release_pages(void* start, size_t size) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));

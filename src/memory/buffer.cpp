@@ -4,7 +4,6 @@
 
 #include "memory/blocks.h"
 #include "memory/budget.h"
-#include "memory/lasting_memory.h"
 #include "memory/poison.h"
 #include "memory/spare_blocks.h"
 
@@ -12,18 +11,18 @@ namespace ortolan::impl {
 
 Buffer::Buffer(size_t size, size_t used, Allocator allocator) : size_(size), charge_(used) {
   const size_t capacity = block_capacity(size);
-  const bool lasts = is_lasting(size);
-  if (!lasts) block_ = take_spare_block(capacity);
+  constexpr size_t kWorthOwnPages = size_t{64} << 10;
+  const bool wants_pages = allocator == Allocator::Weights && size >= kWorthOwnPages;
+  if (!wants_pages) block_ = take_spare_block(capacity);
   const bool is_new = block_ == nullptr;
   if (is_new) check_process_memory(used);
-  if (lasts) data_ = allocate_lasting(size);
+  if (wants_pages) data_ = allocate_weight_pages(size);
   if (data_ != nullptr) return;
   if (is_new) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
   data_ = aligned_start(block_, capacity);
   unpoison(data_, size);
-  if ((allocator != Allocator::General || allocates_weights()) && !(is_new && is_mapped(capacity)))
-    std::memset(data_, 0, size);
+  if (allocator != Allocator::General && !(is_new && is_mapped(capacity))) std::memset(data_, 0, size);
 }
 
 Buffer Buffer::borrowing(const void* data, size_t size) {
@@ -39,7 +38,7 @@ Buffer::~Buffer() {
     poison(data_, size_);
     keep_or_free_block(block_, block_capacity(size_));
   } else if (data_ != nullptr && !is_borrowed_) {
-    free_lasting(data_, size_);
+    free_weight_pages(data_, size_);
   }
 }
 

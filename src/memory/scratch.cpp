@@ -70,7 +70,7 @@ class detail::ScratchStack {
     if (depth_ == blocks.size()) blocks.emplace_back();
     Block& block = blocks[depth_];
     block.in_use = size + (depth_ > 0 ? blocks[depth_ - 1].in_use : 0);
-    if (MemoryBudget* const budget = size >= kWorthCharging ? impl::call_context().budget : nullptr) {
+    if (MemoryBudget* const budget = size >= kWorthCharging ? call_context().budget : nullptr) {
       budget->charge_scratch(slot_->number, size, block.in_use);
     }
     if (block.buffer.size() < size || block.buffer.data() == nullptr) block.grow_to(size);

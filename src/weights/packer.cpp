@@ -1,15 +1,15 @@
 #include "weights/packer.h"
 
 #include "files/mapped_file.h"
-#include "memory/lasting_memory.h"
 
 namespace ortolan::impl {
 
+void PackInput::evict(int64_t offset, int64_t size) const {
+  if (file != nullptr) file->evict({reinterpret_cast<const char*>(stored) + offset, static_cast<size_t>(size)});
+}
+
 Buffer pack_stored(const Packer& packer, const ByteRange& stored, Allocator allocator) {
-  using Life = WeightAllocations::Life;
-  const WeightAllocations weights(allocator == Allocator::Weights ? Life::Lasting : Life::Passing);
-  const SinglePass pass(stored);
-  Buffer packed = packer.pack(reinterpret_cast<const std::byte*>(stored.bytes.data()));
+  Buffer packed = packer.pack({reinterpret_cast<const std::byte*>(stored.bytes.data()), allocator, stored.file});
   stored.evict();
   return packed;
 }

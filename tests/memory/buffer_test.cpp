@@ -1,11 +1,11 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <optional>
 #include <random>
 #include <vector>
 
 #include "memory/buffer.h"
-#include "memory/lasting_memory.h"
 #include "memory/spare_blocks.h"
 
 namespace ortolan::impl {
@@ -34,6 +34,16 @@ TEST(Buffer, ASpareBlockGoesBackOnlyOnceItIsIdle) {
   EXPECT_EQ(take_spare_block(capacity), nullptr);
 }
 
+TEST(Buffer, OnlyTheGeneralAllocatorShowsWhatAFreedBlockHeld) {
+  for (const Allocator allocator : {Allocator::Zeroed, Allocator::Weights}) {
+    for (const size_t size : {size_t{1'000}, size_t{200'000}, size_t{3'000'000}}) {
+      std::fill_n(Buffer(size).data(), size, std::byte{42});
+      const Buffer buffer(size, allocator);
+      EXPECT_EQ(std::count(buffer.data(), buffer.data() + size, std::byte{0}), static_cast<int64_t>(size));
+    }
+  }
+}
+
 TEST(Buffer, LiveBuffersNeverOverlap) {
   std::mt19937 random(1);
   std::vector<Buffer> buffers(16);
@@ -44,8 +54,8 @@ TEST(Buffer, LiveBuffersNeverOverlap) {
     if (buffer.size() > 0) {
       ASSERT_TRUE(buffer.data()[0] == mark && buffer.data()[buffer.size() - 1] == mark);
     }
-    const WeightAllocations weights(turn % 16 == 0 ? WeightAllocations::Life::Lasting : WeightAllocations::Life::None);
-    buffer = Buffer(1 + random() % (size_t{1} << (random() % 23)));
+    buffer =
+        Buffer(1 + random() % (size_t{1} << (random() % 23)), turn % 16 == 0 ? Allocator::Weights : Allocator::General);
     ASSERT_EQ(reinterpret_cast<uintptr_t>(buffer.data()) % kAlignment, 0U);
     buffer.data()[0] = mark;
     buffer.data()[buffer.size() - 1] = mark;

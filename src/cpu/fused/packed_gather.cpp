@@ -7,7 +7,6 @@
 #include "compute/matrix/float/pack.h"
 #include "cpu/linear/weights.h"
 #include "cpu/movement/indices.h"
-#include "files/mapped_file.h"
 #include "memory/scratch.h"
 #include "ops/operators.h"
 #include "provider/registry.h"
@@ -23,11 +22,11 @@ class NarrowPacker final : public Packer {
 
   std::string format() const override { return "narrowed"; }
 
-  Buffer pack(const std::byte* stored) const override {
+  Buffer pack(const PackInput& input) const override {
     for (const ElementType type : {ElementType::BFloat16, ElementType::Float16}) {
-      if (Buffer packed = pack_as(type, stored); packed.size() > 0) return packed;
+      if (Buffer packed = pack_as(type, input); packed.size() > 0) return packed;
     }
-    return pack_as(ElementType::Float32, stored);
+    return pack_as(ElementType::Float32, input);
   }
 
   bool is_reversible() const override { return true; }
@@ -42,19 +41,19 @@ class NarrowPacker final : public Packer {
 
  private:
   /// Empty if `type` cannot hold every element.
-  Buffer pack_as(ElementType type, const std::byte* stored) const {
+  Buffer pack_as(ElementType type, const PackInput& input) const {
     constexpr int64_t kPiece = int64_t{1} << 19;
-    Buffer packed(kAlignment + (count_ * element_size(type)));
+    Buffer packed(kAlignment + (count_ * element_size(type)), input.allocator);
     *packed.as<ElementType>() = type;
     for (int64_t first = 0; first < count_; first += kPiece) {
       const Tensor to = elements(packed, first, std::min(kPiece, count_ - first));
-      const auto* from = reinterpret_cast<const float*>(stored) + first;
+      const auto* from = reinterpret_cast<const float*>(input.stored) + first;
       if (type == ElementType::Float32) {
         std::memcpy(to.mutable_data(), from, to.byte_size());
       } else if (!compute::narrow_exactly(from, to.size(), type, to.mutable_data<uint16_t>())) {
         return {};
       }
-      SinglePass::leave(from, to.size() * sizeof(float));
+      input.evict(first * sizeof(float), to.size() * sizeof(float));
     }
     return packed;
   }

@@ -15,7 +15,7 @@ class MatrixPacker final : public Packer {
     return impl::format("gemm panels of {}: {} x {} x {}{}", compute::kPanelColumns, matrix_.count, matrix_.depth,
                         matrix_.columns, matrix_.transposed ? ", transposed" : "");
   }
-  Buffer pack(const std::byte* stored) const override { return pack_matrix(matrix_, stored); }
+  Buffer pack(const PackInput& input) const override { return pack_matrix(matrix_, input); }
   bool is_reversible() const override { return true; }
   void unpack(const Buffer& packed, std::byte* stored) const override { unpack_matrix(matrix_, packed, stored); }
 

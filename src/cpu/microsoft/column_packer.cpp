@@ -9,8 +9,8 @@ std::string ColumnPacker::format() const {
                       matrix_.depth);
 }
 
-Buffer ColumnPacker::pack(const std::byte* stored) const {
-  return holds_codes() ? pack_codes(codes(), stored) : pack_matrix(matrix_, stored);
+Buffer ColumnPacker::pack(const PackInput& input) const {
+  return holds_codes() ? pack_codes(codes(), input) : pack_matrix(matrix_, input);
 }
 
 void ColumnPacker::unpack(const Buffer& packed, std::byte* stored) const {

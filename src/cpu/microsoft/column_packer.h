@@ -13,7 +13,7 @@ class ColumnPacker final : public Packer {
       : matrix_{type, run, columns, true, count} {}
 
   std::string format() const override;
-  Buffer pack(const std::byte* stored) const override;
+  Buffer pack(const PackInput& input) const override;
   bool is_reversible() const override { return true; }
   void unpack(const Buffer& packed, std::byte* stored) const override;
 

@@ -23,9 +23,9 @@ class AsStored final : public Packer {
   explicit AsStored(int64_t bytes) : bytes_(bytes) {}
 
   std::string format() const override { return "as stored"; }
-  Buffer pack(const std::byte* stored) const override {
-    Buffer copy(bytes_);
-    std::copy_n(stored, bytes_, copy.data());
+  Buffer pack(const PackInput& input) const override {
+    Buffer copy(bytes_, input.allocator);
+    std::copy_n(input.stored, bytes_, copy.data());
     return copy;
   }
   bool is_reversible() const override { return true; }

@@ -17,7 +17,7 @@ class Int8Packer final : public Packer {
                         kernel_for(matrix_).name, matrix_.count, matrix_.groups, matrix_.taps, matrix_.channels,
                         matrix_.columns, matrix_.transposed ? ", transposed" : "");
   }
-  Buffer pack(const std::byte* stored) const override { return pack_int8_matrix(matrix_, kernel_for(matrix_), stored); }
+  Buffer pack(const PackInput& input) const override { return pack_int8_matrix(matrix_, kernel_for(matrix_), input); }
   bool is_reversible() const override { return true; }
   void unpack(const Buffer& packed, std::byte* stored) const override {
     unpack_int8_matrix(matrix_, kernel_for(matrix_), packed, stored);

@@ -20,7 +20,8 @@ class FilterPacker final : public Packer {
     return impl::format("{}filter in {} groups", filter_.transposed ? "transposed " : "", filter_.groups);
   }
 
-  Buffer pack(const std::byte* stored) const override {
+  Buffer pack(const PackInput& input) const override {
+    const std::byte* stored = input.stored;
     Tensor wide;
     if (type_ != ElementType::Float32) {
       const Tensor aligned = Tensor::allocate(type_, {size_});
@@ -28,7 +29,7 @@ class FilterPacker final : public Packer {
       wide = compute::converted(aligned, ElementType::Float32, single_thread());
       stored = wide.data();
     }
-    Buffer packed(filter_.packed_size() * sizeof(float));
+    Buffer packed(filter_.packed_size() * sizeof(float), input.allocator);
     compute::pack_filter(filter_, stored, packed.as<float>(), single_thread());
     return packed;
   }

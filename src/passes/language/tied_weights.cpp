@@ -23,10 +23,10 @@ class Diagonal final : public Packer {
   explicit Diagonal(int64_t width) : width_(width) {}
 
   std::string format() const override { return "diagonal"; }
-  Buffer pack(const std::byte* stored) const override {
-    Buffer diagonal(kLength * sizeof(float));
+  Buffer pack(const PackInput& input) const override {
+    Buffer diagonal(kLength * sizeof(float), input.allocator);
     for (int64_t i = 0; i < kLength; ++i) {
-      std::memcpy(diagonal.as<float>() + i, stored + (i * (width_ + 1) * sizeof(float)), sizeof(float));
+      std::memcpy(diagonal.as<float>() + i, input.stored + (i * (width_ + 1) * sizeof(float)), sizeof(float));
     }
     return diagonal;
   }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/function_ref.h"
 #include "compute/simd.h"
-#include "files/mapped_file.h"
 #include "memory/scratch.h"
 #include "tensor/half.h"
 #define HWY_TARGET_INCLUDE "compute/matrix/float/pack.cpp"
@@ -189,23 +189,23 @@ void pack_float_piece(const StoredMatrix& matrix, const std::byte* stored, const
   pack_panels({from, depth_stride_of(matrix), column_stride_of(matrix)}, piece.depth, piece.columns, to, 0);
 }
 
-/// Like `all_pieces`, and lets go of the stored matrix's pages behind it.
-bool read_pieces(const StoredMatrix& matrix, const std::byte* stored, FunctionRef<bool(const Piece&)> visit) {
+/// Like `all_pieces`, and evicts the stored bytes behind it.
+bool read_pieces(const StoredMatrix& matrix, const PackInput& input, FunctionRef<bool(const Piece&)> visit) {
   constexpr int64_t kMostHeld = int64_t{4} << 20;
   int64_t held_from = 0;
   return all_pieces(matrix, [&](const Piece& piece) {
     const int64_t offset = piece.stored_offset * element_size(matrix.type);
     if (offset - held_from >= kMostHeld) {
-      SinglePass::leave(stored + held_from, offset - held_from);
+      input.evict(held_from, offset - held_from);
       held_from = offset;
     }
     return visit(piece);
   });
 }
 
-Buffer allocate_packed(const StoredMatrix& matrix, ElementType type) {
+Buffer allocate_packed(const StoredMatrix& matrix, ElementType type, Allocator allocator) {
   const int64_t count = checked_multiply(matrix.count, packed_size(matrix));
-  Buffer packed(checked_add(kAlignment, checked_multiply(count, element_size(type))));
+  Buffer packed(checked_add(kAlignment, checked_multiply(count, element_size(type))), allocator);
   std::memset(packed.data(), 0, kAlignment);
   *packed.as<ElementType>() = type;
   return packed;
@@ -216,7 +216,7 @@ T* elements_of(const Buffer& packed) {
   return reinterpret_cast<T*>(packed.data() + kAlignment);
 }
 
-/// Last, so that the pages of a large matrix are touched no sooner than those of the stored one are let go.
+/// Last, so that the pages of a large matrix are touched no sooner than those of the stored one are evicted.
 void clear_spare_rows(const StoredMatrix& matrix, const Buffer& packed) {
   const int64_t size = element_size(Panels::of(packed).type);
   const int64_t stride = panel_size(matrix.depth) * size;
@@ -228,15 +228,15 @@ void clear_spare_rows(const StoredMatrix& matrix, const Buffer& packed) {
 
 /// Gives an empty buffer if `type` cannot hold every element. Ordinary weights show that in the first piece, before
 /// anything is allocated.
-Buffer pack_narrowed(const StoredMatrix& matrix, const std::byte* stored, ElementType type) {
+Buffer pack_narrowed(const StoredMatrix& matrix, const PackInput& input, ElementType type) {
   Buffer packed;
   const Scratch<float> wide(kLongestPiece * kPanelColumns);
   const Scratch<uint16_t> halves(wide.size());
-  const bool exact = read_pieces(matrix, stored, [&](const Piece& piece) {
+  const bool exact = read_pieces(matrix, input, [&](const Piece& piece) {
     const int64_t count = piece.depth * kPanelColumns;
-    pack_float_piece(matrix, stored, piece, wide.data());
+    pack_float_piece(matrix, input.stored, piece, wide.data());
     if (!ORTOLAN_SIMD(narrow)(wide.data(), count, type, halves.data())) return false;
-    if (packed.size() == 0) packed = allocate_packed(matrix, type);
+    if (packed.size() == 0) packed = allocate_packed(matrix, type, input.allocator);
     std::copy_n(halves.data(), count, elements_of<uint16_t>(packed) + piece.packed_offset);
     return true;
   });
@@ -274,19 +274,19 @@ Panels Panels::of(const Buffer& packed, const StoredMatrix& matrix, int64_t inde
 
 int64_t packed_size(const StoredMatrix& matrix) { return panel_count(matrix) * panel_size(matrix.depth); }
 
-Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored) {
+Buffer pack_matrix(const StoredMatrix& matrix, const PackInput& input) {
   if (matrix.type == ElementType::Float32) {
     for (const ElementType type : {ElementType::BFloat16, ElementType::Float16}) {
-      if (Buffer packed = pack_narrowed(matrix, stored, type); packed.size() > 0) return packed;
+      if (Buffer packed = pack_narrowed(matrix, input, type); packed.size() > 0) return packed;
     }
   }
-  Buffer packed = allocate_packed(matrix, matrix.type);
-  read_pieces(matrix, stored, [&](const Piece& piece) {
+  Buffer packed = allocate_packed(matrix, matrix.type, input.allocator);
+  read_pieces(matrix, input, [&](const Piece& piece) {
     if (matrix.type == ElementType::Float32) {
-      pack_float_piece(matrix, stored, piece, elements_of<float>(packed) + piece.packed_offset);
+      pack_float_piece(matrix, input.stored, piece, elements_of<float>(packed) + piece.packed_offset);
     } else {
       ORTOLAN_SIMD(pack_half_panel)
-      (reinterpret_cast<const uint16_t*>(stored) + piece.stored_offset, depth_stride_of(matrix),
+      (reinterpret_cast<const uint16_t*>(input.stored) + piece.stored_offset, depth_stride_of(matrix),
        column_stride_of(matrix), piece.depth, piece.columns, elements_of<uint16_t>(packed) + piece.packed_offset);
     }
     return true;

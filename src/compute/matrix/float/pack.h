@@ -2,6 +2,7 @@
 
 #include "memory/buffer.h"
 #include "tensor/element_type.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::compute {
 
@@ -43,7 +44,7 @@ struct StoredMatrix {
 int64_t packed_size(const StoredMatrix& matrix);
 
 /// The result holds no pointers, and zeros between its panels. Elements take 16 bits each if that loses nothing.
-Buffer pack_matrix(const StoredMatrix& matrix, const std::byte* stored);
+Buffer pack_matrix(const StoredMatrix& matrix, const PackInput& input);
 
 /// Restores every bit that `pack_matrix` was given.
 void unpack_matrix(const StoredMatrix& matrix, const Buffer& packed, std::byte* stored);

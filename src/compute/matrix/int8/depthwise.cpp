@@ -11,11 +11,11 @@ bool is_depthwise(const StoredInt8Matrix& matrix) {
   return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1 && matrix.taps <= kMostByteTaps;
 }
 
-Buffer pack_depthwise(const StoredInt8Matrix& matrix, const std::byte* stored) {
-  Buffer packed(matrix.taps * matrix.groups * sizeof(float));
+Buffer pack_depthwise(const StoredInt8Matrix& matrix, const PackInput& input) {
+  Buffer packed(matrix.taps * matrix.groups * sizeof(float), input.allocator);
   for (int64_t i = 0; i < matrix.taps * matrix.groups; ++i) {
     packed.as<float>()[i % matrix.taps * matrix.groups + i / matrix.taps] =
-        static_cast<int8_t>(std::to_integer<int>(stored[i]) ^ matrix.middle());
+        static_cast<int8_t>(std::to_integer<int>(input.stored[i]) ^ matrix.middle());
   }
   return packed;
 }

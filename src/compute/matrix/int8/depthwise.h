@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/matrix/matrix.h"
+#include "weights/packer.h"
 
 // What packing and `multiply` do for a convolution whose groups each have one channel and one column.
 namespace ortolan::impl::compute {
@@ -9,7 +10,7 @@ namespace ortolan::impl::compute {
 bool is_depthwise(const StoredInt8Matrix& matrix);
 
 /// As floats [taps, groups], less the middle of their type's range.
-Buffer pack_depthwise(const StoredInt8Matrix& matrix, const std::byte* stored);
+Buffer pack_depthwise(const StoredInt8Matrix& matrix, const PackInput& input);
 void unpack_depthwise(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
 
 void multiply_depthwise(const Rows& rows, const Product& product, const Threads& threads);

@@ -134,15 +134,15 @@ void read_panels(const StoredInt8Matrix& matrix, const Int8Panels& panels, std::
 
 const MatrixKernel& kernel_for(const StoredInt8Matrix& matrix) { return fastest_kernel({}, Int8Matrix{matrix}); }
 
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const MatrixKernel& kernel, const std::byte* stored) {
-  if (is_depthwise(matrix)) return pack_depthwise(matrix, stored);
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const MatrixKernel& kernel, const PackInput& input) {
+  if (is_depthwise(matrix)) return pack_depthwise(matrix, input);
   const auto& format = std::get<Int8Kernel>(kernel.format);
   const int64_t bytes = packed_bytes(matrix, format);
-  Buffer packed(checked_multiply(matrix.count, bytes));
+  Buffer packed(checked_multiply(matrix.count, bytes), input.allocator);
   for (int64_t i = 0; bytes > 0 && i < matrix.count; ++i) {
     // Equal weights must give equal bytes, also in the padding at the end.
     std::memset(packed.data() + (i + 1) * bytes - kAlignment, 0, kAlignment);
-    fill_panels(matrix, stored + i * matrix.size(), {matrix, format, packed.data(), i});
+    fill_panels(matrix, input.stored + i * matrix.size(), {matrix, format, packed.data(), i});
   }
   return packed;
 }

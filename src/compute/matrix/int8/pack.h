@@ -2,6 +2,7 @@
 
 #include "memory/buffer.h"
 #include "tensor/element_type.h"
+#include "weights/packer.h"
 
 namespace ortolan::impl::compute {
 
@@ -34,7 +35,7 @@ struct StoredInt8Matrix {
 const MatrixKernel& kernel_for(const StoredInt8Matrix& matrix);
 
 /// For that target and an `Int8Kernel`. The result holds no pointers.
-Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const MatrixKernel& kernel, const std::byte* stored);
+Buffer pack_int8_matrix(const StoredInt8Matrix& matrix, const MatrixKernel& kernel, const PackInput& input);
 
 /// Restores every bit that `pack_int8_matrix` was given.
 void unpack_int8_matrix(const StoredInt8Matrix& matrix, const MatrixKernel& kernel, const Buffer& packed,

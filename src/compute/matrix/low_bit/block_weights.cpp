@@ -26,8 +26,9 @@ void for_each_word(const StoredCodes& codes, const Copy& copy) {
 
 }  // namespace
 
-Buffer pack_codes(const StoredCodes& codes, const std::byte* stored) {
-  Buffer packed(codes.count * codes.packed_words() * kWordBytes);
+Buffer pack_codes(const StoredCodes& codes, const PackInput& input) {
+  Buffer packed(codes.count * codes.packed_words() * kWordBytes, input.allocator);
+  const std::byte* const stored = input.stored;
   if (codes.column_bytes % kWordBytes == 0) {
     // Transposing floats only moves their bits.
     const int64_t words = codes.column_words();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "compute/matrix/float/pack.h"
+#include "weights/packer.h"
 
 // Weights of 2, 4 or 8 bits, in blocks along the depth that each have a scale and a zero point.
 namespace ortolan::impl::compute {
@@ -19,7 +20,7 @@ struct StoredCodes {
 
 /// Transposes the codes word by word into panels, [columns / 16, words, 16], padded with zeros. A cache line then
 /// holds one word of each column of a panel. The format is the same for every target.
-Buffer pack_codes(const StoredCodes& codes, const std::byte* stored);
+Buffer pack_codes(const StoredCodes& codes, const PackInput& input);
 void unpack_codes(const StoredCodes& codes, const Buffer& packed, std::byte* stored);
 
 /// A [depth, columns] matrix whose elements are `(code - zero point) * scale`.
