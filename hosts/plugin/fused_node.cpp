@@ -38,8 +38,8 @@ bool has_large_weights(const ir::Model& model) {
 }  // namespace
 
 FusedNode::FusedNode(Ort ort, const OrtGraph* graph, const OrtNode* node, const runtime::SessionOptions& options,
-                     bool flushes_denormals, Census& census)
-    : OrtNodeComputeInfo{}, ort_(ort), census_(&census), flushes_denormals_(flushes_denormals) {
+                     Census& census)
+    : OrtNodeComputeInfo{}, ort_(ort), census_(&census) {
   files_.load([&] {
     ir::Model model = read_model(ort, graph, node);
     has_large_weights_ = has_large_weights(model);
@@ -104,8 +104,7 @@ void FusedNode::run(OrtKernelContext* context, const Threads& threads) const {
     return &(destinations[output] = view_of(ort_, make_output(output, type, shape)));
   };
   const FunctionRef<const Value*(int, ElementType, const Shape&)> find_destination(ask);
-  session_->run(feeds.span(), all_outputs_, results,
-                {.threads = &threads, .find_destination = &find_destination, .flushes_denormals = flushes_denormals_});
+  session_->run(feeds.span(), all_outputs_, results, {.threads = &threads, .find_destination = &find_destination});
 
   for (const int output : all_outputs_) {
     if (!destinations[output].is_none()) continue;

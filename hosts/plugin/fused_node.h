@@ -17,7 +17,7 @@ class FusedNode : public OrtNodeComputeInfo {
  public:
   /// Keeps nothing of the graph or the node.
   FusedNode(Ort ort, const OrtGraph* graph, const OrtNode* node, const runtime::SessionOptions& options,
-            bool flushes_denormals, Census& census);
+            Census& census);
 
   std::string explain() const { return session_->explain(); }
   std::vector<std::string> warnings() const { return session_->warnings(); }
@@ -28,7 +28,6 @@ class FusedNode : public OrtNodeComputeInfo {
 
   Ort ort_;
   Census* census_;
-  bool flushes_denormals_;
   bool has_large_weights_ = false;
   FileWatch files_;
   std::optional<runtime::Session> session_;

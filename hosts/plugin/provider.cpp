@@ -69,16 +69,17 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
 void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes, std::span<OrtNodeComputeInfo*> compiled) {
   const ForkDelay no_fork;
   // The host lends its threads only to calls. Zeros for padding would be wrong where its own nodes read them.
-  const runtime::SessionOptions options{.threads = 1,
-                                        .optimize = options_.optimize,
-                                        .skip_padding = options_.skip_padding && has_whole_model_,
-                                        .cache_dir = options_.cache_dir,
-                                        .memory_limit = options_.memory_limit};
+  const runtime::SessionOptions options{
+      .threads = 1,
+      .compile = {.optimize = options_.optimize, .skip_padding = options_.skip_padding && has_whole_model_},
+      .cache_dir = options_.cache_dir,
+      .memory_limit = options_.memory_limit,
+      .flush_denormals = options_.flush_denormals};
   MemoryBudget budget(MemoryBudget::Work::Loading, options.memory_limit);
   const CallScope charged(&CallContext::budget, &budget);
   std::vector<std::unique_ptr<FusedNode>> fused(compiled.size());
   for (size_t i = 0; i < fused.size(); ++i) {
-    fused[i] = std::make_unique<FusedNode>(ort_, graphs[i], nodes[i], options, options_.flush_denormals, census_);
+    fused[i] = std::make_unique<FusedNode>(ort_, graphs[i], nodes[i], options, census_);
     for (const std::string& warning : fused[i]->warnings())
       log_.write(ORT_LOGGING_LEVEL_WARNING, [&] { return warning; });
     log_.write(ORT_LOGGING_LEVEL_VERBOSE, [&] { return "The plan of a fused node:\n" + fused[i]->explain(); });

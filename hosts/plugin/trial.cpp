@@ -35,7 +35,7 @@ Verdict try_node(Ort ort, GraphReader& reader, const OrtNode* node) {
     ir::Graph& graph = *model.graph;
 
     SymbolTable symbols;
-    passes::Compilation compilation(cpu::provider(), single_thread(), symbols);
+    passes::Compilation compilation(cpu::provider(), {.optimize = false}, single_thread(), symbols);
     const std::vector<Fact> facts = runtime::declare_inputs(model.inputs, symbols);
     for (size_t i = 0; i < facts.size(); ++i) graph.inputs()[i]->fact = facts[i];
     if (const ir::Node* only = graph.first_node()) check_types(ort, node, compilation.operation(*only));

@@ -12,6 +12,7 @@
 #include "ir/graph.h"
 #include "memory/scratch.h"
 #include "parallel/thread_pool.h"
+#include "provider/compile_options.h"
 #include "runtime/destinations.h"
 
 namespace ortolan {
@@ -51,7 +52,7 @@ std::unique_ptr<impl::Operation> create_operation(const Node& node) {
   for (const std::string& name : node.inputs) inputs.push_back(name.empty() ? nullptr : graph.add_input(name));
   std::vector<impl::ir::Value*> outputs(node.output_count);
   for (impl::ir::Value*& output : outputs) output = graph.add_value("");
-  return impl::cpu::provider().create(graph.add_node(std::move(op), inputs, outputs));
+  return impl::cpu::provider().create(graph.add_node(std::move(op), inputs, outputs), {.optimize = false});
 }
 
 void check_output(size_t index, const Tensor& given, ElementType type, const impl::Shape& shape) {

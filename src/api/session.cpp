@@ -67,10 +67,10 @@ impl::runtime::SessionOptions internal(const SessionOptions& options) {
   check_folder("cache_dir", options.cache_dir);
   check_folder("external_data_dir", options.external_data_dir);
   return {.threads = options.threads,
-          .optimize = options.optimize,
-          .skip_padding = options.skip_padding,
+          .compile = {.optimize = options.optimize, .skip_padding = options.skip_padding},
           .cache_dir = options.cache_dir,
-          .memory_limit = options.memory_limit};
+          .memory_limit = options.memory_limit,
+          .flush_denormals = options.flush_denormals};
 }
 
 impl::onnx::ValueInfo value_info_for(const SessionOptions& options) {
@@ -140,8 +140,7 @@ void loading(const SessionOptions& options, impl::FunctionRef<void()> work) {
 }  // namespace
 
 struct Session::State {
-  State(const SessionOptions& options, impl::FunctionRef<impl::ir::Model()> read)
-      : custom(options.custom_operators), flushes_denormals(options.flush_denormals) {
+  State(const SessionOptions& options, impl::FunctionRef<impl::ir::Model()> read) : custom(options.custom_operators) {
     const impl::runtime::SessionOptions checked = internal(options);
     files.load([&] {
       loading(options, [&] {
@@ -156,7 +155,6 @@ struct Session::State {
   }
 
   api::CustomProvider custom;
-  bool flushes_denormals;
   impl::FileWatch files;
   std::optional<impl::runtime::Session> session;
   std::vector<std::string> source_files;
@@ -236,8 +234,7 @@ void Session::run_by_position(List<Value> feeds, List<int> outputs, std::span<Va
                          {.cancelled = options.cancelled,
                           .should_stop = options.should_stop ? &options.should_stop : nullptr,
                           .profile = options.profile != nullptr ? &events : nullptr,
-                          .destinations = bound.span(),
-                          .flushes_denormals = state_->flushes_denormals});
+                          .destinations = bound.span()});
   };
   reporting_memory("running", [&] { state_->files.call(run); });
   if (options.profile == nullptr) return;

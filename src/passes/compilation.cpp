@@ -10,7 +10,7 @@ std::unique_ptr<Operation>& Compilation::entry_of(const ir::Node& node) {
 
 Operation& Compilation::operation(const ir::Node& node) {
   std::unique_ptr<Operation>& operation = entry_of(node);
-  if (!operation) operation = providers_.of(node).create(node);
+  if (!operation) operation = providers_.of(node).create(node, options_);
   return *operation;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "provider/compile_options.h"
 #include "provider/providers.h"
 #include "symbolic/symbol_table.h"
 
@@ -22,16 +23,17 @@ struct FoldingBudget {
 /// What the passes share while they turn one graph into one plan.
 class Compilation {
  public:
-  Compilation(Providers providers, const Threads& threads, SymbolTable& symbols)
-      : providers_(std::move(providers)), threads_(&threads), symbols_(&symbols) {}
+  Compilation(Providers providers, const CompileOptions& options, const Threads& threads, SymbolTable& symbols)
+      : providers_(std::move(providers)), options_(options), threads_(&threads), symbols_(&symbols) {}
 
-  /// The graph, if any, in whose outputs the rows that a mask marks as padding may be zeros.
-  const ir::Graph* skips_padding_in = nullptr;
+  /// The graph, if any, whose outputs go to the session's caller and not to further nodes.
+  const ir::Graph* main_graph = nullptr;
   /// If set, hears why a rewrite that nearly applied was turned down.
   std::vector<std::string>* refusals = nullptr;
   FoldingBudget folding;
 
   const Providers& providers() const { return providers_; }
+  const CompileOptions& options() const { return options_; }
   const Threads& threads() const { return *threads_; }
   SymbolTable& symbols() const { return *symbols_; }
 
@@ -48,6 +50,7 @@ class Compilation {
   std::unique_ptr<Operation>& entry_of(const ir::Node& node);
 
   Providers providers_;
+  CompileOptions options_;
   const Threads* threads_;
   SymbolTable* symbols_;
   /// For each graph, by the index of the node.

@@ -20,7 +20,7 @@ class ExecutionProvider {
   /// The row for a node's operator and opset; null if there is none.
   const OperatorSpec* find(const ir::Node& node) const;
   /// Throws if there is no row for the node, or if its arity or attributes are wrong.
-  std::unique_ptr<Operation> create(const ir::Node& node) const;
+  std::unique_ptr<Operation> create(const ir::Node& node, const CompileOptions& options) const;
 
  private:
   /// For a provider whose kernels need more than a row's factory can know.

@@ -14,7 +14,13 @@ namespace {
 
 }  // namespace
 
-NodeInfo::NodeInfo(const ir::Node& node) : node_(&node), read_(node.op.attributes.size()) {}
+NodeInfo::NodeInfo(const ir::Node& node, const CompileOptions* options)
+    : node_(&node), options_(options), read_(node.op.attributes.size()) {}
+
+const CompileOptions& NodeInfo::options() const {
+  if (options_ == nullptr) internal_error("a pass asks a NodeInfo for options, and not its Compilation");
+  return *options_;
+}
 
 int NodeInfo::opset() const { return node_->op.opset; }
 size_t NodeInfo::input_count() const { return node_->inputs().size(); }

@@ -16,6 +16,8 @@ namespace ir {
 class Node;
 }
 
+struct CompileOptions;
+
 struct BodyInfo {
   /// For `infer_body` and `run_body`.
   size_t index;
@@ -28,7 +30,11 @@ struct BodyInfo {
 /// silently go without effect. A reader without a fallback throws if the attribute is absent.
 class NodeInfo {
  public:
-  explicit NodeInfo(const ir::Node& node);
+  /// A pass that only reads attributes needs no options.
+  explicit NodeInfo(const ir::Node& node, const CompileOptions* options = nullptr);
+
+  /// Those that the kernel is made under (`provider/compile_options.h`). Valid while the constructor runs.
+  const CompileOptions& options() const;
 
   int opset() const;
   size_t input_count() const;
@@ -82,6 +88,7 @@ class NodeInfo {
   int choice_index(std::string_view name, std::initializer_list<std::string_view> choices);
 
   const ir::Node* node_;
+  const CompileOptions* options_;
   std::vector<bool> read_;
   std::vector<std::vector<float>> converted_lists_;
 };

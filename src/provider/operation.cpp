@@ -80,13 +80,13 @@ class WideningHost final : public Host {
 
 }  // namespace
 
-Operation::Operation(const OperatorSpec& spec, const ir::Node& node,
+Operation::Operation(const OperatorSpec& spec, const ir::Node& node, const CompileOptions& options,
                      FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make)
     : spec_(&spec), label_(node.label()) {
   for (const ir::Value* input : node.inputs()) input_names_.push_back(name_for_errors(input));
   labelling_errors(label_, [&] {
     check_arity(node);
-    NodeInfo info(node);
+    NodeInfo info(node, &options);
     kernel_ = make(info);
     info.check_all_attributes_read();
   });

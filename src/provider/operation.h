@@ -15,7 +15,8 @@ namespace ortolan::impl {
 class Operation {
  public:
   /// Checks the node's arity and attributes. Keeps nothing of the node but names.
-  Operation(const OperatorSpec& spec, const ir::Node& node, FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make);
+  Operation(const OperatorSpec& spec, const ir::Node& node, const CompileOptions& options,
+            FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make);
 
   const OperatorSpec& spec() const { return *spec_; }
   const Kernel& kernel() const { return *kernel_; }

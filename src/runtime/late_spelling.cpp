@@ -10,8 +10,8 @@
 
 namespace ortolan::impl::runtime {
 
-LateSpelling::LateSpelling(const ir::Node& composite, const passes::Compilation& compilation, bool optimize)
-    : providers_(compilation.providers()), optimize_(optimize) {
+LateSpelling::LateSpelling(const ir::Node& composite, const passes::Compilation& compilation)
+    : providers_(compilation.providers()), options_(compilation.options()) {
   std::vector<ir::Value*> inputs;
   for (const ir::Value* input : composite.inputs()) {
     ir::Value* given = graph_.add_input(input != nullptr ? input->name : "");
@@ -53,13 +53,13 @@ auto LateSpelling::spell(std::span<const Value> inputs, const Threads& threads) 
     for (int axis = 0; axis < inputs[i].tensor().rank(); ++axis)
       fact.dims.push_back(spelling->symbols.opaque(&fact, axis));
   }
-  passes::Compilation compilation(providers_, threads, spelling->symbols);
-  (optimize_ ? passes::optimize : passes::lower_and_infer)(*graph, compilation);
+  passes::Compilation compilation(providers_, options_, threads, spelling->symbols);
+  (options_.optimize ? passes::optimize : passes::lower_and_infer)(*graph, compilation);
   for (const ir::Node* node : graph->nodes()) {
     if (cpu::is_composite(compilation.operation(*node).kernel())) internal_error("a composite has no spelling");
   }
   SeededOperations no_seeds;
-  spelling->plan = make_plan(*graph, compilation, no_seeds, optimize_);
+  spelling->plan = make_plan(*graph, compilation, no_seeds);
   return spelling;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/fork.h"
+#include "provider/compile_options.h"
 #include "runtime/plan.h"
 
 namespace ortolan::impl::runtime {
@@ -14,7 +15,7 @@ namespace ortolan::impl::runtime {
 /// known. It is compiled when it runs, once for each list of types and ranks.
 class LateSpelling {
  public:
-  LateSpelling(const ir::Node& composite, const passes::Compilation& compilation, bool optimize);
+  LateSpelling(const ir::Node& composite, const passes::Compilation& compilation);
 
   /// Takes a value for each of the node's inputs, and gives one for each of its outputs. Any thread may ask.
   const Plan& plan_for(std::span<const Value> inputs, const Threads& threads) const;
@@ -30,7 +31,7 @@ class LateSpelling {
   /// The node alone, with its constants.
   ir::Graph graph_;
   Providers providers_;
-  bool optimize_;
+  CompileOptions options_;
   mutable ForkProofMutex compiling_;
   mutable std::map<std::vector<std::pair<ElementType, int>>, std::unique_ptr<Spelling>> spellings_;
 };

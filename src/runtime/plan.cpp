@@ -50,10 +50,9 @@ void settle_weights(const ir::Node& node, Operation& operation, Preparation& pre
 
 class PlanBuilder {
  public:
-  PlanBuilder(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded, bool optimized)
+  PlanBuilder(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded)
       : compilation_(&compilation),
         seeded_(&seeded),
-        optimized_(optimized),
         memory_(plan_memory(graph, compilation)),
         registers_(graph),
         constants_(graph) {
@@ -145,16 +144,14 @@ class PlanBuilder {
     }
     for (const ir::Value* dead : memory_.deaths[&node]) step.releases.push_back(registers_[dead]);
     free_registers_.insert(free_registers_.end(), step.releases.begin(), step.releases.end());
-    for (const ir::Body& body : node.bodies)
-      step.bodies.push_back(make_plan(*body.graph, *compilation_, *seeded_, optimized_));
+    for (const ir::Body& body : node.bodies) step.bodies.push_back(make_plan(*body.graph, *compilation_, *seeded_));
     if (cpu::is_composite(step.operation->kernel()))
-      step.spelling = std::make_shared<const LateSpelling>(node, *compilation_, optimized_);
+      step.spelling = std::make_shared<const LateSpelling>(node, *compilation_);
     plan.steps.push_back(std::move(step));
   }
 
   passes::Compilation* compilation_;
   SeededOperations* seeded_;
-  bool optimized_;
   MemoryPlan memory_;
   ir::Table<ir::Value, int> registers_;
   std::vector<int> free_registers_;
@@ -164,8 +161,8 @@ class PlanBuilder {
 
 }  // namespace
 
-Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded, bool optimized) {
-  return std::move(PlanBuilder(graph, compilation, seeded, optimized).plan);
+Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded) {
+  return std::move(PlanBuilder(graph, compilation, seeded).plan);
 }
 
 std::vector<std::string> origins_of(const ir::Node& node) {

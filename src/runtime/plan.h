@@ -53,7 +53,7 @@ struct Plan {
 using SeededOperations = std::map<const ir::AttributeValue*, std::shared_ptr<const Operation>>;
 
 /// Lays out a graph, takes its kernels from the compilation, and lets them pack their weights.
-Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded, bool optimized);
+Plan make_plan(const ir::Graph& graph, passes::Compilation& compilation, SeededOperations& seeded);
 
 /// The names of the model's nodes that a node stands for.
 std::vector<std::string> origins_of(const ir::Node& node);

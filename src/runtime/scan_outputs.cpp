@@ -31,14 +31,14 @@ void complete(ir::DeclaredType& type, const Fact& fact) {
 
 }  // namespace
 
-void declare_scan_outputs(const ir::Model& model, const Providers& providers) {
+void declare_scan_outputs(const ir::Model& model, const Providers& providers, const CompileOptions& options) {
   const std::vector<ir::Graph*> bodies = bodies_with_scan_outputs(*model.graph);
   if (bodies.empty()) return;
   SymbolTable symbols;
   const std::unique_ptr<ir::Graph> copy = model.graph->clone();
   const std::vector<Fact> facts = declare_inputs(model.inputs, symbols);
   for (size_t i = 0; i < facts.size(); ++i) copy->inputs()[i]->fact = facts[i];
-  passes::Compilation compilation(providers, single_thread(), symbols);
+  passes::Compilation compilation(providers, options, single_thread(), symbols);
   passes::find_unimplemented(*copy, compilation);  // Infers all it can; compiling reports the faults.
   const std::vector<ir::Graph*> inferred = bodies_with_scan_outputs(*copy);
   for (size_t i = 0; i < bodies.size(); ++i) {

@@ -82,9 +82,9 @@ class Session::State {
     assign_nodes(*source_.model.graph, providers);
     separate_seeds(*source_.model.graph);
     symbol_count_ = symbol_count(source_.model.inputs);
-    declare_scan_outputs(source_.model, providers);
+    declare_scan_outputs(source_.model, providers, options.compile);
     if (!options.cache_dir.empty()) use_cache(options.cache_dir);
-    if (options.optimize) fold_constants();
+    if (options.compile.optimize) fold_constants();
     adopt(std::make_shared<const Variant>(source_, usual_purpose()));
     for_each_constant(source_.model, [](const Constant& constant) { constant.detach(); });
     for (size_t i = 0; i < source_.model.outputs.size(); ++i)
@@ -170,14 +170,14 @@ class Session::State {
   void fold_constants() {
     SymbolTable no_symbols;
     const CallThreads threads(threads_);
-    passes::Compilation compilation(source_.providers, threads, no_symbols);
+    passes::Compilation compilation(source_.providers, source_.options.compile, threads, no_symbols);
     passes::fold_constants(*source_.model.graph, compilation);
     source_.model.graph->release_unused();
   }
 
   Purpose usual_purpose() const {
     Purpose purpose{.computes_output = std::vector(model().outputs.size(), true),
-                    .may_assume = source_.options.optimize};
+                    .may_assume = source_.options.compile.optimize};
     for (const ir::Port& input : model().inputs) purpose.takes_input.push_back(!input.default_value);
     return purpose;
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/model.h"
+#include "provider/compile_options.h"
 #include "provider/providers.h"
 #include "runtime/profile.h"
 
@@ -18,15 +19,13 @@ struct Plan;
 struct SessionOptions {
   /// 0 stands for all usable cores.
   int threads = 0;
-  /// Without it the graph runs node by node, as the model spells it.
-  bool optimize = true;
-  /// Leaves out the rows that an attention mask marks as padding, even if an output holds them; they come back as
-  /// zeros.
-  bool skip_padding = false;
+  CompileOptions compile;
   /// The folder of a `WeightCache`; empty for none.
   std::string cache_dir;
   /// For each call's `MemoryBudget`.
   size_t memory_limit = 0;
+  /// Makes every step take denormal numbers for zero.
+  bool flush_denormals = false;
 };
 
 struct RunOptions {
@@ -45,8 +44,6 @@ struct RunOptions {
   /// computed, unless that is a constant, a feed or a body's result, or its final shape is not yet known.
   /// `output` is a position in `wanted`.
   const FunctionRef<const Value*(int output, ElementType type, const Shape& shape)>* find_destination = nullptr;
-  /// Makes every step take denormal numbers for zero.
-  bool flushes_denormals = false;
 };
 
 /// A loaded model. Any number of threads may run it at once.

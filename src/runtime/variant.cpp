@@ -48,7 +48,7 @@ std::unique_ptr<ir::Graph> graph_for(const Source& source, const Purpose& purpos
   constexpr size_t kMostShown = 10;
   SymbolTable symbols;
   const std::unique_ptr<ir::Graph> graph = graph_for(source, purpose, symbols);
-  passes::Compilation compilation(source.providers, *source.threads, symbols);
+  passes::Compilation compilation(source.providers, source.options.compile, *source.threads, symbols);
   std::vector<std::string> messages = passes::find_unimplemented(*graph, compilation);
   std::erase(messages, first.what());
   messages.insert(messages.begin(), first.what());
@@ -62,9 +62,9 @@ std::unique_ptr<ir::Graph> graph_for(const Source& source, const Purpose& purpos
 std::unique_ptr<ir::Graph> compile(const Source& source, const Purpose& purpose, passes::Compilation& compilation) {
   std::unique_ptr<ir::Graph> graph = graph_for(source, purpose, compilation.symbols());
   if (graph->outputs().size() < source.model.outputs.size()) passes::remove_unused(*graph);
-  if (source.options.skip_padding) compilation.skips_padding_in = graph.get();
+  compilation.main_graph = graph.get();
   try {
-    (source.options.optimize ? passes::optimize : passes::lower_and_infer)(*graph, compilation);
+    (compilation.options().optimize ? passes::optimize : passes::lower_and_infer)(*graph, compilation);
   } catch (const Error& error) {
     if (error.code() == ErrorCode::NotImplemented) fail_for_all_like(error, source, purpose);
     throw;
@@ -146,10 +146,10 @@ struct Variant::Workspace {
 
 Variant::Variant(const Source& source, Purpose purpose) : source_(&source), purpose_(std::move(purpose)) {
   const CallThreads threads(*source.threads);
-  passes::Compilation compilation(source.providers, threads, symbols_);
+  passes::Compilation compilation(source.providers, source.options.compile, threads, symbols_);
   const std::unique_ptr<ir::Graph> graph = compile(source, purpose_, compilation);
   if (source.cache) for_each_constant(*graph, [&](const Constant& constant) { constant.use_cache(source.cache); });
-  plan_ = make_plan(*graph, compilation, *source.seeded, source.options.optimize);
+  plan_ = make_plan(*graph, compilation, *source.seeded);
   for (const ir::Value* output : graph->outputs()) output_facts_.emplace_back(output->fact).value = nullptr;
   int position = 0;
   for (const bool computed : purpose_.computes_output) output_positions_.push_back(computed ? position++ : -1);
@@ -169,7 +169,7 @@ void Variant::drop_frames() const {
 std::string Variant::explain(const Source& source, const Purpose& purpose) {
   SymbolTable symbols;
   std::vector<std::string> refusals;
-  passes::Compilation compilation(source.providers, *source.threads, symbols);
+  passes::Compilation compilation(source.providers, source.options.compile, *source.threads, symbols);
   compilation.refusals = &refusals;
   return runtime::explain(*compile(source, purpose, compilation), compilation);
 }
@@ -212,7 +212,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
   MemoryBudget budget(MemoryBudget::Work::Call, source_->options.memory_limit);
   const Cancellation cancellation(options.cancelled, options.should_stop);
   const CallScope scope(
-      {.cancellation = &cancellation, .budget = &budget, .flushes_denormals = options.flushes_denormals});
+      {.cancellation = &cancellation, .budget = &budget, .flushes_denormals = source_->options.flush_denormals});
   // A call that fails takes its workspace with it, and with that whatever it made the buffers grow to.
   std::unique_ptr<Workspace> workspace = borrow_workspace();
   workspace->threads.use(options.threads != nullptr ? *options.threads : *source_->threads);

@@ -209,7 +209,9 @@ class Packing {
 
 bool pack_live_rows(Patch& patch, ir::Node& node) {
   const std::optional<Rows> rows = maskable_keys(node);
-  return rows && Packing(patch, *rows, patch.compilation().skips_padding_in == &patch.graph()).build();
+  const Compilation& compilation = patch.compilation();
+  const bool skips_padding = compilation.options().skip_padding && compilation.main_graph == &patch.graph();
+  return rows && Packing(patch, *rows, skips_padding).build();
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "cpu/cpu_provider.h"
 #include "ir/graph.h"
+#include "provider/compile_options.h"
 #include "support/guarded.h"
 
 namespace ortolan::impl::cpu {
@@ -36,7 +37,7 @@ std::array<Value, 3> run(std::span<const Value> inputs, Host& host) {
                         1};
   const ir::Node& node = graph.add_node(op, edges, {graph.add_value("y"), graph.add_value("k"), graph.add_value("v")});
   std::array<Value, 3> outputs;
-  provider().create(node)->run(arguments, std::array{outputs.data(), &outputs[1], &outputs[2]}, host);
+  provider().create(node, {})->run(arguments, std::array{outputs.data(), &outputs[1], &outputs[2]}, host);
   return outputs;
 }
 
