@@ -32,7 +32,12 @@ FRONT_ENDS = ["include", "python", "hosts", "examples"]
 # But this one, which builds graphs and lends threads, sees all.
 INSIDER = "hosts/plugin"
 # And these headers, which are not worth a promise to every user, serve the front ends named.
-LENT = {"api/config_entries.h": {"hosts", "python"}, "api/survey.h": {"python"}, "base/fork.h": {"hosts"}}
+LENT = {
+    "api/config_entries.h": {"hosts", "python"},
+    "api/options.h": {"hosts", "python"},
+    "api/survey.h": {"python"},
+    "base/fork.h": {"hosts"},
+}
 SYSTEM_FOLDERS = ["src/base", "src/memory", "src/files"]
 # The beginnings of header names, and the folders that may include them.
 CONFINED = {

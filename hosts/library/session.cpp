@@ -43,9 +43,11 @@ template <class Load>
 OrtSession* new_session(const OrtEnv& env, const OrtSessionOptions* given, const Load& load) {
   const OrtSessionOptions options = given != nullptr ? *given : OrtSessionOptions();
   SessionOptions engine = options.engine;
-  for (const char* key : options.entries.keys()) api::apply_session_entry(engine, key, options.entries.find(key));
   // ONNX Runtime takes a negative number for the default too.
   engine.threads = std::max(0, options.uses_threads_of_env ? env.threads : engine.threads);
+  api::ConfigEntries entries;
+  for (const char* key : options.entries.keys()) entries.emplace_back(key, options.entries.find(key));
+  api::apply_session_entries(engine, entries);
   auto session = std::make_unique<OrtSession>(load(engine), options, logger_for(env, options.logger));
   report(*session);
   return session.release();

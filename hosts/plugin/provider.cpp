@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "api/config_entries.h"
+#include "api/options.h"
 #include "base/call_context.h"
 #include "base/fork.h"
 #include "fused_node.h"
@@ -21,25 +22,29 @@ std::string own_key(std::string_view key) {
   return key.starts_with(kPrefix) ? "ortolan." + std::string(key.substr(kPrefix.size())) : std::string(key);
 }
 
-ortolan::SessionOptions read_entries(Ort ort, const OrtSessionOptions* given) {
+runtime::SessionOptions read_options(Ort ort, const OrtSessionOptions* given) {
   const Owned<OrtKeyValuePairs> entries(ort.get(&OrtApi::GetSessionOptionsConfigEntries, given),
                                         ort->ReleaseKeyValuePairs);
   const char* const* keys = nullptr;
   const char* const* values = nullptr;
   size_t count = 0;
   ort->GetKeyValuePairs(entries.get(), &keys, &values, &count);
-  ortolan::SessionOptions options;
+  api::ConfigEntries own;
   for (size_t i = 0; i < count; ++i) {
-    api::check_session_entry(keys[i], values[i], api::Role::Plugin);
-    api::apply_session_entry(options, own_key(keys[i]), values[i]);
+    own.emplace_back(own_key(keys[i]), values[i]);
+    api::check_session_entry(own.back().first, values[i], api::Role::Plugin);
   }
-  return options;
+  ortolan::SessionOptions options = api::default_options();
+  api::apply_session_entries(options, own);
+  // The host lends its threads only to calls.
+  options.threads = 1;
+  return api::runtime_options(options);
 }
 
 }  // namespace
 
 Provider::Provider(Ort ort, const OrtSessionOptions* options, const OrtLogger* logger)
-    : OrtEp{}, ort_(ort), log_(ort, logger), options_(read_entries(ort, options)) {
+    : OrtEp{}, ort_(ort), log_(ort, logger), options_(read_options(ort, options)) {
   ort_version_supported = kApiVersion;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -68,13 +73,9 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
 
 void Provider::compile(const OrtGraph** graphs, const OrtNode** nodes, std::span<OrtNodeComputeInfo*> compiled) {
   const ForkDelay no_fork;
-  // The host lends its threads only to calls. Zeros for padding would be wrong where its own nodes read them.
-  const runtime::SessionOptions options{
-      .threads = 1,
-      .compile = {.optimize = options_.optimize, .skip_padding = options_.skip_padding && has_whole_model_},
-      .cache_dir = options_.cache_dir,
-      .memory_limit = options_.memory_limit,
-      .flush_denormals = options_.flush_denormals};
+  runtime::SessionOptions options = options_;
+  // Zeros for padding would be wrong where the host's own nodes read them.
+  options.compile.skip_padding &= has_whole_model_;
   MemoryBudget budget(MemoryBudget::Work::Loading, options.memory_limit);
   const CallScope charged(&CallContext::budget, &budget);
   std::vector<std::unique_ptr<FusedNode>> fused(compiled.size());

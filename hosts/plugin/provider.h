@@ -4,7 +4,7 @@
 
 #include "host_threads.h"
 #include "ort.h"
-#include "ortolan/session.h"
+#include "runtime/session.h"
 
 namespace ortolan::impl::plugin {
 
@@ -22,7 +22,7 @@ class Provider : public OrtEp {
   Ort ort_;
   Log log_;
   Census census_;
-  ortolan::SessionOptions options_;
+  runtime::SessionOptions options_;
   /// Whether the latest claim, which is the next to be compiled, is the model from end to end.
   bool has_whole_model_ = false;
 };

@@ -136,7 +136,7 @@ ORTOLAN_C_API OrtolanStatus* ortolan_value_to_legacy_dlpack(const OrtolanValue* 
 typedef struct OrtolanSessionOptions OrtolanSessionOptions;
 
 ORTOLAN_C_API OrtolanStatus* ortolan_session_options_new(OrtolanSessionOptions** options);
-/// Sets an option from text, such as "threads" to "2". docs/c.md lists them; any other name is an error.
+/// Sets an option from text, such as "threads" to "2". docs/options.md lists them; any other name is an error.
 ORTOLAN_C_API OrtolanStatus* ortolan_session_options_set(OrtolanSessionOptions* options, const char* name,
                                                          const char* value);
 ORTOLAN_C_API void ortolan_session_options_free(OrtolanSessionOptions* options);

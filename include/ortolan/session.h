@@ -72,6 +72,8 @@ struct SessionOptions {
   std::string external_data_dir;
   /// Makes all arithmetic in a call take denormal numbers for zero.
   bool flush_denormals = false;
+  /// Lets variables such as ORTOLAN_CACHE_DIR set the options above that are left at their defaults.
+  bool use_environment = true;
 };
 
 struct RunOptions {

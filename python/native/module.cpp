@@ -4,6 +4,7 @@
 
 #include "dlpack.h"
 #include "operator.h"
+#include "options.h"
 #include "ortolan/ortolan.h"
 #include "session.h"
 #include "survey.h"
@@ -67,6 +68,7 @@ NB_MODULE(_native, module) {
   // Sessions in globals and in daemon threads rightly outlive the interpreter.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  bind_options(module);
   bind_session(module);
   bind_operator(module);
   bind_dlpack(module);

@@ -6,7 +6,6 @@
 #include <string>
 #include <vector>
 
-#include "api/config_entries.h"
 #include "custom.h"
 #include "gil.h"
 #include "ortolan/session.h"
@@ -72,9 +71,8 @@ nb::object call_feeds(const char* function, auto... arguments) {
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
-
-Session load(const nb::bytes& source, bool is_path, const SessionOptions& options) {
+Session load(const nb::bytes& source, bool is_path, SessionOptions options, const nb::tuple& operators) {
+  options.custom_operators = custom_operators(operators);
   const std::string_view bytes = view_of(source);
   const WithoutGil unlocked;
   return is_path ? Session::from_file(std::string(bytes), options) : Session::from_bytes(bytes, options);
@@ -85,25 +83,13 @@ std::string explain(const Session& session) {
   return session.explain();
 }
 
-SessionOptions with_entries(SessionOptions options, const nb::dict& entries) {
-  for (const auto [key, value] : entries) {
-    api::apply_session_entry(options, view_of(nb::cast<nb::bytes>(key)), view_of(nb::cast<nb::bytes>(value)));
-  }
-  return options;
-}
-
 class PythonSession {
  public:
-  PythonSession(const nb::bytes& source, bool is_path, int threads, bool optimize, bool skip_padding,
-                const nb::bytes& cache_dir, size_t memory_limit, const nb::tuple& operators, const nb::dict& entries)
-      : PythonSession(source, is_path,
-                      with_entries({.threads = threads,
-                                    .optimize = optimize,
-                                    .skip_padding = skip_padding,
-                                    .cache_dir = std::string(view_of(cache_dir)),
-                                    .memory_limit = memory_limit,
-                                    .custom_operators = custom_operators(operators)},
-                                   entries)) {}
+  PythonSession(const nb::bytes& source, bool is_path, const SessionOptions& options, const nb::tuple& operators)
+      : session_(load(source, is_path, options, operators)),
+        input_positions_(positions_of(session_.inputs())),
+        output_positions_(positions_of(session_.outputs())),
+        has_cache_(!options.cache_dir.empty()) {}
 
   const Session& session() const { return session_; }
 
@@ -147,12 +133,6 @@ class PythonSession {
   }
 
  private:
-  PythonSession(const nb::bytes& source, bool is_path, const SessionOptions& options)
-      : session_(load(source, is_path, options)),
-        input_positions_(positions_of(session_.inputs())),
-        output_positions_(positions_of(session_.outputs())),
-        has_cache_(!options.cache_dir.empty()) {}
-
   static const std::atomic<bool>* flag_of(const Cancellation* cancellation) {
     return cancellation != nullptr ? &cancellation->requested : nullptr;
   }
@@ -264,10 +244,8 @@ void bind_session(nb::module_& module) {
 
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session")
-      .def(nb::init<const nb::bytes&, bool, int, bool, bool, const nb::bytes&, size_t, const nb::tuple&,
-                    const nb::dict&>(),
-           "source"_a, "is_path"_a, "threads"_a, "optimize"_a, "skip_padding"_a, "cache_dir"_a, "memory_limit"_a,
-           "custom_operators"_a, "entries"_a)
+      .def(nb::init<const nb::bytes&, bool, const SessionOptions&, const nb::tuple&>(), "source"_a, "is_path"_a,
+           "options"_a, "custom_operators"_a)
       .def("run", &PythonSession::run, "output_names"_a.none(), "input_feed"_a.none(),
            "run_options"_a.none() = nb::none(),
            "Computes the named outputs, or all of them for None, from a mapping of input names to values.")
@@ -283,11 +261,6 @@ void bind_session(nb::module_& module) {
       .def("_metadata", [](Self self) { return describe_metadata(self.session().metadata()); })
       .def("_source_files", [](Self self) { return list_of(self.session().source_files(), to_bytes); })
       .def("_start_warning", &PythonSession::start_warning);
-
-  using Bytes = const nb::bytes&;
-  module.def("check_session_entry",
-             [](Bytes key, Bytes value) { api::check_session_entry(view_of(key), view_of(value)); });
-  module.def("check_run_entry", [](Bytes key, Bytes value) { api::check_run_entry(view_of(key), view_of(value)); });
 }
 
 }  // namespace ortolan::python

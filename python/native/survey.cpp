@@ -12,13 +12,13 @@ namespace {
 using namespace nb::literals;
 using api::Survey;
 
-Survey survey_without_gil(const std::string& path, int threads) {
+Survey survey_without_gil(const std::string& path, const SessionOptions& options) {
   const WithoutGil unlocked;
-  return api::survey_file(path, threads);
+  return api::survey_file(path, options);
 }
 
-nb::dict survey(const nb::bytes& path, int threads) {
-  const Survey found = survey_without_gil({path.c_str(), path.size()}, threads);
+nb::dict survey(const nb::bytes& path, const SessionOptions& options) {
+  const Survey found = survey_without_gil(std::string(view_of(path)), options);
   nb::dict result;
   result["node_types"] = list_of(found.node_types, to_text);
   result["weights"] = nb::make_tuple(found.weights.tensors, found.weights.elements, found.weights.bytes);
@@ -33,7 +33,7 @@ nb::dict survey(const nb::bytes& path, int threads) {
 }  // namespace
 
 void bind_survey(nb::module_& module) {
-  module.def("survey", survey, "path"_a, "threads"_a, "What a model holds, and the steps of its plan.");
+  module.def("survey", survey, "path"_a, "options"_a, "What a model holds, and the steps of its plan.");
 }
 
 }  // namespace ortolan::python

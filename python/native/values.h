@@ -15,6 +15,8 @@ void import_numpy();
 
 /// Bytes that are not UTF-8 survive as lone surrogates, as in file names.
 nb::str to_text(std::string_view bytes);
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 /// The inverse, for `str` or `bytes`. False for any other object.
 bool from_text(nb::handle text, std::string& bytes);
 

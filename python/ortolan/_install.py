@@ -11,16 +11,21 @@ import sys
 import types
 import warnings
 
+from ortolan import _errors, _native
+from ortolan._options import OPTIONS, encoded, option_text
+
 SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_site")
 #: Where ONNX Runtime's own extension is kept, if its quantizers need it. It cannot be initialised twice.
 STOCK_EXTENSION = "onnxruntime._stock.onnxruntime_pybind11_state"
 
 
-def install() -> None:
+def install(**options: object) -> None:
     """Makes `import onnxruntime` give Ortolan, in this process and in the Python processes that it starts from now on.
 
-    Call it before importing any library that uses ONNX Runtime.
+    Call it before importing any library that uses ONNX Runtime. Keywords, such as `cache_dir`, name Ortolan's options,
+    and become the defaults of those processes' sessions.
     """
+    os.environ.update(_variables(options))
     loaded = sys.modules.get("onnxruntime")
     if loaded is not None and not _is_ours(loaded):
         warnings.warn(_late_message(), RuntimeWarning, stacklevel=2)
@@ -30,6 +35,19 @@ def install() -> None:
     if loaded is None:
         sys.modules.pop("onnxruntime", None)
     importlib.import_module("onnxruntime")
+
+
+def _variables(options: dict[str, object]) -> dict[str, str]:
+    """The environment variables that set these options."""
+    names = [name for name, row in OPTIONS.items() if row["variable"]]
+    variables = {}
+    for name, value in options.items():
+        if name not in names:
+            raise _errors.InvalidArgument(f"install() has no option '{name}'. Its options are {', '.join(names)}.")
+        text = option_text(name, value)
+        _native.check_session_entry(encoded(f"ortolan.{name}"), text)
+        variables[OPTIONS[name]["variable"]] = os.fsdecode(text)
+    return variables
 
 
 def libonnxruntime_path() -> str:

@@ -24,22 +24,23 @@ class _Survey(TypedDict):
     unsupported: list[tuple[str, str, int]]  # A type, a domain and an opset.
     steps: list[tuple[str, int]]  # A type, and how many nodes it stands for.
 
+class _Option(TypedDict):
+    name: str
+    type: Literal["flag", "count", "folder", "choice"]
+    default: str
+    choices: list[str]
+    help: str
+    variable: str  # Empty if it has none.
+    is_compile_option: bool
+
+class Options:
+    def __init__(self, values: dict[bytes, bytes], entries: dict[bytes, bytes]) -> None: ...
+
 class RunOptions:
     terminate: bool
 
 class Session:
-    def __init__(
-        self,
-        source: bytes,
-        is_path: bool,
-        threads: int,
-        optimize: bool,
-        skip_padding: bool,
-        cache_dir: bytes,
-        memory_limit: int,
-        custom_operators: tuple[object, ...],
-        entries: dict[bytes, bytes],
-    ) -> None: ...
+    def __init__(self, source: bytes, is_path: bool, options: Options, custom_operators: tuple[object, ...]) -> None: ...
     def run(
         self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]: ...
@@ -74,8 +75,9 @@ class Operator:
 
 def check_session_entry(key: bytes, value: bytes, /) -> None: ...
 def check_run_entry(key: bytes, value: bytes, /) -> None: ...
+def option_table() -> list[_Option]: ...
 def from_dlpack(capsule: object) -> Any: ...
 def to_dlpack(array: object, versioned: bool) -> object: ...
 def operators() -> list[_Operator]: ...
-def survey(path: bytes, threads: int) -> _Survey: ...
+def survey(path: bytes, options: Options) -> _Survey: ...
 def vector_target() -> str: ...

@@ -2,7 +2,9 @@
 
 import copy
 import enum
+import operator
 import os
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -11,7 +13,10 @@ from ortolan import _errors, _native
 if TYPE_CHECKING:
     from ortolan._custom import CustomOperator
 
-_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+#: The rows of the engine's table of options, by name.
+OPTIONS = {row["name"]: row for row in _native.option_table()}
+_MAX_THREADS = 4096
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -40,6 +45,57 @@ def encoded(text: object) -> bytes:
     return os.fsencode(text if isinstance(text, bytes | os.PathLike) else str(text))
 
 
+def option_text(name: str, value: Any) -> bytes:
+    """A Python value of an option, as the table's parser takes it."""
+    match OPTIONS[name]["type"]:
+        case "flag":
+            return b"1" if value else b"0"
+        case "count":
+            if not hasattr(value, "__index__"):
+                raise _errors.InvalidArgument(f"{name} is {value!r}. Give a whole number, from 0 up.")
+            return encoded(min(operator.index(value), sys.maxsize))
+        case "folder":
+            if not isinstance(value, str | bytes | os.PathLike | None):
+                raise _errors.InvalidArgument(f"{name} is {value!r}. Give the path of a folder, or None.")
+            return encoded(value or "")
+        case "choice":
+            return encoded(value)
+
+
+def _default(name: str) -> object:
+    text = OPTIONS[name]["default"]
+    match OPTIONS[name]["type"]:
+        case "flag":
+            return text == "1"
+        case "count":
+            return int(text)
+        case _:
+            return text or None
+
+
+def _threads(count: Any) -> object:
+    if not hasattr(count, "__index__") or not 0 <= count <= _MAX_THREADS:
+        raise _errors.InvalidArgument(
+            f"intra_op_num_threads is {count!r}. Give an integer from 1 to {_MAX_THREADS}, or 0 for all cores."
+        )
+    return count
+
+
+def _optimize(level: object) -> bool:
+    if level not in list(GraphOptimizationLevel):
+        raise _errors.InvalidArgument(
+            f"graph_optimization_level is {level!r}. Give a member of ortolan.GraphOptimizationLevel."
+        )
+    return level != GraphOptimizationLevel.ORT_DISABLE_ALL
+
+
+#: The options for which ONNX Runtime has a field: that field, and the function from its value to the option's.
+_ONNXRUNTIME_FIELDS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "threads": ("intra_op_num_threads", _threads),
+    "optimize": ("graph_optimization_level", _optimize),
+}
+
+
 def _entry(entries: dict[str, str], key: str) -> str:
     if key not in entries:
         raise RuntimeError(f"there is no config entry '{key}'. Add it before reading it.")
@@ -59,14 +115,21 @@ class SessionOptions:
     #: The most threads that one call uses; 0 for all usable cores. Results do not depend on it.
     intra_op_num_threads: int = 0
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+
+    # The table of options gives these their defaults.
     #: Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
-    skip_padding: bool = False
+    skip_padding: bool
     #: A folder for packed weights, which sessions then map: processes share one copy, and only the pages in use take
     #: memory. Its files may be deleted at any time.
-    cache_dir: str | os.PathLike[str] | None = None
+    cache_dir: str | os.PathLike[str] | None
     #: The most bytes that loading may hold, and that each call may hold besides the weights. Beyond that they raise
     #: `OutOfMemory`. 0 for all that the process may use.
-    memory_limit: int = 0
+    memory_limit: int
+    #: Where the model's external data lies, if not in its own folder.
+    external_data_dir: str | os.PathLike[str] | None
+    #: Makes all arithmetic in a call take denormal numbers for zero.
+    flush_denormals: bool
+
     #: From 3 up, warnings about the model are dropped.
     log_severity_level: int = -1
     #: Records every call until `InferenceSession.end_profiling`, which writes PREFIX_DATE_TIME.json.
@@ -93,7 +156,7 @@ class SessionOptions:
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
-            fields = ", ".join(SessionOptions.__annotations__)
+            fields = ", ".join({**SessionOptions.__annotations__, **_DEFAULTS})
             raise AttributeError(f"SessionOptions has no field '{name}'. Its fields are {fields}.")
         super().__setattr__(name, value)
 
@@ -128,9 +191,22 @@ class SessionOptions:
     def _anchored(self) -> "SessionOptions":
         """A copy that names the same weights in a process with another working folder."""
         twin = copy.copy(self)
-        if folder := self._entries.get(_DATA_FOLDER):
-            twin._entries = {**self._entries, _DATA_FOLDER: os.path.realpath(os.fsdecode(encoded(folder)))}
+        if folder := option_text("external_data_dir", self.external_data_dir):
+            twin.external_data_dir = os.fsdecode(os.path.realpath(folder))
+        for key in DATA_FOLDER_ENTRY, "ortolan.external_data_dir":
+            if folder := encoded(self._entries.get(key, "")):
+                twin._entries = {**twin._entries, key: os.fsdecode(os.path.realpath(folder))}
         return twin
+
+    def _to_native(self) -> _native.Options:
+        """Only the fields that the program has set count, so that the environment can supply the others."""
+        values = {}
+        for name in OPTIONS:
+            field, convert = _ONNXRUNTIME_FIELDS.get(name, (name, lambda value: value))
+            value = getattr(self, field)
+            if field in vars(self) or value is not getattr(SessionOptions, field):
+                values[encoded(name)] = option_text(name, convert(value))
+        return _native.Options(values, {encoded(key): encoded(value) for key, value in self._entries.items()})
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Without effect: a plan serves every size."""
@@ -154,6 +230,11 @@ class SessionOptions:
             f"cannot load '{path}': Ortolan does not run ONNX Runtime's custom operators. "
             "Export the model with standard operators, or supply them with add_custom_operator."
         )
+
+
+_DEFAULTS = {name: _default(name) for name in OPTIONS if name not in _ONNXRUNTIME_FIELDS}
+for _name, _value in _DEFAULTS.items():
+    setattr(SessionOptions, _name, _value)
 
 
 class RunOptions(_native.RunOptions):

@@ -2,7 +2,6 @@
 
 import copy
 import functools
-import operator
 import os
 import sys
 import time
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ortolan import _errors, _native
 from ortolan._binding import IOBinding
-from ortolan._options import GraphOptimizationLevel, SessionOptions, encoded
+from ortolan._options import SessionOptions
 from ortolan._sources import Bytes, File
 from ortolan._value import OrtValue, unwrapped
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 
 CPU_PROVIDER = "CPUExecutionProvider"
 _ERRORS_ONLY = 3
-_MAX_THREADS = 4096
 
 Provider = str | tuple[str, Mapping[str, Any]]
 
@@ -71,16 +69,7 @@ class InferenceSession(_native.Session):
         # The native session holds them weakly.
         self._custom_operators = options._custom_operators
         _native.Session.__init__(
-            self,
-            source,
-            is_path=self._model_path is not None,
-            threads=operator.index(options.intra_op_num_threads),
-            optimize=options.graph_optimization_level != GraphOptimizationLevel.ORT_DISABLE_ALL,
-            skip_padding=bool(options.skip_padding),
-            cache_dir=os.fsencode(options.cache_dir or ""),
-            memory_limit=min(operator.index(options.memory_limit), sys.maxsize),
-            custom_operators=self._custom_operators,
-            entries={encoded(key): encoded(value) for key, value in options._entries.items()},
+            self, source, self._model_path is not None, options._to_native(), self._custom_operators
         )
         self._files = [File.at(os.fsdecode(path)) for path in self._source_files()]
         if options.log_severity_level < _ERRORS_ONLY:
@@ -242,23 +231,6 @@ def _checked_options(options: SessionOptions | None) -> SessionOptions:
     if not isinstance(options, SessionOptions):
         kind = type(options)
         raise TypeError(f"sess_options is a {kind.__module__}.{kind.__name__}. Pass an ortolan.SessionOptions.")
-    threads = options.intra_op_num_threads
-    if not hasattr(threads, "__index__") or not 0 <= threads <= _MAX_THREADS:
-        raise _errors.InvalidArgument(
-            f"intra_op_num_threads is {threads!r}. Give an integer from 1 to {_MAX_THREADS}, or 0 for all cores."
-        )
-    if not isinstance(options.cache_dir, str | bytes | os.PathLike | None):
-        raise _errors.InvalidArgument(f"cache_dir is {options.cache_dir!r}. Give the path of a folder, or None.")
-    if not hasattr(options.memory_limit, "__index__") or options.memory_limit < 0:
-        raise _errors.InvalidArgument(
-            f"memory_limit is {options.memory_limit!r}. Give a whole number of bytes, such as 2 * 10**9, "
-            "or 0 for all that the process may use."
-        )
-    if options.graph_optimization_level not in list(GraphOptimizationLevel):
-        raise _errors.InvalidArgument(
-            f"graph_optimization_level is {options.graph_optimization_level!r}. "
-            "Give a member of ortolan.GraphOptimizationLevel."
-        )
     if options.optimized_model_filepath:
         raise _errors.NotImplemented(
             f"optimized_model_filepath is '{options.optimized_model_filepath}', but Ortolan's compiled plan is not an "

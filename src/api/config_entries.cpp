@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "api/option_text.h"
+#include "api/options.h"
 #include "base/error.h"
 
 namespace ortolan::api {
@@ -49,9 +49,6 @@ constexpr Text kKeepsExperts = "runs every expert that the router chooses. Leave
 
 /// Covers ONNX Runtime 1.32.
 constexpr Entry kSessionEntries[] = {
-    {"ortolan.skip_padding", [](SessionOptions& o, Text value) { set_option(o, "skip_padding", value); }},
-    {"ortolan.cache_dir", [](SessionOptions& o, Text value) { set_option(o, "cache_dir", value); }},
-    {"ortolan.memory_limit", [](SessionOptions& o, Text value) { set_option(o, "memory_limit", value); }},
     {"session.model_external_initializers_file_folder_path",
      [](SessionOptions& o, Text value) { o.external_data_dir = value; }},
     {"session.set_denormal_as_zero", [](SessionOptions& o, Text value) { o.flush_denormals = is_on(value); }},
@@ -96,22 +93,32 @@ void check(const Entry* entry, Text value) {
              entry->reason);
 }
 
+void check_own_entry(Text key, Text value, Role role) {
+  const Option& option = option_named(key, kOwnPrefix);
+  SessionOptions trial;
+  option.set(trial, value);
+  if (role == Role::Plugin && !option.plugin_refusal.empty() && option.get(trial) != option.get({})) {
+    impl::fail(ErrorCode::NotImplemented, "the config entry '{}' is '{}', but Ortolan's plugin {}", key, value,
+               option.plugin_refusal);
+  }
+}
+
 }  // namespace
 
 void check_session_entry(Text key, Text value, Role role) {
+  if (key.starts_with(kOwnPrefix)) check_own_entry(key, value, role);
   const Entry* entry = find(kSessionEntries, key);
-  if (entry == nullptr && key.starts_with(kOwnPrefix)) {
-    impl::invalid_argument("Ortolan has no option '{}'. After '{}' put skip_padding, cache_dir or memory_limit.", key,
-                           kOwnPrefix);
-  }
   if (role == Role::Runtime || (entry != nullptr && entry->binds_plugin)) check(entry, value);
-  SessionOptions trial;
-  apply_session_entry(trial, key, value);
 }
 
-void apply_session_entry(SessionOptions& options, Text key, Text value) {
-  const Entry* entry = find(kSessionEntries, key);
-  if (entry != nullptr && entry->apply != nullptr) entry->apply(options, value);
+void apply_session_entries(SessionOptions& options, const ConfigEntries& entries) {
+  for (const auto& [key, value] : entries) {
+    const Entry* entry = find(kSessionEntries, key);
+    if (entry != nullptr && entry->apply != nullptr) entry->apply(options, value);
+  }
+  for (const auto& [key, value] : entries) {
+    if (const Option* option = find_option(key, kOwnPrefix)) option->set(options, value);
+  }
 }
 
 void check_run_entry(Text key, Text value) {

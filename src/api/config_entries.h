@@ -1,6 +1,9 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "ortolan/session.h"
 
@@ -14,8 +17,11 @@ enum class Role : bool { Runtime, Plugin };
 /// Throws for a session's entry that Ortolan cannot honour, or whose value is wrong.
 void check_session_entry(std::string_view key, std::string_view value, Role role = Role::Runtime);
 
-/// Lets an entry override the option that it stands for, if there is one.
-void apply_session_entry(SessionOptions& options, std::string_view key, std::string_view value);
+/// Keys and values.
+using ConfigEntries = std::vector<std::pair<std::string, std::string>>;
+
+/// Lets entries override the options that they stand for. `ortolan.NAME` overrides ONNX Runtime's key for the same.
+void apply_session_entries(SessionOptions& options, const ConfigEntries& entries);
 
 /// Throws for an entry of a call's options that Ortolan cannot honour.
 void check_run_entry(std::string_view key, std::string_view value);

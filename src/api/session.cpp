@@ -7,6 +7,7 @@
 
 #include "api/bridge.h"
 #include "api/custom_provider.h"
+#include "api/options.h"
 #include "api/read_only.h"
 #include "base/call_context.h"
 #include "base/error.h"
@@ -53,24 +54,6 @@ ProfileEvent publish(impl::runtime::ProfileEvent&& e) {
   return {std::move(e.op),     std::move(e.name), std::move(e.nodes),
           std::move(e.shapes), e.start_ns,        e.duration_ns,
           e.multiply_adds,     e.bytes,           e.depth};
-}
-
-void check_folder(const char* option, const std::string& path) {
-  if (path.find('\0') != std::string::npos)
-    invalid_argument("{} holds a null character. Give the path of a folder.", option);
-}
-
-impl::runtime::SessionOptions internal(const SessionOptions& options) {
-  if (options.threads < 0) {
-    invalid_argument("the number of threads is {}. Give a positive number, or 0 for all cores.", options.threads);
-  }
-  check_folder("cache_dir", options.cache_dir);
-  check_folder("external_data_dir", options.external_data_dir);
-  return {.threads = options.threads,
-          .compile = {.optimize = options.optimize, .skip_padding = options.skip_padding},
-          .cache_dir = options.cache_dir,
-          .memory_limit = options.memory_limit,
-          .flush_denormals = options.flush_denormals};
 }
 
 impl::onnx::ValueInfo value_info_for(const SessionOptions& options) {
@@ -126,9 +109,9 @@ auto reporting_memory(const char* activity, const Function& function) {
 std::atomic<uint64_t> loads_begun{0};
 
 /// One budget covers reading a model and compiling it.
-void loading(const SessionOptions& options, impl::FunctionRef<void()> work) {
+void loading(size_t memory_limit, impl::FunctionRef<void()> work) {
   const impl::ForkDelay no_fork;
-  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, options.memory_limit);
+  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, memory_limit);
   const impl::CallScope charged(&impl::CallContext::budget, &budget);
   ++loads_begun;
   const uint64_t shared_before = impl::intern_hits();
@@ -141,9 +124,9 @@ void loading(const SessionOptions& options, impl::FunctionRef<void()> work) {
 
 struct Session::State {
   State(const SessionOptions& options, impl::FunctionRef<impl::ir::Model()> read) : custom(options.custom_operators) {
-    const impl::runtime::SessionOptions checked = internal(options);
+    const impl::runtime::SessionOptions checked = api::runtime_options(options);
     files.load([&] {
-      loading(options, [&] {
+      loading(checked.memory_limit, [&] {
         impl::ir::Model model = read();
         source_files = files.paths();
         session.emplace(std::move(model), checked, impl::Providers({&custom, &impl::cpu::provider()}));

@@ -4,6 +4,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "api/options.h"
 #include "base/call_context.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
@@ -39,7 +40,7 @@ void add_steps(const impl::runtime::Plan& plan, std::vector<Survey::Step>& steps
   }
 }
 
-Survey survey_of(ir::Model model, int threads) {
+Survey survey_of(ir::Model model, const impl::runtime::SessionOptions& options) {
   Survey survey{.weights = weights_of(model)};
   std::set<Survey::Operator> unsupported;
   for_each_node(*model.graph, [&](const ir::Node& node) {
@@ -51,19 +52,22 @@ Survey survey_of(ir::Model model, int threads) {
   survey.unsupported.assign(unsupported.begin(), unsupported.end());
   if (!unsupported.empty()) return survey;
 
-  const impl::runtime::Session session(std::move(model), {.threads = threads}, impl::cpu::provider());
+  const impl::runtime::Session session(std::move(model), options, impl::cpu::provider());
   add_steps(session.first_plan(), survey.steps);
   return survey;
 }
 
 }  // namespace
 
-Survey survey_file(const std::string& path, int threads) {
+Survey survey_file(const std::string& path, const SessionOptions& options) {
+  const impl::runtime::SessionOptions checked = runtime_options(options);
   const impl::ForkDelay no_fork;
-  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, 0);
+  impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, checked.memory_limit);
   const impl::CallScope charged(&impl::CallContext::budget, &budget);
   Survey survey;
-  impl::FileWatch().load([&] { survey = survey_of(impl::onnx::load_file(path), threads); });
+  impl::FileWatch().load([&] {
+    survey = survey_of(impl::onnx::load_file(path, impl::onnx::ValueInfo::Skip, options.external_data_dir), checked);
+  });
   return survey;
 }
 

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "ortolan/session.h"
+
 namespace ortolan::api {
 
 /// What a model holds, and what becomes of it, for `ortolan inspect`. Bodies and local functions count too.
@@ -32,11 +34,11 @@ struct Survey {
   Weights weights;
   /// In order, each once.
   std::vector<Operator> unsupported;
-  /// Of the optimised plan. Empty if any operator is unsupported.
+  /// Of the plan. Empty if any operator is unsupported.
   std::vector<Step> steps;
 };
 
 /// Throws as `Session::from_file` does, but not for unsupported operators.
-Survey survey_file(const std::string& path, int threads);
+Survey survey_file(const std::string& path, const SessionOptions& options);
 
 }  // namespace ortolan::api

@@ -28,9 +28,10 @@ NAMES = {
         add_custom_operator add_external_initializers add_external_initializers_from_files_in_memory
         add_free_dimension_override_by_denotation add_free_dimension_override_by_name add_initializer
         add_session_config_entry cache_dir enable_cpu_mem_arena enable_mem_pattern enable_mem_reuse enable_profiling
-        execution_mode execution_order get_session_config_entry graph_optimization_level inter_op_num_threads
-        intra_op_num_threads log_severity_level log_verbosity_level logid memory_limit optimized_model_filepath
-        profile_file_prefix register_custom_ops_library skip_padding use_deterministic_compute use_per_session_threads
+        execution_mode execution_order external_data_dir flush_denormals get_session_config_entry
+        graph_optimization_level inter_op_num_threads intra_op_num_threads log_severity_level log_verbosity_level logid
+        memory_limit optimized_model_filepath profile_file_prefix register_custom_ops_library skip_padding
+        use_deterministic_compute use_per_session_threads
     """,
     "RunOptions": """
         add_active_adapter add_run_config_entry get_run_config_entry log_severity_level log_verbosity_level logid
@@ -49,6 +50,10 @@ NAMES = {
         operators save_trace steps table
     """,
 }
+COMMON_FLAGS = """
+    --cache-dir --external-data-dir --flush-denormals --help --json --memory-limit --no-flush-denormals --no-optimize
+    --no-skip-padding --optimize --skip-padding --threads -h
+"""
 FLAGS = {
     "inspect": "--plan",
     "run": "--input --only --output -i -o",
@@ -80,7 +85,7 @@ def test_a_star_import_brings_only_what_is_ortolans(module):
 def test_commands_and_their_flags():
     (commands,) = (action.choices for action in _parser()._actions if action.dest == "command")
     found = {name: set(command._option_string_actions) for name, command in commands.items()}
-    assert found == {name: {*own.split(), "--threads", "--json", "--help", "-h"} for name, own in FLAGS.items()}
+    assert found == {name: {*own.split(), *COMMON_FLAGS.split()} for name, own in FLAGS.items()}
 
 
 def test_without_ray_its_module_says_what_to_install(monkeypatch):

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import ortolan
-from ortolan._cli import bench, inspect, profile, run, verify
-from ortolan._cli.common import Failure, Status, positive
+from ortolan._cli import bench, inspect, options, profile, run, verify
+from ortolan._cli.common import Failure, Status
 from ortolan._cli.output import plain, progress
 
 _COMMANDS = {"inspect": inspect, "run": run, "bench": bench, "profile": profile, "verify": verify}
@@ -43,13 +43,14 @@ def _parser() -> argparse.ArgumentParser:
         )
         command.add_argument("model", help="a path, or hf://OWNER/REPOSITORY/FILE")
         module.add_arguments(command)
-        command.add_argument("--threads", type=positive, default=0, metavar="N", help="default: all usable cores")
         command.add_argument("--json", action="store_true", help="print the report, or the error, as JSON")
+        options.add_arguments(command)
     return parser
 
 
 def _execute(words: Sequence[str]) -> Status:
     arguments = _parser().parse_args(words)
+    arguments.settings = options.read(arguments)
     command = _COMMANDS[arguments.command]
     try:
         report, status = command.execute(arguments)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ortolan._cli import inputs
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, positive
+from ortolan._cli.options import Settings
 from ortolan._cli.output import inputs_line, progress, table
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
-    feeds, described = inputs.read_or_make_up(load(path, arguments.threads), arguments)
+    feeds, described = inputs.read_or_make_up(load(path, arguments.settings), arguments)
     try:
         engines = _measure(list(filter(None, ["ortolan", arguments.against])), path, feeds, arguments)
     except BrokenExecutor as error:
@@ -48,7 +49,7 @@ def _measure(names: list[str], path: str, feeds: inputs.Feeds, arguments: argpar
         spawning = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawning)) for name in names}
         for name, process in processes.items():
-            process.submit(_start, name, path, feeds, arguments.threads, seconds / 10).result()
+            process.submit(_start, name, path, feeds, arguments.settings, seconds / 10).result()
         for turn in range(1, turns + 1):
             for name, process in processes.items():
                 progress(f"timing {name}, turn {turn} of {turns}")
@@ -61,11 +62,11 @@ class _Trial:
 
     current: "_Trial"
 
-    def __init__(self, name: str, path: str, feeds: inputs.Feeds, threads: int) -> None:
+    def __init__(self, name: str, path: str, feeds: inputs.Feeds, settings: Settings) -> None:
         self.module, self.feeds = engine(name), feeds
         self.memory_before = _status_bytes("VmRSS")
         start = time.perf_counter()
-        self.session = load(path, threads, module=self.module)
+        self.session = load(path, settings, self.module)
         self.load_seconds = time.perf_counter() - start
         self.times = array.array("f")
         self.time_calls(1, 0)
@@ -80,9 +81,9 @@ class _Trial:
             self.times.append(time.perf_counter() - start)
 
 
-def _start(name: str, path: str, feeds: inputs.Feeds, threads: int, warm_up_seconds: float) -> None:
+def _start(name: str, path: str, feeds: inputs.Feeds, settings: Settings, warm_up_seconds: float) -> None:
     try:
-        _Trial.current = _Trial(name, path, feeds, threads)
+        _Trial.current = _Trial(name, path, feeds, settings)
     except Exception as error:
         if name == "ortolan":
             raise

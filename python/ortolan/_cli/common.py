@@ -8,6 +8,7 @@ import os
 from typing import Any
 
 import ortolan
+from ortolan._cli import options
 from ortolan._cli.output import progress
 
 Report = dict[str, Any]
@@ -84,12 +85,7 @@ def engine(name: str) -> Any:
     return module
 
 
-def load(model: Any, threads: int, *, optimize: bool = True, module: Any = ortolan) -> Any:
+def load(model: Any, settings: options.Settings, module: Any = ortolan) -> Any:
     progress(f"loading the model in {module.__name__}")
-    options = module.SessionOptions()
-    options.intra_op_num_threads = threads
-    if not optimize:
-        options.graph_optimization_level = module.GraphOptimizationLevel.ORT_DISABLE_ALL
-    if module is not ortolan:
-        options.log_severity_level = 4
-    return module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    chosen = options.for_ortolan(settings) if module is ortolan else options.for_onnxruntime(module, settings)
+    return module.InferenceSession(model, chosen, providers=["CPUExecutionProvider"])

@@ -1,11 +1,13 @@
 """Shows a model's inputs, outputs and operators, and what was fused."""
 
 import argparse
+import functools
 import os
 from collections import Counter
 
 import ortolan
 from ortolan import _native
+from ortolan._cli import options
 from ortolan._cli.common import Report, Status, load, locate
 from ortolan._cli.output import table
 
@@ -16,14 +18,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
+    survey_model = functools.partial(
+        _native.survey, os.fsencode(path), options.for_ortolan(arguments.settings)._to_native()
+    )
     try:
-        session = load(path, arguments.threads)
+        session = load(path, arguments.settings)
     except ortolan.InvalidGraph as error:
         # For any other fault of the graph, this raises too.
-        unsupported = _native.survey(os.fsencode(path), arguments.threads)["unsupported"]
+        unsupported = survey_model()["unsupported"]
         missing = [{"operator": op, "domain": domain, "opset": opset} for op, domain, opset in unsupported]
         return {"model": arguments.model, "unsupported": missing, "error": str(error)}, Status.MODEL
-    survey = _native.survey(os.fsencode(path), arguments.threads)
+    survey = survey_model()
     report = {
         "model": arguments.model,
         "file_bytes": os.path.getsize(path),

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
-    session = load(locate(arguments.model), arguments.threads)
+    session = load(locate(arguments.model), arguments.settings)
     feeds, described = inputs.read_or_make_up(session, arguments)
     progress("profiling")
     profile = session.profile(feeds, runs=arguments.runs)

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     if arguments.output and arguments.output.suffix not in (".npz", ".npy", ".json"):
         raise Failure(f"'{arguments.output}' has no known suffix. Write to a .npz, .npy or .json file.")
-    session = load(locate(arguments.model), arguments.threads)
+    session = load(locate(arguments.model), arguments.settings)
     names = arguments.only or [port.name for port in session.get_outputs()]
     feeds = inputs.read(session, arguments.input)
     progress("running")

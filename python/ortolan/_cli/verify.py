@@ -2,13 +2,14 @@
 
 import argparse
 import math
+import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from ortolan._cli import inputs
+from ortolan._cli import inputs, options
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, require
 from ortolan._cli.output import inputs_line, progress, table
 from ortolan._types import kind_of
@@ -28,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
-    session = load(path, arguments.threads)
+    session = load(path, arguments.settings)
     feeds, described = inputs.read_or_make_up(session, arguments)
     names = [port.name for port in session.get_outputs()]
     references = _reference(path, feeds, arguments)
@@ -57,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
 def _reference(model: str | bytes, feeds: inputs.Feeds, arguments: argparse.Namespace) -> Any:
     module = engine("onnxruntime" if arguments.against == "onnxruntime" else "ortolan")
     try:
-        return load(model, arguments.threads, optimize=False, module=module).run(None, feeds)
+        return load(model, options.for_reference(arguments.settings), module).run(None, feeds)
     except Exception as error:
         raise Failure(f"the reference ({arguments.against}) cannot run this: {error}", Status.OTHER) from error
 
@@ -101,7 +102,8 @@ def _locate_difference(
 ) -> Report:
     onnx = require("onnx", "naming the node")
     try:
-        model = onnx.load(path)
+        model = onnx.load(path, load_external_data=False)
+        onnx.load_external_data_for_model(model, arguments.external_data_dir or os.path.dirname(path))
     except Exception as cause:
         raise Failure(f"onnx cannot load the model to name the node: {cause}") from cause
     nodes = list(model.graph.node)
@@ -114,7 +116,7 @@ def _locate_difference(
             model.graph.ClearField(field)
             getattr(model.graph, field).extend(items)
         probe = model.SerializeToString()
-        errors[value] = _error(load(probe, arguments.threads).run(None, feeds), _reference(probe, feeds, arguments))
+        errors[value] = _error(load(probe, arguments.settings).run(None, feeds), _reference(probe, feeds, arguments))
         return bool(errors[value] > arguments.tolerance)
 
     value = _bisect(nodes, output, differs)

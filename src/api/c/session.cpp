@@ -10,13 +10,13 @@
 #include "api/c/description.h"
 #include "api/c/status.h"
 #include "api/c/value.h"
-#include "api/option_text.h"
+#include "api/options.h"
 
 using namespace ortolan;
 using namespace ortolan::api::c;
 
 struct OrtolanSessionOptions {
-  SessionOptions options;
+  SessionOptions options = api::default_options();
 };
 
 struct OrtolanSession {
@@ -82,7 +82,7 @@ OrtolanStatus* ortolan_session_options_new(OrtolanSessionOptions** options) {
 
 OrtolanStatus* ortolan_session_options_set(OrtolanSessionOptions* options, const char* name, const char* value) {
   return guarded([&] {
-    api::set_option(required(options, "options")->options, required(name, "name"), required(value, "value"));
+    api::option_named(required(name, "name")).set(required(options, "options")->options, required(value, "value"));
   });
 }
 
