@@ -33,6 +33,7 @@ FRONT_ENDS = ["include", "python", "hosts", "examples"]
 INSIDER = "hosts/plugin"
 # And these headers, which are not worth a promise to every user, serve the front ends named.
 LENT = {
+    "api/chrome_trace.h": {"hosts", "python"},
     "api/config_entries.h": {"hosts", "python"},
     "api/options.h": {"hosts", "python"},
     "api/survey.h": {"python"},

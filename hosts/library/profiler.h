@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "api/chrome_trace.h"
 #include "ortolan/session.h"
 
 namespace ortolan::library {
@@ -27,11 +28,9 @@ class Profiler {
  private:
   std::atomic<bool> is_recording_;
   uint64_t start_ns_ = 0;
-  /// The start, on the clock of the events.
-  int64_t origin_ns_ = 0;
   std::string path_;
   std::mutex mutex_;
-  std::string events_;
+  std::optional<api::ChromeTrace> trace_;
 };
 
 }  // namespace ortolan::library

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "api/chrome_trace.h"
 #include "custom.h"
 #include "gil.h"
 #include "ortolan/session.h"
@@ -63,6 +64,33 @@ std::string name_from(nb::handle name) {
   std::string text;
   if (!from_text(name, text)) from_text(nb::repr(name), text);
   return text;
+}
+
+/// The reverse of `describe_event`.
+ProfileEvent event_from(nb::handle fields) {
+  const auto number = [&](int index) { return nb::cast<int64_t>(fields[index]); };
+  std::vector<std::string> nodes;
+  for (const nb::handle node : nb::object(fields[2])) nodes.push_back(name_from(node));
+  return {name_from(fields[0]),
+          name_from(fields[1]),
+          std::move(nodes),
+          name_from(fields[3]),
+          number(4),
+          number(5),
+          number(6),
+          number(7),
+          nb::cast<int>(fields[8])};
+}
+
+/// `calls` holds pairs of a track and its events.
+nb::str chrome_trace(const nb::sequence& calls, int64_t origin_ns, int process) {
+  api::ChromeTrace trace(api::ChromeTrace::Form::Ortolan, origin_ns, process);
+  for (const nb::handle call : calls) {
+    std::vector<ProfileEvent> steps;
+    for (const nb::handle fields : nb::object(call[1])) steps.push_back(event_from(fields));
+    trace.add_call(steps, nb::cast<int>(call[0]));
+  }
+  return to_text(trace.text());
 }
 
 nb::object call_feeds(const char* function, auto... arguments) {
@@ -261,6 +289,8 @@ void bind_session(nb::module_& module) {
       .def("_metadata", [](Self self) { return describe_metadata(self.session().metadata()); })
       .def("_source_files", [](Self self) { return list_of(self.session().source_files(), to_bytes); })
       .def("_start_warning", &PythonSession::start_warning);
+
+  module.def("chrome_trace", chrome_trace);
 }
 
 }  // namespace ortolan::python

@@ -3,9 +3,11 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+
+from ortolan import _native
 
 
 class Event(NamedTuple):
@@ -83,11 +85,9 @@ class Profile:
 
     def save_trace(self, path: str | os.PathLike[str]) -> None:
         """Writes a file for https://ui.perfetto.dev or chrome://tracing."""
-        import json
-
         origin = min((event.start_ns for call in self._calls for event in call), default=0)
         with open(path, "w", encoding="utf-8") as file:
-            json.dump(_trace(self._calls, origin), file)
+            file.write(_native.chrome_trace(_on_tracks(self._calls), origin, os.getpid()))
 
     def __repr__(self) -> str:
         return f"{self.table('operator', None)}\n\n{self.table('step')}"
@@ -138,21 +138,13 @@ def _line(row: Row, total: float, width: int) -> str:
     return f"{_time(row.seconds, total)} {gflops:>8} {row.gb_per_second:7.1f} {row.executions:6}  {words}".rstrip()
 
 
-def _trace(calls: Sequence[Sequence[Event]], origin: int) -> list[dict[str, Any]]:
-    """Calls that overlap in time get tracks of their own."""
-    slices: list[dict[str, Any]] = []
+def _on_tracks(calls: Sequence[Sequence[Event]]) -> list[tuple[int, Sequence[Event]]]:
+    """Each call with the first track that is free when it starts."""
+    placed = []
     track_ends: list[int] = []
-
-    def add(name: str, category: str, track: int, start: int, duration: int, **details: object) -> None:
-        where = {"pid": os.getpid(), "tid": track, "ts": (start - origin) / 1e3, "dur": duration / 1e3}
-        slices.append({"name": name, "cat": category, "ph": "X", **where, "args": details})
-
     for call in sorted(filter(None, calls), key=lambda call: call[0].start_ns):
         start, end = min(e.start_ns for e in call), max(e.start_ns + e.duration_ns for e in call)
         track = next((k for k, busy_until in enumerate(track_ends) if busy_until <= start), len(track_ends))
         track_ends[track : track + 1] = [end]
-        add("model_run", "Session", track, start, end - start)
-        for e in call:
-            details = {"nodes": e.nodes, "shapes": e.shapes, "multiply_adds": e.multiply_adds, "bytes": e.bytes}
-            add(e.name or e.op, "Node", track, e.start_ns, e.duration_ns, op_name=e.op, **details)
-    return slices
+        placed.append((track, call))
+    return placed

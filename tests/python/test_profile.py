@@ -1,6 +1,7 @@
 """The profiler's tables and traces."""
 
 import json
+import os
 from pathlib import Path
 
 import numpy as np
@@ -53,6 +54,18 @@ def test_overlapping_calls_get_their_own_tracks(tmp_path):
     ortolan.Profile([[event("Add", start, 10)] for start in (0, 5, 12)]).save_trace(tmp_path / "trace.json")
     slices = json.loads((tmp_path / "trace.json").read_text())
     assert [each["tid"] for each in slices if each["cat"] == "Node"] == [0, 1, 0]
+
+
+def test_a_trace_keeps_any_name_and_every_nanosecond(tmp_path):
+    name = 'a"\\\né𝄞\udcff'
+    step = Event("Add", name, (name, "b"), "float[2]", 10**15, 1234, 5, 6, 0)
+    ortolan.Profile([[step]]).save_trace(tmp_path / "trace.json")
+    where = {"ph": "X", "pid": os.getpid(), "tid": 0, "ts": 0, "dur": 1.234}
+    details = {"op_name": "Add", "nodes": [name, "b"], "shapes": "float[2]", "multiply_adds": 5, "bytes": 6}
+    assert json.loads((tmp_path / "trace.json").read_text("ascii")) == [
+        {"name": "model_run", "cat": "Session", **where, "args": {}},
+        {"name": name, "cat": "Node", **where, "args": details},
+    ]
 
 
 def test_enable_profiling_records_until_it_is_ended(tmp_path):
