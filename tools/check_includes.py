@@ -73,6 +73,8 @@ def objection(path: PurePosixPath, header: str, is_ours: bool) -> str | None:
         return f"src/{own} is not among the layers in {Path(__file__).name}"
     if used not in LAYERS:
         return "name a header from src/ or include/"
+    if (own, used) == ("passes", "cpu"):
+        return "passes know operators by their properties, and by src/ops"
     return f"{own} lies below {used}" if LAYERS.index(used) > LAYERS.index(own) else None
 
 

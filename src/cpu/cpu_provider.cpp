@@ -47,7 +47,6 @@ void add_all_operators(Registry& registry) {
   // microsoft/
   ORTOLAN_OPERATORS(composite);
   ORTOLAN_OPERATORS(gather_block_quantized);
-  ORTOLAN_OPERATORS(matmul_nbits);
   ORTOLAN_OPERATORS(mixture_of_experts);
   // ml/
   ORTOLAN_OPERATORS(columns);
@@ -93,7 +92,6 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(dynamic_quantize);
   ORTOLAN_OPERATORS(int8_conv);
   ORTOLAN_OPERATORS(int8_elementwise);
-  ORTOLAN_OPERATORS(int8_linear);
   ORTOLAN_OPERATORS(matmul_integer);
   ORTOLAN_OPERATORS(quantize_linear);
   ORTOLAN_OPERATORS(quantized_composite);

@@ -1,42 +1,83 @@
 #pragma once
 
+#include <array>
+#include <string>
+
 #include "ops/definition.h"
 
+// The internal operators that apply weights. A layer computes
+//
+//     y = program((X - XZero) * XScale @ (Weight - WeightZero) * WeightScale + Bias, operands...)
+//
+// as far as it has those inputs, where `@` is a matrix product or a convolution. The program's operands (program.h) are
+// the node's last inputs.
 namespace ortolan::impl::ops {
-
 namespace layer {
-enum Input : uint8_t { X, Weight, Bias };
-}
 
-inline constexpr OperatorName kLinear = internal("Linear");
-inline constexpr OperatorName kBlockLinear = internal("BlockLinear");
-inline constexpr OperatorName kInt8Linear = internal("Int8Linear");
+enum Input : uint8_t {
+  X,
+  Weight,
+  /// One for each output channel. If it is int32, it is added before the scales.
+  Bias,
+  /// One, one for each output channel, or one for each block of weights.
+  WeightScale,
+  WeightZero,
+  /// With it, X is bytes. This and all further scales and zero points have one element.
+  XScale,
+  XZero,
+  /// With it, `y` is quantized.
+  YScale,
+  YZero,
+  /// With it, both it and `y` are dequantized and added, and the result is their sum, quantized in turn.
+  Residual,
+  ResidualScale,
+  ResidualZero,
+  SumScale,
+  SumZero,
+  /// For each position along the depth, its block.
+  BlockOf,
+  InputCount,
+};
+
+// The inputs of the operators that are layers too, in their own orders.
+inline constexpr std::array kIntegerOrder{X, Weight, XZero, WeightZero};
+inline constexpr std::array kQLinearOrder{X, XScale, XZero, Weight, WeightScale, WeightZero, YScale, YZero, Bias};
+inline constexpr std::array kMatMulNBitsOrder{X, Weight, WeightScale, WeightZero, BlockOf, Bias};
+
+}  // namespace layer
+
+/// A layer whose weight is a constant matrix, applied to the last axis of X. Passes treat all formats alike. They count
+/// on a format to treat each row apart, and to no more than double a result by any rounding of its own.
+///
+/// A node with several outputs has a layer for each, all with the first one's X and XZero. Its program, if any, is the
+/// last layer's, and has the first layer's result as its only further operand.
+struct Linear {
+  static constexpr OperatorName kName = internal("Linear");
+  static constexpr size_t kMostLayers = 4;
+
+  /// Float32 or 16-bit floats.
+  static constexpr const char* kFloat = "float";
+  /// Codes of 2, 4 or 8 bits, as [columns, ...]. The node also has the attributes of MatMulNBits, but for `N`.
+  static constexpr const char* kBlocks = "blocks";
+  /// Bytes, and X is too.
+  static constexpr const char* kInt8 = "int8";
+
+  std::string format;
+  /// The weight is [columns, depth], and not [depth, columns].
+  bool transposed = false;
+  /// With several layers, how many inputs each has after X.
+  int64_t layer_inputs = 0;
+
+  void each(auto visit) { visit("format", format), visit("transposed", transposed), visit(kLayerInputs, layer_inputs); }
+  static constexpr const char* kLayerInputs = "layer_inputs";
+};
+
+// Layers that convolve. The weight and the attributes stay as ONNX has them.
 inline constexpr OperatorName kInt8Conv = internal("Int8Conv");
-
-/// Convolutions of images that have their channels last, with an epilogue. The weight and the attributes stay as ONNX
-/// has them.
+inline constexpr OperatorName kChannelsLastInt8Conv = internal("ChannelsLastInt8Conv");
 inline constexpr OperatorName kChannelsLastConv = internal("ChannelsLastConv");
 inline constexpr OperatorName kChannelsLastConvTranspose = internal("ChannelsLastConvTranspose");
-inline constexpr OperatorName kChannelsLastInt8Conv = internal("ChannelsLastInt8Conv");
 /// A flag of ChannelsLastConv: equal windows must give equal sums, which rules out Winograd's algorithm.
 inline constexpr const char* kExactAttribute = "exact";
 
 }  // namespace ortolan::impl::ops
-
-/// The inputs of Int8Linear, Int8Conv and ChannelsLastInt8Conv, which begin as those of QLinearConv. They compute
-///
-///     y = program((x - x_zero) * (weight - weight_zero) * (x_scale * weight_scale) + bias, operands...)
-///
-/// An int32 bias is added before the scales instead. Where `y_scale` is given, `y` is quantized. Where the residual is
-/// given too, both are dequantized and added, and the result is their sum, quantized by the last two parameters.
-/// The weight's parameters may have an element for each output channel; all others have one.
-namespace ortolan::impl::ops::int8_input {
-
-inline constexpr std::size_t kX = 0, kXScale = 1, kXZero = 2;
-inline constexpr std::size_t kWeight = 3, kWeightScale = 4, kWeightZero = 5;
-inline constexpr std::size_t kYScale = 6, kYZero = 7;
-inline constexpr std::size_t kBias = 8;
-inline constexpr std::size_t kResidual = 9, kResidualScale = 10, kResidualZero = 11, kSumScale = 12, kSumZero = 13;
-inline constexpr std::size_t kFirstOperand = 14;
-
-}  // namespace ortolan::impl::ops::int8_input

@@ -43,10 +43,4 @@ AxisVector<T> to_layout(Layout layout, const AxisVector<T>& items) {
   return layout == Layout::ChannelsLast ? channels_last(items) : items;
 }
 
-/// A view with its channels last of an image in `layout`.
-inline Tensor channels_last_view(const Tensor& image, Layout layout = Layout::ChannelsFirst) {
-  if (layout == Layout::ChannelsLast) return image;
-  return image.strided(channels_last(image.shape()), channels_last(image.strides()));
-}
-
 }  // namespace ortolan::impl::ops

@@ -55,7 +55,6 @@ Rules recognition_rules() {
   ORTOLAN_RULES(rules, quantized_tensor);
   ORTOLAN_RULES(rules, int8_layer);
   ORTOLAN_RULES(rules, linear);
-  ORTOLAN_RULES(rules, block_linear);
   ORTOLAN_RULES(rules, convolution);
   ORTOLAN_RULES(rules, rotary);
   ORTOLAN_RULES(rules, attention);
@@ -93,7 +92,7 @@ Rules padded_row_rules() {
 
 // The stages from here on make nodes that no earlier rule can see through.
 
-/// Fuses elementwise operators into programs, and ties embeddings while each Linear still has one weight.
+/// Fuses elementwise operators into programs, and ties embeddings while each Linear still has one layer.
 Rules program_rules() {
   Rules rules;
   ORTOLAN_RULES(rules, tied_embedding);
@@ -116,7 +115,6 @@ Rules merging_rules() {
   ORTOLAN_RULES(rules, residual_norm);
   ORTOLAN_RULES(rules, attention_past);
   ORTOLAN_RULES(rules, merged_linear);
-  ORTOLAN_RULES(rules, merged_block_linear);
   return rules;
 }
 

@@ -49,6 +49,9 @@ bool broadcasts_to(const Dims& from, const Dims& to);
 /// Whether the value is a constant whose shape is [size], perhaps after some 1s.
 bool is_constant_row(const ir::Value* value, Dim size);
 
+inline bool are_equal(const ir::Attribute& a, const ir::Attribute& b) {
+  return a.name() == b.name() && ir::same_value(a.value(), b.value());
+}
 /// Empty if the attribute is absent.
 inline std::vector<int64_t> list_of(const ir::Node& node, const char* name) {
   return node.attribute(name, std::vector<int64_t>());

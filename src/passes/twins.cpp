@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "passes/patch.h"
+#include "passes/query.h"
 
 namespace ortolan::impl::passes {
 namespace {
@@ -60,12 +61,9 @@ bool are_twins(const Tensor& a, const Tensor& b) {
 }
 
 bool are_twins(const ir::Node& a, const ir::Node& b) {
-  const auto same_attribute = [](const ir::Attribute& x, const ir::Attribute& y) {
-    return x.name() == y.name() && ir::same_value(x.value(), y.value());
-  };
   const auto both_or_neither = [](const ir::Value* x, const ir::Value* y) { return (x == nullptr) == (y == nullptr); };
   return a.op.type == b.op.type && a.op.domain == b.op.domain && a.op.opset == b.op.opset && a.inputs() == b.inputs() &&
-         std::ranges::equal(a.op.attributes, b.op.attributes, same_attribute) &&
+         std::ranges::equal(a.op.attributes, b.op.attributes, are_equal) &&
          std::ranges::equal(a.outputs(), b.outputs(), both_or_neither);
 }
 

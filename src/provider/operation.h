@@ -18,7 +18,6 @@ class Operation {
   Operation(const OperatorSpec& spec, const ir::Node& node, const CompileOptions& options,
             FunctionRef<std::unique_ptr<Kernel>(NodeInfo&)> make);
 
-  const OperatorSpec& spec() const { return *spec_; }
   const Kernel& kernel() const { return *kernel_; }
   const Traits& traits() const { return kernel_->traits(); }
   const std::string& label() const { return label_; }

@@ -98,11 +98,11 @@ def test_bias_activation_and_residual_are_an_epilogue():
     assert all(node.name in plan.text for node in g.nodes)
 
 
-def test_a_gated_mlp_is_three_products():
+def test_a_gated_mlp_is_two_steps():
     g = Graph()
     x = g.input((2, 5, 20))
     gate = x @ g.weight(20, 33)
-    assert g.check(gate * g.Sigmoid(gate) * (x @ g.weight(20, 33)) @ g.weight(33, 20) + x).steps == ["Linear"] * 3
+    assert g.check(gate * g.Sigmoid(gate) * (x @ g.weight(20, 33)) @ g.weight(33, 20) + x).steps == ["Linear"] * 2
 
 
 def test_an_epilogue_neither_enlarges_nor_hides_a_product():
@@ -147,4 +147,4 @@ def test_an_encoder_layer_is_seven_steps():
     g = Graph()
     plan = g.check(encoder_layer(g, g.input((2, 5, 16)), None), also=[{"x0": np.ones((1, 1, 16), "f4")}])
     norm = "LayerNormalization"
-    assert plan.steps == ["MergedLinear", "Attention", "Linear", norm, "Linear", "Linear", norm]
+    assert plan.steps == ["Linear", "Attention", "Linear", norm, "Linear", "Linear", norm]

@@ -24,7 +24,7 @@ def test_low_bit_products_take_epilogues(rows):
     x, residual = g.input((1, rows, 64)), g.input((1, rows, 150))
     gate, up = (matmul_nbits(g, x, BlockWeights(64, 150, seed=seed)) for seed in (0, 1))
     y = g.SkipSimplifiedLayerNormalization(residual, gate * g.Sigmoid(gate) * up, g.weight(150), **MICROSOFT)
-    assert g.check(y).work == ["BlockLinear", "BlockLinear", "RMSNormalization"]
+    assert g.check(y).work == ["Linear", "Linear", "RMSNormalization"]
 
 
 @pytest.mark.parametrize("rows", [1, 9])
@@ -40,7 +40,8 @@ def test_low_bit_products_of_one_input_merge(rows, bits, zero_points):
     plan = g.check(
         gate * g.Sigmoid(gate) * up, project(z, 400), project(z, 7), project(z, 64), project(z, 8, 64), atol=1e-6
     )
-    assert sorted(plan.work) == ["BlockLinear", "MergedBlockLinear", "MergedBlockLinear"]
+    assert plan.work == ["Linear"] * 3
+    assert sorted(plan.linears) == [("blocks", 1), ("blocks", 2), ("blocks", 3)]
 
 
 def test_composites_gain_from_fusion():
@@ -63,7 +64,7 @@ def test_blocked_dequantize_stays_packed(dtype, has_zero_points, transposed):
     inputs = [codes, random_array((3, 19)) / 256, zeros][: 2 + has_zero_points]
     weight = g.DequantizeLinear(*[x.T if transposed else x for x in inputs], axis=int(transposed), block_size=32)
     y = g.input((2, 3, 70)) @ (weight.transpose(1, 0) if transposed else weight)
-    assert g.check(g.Relu(y)).work == ["BlockLinear"]
+    assert g.check(g.Relu(y)).work == ["Linear"]
 
 
 @pytest.mark.parametrize("attributes", [{}, {"transB": 1}, {"transA": 1, "alpha": 0.5, "beta": 2.0}])
@@ -73,7 +74,7 @@ def test_blocked_dequantize_stays_packed_in_gemm(attributes):
     weight = g.DequantizeLinear(*[x.T if axis else x for x in inputs], axis=axis, block_size=32)
     x = g.input((70, 3), (1,)) if "transA" in attributes else g.input((3, 70), (0,))
     assert [step for step in g.check(g.Gemm(x, weight, g.weight(19), **attributes)).work if step != "Transpose"] == [
-        "BlockLinear"
+        "Linear"
     ]
 
 
@@ -102,6 +103,10 @@ STORED_WEIGHTS = {
     "by column": by_column,
     **{f"blocks of {size}": in_blocks_of(size) for size in (1, 3, 8, 20, 48, 70, 4096)},
     "cast": cast,
+    "cast less a zero point": lambda g, codes, scales, axis: cast(g, codes, scales, axis) - scales.dtype.type(1),
+    "cast less cast zero points, and scaled": lambda g, codes, scales, axis: (
+        (cast(g, codes, scales, axis) - cast(g, codes.take([0], axis), scales, axis)) * scales[0]
+    ),
     "cast and scaled": lambda g, codes, scales, axis: scales[0] * cast(g, codes, scales, axis),
     "cast and scaled by column": lambda g, codes, scales, axis: (
         cast(g, codes, scales, axis) * (scales[:, None] if axis else scales)
@@ -122,14 +127,32 @@ def test_integer_weights_are_multiplied_as_they_are_stored(name, dtype, depth_ax
     few_rows = {x.name: g.feeds[x.name][:, :2]}
     y = g.Tanh(x @ (weight.transpose(1, 0) if depth_axis else weight))
     plan = g.check(y, also=[few_rows], atol=2e-5 if floats == "f4" else 2e-3)
-    assert [step for step in plan.work if step != "Cast"] == ["BlockLinear"]
+    assert [step for step in plan.work if step != "Cast"] == ["Linear"]
+    assert plan.linears == [("blocks", 1)]
 
 
-def test_scales_along_the_depth_are_no_scales_of_columns():
-    g, codes, scales = Graph(), random_array((24, 24), "i1"), random_array(24)
-    x = g.input((3, 24))
-    plan = g.check(x @ g.DequantizeLinear(codes, scales, axis=0), x @ (g.Cast(codes, to=1) * scales[:, None]))
-    assert "BlockLinear" not in plan.steps
+@pytest.mark.parametrize("flips_x", [0, 1])
+def test_scales_along_the_depth_go_to_the_other_factor(flips_x):
+    g, codes, scales = Graph(), random_array((24, 24), "i1"), random_array(24) / 64
+    x = g.input((24, 24))
+    weights = g.DequantizeLinear(codes, scales, np.full(24, 3, "i1"), axis=0), g.Cast(codes, to=1) * scales[:, None]
+    plan = g.check(*[g.Gemm(x, weight, transA=flips_x) for weight in weights])
+    assert plan.linears == [("blocks", 2)]
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda g, codes: g.DequantizeLinear(codes, random_array(24) / 64, codes[0], axis=0),
+        lambda g, codes: g.DequantizeLinear(codes, np.full(24, 1e-20, "f4"), axis=0),
+        lambda g, codes: (g.Cast(codes, to=1) - 0.5) * 0.01,
+        lambda g, codes: (g.Cast(codes, to=1) - 300) * 0.01,
+        lambda g, codes: (3 - g.Cast(codes, to=1)) * 0.01,
+    ],
+)
+def test_other_functions_of_integers_are_not_taken_for_weights(spell):
+    g = Graph()
+    assert ("blocks", 1) not in g.check(g.input((3, 24)) @ spell(g, random_array((24, 24), "i1"))).linears
 
 
 def rotated(g, x, cos, sin, swap=False):

@@ -80,13 +80,13 @@ def test_a_residual_that_broadcasts_or_a_result_that_is_read_twice_is_not_taken_
         (lambda g, x: x @ weight(g, (24, 24), 0).transpose(1, 0), True),
         (lambda g, x: g.Gemm(x, weight(g, (24, 24), 0), g.weight(24, 1), transB=1), True),
         (lambda g, x: x @ weight(g, (24, 24), 0), False),
-        (lambda g, x: g.Gemm(x, weight(g, (24, 24), 1), transA=1), False),
-        (lambda g, x: g.Gemm(x, weight(g, (24, 24), 1), g.weight(24), beta=2.0), False),
+        (lambda g, x: g.Gemm(x, weight(g, (24, 24), 1), transA=1), True),
+        (lambda g, x: g.Gemm(x, weight(g, (24, 24), 1), g.weight(24), beta=2.0), True),
     ],
 )
 def test_matrix_products_of_dequantized_inputs(product, fuses):
     g = Graph()
-    assert (g.check(product(g, image(g, (24, 24)))).work == ["Int8Linear"]) == fuses
+    assert (g.check(product(g, image(g, (24, 24)))).linears == [("int8", 1)]) == fuses
 
 
 def dynamic(g, op_type, x, shape, scale, dtype="i1", **attributes):
@@ -101,7 +101,7 @@ def test_a_dynamic_layer_fuses_and_keeps_every_bit(dtype):
     x = g.input((3, 30, 72))
     hidden = g.Gelu(dynamic(g, "MatMulInteger", x, (72, 200), random_scales(200, 0.002), dtype) + g.weight(200))
     y = dynamic(g, "MatMulInteger", hidden, (200, 72), 0.001, dtype) + g.weight(72) + x
-    assert g.check(y, atol=0).work == ["DynamicQuantizeLinear", "Int8Linear"] * 2
+    assert g.check(y, atol=0).work == ["DynamicQuantizeLinear", "Linear"] * 2
 
 
 def test_a_scale_for_each_row_is_not_a_weight_scale():

@@ -26,7 +26,7 @@ def encoder(fill=LOWEST):
 
 
 def dense_products(plan):
-    return sum("-> float[x0[0], x0[1], " in line for line in plan.of("Linear") + plan.of("MergedLinear"))
+    return sum("-> float[x0[0], x0[1], " in line for line in plan.of("Linear"))
 
 
 SELECTIONS = {
@@ -72,7 +72,7 @@ def test_rows_that_reach_an_output_stay_but_are_no_keys(reduce):
     g, x, _ = encoder()
     plan = g.check(g.ReduceMean(x, [1]) if reduce else x, also=EACH_MASK)
     assert dense_products(plan) == 8
-    assert all("-> float[1, n" in line for line in plan.of("MergedLinear"))
+    assert [line.count("-> float[1, n") for line in plan.of("Linear") if "layer_inputs" in line] == [2, 2]
 
 
 @pytest.mark.parametrize("name", MASKS)

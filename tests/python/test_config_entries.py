@@ -107,7 +107,7 @@ def test_a_qdq_group_can_keep_its_float_spelling():
     model = g.model(g.QuantizeLinear(x @ w, 0.1, np.uint8(0))).SerializeToString()
     for flag in "01":
         plan = ortolan.InferenceSession(model, options_with({"session.disable_quant_qdq": flag})).explain()
-        assert ("Int8Linear" in plan) == (flag == "0")
+        assert ("format=int8" in plan) == (flag == "0")
 
 
 @pytest.mark.parametrize(

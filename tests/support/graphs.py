@@ -103,6 +103,8 @@ class Plan:
         self.work = [
             s for s, line in zip(self.steps, self.lines, strict=True) if "(view)" not in line and s != "Dimensions"
         ]
+        # Of each Linear, the format of its weights and the number of its layers.
+        self.linears = [(re.search(r"format=(\w+)", line)[1], line.count(" -> ")) for line in self.of("Linear")]
 
     def of(self, op_type):
         return [line for step, line in zip(self.steps, self.lines, strict=True) if step == op_type]

@@ -15,8 +15,8 @@ def gelu(g, x):
     return x * (g.Erf(x / 1.4142135) + 1) * 0.5
 
 
-def linear(g, x, inputs, outputs):
-    return x @ g.weight(inputs, outputs) + g.weight(outputs)
+def linear(g, x, inputs, outputs, product=None):
+    return (product(g, x, inputs, outputs) if product else x @ g.weight(inputs, outputs)) + g.weight(outputs)
 
 
 def split_heads(x, heads, size):
@@ -31,13 +31,13 @@ def additive_mask(g, mask, fill=LOWEST):
     return (1 - g.Cast(g.Unsqueeze(mask, [1, 2]), to=TensorProto.FLOAT)) * np.float32(fill)
 
 
-def encoder_layer(g, x, mask, heads=2, size=8):
+def encoder_layer(g, x, mask, heads=2, size=8, product=None):
     width = heads * size
-    q, k, v = (split_heads(linear(g, x, width, width), heads, size) for _ in range(3))
+    q, k, v = (split_heads(linear(g, x, width, width, product), heads, size) for _ in range(3))
     scores = q @ k.transpose(0, 1, 3, 2) / size**0.5
     attended = merge_heads(g.Softmax(scores if mask is None else scores + mask) @ v, width)
-    x = layer_norm(g, linear(g, attended, width, width) + x) * g.weight(width) + g.weight(width)
-    return layer_norm(g, linear(g, gelu(g, linear(g, x, width, 24)), 24, width) + x)
+    x = layer_norm(g, linear(g, attended, width, width, product) + x) * g.weight(width) + g.weight(width)
+    return layer_norm(g, linear(g, gelu(g, linear(g, x, width, 24, product)), 24, width, product) + x)
 
 
 class TinyLlama:

@@ -1,140 +1,157 @@
-#include <array>
+// The kernel of `ops::Linear`, and of com.microsoft's MatMulNBits, which is one such layer.
 
-#include "compute/convert/convert.h"
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "compute/copy/copy.h"
+#include "cpu/linear/block_format.h"
+#include "cpu/linear/int8_format.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
+#include "cpu/microsoft/block_attributes.h"
 #include "ops/program.h"
+#include "provider/attribute_checks.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-/// A weight matrix and the optional bias that follows it among a node's inputs, applied to the last axis of input 0.
-class Layer {
+using namespace ops::layer;
+
+class FloatFormat final : public WeightFormat {
  public:
-  Layer() = default;
-  Layer(size_t weight_input, bool transposed) : input_(weight_input), weights_(transposed) {}
+  FloatFormat(const LayerInputs& inputs, bool transposed) : WeightFormat(inputs, transposed), weights_(transposed) {}
 
-  Dims output_dims(const Inference& op) const {
-    const bool transposed = weights_.is_transposed();
-    expect_an_axis(op, 0);
-    op.expect_rank(input_, 2, transposed ? "[N, K]" : "[K, N]");
-    check_depths(op, 0, -1, input_, transposed ? 1 : 0);
-    Dims dims = op.input(0).dims;
-    dims.back() = op.input(input_).dims[transposed ? 0 : 1];
-    if (op.has_input(input_ + 1)) op.expect_dims(input_ + 1, {dims.back()});
-    return dims;
-  }
+  void prepare(Preparation& op) override { weights_.prepare(op, at[Weight], 2); }
 
-  void prepare(Preparation& op) { weights_.prepare(op, input_, 2); }
-
-  /// The product may point into `widened`.
-  compute::Product product(const Execution& op, const Tensor& output, std::optional<Tensor>& widened) const {
-    const Tensor& weight = op.input(input_);
-    if (!weights_.is_packed()) widened = compute::converted(weight, ElementType::Float32, op.threads());
-    compute::Product product = weights_.product(widened ? *widened : weight);
-    product.epilogue = {output.mutable_data(), product.columns,
-                        op.has_input(input_ + 1) ? op.input(input_ + 1).data<float>() : nullptr};
-    return product;
+  void describe(const Execution& op, compute::Product& product, FunctionRef<void()> use) const override {
+    product.matrix = weights_.product(op.input(at[Weight])).matrix;
+    use();
   }
 
  private:
-  size_t input_ = 0;
   Weights weights_;
 };
 
-/// `program(x * weight + bias, operands...)`, from the inputs in that order.
-class Linear final : public Kernel {
- public:
-  explicit Linear(NodeInfo& node)
-      : Kernel({.strided = {0, 1, 3, 4, 5, 6, 7, 8, 9}}),
-        layer_(1, node.flag("transposed")),
-        program_(ops::read_program(node)) {
-    if (std::max(node.input_count(), kFirstOperand) != kFirstOperand + operand_count()) {
-      internal_error("a Linear's inputs do not match its program");
-    }
+std::unique_ptr<WeightFormat> make_format(NodeInfo& node, const ops::Linear& linear, const LayerInputs& inputs) {
+  if (linear.format == ops::Linear::kFloat) return std::make_unique<FloatFormat>(inputs, linear.transposed);
+  if (linear.format == ops::Linear::kInt8) return std::make_unique<Int8Format>(inputs, linear.transposed);
+  if (linear.format == ops::Linear::kBlocks) {
+    return std::make_unique<BlockFormat>(node, inputs, node.read_whole().input(inputs[Weight])->fact.dim(0).value());
   }
+  internal_error("a Linear has an unknown format");
+}
+
+class Linear : public Kernel {
+ public:
+  using Layers = std::vector<std::unique_ptr<WeightFormat>>;
+
+  /// The program's operands are the inputs from `first_operand` on.
+  Linear(Layers layers, compute::Program program, size_t first_operand)
+      : Kernel(traits_for(first_operand)),
+        layers_(std::move(layers)),
+        program_(std::move(program)),
+        first_operand_(first_operand) {}
 
   void infer(Inference& op) const override {
-    const Dims dims = layer_.output_dims(op);
-    for (size_t i = kFirstOperand; i < op.input_count(); ++i) expect_broadcast_to(op, i, dims);
-    op.set_output(0, ElementType::Float32, dims);
-  }
-
-  void prepare(Preparation& op) override { layer_.prepare(op); }
-
-  void execute(Execution& op) const override {
-    compute::EpilogueOperands operands(op.output().shape(), op.threads());
-    for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands.add(op.input(i));
-    std::optional<Tensor> widened;
-    compute::Product product = layer_.product(op, op.output(), widened);
-    product.epilogue.program = &program_;
-    product.epilogue.operands = operands.list();
-    multiply_last_axis(op.input(0), std::span(&product, 1), op.threads());
-  }
-
-  int64_t multiply_adds(const Execution& op) const override { return op.output().size() * op.input(0).dim(-1); }
-
- private:
-  static constexpr size_t kFirstOperand = 3;
-
-  size_t operand_count() const { return program_.operand_count - 1; }
-
-  Layer layer_;
-  compute::Program program_;
-};
-
-constexpr int kMostMerged = 4;
-
-/// `x * weight + bias` for several pairs of them, with an output for each, as one parallel job.
-class MergedLinear final : public Kernel {
- public:
-  explicit MergedLinear(NodeInfo& node) : Kernel({.strided = {0, 1, 3, 5, 7}}), count_(node.output_count()) {
-    for (size_t i = 0; i < count_; ++i) {
-      if (!node.has_input(1 + 2 * i)) internal_error("a MergedLinear has an output without a weight");
-      layers_[i] = Layer(1 + 2 * i, node.flag("transposed"));
+    expect_an_axis(op, X);
+    Dims dims = op.input(X).dims;
+    for (size_t i = 0; i < layers_.size(); ++i) {
+      dims.back() = layers_[i]->columns(op);
+      layers_[i]->infer(op, i, dims, dims.back());
     }
-  }
-
-  void infer(Inference& op) const override {
-    for (size_t i = 0; i < count_; ++i) op.set_output(i, ElementType::Float32, layers_[i].output_dims(op));
+    for (size_t i = first_operand_; i < op.input_count(); ++i) expect_broadcast_to(op, i, dims);
   }
 
   void prepare(Preparation& op) override {
-    for (size_t i = 0; i < count_; ++i) layers_[i].prepare(op);
+    for (const auto& layer : layers_) layer->prepare(op);
   }
 
   void execute(Execution& op) const override {
-    std::array<std::optional<Tensor>, kMostMerged> widened;
-    std::array<compute::Product, kMostMerged> products;
-    size_t wanted = 0;
-    for (size_t i = 0; i < count_; ++i) {
-      if (op.has_output(i)) products[wanted++] = layers_[i].product(op, op.output(i), widened[i]);
-    }
-    multiply_last_axis(op.input(0), std::span(products).first(wanted), op.threads());
+    compute::EpilogueOperands operands(op.output().shape(), op.threads());
+    if (layers_.size() > 1 && program_.operand_count > 1) operands.add(op.output(0));
+    for (size_t i = first_operand_; i < op.input_count(); ++i) operands.add(op.input(i));
+    std::array<compute::Product, ops::Linear::kMostLayers> products;
+    for (size_t i = 0; i < layers_.size(); ++i) products[i] = layers_[i]->start_product(op, op.output(i));
+    products[layers_.size() - 1].epilogue.program = &program_;
+    products[layers_.size() - 1].epilogue.operands = operands.list();
+    multiply(op, std::span(products).first(layers_.size()), 0);
   }
 
   int64_t multiply_adds(const Execution& op) const override {
     int64_t size = 0;
-    for (size_t i = 0; i < count_; ++i) size += op.has_output(i) ? op.output(i).size() : 0;
-    return size * op.input(0).dim(-1);
+    for (size_t i = 0; i < layers_.size(); ++i) size += op.output(i).size();
+    return size * op.input(X).dim(-1);
   }
 
  private:
-  size_t count_;
-  std::array<Layer, kMostMerged> layers_;
+  static Traits traits_for(size_t first_operand) {
+    InputSet strided = InputSet::from(first_operand);
+    strided.insert(X);
+    return {.strided = strided, .computes_in_float32 = true};
+  }
+
+  /// Has the layers from `first` on complete their products, and then runs them all as one job.
+  void multiply(const Execution& op, std::span<compute::Product> products, size_t first) const {
+    if (first == layers_.size()) {
+      return multiply_last_axis(op.input(X), products, op.threads(), layers_[0]->x_zero_point(op));
+    }
+    layers_[first]->describe(op, products[first], [&] { multiply(op, products, first + 1); });
+  }
+
+  Layers layers_;
+  compute::Program program_;
+  size_t first_operand_;
+};
+
+std::unique_ptr<Kernel> make_linear(NodeInfo& node) {
+  const auto linear = ops::read<ops::Linear>(node);
+  compute::Program program = ops::read_program(node);
+  const bool is_merged = node.output_count() > 1;
+  const size_t first_operand = node.input_count() - (is_merged ? 0 : program.operand_count - 1);
+  Linear::Layers layers;
+  for (size_t i = 0; i < node.output_count(); ++i) {
+    layers.push_back(make_format(node, linear, {i, is_merged ? linear.layer_inputs : first_operand - 1}));
+  }
+  return std::make_unique<Linear>(std::move(layers), std::move(program), first_operand);
+}
+
+class MatMulNBits final : public Linear {
+ public:
+  explicit MatMulNBits(NodeInfo& node) : Linear(only_layer(node), {}, node.input_count()) {
+    checked_block_size(node.integer("block_size"));
+  }
+
+  /// Empty weights stand for a projection that is left out.
+  void execute(Execution& op) const override {
+    const LayerInputs at(kMatMulNBitsOrder);
+    if (op.input(at[Weight]).size() > 0) return Linear::execute(op);
+    if (op.has_input(at[Bias])) return compute::copy(op.input(at[Bias]), op.output(), op.threads());
+    compute::fill_zero(op.output(), op.threads());
+  }
+
+ private:
+  static Layers only_layer(NodeInfo& node) {
+    Layers layers;
+    layers.push_back(std::make_unique<BlockFormat>(node, LayerInputs(kMatMulNBitsOrder), read_at_least(node, "N", 1)));
+    return layers;
+  }
 };
 
 }  // namespace
 
 void add_linear_operators(Registry& registry) {
-  constexpr TypeSet kWeight = kFloat32 | kHalfFloats;
-  constexpr Parameter kBias = optional(kFloat32);
-  registry.add(kFusedDomain, "Linear", since(0), {kFloat32, kWeight, kBias, repeated(kFloat32)}, make<Linear>)
-      .is(KeepsFinite | SumsProducts | TakesEpilogue);
-  registry.add(kFusedDomain, "MergedLinear", since(0),
-               {kFloat32, kWeight, kBias, optional(kWeight), kBias, optional(kWeight), kBias, optional(kWeight), kBias},
-               make<MergedLinear>, kMostMerged);
+  constexpr TypeSet kTypes = kFloat32 | kHalfFloats;
+  constexpr TypeSet kCodes = ElementType::UInt8;
+  registry.add(ops::Linear::kName, {kTypes | compute::kBytes, kAnyInputs}, make_linear, ops::Linear::kMostLayers)
+      .is(SumsProducts | KeepsFinite | TakesEpilogue);
+  registry
+      .add(kMicrosoftDomain, "MatMulNBits", since(1),
+           {kTypes, kCodes, like(0), optional(kCodes | kTypes), optional(TypeSet(ElementType::Int32)),
+            optional(like(0))},
+           make<MatMulNBits>)
+      .is(SumsProducts);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -1,27 +1,10 @@
 #include "cpu/linear/weights.h"
 
-#include "base/format.h"
 #include "compute/copy/copy.h"
-#include "weights/packer.h"
+#include "ops/panel_packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
-
-class MatrixPacker final : public Packer {
- public:
-  explicit MatrixPacker(const compute::StoredMatrix& matrix) : matrix_(matrix) {}
-
-  std::string format() const override {
-    return impl::format("gemm panels of {}: {} x {} x {}{}", compute::kPanelColumns, matrix_.count, matrix_.depth,
-                        matrix_.columns, matrix_.transposed ? ", transposed" : "");
-  }
-  Buffer pack(const PackInput& input) const override { return pack_matrix(matrix_, input); }
-  bool is_reversible() const override { return true; }
-  void unpack(const Buffer& packed, std::byte* stored) const override { unpack_matrix(matrix_, packed, stored); }
-
- private:
-  compute::StoredMatrix matrix_;
-};
 
 /// Where a matrix lies in an input that is not packed.
 struct Location {
@@ -51,7 +34,7 @@ void Weights::prepare(Preparation& op, size_t input, int rank, int64_t parts) {
   const compute::StoredMatrix matrix = describe(constant->type(), constant->shape(), parts);
   // A shape that the parts do not divide is for the shape rule to report.
   if (matrix.count * matrix.depth * matrix.columns != constant->size()) return;
-  packed_ = op.pack(input, std::make_shared<MatrixPacker>(matrix));
+  packed_ = op.pack(input, std::make_shared<ops::PanelPacker>(matrix));
 }
 
 void Weights::pack(const Tensor& input, int64_t parts) {
@@ -90,8 +73,10 @@ template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const 
 template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const double*, const double*, double*,
                                 const Threads&, bool) const;
 
-void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads) {
+void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads,
+                        int32_t zero_point) {
   compute::Rows rows{a.type(), a.data(), element_count(a.shape().slice(0, a.rank() - 1)), a.dim(-1)};
+  rows.zero_point = zero_point;
   if (a.is_contiguous()) return compute::multiply(rows, products, threads);
   const std::optional<Tensor> view = a.try_reshaped({rows.count, rows.channels});
   const Scratch<std::byte> copy(view && view->stride(1) == 1 ? 0 : a.byte_size());

@@ -41,6 +41,7 @@ class Weights {
 };
 
 /// `compute::multiply` for a tensor [..., depth] with any strides.
-void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads);
+void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads,
+                        int32_t zero_point = 0);
 
 }  // namespace ortolan::impl::cpu

@@ -7,7 +7,7 @@
 #include "compute/matrix/matrix.h"
 #include "cpu/linear/weights.h"
 #include "cpu/microsoft/block_attributes.h"
-#include "cpu/microsoft/column_packer.h"
+#include "ops/panel_packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -59,7 +59,8 @@ class QuantizedLayer final : public ExpertLayer {
       if (constant == nullptr || constant->size() == 0) continue;
       const Shape& shape = constant->shape();
       if (shape.size() != 3 && (shape.size() != 2 || part != Scales)) continue;
-      packed_[part] = op.pack(inputs_[part], std::make_shared<ColumnPacker>(packer(constant->type(), shape, shape[0])));
+      packed_[part] =
+          op.pack(inputs_[part], std::make_shared<ops::PanelPacker>(packer(constant->type(), shape, shape[0])));
     }
   }
 
@@ -68,13 +69,13 @@ class QuantizedLayer final : public ExpertLayer {
     PerPart<Buffer> packed_now;
     const auto find = [&](Part part, auto matrix_at) {
       const Tensor& input = op.input(inputs_[part]);
-      const ColumnPacker one = packer(input.type(), input.shape(), 1);
+      const ops::PanelPacker one = packer(input.type(), input.shape(), 1);
       if (packed_[part]) return (one.*matrix_at)(*packed_[part], expert);
       packed_now[part] = one.pack(input.selected(0, expert).data());
       return (one.*matrix_at)(packed_now[part], 0);
     };
-    b.codes = find(Codes, &ColumnPacker::codes_at);
-    b.scales = find(Scales, &ColumnPacker::floats_at);
+    b.codes = find(Codes, &ops::PanelPacker::codes_at);
+    b.scales = find(Scales, &ops::PanelPacker::floats_at);
     const Tensor* zero_points = op.optional_input(inputs_[ZeroPoints]);
     const bool zeros_in_a_row = zero_points != nullptr && zero_points->rank() == 2;
     const Scratch<float> zero_row(zeros_in_a_row ? round_up(b.columns, compute::kPanelColumns) : 0);
@@ -83,7 +84,7 @@ class QuantizedLayer final : public ExpertLayer {
       widen_codes(zero_points->selected(0, expert).data<uint8_t>(), bits_, zero_row.span().first(b.columns));
       b.zero_points = {reinterpret_cast<const std::byte*>(zero_row.data())};
     } else if (zero_points != nullptr) {
-      b.zero_codes = find(ZeroPoints, &ColumnPacker::codes_at);
+      b.zero_codes = find(ZeroPoints, &ops::PanelPacker::codes_at);
     }
     b.may_round = may_round_ && b.depth % b.block_size == 0;
     compute::multiply({.data = a, .count = rows, .channels = b.depth},
@@ -95,7 +96,7 @@ class QuantizedLayer final : public ExpertLayer {
   template <class T>
   using PerPart = std::array<T, 3>;
 
-  static ColumnPacker packer(ElementType type, const Shape& shape, int64_t count) {
+  static ops::PanelPacker packer(ElementType type, const Shape& shape, int64_t count) {
     return {type, shape[1], shape.size() == 3 ? shape[2] : 1, count};
   }
 

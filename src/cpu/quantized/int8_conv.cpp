@@ -1,81 +1,94 @@
-// ConvInteger, QLinearConv, and the fused forms of ops/layers.h. The weight and the attributes stay as ONNX has them.
+// ConvInteger, QLinearConv, and the 8-bit convolutions of ops/layers.h.
 
-#include "compute/copy/copy.h"
-#include "cpu/quantized/int8_layer.h"
+#include "cpu/linear/int8_format.h"
+#include "cpu/linear/shape_rules.h"
 #include "cpu/support/window_attributes.h"
-#include "memory/scratch.h"
-#include "ops/layout.h"
+#include "ops/program.h"
+#include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
+using namespace ops::layer;
+
 class Int8Conv final : public Kernel {
  public:
-  Int8Conv(NodeInfo& node, Int8Layer::Inputs inputs, ops::Layout layout)
-      : Kernel({.strided = {0}}), attributes_(node), layer_(node, inputs), layout_(layout) {}
+  /// A standard operator, which has its inputs in this order.
+  Int8Conv(NodeInfo& node, std::span<const Input> order)
+      : Kernel({.strided = {X}}),
+        attributes_(node),
+        first_operand_(node.input_count()),
+        format_(LayerInputs(order), true, attributes_.groups) {}
+
+  Int8Conv(NodeInfo& node, ops::Layout layout)
+      : Kernel({.strided = {X}}),
+        attributes_(node),
+        layout_(layout),
+        program_(ops::read_program(node)),
+        first_operand_(node.input_count() - (program_.operand_count - 1)),
+        format_({0, first_operand_ - 1}, true, attributes_.groups) {}
 
   void infer(Inference& op) const override {
-    expect_image(op, 0);
+    expect_image(op, X);
     const Dims dims =
-        attributes_.output_dims(from_layout(layout_, op.input(0).dims), op.input(layer_.weight_input()).dims);
-    layer_.infer(op, to_layout(layout_, dims), dims[1]);
+        attributes_.output_dims(from_layout(layout_, op.input(X).dims), op.input(format_.at[Weight]).dims);
+    const Dims result = to_layout(layout_, dims);
+    format_.infer(op, 0, result, dims[1]);
+    for (size_t i = first_operand_; i < op.input_count(); ++i) expect_broadcast_to(op, i, result);
   }
 
-  void prepare(Preparation& op) override {
-    const Constant* weight = op.constant(layer_.weight_input());
-    if (weight != nullptr && weight->shape().size() > 2) layer_.prepare(op, matrix(weight->type(), weight->shape()));
-  }
+  void prepare(Preparation& op) override { format_.prepare(op); }
 
   void execute(Execution& op) const override {
-    const Tensor input = ops::channels_last_view(op.input(0), layout_);
-    const Tensor output = ops::channels_last_view(op.output(), layout_);
-    const Scratch<std::byte> input_room(input.is_contiguous() ? 0 : input.byte_size());
-    const Scratch<std::byte> output_room(output.is_contiguous() ? 0 : output.byte_size());
-    const Tensor from(input.type(), input.shape(), input.is_contiguous() ? input.data() : input_room.data());
-    const Tensor to(output.type(), output.shape(), output.is_contiguous() ? output.data() : output_room.data());
-    if (!input.is_contiguous()) compute::copy(input, from, op.threads());
-    const Tensor& weight = op.input(layer_.weight_input());
-    const compute::Window window =
-        attributes_.window.resolve(input.shape().slice(1, input.rank() - 1), weight.shape().slice(2));
-    layer_.run(op, from, &window, matrix(weight.type(), weight.shape()), to);
-    if (!output.is_contiguous()) {
-      compute::copy(to.strided(ops::channels_first(to.shape()), ops::channels_first(to.strides())), op.output(),
-                    op.threads());
-    }
+    with_channels_last(op, layout_, [&](const Tensor& input, const Tensor& output) {
+      const compute::Window window = attributes_.window.resolve(input.shape().slice(1, input.rank() - 1),
+                                                                op.input(format_.at[Weight]).shape().slice(2));
+      compute::EpilogueOperands operands(output.shape(), op.threads());
+      for (size_t i = first_operand_; i < op.input_count(); ++i) operands.add(op.input(i));
+      compute::Product product = format_.start_product(op, output);
+      product.epilogue.program = &program_;
+      product.epilogue.operands = operands.list();
+      const compute::Rows rows{.type = input.type(),
+                               .data = input.data(),
+                               .count = output.size() / product.columns,
+                               .channels = input.dim(-1),
+                               .window = &window,
+                               .groups = attributes_.groups,
+                               .zero_point = format_.x_zero_point(op)};
+      format_.describe(op, product, [&] { compute::multiply(rows, product, op.threads()); });
+    });
   }
 
   int64_t multiply_adds(const Execution& op) const override {
-    return op.output().size() * element_count(op.input(layer_.weight_input()).shape().slice(1));
+    return op.output().size() * element_count(op.input(format_.at[Weight]).shape().slice(1));
   }
 
  private:
-  compute::StoredInt8Matrix matrix(ElementType type, const Shape& shape) const {
-    return {type, shape[1], shape[0] / attributes_.groups, true, element_count(shape.slice(2)), attributes_.groups};
-  }
-
   ConvolutionAttributes attributes_;
-  Int8Layer layer_;
-  ops::Layout layout_;
+  ops::Layout layout_ = ops::Layout::ChannelsFirst;
+  compute::Program program_;
+  size_t first_operand_;
+  Int8Format format_;
 };
 
 }  // namespace
 
 void add_int8_conv_operators(Registry& registry) {
   using compute::kBytes;
-  using enum Int8Layer::Inputs;
   using enum ops::Layout;
   registry
       .add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))},
-           make<Int8Conv, Integer, ChannelsFirst>)
+           make<Int8Conv, kIntegerOrder>)
       .is(Windowed);
   registry
       .add("QLinearConv", since(10),
            {kBytes, kFloat32, like(0), kBytes, kFloat32, like(3), kFloat32, kBytes,
             optional(TypeSet(ElementType::Int32))},
-           make<Int8Conv, Scaled, ChannelsFirst>)
+           make<Int8Conv, kQLinearOrder>)
       .is(Windowed);
-  Int8Layer::add_fused(registry, "Int8Conv", make<Int8Conv, Fused, ChannelsFirst>);
-  Int8Layer::add_fused(registry, "ChannelsLastInt8Conv", make<Int8Conv, Fused, ChannelsLast>);
+  constexpr unsigned kFused = SumsProducts | Windowed | TakesEpilogue;
+  registry.add(ops::kInt8Conv, {kBytes, kAnyInputs}, make<Int8Conv, ChannelsFirst>).is(kFused);
+  registry.add(ops::kChannelsLastInt8Conv, {kBytes, kAnyInputs}, make<Int8Conv, ChannelsLast>).is(kFused);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -8,7 +8,6 @@
 #include "cpu/linear/shape_rules.h"
 #include "cpu/quantized/int8_weights.h"
 #include "memory/scratch.h"
-#include "ops/layers.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -165,7 +164,7 @@ class MatMulInteger final : public Kernel {
   ZeroPointProduct product_{1, 2, 3};
 };
 
-using namespace ops::int8_input;
+enum QLinearInput : uint8_t { X, XScale, XZero, Weight, WeightScale, WeightZero, YScale, YZero };
 
 class QLinearMatMul final : public Kernel {
  public:
@@ -173,23 +172,23 @@ class QLinearMatMul final : public Kernel {
 
   void infer(Inference& op) const override {
     const Dims dims = product_.output_dims(op);
-    product_.check_parameter(op, kXScale, Side::Left);
-    product_.check_parameter(op, kWeightScale, Side::Right);
-    op.expect_one_element(kYScale);
-    op.expect_one_element(kYZero);
-    op.set_output(0, op.input(kYZero).type, dims);
+    product_.check_parameter(op, XScale, Side::Left);
+    product_.check_parameter(op, WeightScale, Side::Right);
+    op.expect_one_element(YScale);
+    op.expect_one_element(YZero);
+    op.set_output(0, op.input(YZero).type, dims);
   }
 
   /// The weight is packed only if the other side is sure to be bytes too, which its zero point tells.
   void prepare(Preparation& op) override {
-    if (op.constant(kXZero) != nullptr && kBytes.contains(op.constant(kXZero)->type())) product_.prepare(op);
+    if (op.constant(XZero) != nullptr && kBytes.contains(op.constant(XZero)->type())) product_.prepare(op);
   }
 
   void execute(Execution& op) const override {
     const Shape shape = product_.shape(op);
-    const bool has_bytes = kBytes.contains(op.input(kX).type()) && kBytes.contains(op.input(kWeight).type());
-    if (has_bytes && kBytes.contains(op.output().type()) && op.input(kXScale).size() == 1 &&
-        element_count(leading(op.input(kWeightScale).shape())) == 1) {
+    const bool has_bytes = kBytes.contains(op.input(X).type()) && kBytes.contains(op.input(Weight).type());
+    if (has_bytes && kBytes.contains(op.output().type()) && op.input(XScale).size() == 1 &&
+        element_count(leading(op.input(WeightScale).shape())) == 1) {
       return multiply_with_epilogue(op, op.output().reshaped(shape));
     }
     const Scratch<float> room(op.output().size());
@@ -209,16 +208,16 @@ class QLinearMatMul final : public Kernel {
 
  private:
   static compute::Quantization output_quantization(const Execution& op, float scale) {
-    return {op.output().type(), scale, static_cast<int32_t>(op.input(kYZero).integer_at(0))};
+    return {op.output().type(), scale, static_cast<int32_t>(op.input(YZero).integer_at(0))};
   }
 
   /// For scales that vary along the columns at most.
   void multiply_with_epilogue(const Execution& op, const Tensor& output) const {
-    const Tensor& given = op.input(kWeightScale);
-    const float y_scale = *op.input(kYScale).data<float>();
+    const Tensor& given = op.input(WeightScale);
+    const float y_scale = *op.input(YScale).data<float>();
     const Scratch<float> scales(output.dim(-1));
     const Scratch<float> bias(scales.size());
-    compute::rescale(given.data<float>(), given.size(), *op.input(kXScale).data<float>(), y_scale, scales.data());
+    compute::rescale(given.data<float>(), given.size(), *op.input(XScale).data<float>(), y_scale, scales.data());
     std::ranges::fill(scales.span().subspan(given.size()), float{scales[0]});
     std::ranges::fill(bias, 0.0F);
     product_.multiply_bytes(
@@ -229,10 +228,10 @@ class QLinearMatMul final : public Kernel {
     const bool to_bytes = kBytes.contains(op.output().type());
     float zero = 0;
     const Tensor y_zero(ElementType::Float32, {}, &zero);
-    if (!to_bytes) compute::convert(op.input(kYZero).reshaped({}), y_zero, op.threads());
-    const Tensor a_scale = parameter_view(op.input(kXScale), Side::Left);
-    const Tensor b_scale = parameter_view(op.input(kWeightScale), Side::Right);
-    const Tensor y_scale = op.input(kYScale).reshaped({});
+    if (!to_bytes) compute::convert(op.input(YZero).reshaped({}), y_zero, op.threads());
+    const Tensor a_scale = parameter_view(op.input(XScale), Side::Left);
+    const Tensor b_scale = parameter_view(op.input(WeightScale), Side::Right);
+    const Tensor y_scale = op.input(YScale).reshaped({});
     compute::run(rescaling_, std::array{&sums, &a_scale, &b_scale, &y_scale, &y_zero}, sums, op.threads());
     if (!to_bytes) return compute::convert(sums.reshaped(op.output().shape()), op.output(), op.threads());
     parallel_for(op.threads(), sums.size(), 1, [&](int64_t begin, int64_t end) {
@@ -242,7 +241,7 @@ class QLinearMatMul final : public Kernel {
   }
 
   using enum compute::Opcode;
-  ZeroPointProduct product_{kWeight, kXZero, kWeightZero};
+  ZeroPointProduct product_{Weight, XZero, WeightZero};
   compute::Program rescaling_{5, {{Mul, 1, 2}, {Div, 5, 3}, {Mul, 0, 6}, {Add, 7, 4}}};
 };
 

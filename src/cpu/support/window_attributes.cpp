@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "compute/copy/copy.h"
+#include "memory/scratch.h"
+
 namespace ortolan::impl::cpu {
 namespace {
 
@@ -35,6 +38,24 @@ void expect_image(const Inference& op, size_t index) {
   if (op.input(index).rank() >= 3) return;
   invalid_argument("input '{}' has shape {}, but must have at least 3 axes. Give it as [batch, channels, spatial...].",
                    op.input_name(index), op.input(index).dims);
+}
+
+void with_channels_last(const Execution& op, ops::Layout layout, FunctionRef<void(const Tensor&, const Tensor&)> body) {
+  const auto view = [&](const Tensor& image) {
+    if (layout == ops::Layout::ChannelsLast) return image;
+    return image.strided(ops::channels_last(image.shape()), ops::channels_last(image.strides()));
+  };
+  const Tensor input = view(op.input(0));
+  const Tensor output = view(op.output());
+  const Scratch<std::byte> input_copy(input.is_contiguous() ? 0 : input.byte_size());
+  const Scratch<std::byte> output_copy(output.is_contiguous() ? 0 : output.byte_size());
+  const Tensor from(input.type(), input.shape(), input.is_contiguous() ? input.data() : input_copy.data());
+  const Tensor to(output.type(), output.shape(), output.is_contiguous() ? output.data() : output_copy.data());
+  if (!input.is_contiguous()) compute::copy(input, from, op.threads());
+  body(from, to);
+  if (output.is_contiguous()) return;
+  compute::copy(to.strided(ops::channels_first(to.shape()), ops::channels_first(to.strides())), op.output(),
+                op.threads());
 }
 
 void check_taps_of_empty_weight(const Dims& weight) {

@@ -1,6 +1,11 @@
 #pragma once
 
+#include <algorithm>
+
+#include "base/function_ref.h"
 #include "compute/image/window.h"
+#include "ops/layout.h"
+#include "provider/execution.h"
 #include "provider/inference.h"
 #include "provider/node_info.h"
 
@@ -19,6 +24,8 @@ class WindowAttributes {
 
   /// Empty if the node leaves it to the weight.
   const Shape& kernel_shape() const { return kernel_shape_; }
+  bool is_strided() const { return std::ranges::count(strides_, 1) < strides_.size(); }
+  bool is_dilated() const { return std::ranges::count(dilations_, 1) < dilations_.size(); }
 
   /// For a shape rule: checks the attributes against the sizes, and gives the output's.
   Dims output_sizes(const Dims& input, const Dims& kernel) const;
@@ -56,6 +63,9 @@ Shape read_sizes(NodeInfo& node, const char* name, int64_t least);
 
 /// Throws unless the input has a batch axis, a channel axis and at least one more.
 void expect_image(const Inference& op, size_t index);
+
+/// Calls `body` with input 0 and the output, both in `layout`, as contiguous images that have their channels last.
+void with_channels_last(const Execution& op, ops::Layout layout, FunctionRef<void(const Tensor&, const Tensor&)> body);
 
 /// A convolution visits every tap, and the size of an empty weight puts no bound on their number.
 void check_taps_of_empty_weight(const Dims& weight);

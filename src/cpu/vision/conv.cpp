@@ -5,9 +5,9 @@
 #include <array>
 
 #include "compute/copy/copy.h"
+#include "cpu/linear/shape_rules.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/filter_weights.h"
-#include "memory/scratch.h"
 #include "ops/layers.h"
 #include "ops/layout.h"
 #include "ops/program.h"
@@ -16,7 +16,9 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-constexpr size_t kFirstOperand = 3;
+using namespace ops::layer;
+
+constexpr size_t kFirstOperand = Bias + 1;
 
 enum class Direction : uint8_t { Forward, Transposed };
 
@@ -27,7 +29,9 @@ class Conv final : public Kernel {
         attributes_(node),
         transposed_(direction == Direction::Transposed),
         layout_(layout),
-        weights_(layout == ops::Layout::ChannelsLast && !node.flag(ops::kExactAttribute)) {
+        weights_(layout == ops::Layout::ChannelsLast && !node.flag(ops::kExactAttribute) &&
+                     !attributes_.window.is_strided() && attributes_.groups == 1,
+                 attributes_.window.is_dilated()) {
     if (layout == ops::Layout::ChannelsLast) program_ = ops::read_program(node);
     if (transposed_) {
       output_padding_ = read_sizes(node, "output_padding", 0);
@@ -37,43 +41,27 @@ class Conv final : public Kernel {
 
   void infer(Inference& op) const override {
     expect_image(op, 0);
-    const Dims input = from_layout(layout_, op.input(0).dims);
-    const Dims& weight = op.input(1).dims;
+    const Dims input = from_layout(layout_, op.input(X).dims);
+    const Dims& weight = op.input(Weight).dims;
     const Dims output = transposed_ ? transposed_dims(input, weight) : attributes_.output_dims(input, weight);
-    if (op.has_input(2)) op.expect_dims(2, {output[1]});
+    if (op.has_input(Bias)) op.expect_dims(Bias, {output[1]});
     const Dims result = to_layout(layout_, output);
-    for (size_t i = kFirstOperand; i < op.input_count(); ++i) {
-      if (may_broadcast_to(op.input(i).dims, result)) continue;
-      invalid_argument("'{}' has shape {}, which does not broadcast to the convolution's {}. Check the inputs' shapes.",
-                       op.input_name(i), op.input(i).dims, result);
-    }
-    op.set_output(0, op.input(0).type, result);
+    for (size_t i = kFirstOperand; i < op.input_count(); ++i) expect_broadcast_to(op, i, result);
+    op.set_output(0, op.input(X).type, result);
   }
 
   void prepare(Preparation& op) override { weights_.prepare(op, attributes_.groups, transposed_); }
 
   void execute(Execution& op) const override {
     if (op.output().type() == ElementType::Float64) return execute_float64(op);
-    const Tensor input = ops::channels_last_view(op.input(0), layout_);
-    const Tensor output = ops::channels_last_view(op.output(), layout_);
-    const Scratch<float> input_room(input.is_contiguous() ? 0 : input.size());
-    const Scratch<float> output_room(output.is_contiguous() ? 0 : output.size());
-    const Tensor from(input.type(), input.shape(), input.is_contiguous() ? input.data<float>() : input_room.data());
-    const Tensor to(input.type(), output.shape(), output.is_contiguous() ? output.data<float>() : output_room.data());
-    if (!input.is_contiguous()) compute::copy(input, from, op.threads());
-    convolve(op, from, to);
-    if (!output.is_contiguous()) compute::copy(channels_first_view(to), op.output(), op.threads());
+    with_channels_last(op, layout_, [&](const Tensor& input, const Tensor& output) { convolve(op, input, output); });
   }
 
   int64_t multiply_adds(const Execution& op) const override {
-    return (transposed_ ? op.input(0) : op.output()).size() * element_count(op.input(1).shape().slice(1));
+    return (transposed_ ? op.input(X) : op.output()).size() * element_count(op.input(Weight).shape().slice(1));
   }
 
  private:
-  static Tensor channels_first_view(const Tensor& image) {
-    return image.strided(ops::channels_first(image.shape()), ops::channels_first(image.strides()));
-  }
-
   /// Some exporters put the batch and the channels in front.
   Shape wanted_sizes(int spatial_rank) const {
     return output_shape_.size() == spatial_rank + 2 ? output_shape_.slice(2) : output_shape_;
@@ -96,11 +84,13 @@ class Conv final : public Kernel {
                                                wanted_sizes(input.size() - 2));
   }
 
-  compute::Filter filter(const Execution& op) const { return {op.input(1).shape(), attributes_.groups, transposed_}; }
+  compute::Filter filter(const Execution& op) const {
+    return {op.input(Weight).shape(), attributes_.groups, transposed_};
+  }
 
   compute::Window window(const Execution& op) const {
-    const Shape sizes = from_layout(layout_, op.input(0).shape()).slice(2);
-    const Shape kernel = op.input(1).shape().slice(2);
+    const Shape sizes = from_layout(layout_, op.input(X).shape()).slice(2);
+    const Shape kernel = op.input(Weight).shape().slice(2);
     if (!transposed_) return attributes_.window.resolve(sizes, kernel);
     return attributes_.window.resolve_transposed(sizes, kernel, output_padding_, wanted_sizes(sizes.size()));
   }
@@ -117,7 +107,7 @@ class Conv final : public Kernel {
                          .output = output,
                          .weights = weights,
                          .profile = profile,
-                         .bias = op.has_input(2) ? op.input(2).data<float>() : nullptr,
+                         .bias = op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr,
                          .program = &program_,
                          .operands = std::span(operands.data(), count)},
                         op.threads());
@@ -125,9 +115,9 @@ class Conv final : public Kernel {
   }
 
   void execute_float64(const Execution& op) const {
-    const Tensor input = op.input(0).is_contiguous() ? op.input(0) : compute::clone(op.input(0), op.threads());
-    compute::convolve_float64(filter(op), window(op), input, op.input(1).data<double>(),
-                              op.has_input(2) ? op.input(2).data<double>() : nullptr, op.output(), op.threads());
+    const Tensor input = op.input(X).is_contiguous() ? op.input(X) : compute::clone(op.input(X), op.threads());
+    compute::convolve_float64(filter(op), window(op), input, op.input(Weight).data<double>(),
+                              op.has_input(Bias) ? op.input(Bias).data<double>() : nullptr, op.output(), op.threads());
   }
 
   ConvolutionAttributes attributes_;

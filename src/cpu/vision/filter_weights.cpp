@@ -4,12 +4,13 @@
 
 #include "compute/convert/convert.h"
 #include "memory/scratch.h"
+#include "ops/layers.h"
 #include "weights/packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
 
-constexpr size_t kWeight = 1;
+using ops::layer::Weight;
 
 class FilterPacker final : public Packer {
  public:
@@ -52,15 +53,16 @@ class FilterPacker final : public Packer {
 }  // namespace
 
 void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed) {
-  const Constant* weight = op.constant(kWeight);
+  const Constant* weight = op.constant(Weight);
   if (weight == nullptr || !(kFloat32 | kHalfFloats).contains(weight->type())) return;
   // The shape rule, which refuses these, may not have run yet.
   if (weight->size() == 0 || weight->shape().size() < 3 || weight->shape()[0] % groups != 0) return;
-  packed_ = op.pack(kWeight, std::make_shared<FilterPacker>(*weight, groups, transposed));
+  packed_ = op.pack(Weight, std::make_shared<FilterPacker>(*weight, groups, transposed));
   profile_ = profile_of({weight->shape(), groups, transposed}, packed_->as<float>());
 }
 
 compute::FilterProfile FilterWeights::profile_of(const compute::Filter& filter, const float* packed) const {
+  if (!may_transform_ && !is_dilated_) return {};
   compute::FilterProfile profile = compute::profile_filter(filter, packed);
   if (!may_transform_) profile.channel_gains.clear();
   return profile;
@@ -70,7 +72,7 @@ void FilterWeights::use(const Execution& op, const compute::Filter& filter,
                         FunctionRef<void(const float*, const compute::FilterProfile&)> body) const {
   if (packed_) return body(packed_->as<float>(), profile_);
   const Scratch<float> packed(filter.packed_size());
-  compute::pack_filter(filter, op.input(kWeight).data(), packed.data(), op.threads());
+  compute::pack_filter(filter, op.input(Weight).data(), packed.data(), op.threads());
   body(packed.data(), profile_of(filter, packed.data()));
 }
 

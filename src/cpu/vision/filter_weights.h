@@ -12,8 +12,9 @@ namespace ortolan::impl::cpu {
 /// The weight of a convolution, its input 1: packed once if it is a constant, and otherwise in each call.
 class FilterWeights {
  public:
-  /// Unless `may_transform`, the profile rules out Winograd's algorithm.
-  explicit FilterWeights(bool may_transform = false) : may_transform_(may_transform) {}
+  /// Unless `may_transform`, the profile rules out Winograd's algorithm. Otherwise only a dilated kernel needs one.
+  explicit FilterWeights(bool may_transform = false, bool is_dilated = false)
+      : may_transform_(may_transform), is_dilated_(is_dilated) {}
 
   void prepare(Preparation& op, int64_t groups, bool transposed);
 
@@ -25,6 +26,7 @@ class FilterWeights {
   compute::FilterProfile profile_of(const compute::Filter& filter, const float* packed) const;
 
   bool may_transform_;
+  bool is_dilated_;
   std::shared_ptr<const Buffer> packed_;
   compute::FilterProfile profile_;
 };

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ops/program.h"
+#include "passes/fusion/linear.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -69,19 +70,16 @@ bool absorb_as_epilogue(Patch& patch, ir::Node& node) {
   const std::optional<Expression> outer = expression_of(node, patch.compilation());
   if (!outer) return false;
   for (ir::Value* link : outer->operands) {
-    if (!flows_straight_into(link, node) || !patch.compilation().has(*link->producer(), TakesEpilogue)) continue;
-    ir::Node& host = *link->producer();
-    const size_t first_operand = patch.compilation().operation(host).spec().inputs.size() - 1;
-
-    Expression inner{ops::read_program(host), {link}};
-    for (size_t i = first_operand; i < host.inputs().size(); ++i) inner.operands.push_back(host.input(i));
+    ir::Node* host = flows_straight_into(link, node) ? layer_behind(link, node, patch.compilation()) : nullptr;
+    if (host == nullptr) continue;
+    LayerNode layer(*host);
+    Expression inner{ops::read_program(*host), layer.operands};
+    inner.operands.insert(inner.operands.begin(), link);
     const std::optional<Expression> whole = compose(inner, link, *outer);
     if (!whole) continue;
-    std::vector<ir::Value*> inputs = host.inputs();
-    inputs.resize(first_operand);
-    inputs.insert(inputs.end(), whole->operands.begin() + 1, whole->operands.end());
-    return patch.replace(
-        patch.add_in_place_of(host, ops::with_program(host.op, whole->program), std::move(inputs)).output());
+    layer.op = ops::with_program(host->op, whole->program);
+    layer.operands.assign(whole->operands.begin() + 1, whole->operands.end());
+    return patch.replace(layer.add_to(patch, host));
   }
   return false;
 }

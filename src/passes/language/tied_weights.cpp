@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "compute/matrix/float/pack.h"
-#include "cpu/linear/weights.h"
 #include "ops/layers.h"
+#include "ops/panel_packer.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 #include "weights/packer.h"
@@ -55,13 +55,12 @@ bool is_transpose_of(const Constant& weight, const Constant& table, const Thread
   if (std::memcmp(diagonal(weight)->data(), diagonal(table)->data(), diagonal(table)->size()) != 0) return false;
 
   const std::array constants{&weight, &table};
-  std::array weights{cpu::Weights(false), cpu::Weights(true)};
-  std::array<compute::Panels, 2> panels;
+  std::array<std::shared_ptr<const Buffer>, 2> packed;
   threads.run(2, [&](int64_t i) {
-    Preparation preparation({constants[i]});
-    weights[i].prepare(preparation, 0, 2);
-    panels[i] = weights[i].panels();
+    const compute::StoredMatrix matrix{ElementType::Float32, shape[0], shape[1], i == 1};
+    packed[i] = constants[i]->pack(std::make_shared<ops::PanelPacker>(matrix));
   });
+  const std::array panels{compute::Panels::of(*packed[0]), compute::Panels::of(*packed[1])};
   const int64_t bytes = compute::packed_size({ElementType::Float32, shape[0], shape[1]}) * element_size(panels[0].type);
   return panels[0].type == panels[1].type && std::memcmp(panels[0].data, panels[1].data, bytes) == 0;
 }
@@ -82,7 +81,9 @@ bool tie_weights(Patch& patch, ir::Node& node) {
 
 bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
   const auto packs_it = [&](const ir::Node* user) {
-    return user->is(ops::kLinear) && user->input(1) == node.input(0) && user->attribute<int64_t>("transposed", 0) != 0;
+    if (!user->is(ops::Linear::kName) || user->input(ops::layer::Weight) != node.input(0)) return false;
+    const auto linear = ops::read<ops::Linear>(*user);
+    return linear.format == ops::Linear::kFloat && linear.transposed;
   };
   return looks_up_rows(node) && std::ranges::any_of(node.input(0)->users(), packs_it) &&
          patch.replace(patch.add(ops::named(ops::kTiedGather), node.inputs()));

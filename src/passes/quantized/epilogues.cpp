@@ -1,6 +1,5 @@
 // An 8-bit layer takes in the QuantizeLinear after it, and then a quantized residual.
 
-#include "ops/layers.h"
 #include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -8,23 +7,23 @@
 namespace ortolan::impl::passes {
 namespace {
 
-using namespace ops::int8_input;
+using namespace ops::layer;
 
-std::optional<compute::Quantization> output_quantization(const ir::Node& layer) {
-  const std::optional<double> scale = scalar_of(layer.input(kYScale));
-  const std::optional<double> zero_point = scalar_of(layer.input(kYZero));
-  if (!scale || !zero_point || layer.input(kResidual) != nullptr) return std::nullopt;
-  return compute::Quantization{layer.output()->fact.type, static_cast<float>(*scale),
-                               static_cast<int32_t>(*zero_point)};
+std::optional<compute::Quantization> output_quantization(const LayerNode& layer) {
+  const std::optional<double> scale = scalar_of(layer[YScale]);
+  const std::optional<double> zero_point = scalar_of(layer[YZero]);
+  if (!scale || !zero_point || layer[Residual] != nullptr) return std::nullopt;
+  return compute::Quantization{layer[YZero]->fact.type, static_cast<float>(*scale), static_cast<int32_t>(*zero_point)};
 }
 
 bool absorb_quantization(Patch& patch, ir::Node& node) {
   const std::optional<compute::Quantization> quantization = quantization_of(node);
-  ir::Node* layer = int8_layer_behind(node.input(0), node);
-  if (!quantization || layer == nullptr) return false;
-  std::vector<ir::Value*> inputs = layer->inputs();
-  set_parameters(patch, inputs, kYScale, *quantization);
-  return patch.replace(patch.add_like(*layer, std::move(inputs)));
+  ir::Node* old = layer_behind(node.input(0), node, patch.compilation());
+  if (!quantization || old == nullptr) return false;
+  LayerNode layer(*old);
+  if (layer[XScale] == nullptr) return false;
+  set_parameters(patch, layer, YScale, *quantization);
+  return patch.replace(layer.add_to(patch, old));
 }
 
 /// `Quantize(Dequantize(layer) + Dequantize(residual))`.
@@ -37,15 +36,15 @@ bool absorb_residual(Patch& patch, ir::Node& node) {
     const ir::Node* own = dequantizer_of(add->input(side));
     const ir::Node* other = dequantizer_of(add->input(1 - side));
     if (own == nullptr || other == nullptr || own == other || sole_user(own->output()) != add) continue;
-    ir::Node* layer = int8_layer_behind(own->input(0), *own);
+    ir::Node* old = layer_behind(own->input(0), *own, patch.compilation());
     const std::optional<compute::Quantization> residual = quantization_of(*other);
-    if (layer == nullptr || !residual || !quantization_of(*own) || quantization_of(*own) != output_quantization(*layer))
-      continue;
-    std::vector<ir::Value*> inputs = layer->inputs();
-    set_parameters(patch, inputs, kSumScale, *sum);
-    set_parameters(patch, inputs, kResidualScale, *residual);
-    inputs[kResidual] = other->input(0);
-    return patch.replace(patch.add_like(*layer, std::move(inputs)));
+    if (old == nullptr || !residual || !quantization_of(*own)) continue;
+    LayerNode layer(*old);
+    if (quantization_of(*own) != output_quantization(layer)) continue;
+    set_parameters(patch, layer, SumScale, *sum);
+    set_parameters(patch, layer, ResidualScale, *residual);
+    layer[Residual] = other->input(0);
+    return patch.replace(layer.add_to(patch, old));
   }
   return false;
 }

@@ -1,7 +1,6 @@
 #include "passes/quantized/query.h"
 
 #include "compute/convert/convert.h"
-#include "ops/layers.h"
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
@@ -25,19 +24,9 @@ std::optional<compute::Quantization> quantization_of(const ir::Node& node) {
   return compute::Quantization{type, static_cast<float>(*scale), static_cast<int32_t>(*zero_point)};
 }
 
-ir::Node* int8_layer_behind(const ir::Value* value, const ir::Node& user) {
-  for (const OperatorName name : {ops::kInt8Linear, ops::kInt8Conv, ops::kChannelsLastInt8Conv}) {
-    ir::Node* layer = made_by(value, name);
-    if (layer != nullptr && value->fact.is_tensor() && sole_user(value) == &user) return layer;
-  }
-  return nullptr;
-}
-
-void set_parameters(const Patch& patch, std::vector<ir::Value*>& inputs, size_t scale,
-                    const compute::Quantization& to) {
-  if (inputs.size() < scale + 2) inputs.resize(scale + 2);
-  inputs[scale] = patch.scalar(to.scale);
-  inputs[scale + 1] = patch.constant(compute::converted(Tensor::scalar(to.zero_point), to.type, single_thread()));
+void set_parameters(const Patch& patch, LayerNode& layer, ops::layer::Input scale, const compute::Quantization& to) {
+  layer.inputs[scale] = patch.scalar(to.scale);
+  layer.inputs[scale + 1] = patch.constant(compute::converted(Tensor::scalar(to.zero_point), to.type, single_thread()));
 }
 
 }  // namespace ortolan::impl::passes

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "compute/convert/quantize.h"
-#include "passes/patch.h"
+#include "passes/fusion/linear.h"
 
 // The questions that rules ask about quantized values.
 namespace ortolan::impl::passes {
@@ -15,10 +15,7 @@ ir::Node* dequantizer_of(const ir::Value* value);
 /// scale which is positive and far from the ends of float32's range.
 std::optional<compute::Quantization> quantization_of(const ir::Node& node);
 
-/// The Int8Linear, Int8Conv or ChannelsLastInt8Conv that computes `value` for `user` alone; or null.
-ir::Node* int8_layer_behind(const ir::Value* value, const ir::Node& user);
-
-/// Sets a scale among a node's inputs, and the zero point that follows it.
-void set_parameters(const Patch& patch, std::vector<ir::Value*>& inputs, size_t scale, const compute::Quantization& to);
+/// Sets a scale among a layer's inputs, and the zero point that follows it.
+void set_parameters(const Patch& patch, LayerNode& layer, ops::layer::Input scale, const compute::Quantization& to);
 
 }  // namespace ortolan::impl::passes

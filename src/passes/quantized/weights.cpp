@@ -1,12 +1,14 @@
-// A product with a matrix that is made from constant integers becomes BlockLinear, which multiplies them as they are.
+// A product with a matrix that is made from constant integers becomes a Linear that multiplies them as they are.
 // These rules run at load, before inference, so that the session need not keep the integers twice.
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <optional>
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "ops/layers.h"
+#include "passes/fusion/linear.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -16,14 +18,31 @@ namespace {
 constexpr TypeSet kSignedCodes = TypeSet(ElementType::Int2) | ElementType::Int4 | ElementType::Int8;
 constexpr TypeSet kCodes = kSubByteIntegers | ElementType::Int8 | ElementType::UInt8;
 
+bool flips_matrix(const ir::Node& transpose) {
+  const std::vector<int64_t> flipped{1, 0};
+  return transpose.attribute("perm", flipped) == flipped;
+}
+
 bool is_code_matrix(const ir::Value* value) {
   return value != nullptr && value->constant() && kCodes.contains(value->fact.type) && value->fact.rank() == 2 &&
          !value->fact.size().is(0);
 }
 
+/// Whether to multiply a DequantizeLinear's scales into the other factor would change no more than a product's
+/// rounding.
+bool may_scale_x(const ir::Node& dequantize) {
+  const ir::Value* zeros = dequantize.input(2);
+  if (!is_float32(dequantize.input(1))) return false;
+  if (zeros != nullptr && !is_filled_with(zeros, zeros->constant()->read().number_at(0))) return false;
+  const Tensor scales = dequantize.input(1)->constant()->read();
+  return std::ranges::all_of(scales.span<float>(),
+                             [](float each) { return std::abs(each) > 1e-12F && std::abs(each) <= 1; });
+}
+
 /// A DequantizeLinear of constants, with the axis that a product sums over last.
 struct QuantizedMatrix {
-  /// Nothing unless the node's scales are for the whole matrix, for each column, or for blocks along `depth_axis`.
+  /// Nothing unless the node's scales are for the whole matrix, for each column, for blocks along `depth_axis`, or for
+  /// each position along it.
   static std::optional<QuantizedMatrix> of(const ir::Node& node, int depth_axis) {
     if (!is_code_matrix(node.input(0)) || node.input(1) == nullptr || !std::ranges::all_of(node.inputs(), is_fixed))
       return std::nullopt;
@@ -42,6 +61,8 @@ struct QuantizedMatrix {
     if (block_size == 0) {
       const bool by_column = is_axis(1 - depth_axis) && known_equal(scales.dims, {codes.dim(1 - depth_axis)});
       if (by_column || (scales.rank() <= 1 && scales.size().is(1))) return {{node, depth_axis, whole_column}};
+      const bool by_depth = is_axis(depth_axis) && known_equal(scales.dims, {codes.dim(depth_axis)});
+      if (by_depth && may_scale_x(node)) return {{node, depth_axis, whole_column, true}};
     } else if (block_size > 0 && is_axis(depth_axis)) {
       Dims blocks = codes.dims;
       blocks[depth_axis] = ceil_div(blocks[depth_axis], std::min(block_size, whole_column));
@@ -52,7 +73,8 @@ struct QuantizedMatrix {
 
   /// One of the node's inputs, as [columns, depth] or [columns, blocks].
   Tensor by_columns(size_t input, const Threads& threads) const {
-    const Tensor stored = node.input(input)->constant()->read();
+    Tensor stored = node.input(input)->constant()->read();
+    if (scales_x && input > 0) stored = input == 1 ? Tensor::scalar(1.0F) : stored.sliced(0, 0, 1);
     if (stored.rank() == 2) return compute::clone(stored.permuted({1 - depth_axis, depth_axis}), threads);
     const int64_t columns = node.input(0)->fact.dim(1 - depth_axis).value();
     return compute::clone(stored.reshaped({stored.size(), 1}).broadcast_to({columns, 1}), threads);
@@ -61,6 +83,8 @@ struct QuantizedMatrix {
   const ir::Node& node;
   int depth_axis;
   int64_t block_size;
+  /// The scales run along the depth, and so go to the other factor of the product.
+  bool scales_x = false;
 };
 
 /// Each row's codes packed into `row_bytes`, and raised by half their range if they are signed.
@@ -84,25 +108,26 @@ Tensor packed_rows(const Tensor& codes, int64_t row_bytes, const Threads& thread
   return packed;
 }
 
-ir::Value* add_block_linear(Patch& patch, ir::Value* x, const QuantizedMatrix& matrix) {
+LayerNode linear_of_blocks(Patch& patch, ir::Value* x, const QuantizedMatrix& matrix) {
+  using namespace ops::layer;
   const Threads& threads = patch.compilation().threads();
   const Tensor codes = matrix.by_columns(0, threads);
   const Tensor scales = matrix.by_columns(1, threads);
   const int64_t bits = element_bits(codes.type());
-  const int64_t code_bytes = ceil_div(scales.dim(1) * matrix.block_size * bits, 8);
   const int64_t zero_bytes = ceil_div(scales.dim(1) * bits, 8);
-  std::vector<ir::Value*> inputs{x, patch.constant(packed_rows(codes, code_bytes, threads)), patch.constant(scales)};
+  LayerNode linear(ops::write(ops::Linear{ops::Linear::kBlocks}), {x});
+  linear.op.attributes.insert(linear.op.attributes.end(),
+                              {{"K", codes.dim(1)}, {"bits", bits}, {"block_size", matrix.block_size}});
+  linear[Weight] = patch.constant(packed_rows(codes, ceil_div(scales.dim(1) * matrix.block_size * bits, 8), threads));
+  linear[WeightScale] = patch.constant(scales);
   if (matrix.node.input(2) != nullptr) {
-    inputs.push_back(patch.constant(packed_rows(matrix.by_columns(2, threads), zero_bytes, threads)));
+    linear[WeightZero] = patch.constant(packed_rows(matrix.by_columns(2, threads), zero_bytes, threads));
   } else if (!kSignedCodes.contains(codes.type())) {
     const Tensor zeros = Tensor::allocate(ElementType::UInt8, {codes.dim(0), zero_bytes});
     compute::fill_zero(zeros, threads);
-    inputs.push_back(patch.constant(zeros));
+    linear[WeightZero] = patch.constant(zeros);
   }
-  return patch.add(
-      ops::named(ops::kBlockLinear,
-                 {{"K", codes.dim(1)}, {"N", codes.dim(0)}, {"bits", bits}, {"block_size", matrix.block_size}}),
-      std::move(inputs));
+  return linear;
 }
 
 /// Whether `x` is dequantized too, a few steps back. Its product with bytes may then be one of integers.
@@ -117,53 +142,33 @@ bool is_dequantized(const ir::Value* x, const Compilation& compilation) {
   return false;
 }
 
-/// Adds the product of a MatMul's or Gemm's first two inputs, if the second is a `QuantizedMatrix`; else gives null.
-ir::Value* add_packed_product(Patch& patch, const ir::Node& node, bool transposed) {
-  if (node.input(0) == nullptr || node.output() == nullptr) return nullptr;
+/// For a MatMul or a Gemm whose second input is a `QuantizedMatrix`.
+bool keep_packed(Patch& patch, ir::Node& node) {
+  ir::Value* x = node.input(0);
+  if (x == nullptr || node.output() == nullptr) return false;
   const ir::Node* transpose = made_by(node.input(1), "Transpose");
-  const ir::Value* weight = transpose != nullptr ? transpose->input(0) : node.input(1);
-  const ir::Node* dequantize = made_by(weight, "DequantizeLinear");
-  const int depth_axis = (transpose != nullptr) != transposed ? 1 : 0;
+  if (transpose != nullptr && !flips_matrix(*transpose)) return false;
+  const ir::Node* dequantize = made_by(transpose != nullptr ? transpose->input(0) : node.input(1), "DequantizeLinear");
+  const int depth_axis = (transpose != nullptr) != (node.attribute<int64_t>("transB", 0) != 0) ? 1 : 0;
   const auto matrix = dequantize != nullptr ? QuantizedMatrix::of(*dequantize, depth_axis) : std::nullopt;
-  if (!matrix) return nullptr;
-  const bool suits_int8 =
-      dequantize->input(1)->fact.rank() < 2 && !kSubByteIntegers.contains(dequantize->input(0)->fact.type);
-  if (suits_int8 && is_dequantized(node.input(0), patch.compilation())) return nullptr;
-  const auto* order = transpose != nullptr ? transpose->attribute<std::vector<int64_t>>("perm") : nullptr;
-  if (order != nullptr && *order != std::vector<int64_t>{1, 0}) return nullptr;
+  if (!matrix) return false;
+  ir::Value* scales = dequantize->input(1);
+  const bool suits_int8 = scales->fact.rank() < 2 && !kSubByteIntegers.contains(dequantize->input(0)->fact.type);
+  if (suits_int8 && !matrix->scales_x && is_dequantized(x, patch.compilation())) return false;
   // Nothing may have checked the two nodes yet.
   patch.compilation().operation(*dequantize);
   patch.compilation().operation(node);
-  const bool flips_input = node.attribute<int64_t>("transA", 0) != 0;
-  return add_block_linear(patch, flips_input ? patch.transpose(node.input(0), {1, 0}) : node.input(0), *matrix);
-}
-
-bool keep_matmul_packed(Patch& patch, ir::Node& node) {
-  ir::Value* product = add_packed_product(patch, node, false);
-  return product != nullptr && patch.replace(product);
-}
-
-bool keep_gemm_packed(Patch& patch, ir::Node& node) {
-  ir::Value* product = add_packed_product(patch, node, node.attribute<int64_t>("transB", 0) != 0);
-  if (product == nullptr) return false;
-  const ElementType type = product->producer()->input(2)->fact.type;
-  const auto scaled = [&](ir::Value* value, float factor) {
-    if (factor == 1) return value;
-    return patch.add({"Mul"},
-                     {value, patch.constant(compute::converted(Tensor::scalar(factor), type, single_thread()))});
-  };
-  product = scaled(product, node.attribute("alpha", 1.0F));
-  const float beta = node.attribute("beta", 1.0F);
-  const bool adds = node.input(2) != nullptr && beta != 0;
-  return patch.replace(adds ? patch.add({"Add"}, {product, scaled(node.input(2), beta)}) : product);
+  if (matrix->scales_x) {
+    const bool flips_x = node.attribute<int64_t>("transA", 0) != 0;
+    x = patch.add({"Mul"}, {x, flips_x ? patch.reshape(scales, {scales->fact.dim(0), 1}) : scales});
+  }
+  return replace_product(patch, node, linear_of_blocks(patch, x, *matrix));
 }
 
 /// The axis of the matrix `value` that its readers sum over, if they are all products and agree.
 std::optional<int> summed_axis(const ir::Value* value) {
   if (const ir::Node* user = sole_user(value); user != nullptr && user->is("Transpose") && user->output() != nullptr) {
-    const auto* order = user->attribute<std::vector<int64_t>>("perm");
-    const bool flips =
-        made_by(value, "Transpose") == nullptr && (order == nullptr || *order == std::vector<int64_t>{1, 0});
+    const bool flips = made_by(value, "Transpose") == nullptr && flips_matrix(*user);
     const std::optional<int> axis = flips ? summed_axis(user->output()) : std::nullopt;
     return axis ? std::optional(1 - *axis) : std::nullopt;
   }
@@ -177,38 +182,62 @@ std::optional<int> summed_axis(const ir::Value* value) {
   return value->is_graph_output() ? std::nullopt : axis;
 }
 
-/// A Cast of a product's integers, perhaps times a scale for the matrix or for each column, is a DequantizeLinear.
+/// If only a Sub or a Mul of this `name` reads `weight`, to apply a constant of the type `to`, moves `weight` on to its
+/// result, and gives the constant as a matrix. That may be integers whose Cast is not yet folded.
+std::optional<Tensor> step_over(const char* name, ir::Value*& weight, ElementType to) {
+  const ir::Node* user = sole_user(weight);
+  if (user == nullptr || !user->is(name) || user->output() == nullptr) return std::nullopt;
+  const ir::Value* other = user->input(user->input(0) == weight || user->is("Sub") ? 1 : 0);
+  const ir::Node* cast = made_by(other, "Cast");
+  const bool casts = cast != nullptr && cast->attribute<int64_t>("to", 0) == static_cast<int64_t>(to);
+  if (casts) other = cast->input(0);
+  if (other == nullptr || !other->constant() || other->fact.rank() > 2) return std::nullopt;
+  if (!(casts ? kCodes : TypeSet(to)).contains(other->fact.type) || other == weight->producer()->input(0))
+    return std::nullopt;
+  weight = user->output();
+  const Tensor numbers = compute::converted(other->constant()->read(), to, single_thread());
+  return numbers.reshaped(Shape::filled(2 - numbers.rank(), 1) + numbers.shape());
+}
+
+/// A Cast of a product's integers, perhaps less a zero point and then times a scale, is a DequantizeLinear.
 bool cast_to_dequantize(Patch& patch, ir::Node& node) {
-  if (!is_code_matrix(node.input(0)) || node.output() == nullptr) return false;
-  const auto to = node.attribute<int64_t>("to", 0);
-  const auto is_target = [to](ElementType type) { return static_cast<int64_t>(type) == to; };
-  if (!is_target(ElementType::Float32) && !is_target(ElementType::Float16) && !is_target(ElementType::BFloat16))
+  const std::optional<ElementType> to = element_type_from_code(node.attribute<int64_t>("to", 0));
+  if (!is_code_matrix(node.input(0)) || node.output() == nullptr || !to || !(kFloat32 | kHalfFloats).contains(*to))
     return false;
   ir::Value* weight = node.output();
-  Tensor scales = compute::converted(Tensor::scalar(1.0F), static_cast<ElementType>(to), single_thread());
-  if (const ir::Node* mul = sole_user(weight); mul != nullptr && mul->is("Mul") && mul->output() != nullptr) {
-    const ir::Value* factor = mul->input(mul->input(0) == weight ? 1 : 0);
-    if (factor == nullptr || !factor->constant() || !is_target(factor->fact.type) || factor->fact.rank() > 2)
-      return false;
-    scales = compute::clone(factor->constant()->read(), single_thread());
-    weight = mul->output();
-  }
+  const Tensor one = compute::converted(Tensor::scalar(1.0F), *to, single_thread()).reshaped({1, 1});
+  const std::optional<Tensor> zeros = step_over("Sub", weight, *to);
+  const Tensor scales = step_over("Mul", weight, *to).value_or(one);
   const std::optional<int> depth_axis = summed_axis(weight);
   if (!depth_axis) return false;
-  Shape by_column = node.input(0)->constant()->shape();
-  by_column[*depth_axis] = 1;
-  if (scales.size() != 1 && Shape::filled(2 - scales.rank(), 1) + scales.shape() != by_column) return false;
+
+  // Both are the same throughout, or vary along one axis.
+  const Tensor& longest = zeros && zeros->size() > scales.size() ? *zeros : scales;
+  const int axis = longest.dim(*depth_axis) > 1 ? *depth_axis : 1 - *depth_axis;
+  Shape shape{1, 1};
+  if (longest.size() > 1) shape[axis] = node.input(0)->constant()->shape()[axis];
+  const auto fits = [&](const Tensor& each) { return each.size() == 1 || each.shape() == shape; };
+  if (!fits(scales) || (zeros && !fits(*zeros))) return false;
+  const auto as_vector = [&](const Tensor& each) {
+    return patch.constant(compute::clone(each.broadcast_to(shape), single_thread()).reshaped({shape[axis]}));
+  };
+  std::vector<ir::Value*> inputs{node.input(0), as_vector(scales)};
+  if (zeros) {
+    const Tensor codes = compute::converted(*zeros, node.input(0)->fact.type, single_thread());
+    const Tensor back = compute::converted(codes, *to, single_thread());
+    if (std::memcmp(back.data(), zeros->data(), back.byte_size()) != 0) return false;
+    inputs.push_back(as_vector(codes));
+  }
   patch.compilation().operation(node);
-  return patch.replace(weight, patch.add({"DequantizeLinear", {{"axis", int64_t{1 - *depth_axis}}}},
-                                         {node.input(0), patch.constant(scales.reshaped({scales.size()}))}));
+  ir::Value* dequantized = patch.add({"DequantizeLinear", {{"axis", int64_t{axis}}}}, inputs);
+  return QuantizedMatrix::of(*dequantized->producer(), *depth_axis) && patch.replace(weight, dequantized);
 }
 
 }  // namespace
 
 void add_dequantized_product_rules(Rules& rules) {
   rules.push_back({"Cast", cast_to_dequantize});
-  rules.push_back({"MatMul", keep_matmul_packed});
-  rules.push_back({"Gemm", keep_gemm_packed});
+  for (const char* type : {"MatMul", "Gemm"}) rules.push_back({type, keep_packed});
 }
 
 }  // namespace ortolan::impl::passes

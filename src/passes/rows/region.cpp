@@ -4,6 +4,7 @@
 
 #include "ops/layers.h"
 #include "passes/fusion/attention_node.h"
+#include "passes/quantized/query.h"
 #include "passes/query.h"
 
 namespace ortolan::impl::passes {
@@ -42,7 +43,7 @@ bool Region::works_by_rows(const ir::Node& node) const {
     const AttentionNode attention(node);
     return !attention.causal && attention[QueryLive] == nullptr && attention[KeyLive] == nullptr;
   }
-  if (node.is(ops::kLinear) || node.is(ops::kBlockLinear)) return true;
+  if (node.is(ops::Linear::kName) || quantization_of(node)) return true;
   const bool by_last_axis =
       compilation_->has(node, Normalizes) || (node.is("Split") && node.attribute<int64_t>("axis") != nullptr);
   if (!is_elementwise(node, *compilation_) && !(by_last_axis && works_on_last_axis(node))) return false;

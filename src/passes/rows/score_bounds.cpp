@@ -10,6 +10,7 @@
 #include "compute/elementwise/program.h"
 #include "compute/matrix/matrix.h"
 #include "ops/layers.h"
+#include "passes/quantized/query.h"
 #include "passes/query.h"
 #include "passes/rows/region.h"
 
@@ -17,6 +18,8 @@ namespace ortolan::impl::passes {
 namespace {
 
 using enum ops::Attention::Input;
+
+using namespace ops::layer;
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
@@ -89,6 +92,7 @@ bool keeps_finite(const ir::Node& node, const Compilation& compilation) {
   if (node.is("Div")) return scalar_of(node.input(1)).value_or(0) != 0;
   if (node.is("Split")) return node.attribute<int64_t>("axis") != nullptr && works_on_last_axis(node);
   if (node.is("Cast")) return is_float32(node.output());
+  if (node.is("DequantizeLinear")) return quantization_of(node).has_value();
   if (node.is("Softmax")) return works_on_last_axis(node);
   return is_norm(node) || selects_rows(node) || compilation.has(node, KeepsFinite);
 }
@@ -161,8 +165,12 @@ ScoreBounds::Bound ScoreBounds::norm(ir::Value* value, int64_t size, int steps_l
   if (node == nullptr || steps_left == 0 || !keeps_finite(*node, *compilation_)) return measure(value);
   if (const std::optional<Ellipsoid> range = range_of_norm(value))
     return {range->radius * largest_norm(range->axes, 1)};
-  if (node->is(ops::kLinear) && divides(value)) return norm_of_linear(*node, size, steps_left - 1);
-  if (node->is(ops::kBlockLinear)) return norm_of_block_linear(*node, steps_left - 1);
+  if (node->is(ops::Linear::kName)) {
+    // A format's own rounding at most doubles the result.
+    const Bound rounding{ops::read<ops::Linear>(*node).format == ops::Linear::kFloat ? 1.0 : 2.0};
+    if (node->input(WeightScale) != nullptr) return rounding * norm_of_quantized_linear(*node, size, steps_left - 1);
+    if (divides(value)) return rounding * norm_of_linear(*node, size, steps_left - 1);
+  }
   if (node->is("RotaryEmbedding")) {
     // Whole rows, since its heads need not be the runs. The 1 is for the part that it does not turn.
     return row_norm(node->input(0), steps_left - 1) * (measure(node->input(1)) + measure(node->input(2)) + Bound{1});
@@ -177,6 +185,7 @@ ScoreBounds::Bound ScoreBounds::norm(ir::Value* value, int64_t size, int steps_l
   };
   if (node->is("Split") && std::ranges::all_of(node->outputs(), divides))
     return norm(node->input(0), size, steps_left - 1);
+  if (node->is("DequantizeLinear")) return norm_of_bytes(node->input(1), size);
   if (selects_rows(*node)) return of_input(0);
   if (node->is("Add") || node->is("Sub")) return of_input(0) + of_input(1);
   if (node->is("Mul")) return of_input(0) * of_input(1);
@@ -193,9 +202,9 @@ ScoreBounds::Bound ScoreBounds::row_norm(ir::Value* value, int steps_left) {
 ScoreBounds::Bound ScoreBounds::norm_of_linear(const ir::Node& linear, int64_t size, int steps_left) {
   // A Gram matrix costs as much as this many rows of the product.
   constexpr int64_t kWidestGram = 128;
-  const bool transposed = linear.attribute<int64_t>("transposed", 0) != 0;
-  Tensor matrix = floats_of(linear.input(1));
-  const std::optional<Ellipsoid> range = range_of_norm(linear.input(0));
+  const bool transposed = ops::read<ops::Linear>(linear).transposed;
+  Tensor matrix = floats_of(linear.input(Weight));
+  const std::optional<Ellipsoid> range = range_of_norm(linear.input(X));
   if (range && matrix.size() > 0) {
     const Tensor axes = range->axes.reshaped(transposed ? Shape{1, matrix.dim(1)} : Shape{matrix.dim(0), 1});
     const Tensor scaled = Tensor::allocate(ElementType::Float32, matrix.shape());
@@ -206,18 +215,27 @@ ScoreBounds::Bound ScoreBounds::norm_of_linear(const ir::Node& linear, int64_t s
   const double gain = size <= kWidestGram
                           ? largest_gain(transposed ? matrix.permuted({1, 0}) : matrix, size, compilation_->threads())
                           : largest_norm(matrix, matrix.size());
-  const ir::Value* bias = linear.input(2);
+  const ir::Value* bias = linear.input(Bias);
   const double shift = bias != nullptr && bias->constant() ? largest_norm(floats_of(bias), size) : norm_of(bias);
-  return (Bound{gain} * (range ? Bound{range->radius} : row_norm(linear.input(0), steps_left))) + Bound{shift};
+  return (Bound{gain} * (range ? Bound{range->radius} : row_norm(linear.input(X), steps_left))) + Bound{shift};
 }
 
-ScoreBounds::Bound ScoreBounds::norm_of_block_linear(const ir::Node& linear, int steps_left) {
-  enum Input : uint8_t { X, Codes, Scales, ZeroPoints, BlockOf, Bias };
-  const ir::Value* zeros = linear.input(ZeroPoints);
-  const double largest_code = 256 + (zeros != nullptr && kFloats.contains(zeros->fact.type) ? norm_of(zeros) : 0);
-  const double gain = std::sqrt(linear.attribute<int64_t>("K", 0)) * largest_code * norm_of(linear.input(Scales));
-  // Rounding the activations at most doubles them.
-  return (Bound{2 * gain} * row_norm(linear.input(X), steps_left)) + Bound{norm_of(linear.input(Bias))};
+ScoreBounds::Bound ScoreBounds::norm_of_bytes(ir::Value* scale, int64_t size) {
+  return Bound{255 * std::sqrt(static_cast<double>(size))} * measure(scale);
+}
+
+ScoreBounds::Bound ScoreBounds::norm_of_quantized_linear(const ir::Node& linear, int64_t size, int steps_left) {
+  const Dim depth = linear.input(X)->fact.dim(-1);
+  if (!depth.is_constant()) return {kUnbounded};
+  const ir::Value* zeros = linear.input(WeightZero);
+  const double largest_code = std::ldexp(1.0, element_bits(linear.input(Weight)->fact.type)) +
+                              (zeros != nullptr && kFloats.contains(zeros->fact.type) ? norm_of(zeros) : 0);
+  // The Frobenius norm of `size` columns, from the most weights that one scale covers among them.
+  const int64_t covered = depth.value() * (has_one_element(linear.input(WeightScale)) ? size : 1);
+  const double gain = std::sqrt(covered) * largest_code * norm_of(linear.input(WeightScale));
+  ir::Value* x_scale = linear.input(XScale);
+  const Bound x = x_scale != nullptr ? norm_of_bytes(x_scale, depth.value()) : row_norm(linear.input(X), steps_left);
+  return (Bound{gain} * x) + Bound{norm_of(linear.input(Bias))};
 }
 
 }  // namespace ortolan::impl::passes

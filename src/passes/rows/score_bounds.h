@@ -36,7 +36,9 @@ class ScoreBounds {
   Bound norm(ir::Value* value, int64_t size, int steps_left);
   Bound row_norm(ir::Value* value, int steps_left);
   Bound norm_of_linear(const ir::Node& linear, int64_t size, int steps_left);
-  Bound norm_of_block_linear(const ir::Node& linear, int steps_left);
+  Bound norm_of_quantized_linear(const ir::Node& linear, int64_t size, int steps_left);
+  /// Of `size` dequantized bytes.
+  Bound norm_of_bytes(ir::Value* scale, int64_t size);
 
   const NodeSet* affected_;
   const NodeSet* attentions_;

@@ -1,4 +1,4 @@
-"""Linear and MergedLinear, which only the passes may write."""
+"""Linear, which only the passes may write."""
 
 import pytest
 
@@ -36,4 +36,4 @@ def test_merged_products_may_differ_in_width_bias_and_precision(rows, depth, col
     x = g.input((rows, depth))
     narrow = g.weight(depth, 17).astype("float16").astype("float32")
     outputs = x @ g.weight(depth, columns) + g.weight(columns), x @ narrow, x @ g.weight(depth, 64) + g.weight(64)
-    assert g.check(*outputs).work == ["MergedLinear"]
+    assert g.check(*outputs).linears == [("float", 3)]
