@@ -3,6 +3,7 @@
 import multiprocessing
 import pickle
 import re
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ class Probe(NamedTuple):
     text: str
     graph: Graph
     y: object
-    shows: object
+    shows: Callable[[Outcome], bool]
 
 
 def save(g, y, folder):
@@ -168,6 +169,19 @@ def test_a_pickle_keeps_its_data_folder_in_another_working_folder(tmp_path, monk
     pickled = pickle.dumps([ortolan.InferenceSession(path, options) for options in (by_field, by_entry)])
     monkeypatch.chdir(tmp_path / "other")
     assert [session.run(None, probe.graph.feeds)[0][0, 0] for session in pickle.loads(pickled)] == [2, 2]
+
+
+def test_options_that_the_first_release_pickled_still_open(tmp_path):
+    options = pickle.loads(
+        b"ccopy_reg\n_reconstructor\np0\n(cortolan._options\nSessionOptions\np1\nc__builtin__\nobject\np2\nNtp3\nRp4\n"
+        b"(dp5\nV_entries\np6\n(dp7\nVortolan.unknown\np8\nV1\np9\nssV_custom_operators\np10\n(ts"
+        b"Vintra_op_num_threads\np11\nI1\nsVgraph_optimization_level\np12\ncortolan._options\nGraphOptimizationLevel\n"
+        b"p13\n(I0\ntp14\nRp15\nsVskip_padding\np16\nI01\nsVmemory_limit\np17\nI1000000\nsb."
+    )
+    assert (options.skip_padding, options.memory_limit, options.flush_denormals) == (True, 10**6, False)
+    probe = probe_optimize(tmp_path)
+    session = ortolan.InferenceSession(save(probe.graph, probe.y, tmp_path), options)
+    assert session.run(None, probe.graph.feeds)[0][0] == 0
 
 
 @pytest.mark.parametrize("name", OPTIONS)
