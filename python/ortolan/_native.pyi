@@ -40,7 +40,9 @@ class RunOptions:
     terminate: bool
 
 class Session:
-    def __init__(self, source: bytes, is_path: bool, options: Options, custom_operators: tuple[object, ...]) -> None: ...
+    def __init__(
+        self, source: bytes, is_path: bool, options: Options, custom_operators: tuple[object, ...]
+    ) -> None: ...
     def run(
         self, output_names: Iterable[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Any]: ...
