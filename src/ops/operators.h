@@ -11,6 +11,8 @@ namespace ortolan::impl::ops {
 /// Y is [batch, queries, heads * value size]. Keys and values may follow a past, and are then returned joined to it.
 struct Attention {
   static constexpr OperatorName kName = internal("Attention");
+  /// Q, K and V are each [batch, length, heads * size] or [batch, heads, length, size]. QueryLive and KeyLive are bool
+  /// [batch, length]: the rows that are there, when those are packed. Where Keep is false, the mask replaces the score.
   enum Input : uint8_t { Q, K, V, Mask, QueryLive, KeyLive, Keep, PastKey, PastValue, InputCount };
   enum Output : uint8_t { Y, PresentKey, PresentValue, OutputCount };
 

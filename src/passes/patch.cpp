@@ -21,7 +21,7 @@ bool is_open(Dim dim) { return !dim.follows_from_inputs(); }
 void inherit(ir::Node& heir, ir::Node& removed) {
   if (&heir == &removed) return;  // A patch's own node goes too if nothing reads it.
   if (!removed.name.empty()) removed.origins.push_back(removed.name);
-  // The longer list is moved, not copied, so that fusing a long chain link by link stays linear.
+  // The longer list is moved, not copied, so that fusing many nodes one by one stays linear.
   if (heir.origins.size() < removed.origins.size()) heir.origins.swap(removed.origins);
   for (std::string& name : removed.origins) heir.origins.push_back(std::move(name));
   removed.origins.clear();

@@ -15,7 +15,7 @@ namespace ortolan::impl::passes {
 
 Rules folding_rules() {
   Rules rules;
-  ORTOLAN_RULES(rules, dequantized_product);
+  ORTOLAN_RULES(rules, stored_weight);
   ORTOLAN_RULES(rules, fold);
   return rules;
 }

@@ -26,6 +26,12 @@ bool is_used(const ir::Value* value);
 inline bool is_fixed(const ir::Value* value) { return value == nullptr || value->constant(); }
 inline bool has_one_element(const ir::Value* value) { return value->fact.is_tensor() && value->fact.size().is(1); }
 
+/// The node's inputs, with another first one.
+inline std::vector<ir::Value*> inputs_with_first(const ir::Node& node, ir::Value* first) {
+  std::vector<ir::Value*> inputs = node.inputs();
+  inputs[0] = first;
+  return inputs;
+}
 /// Whether only the node's first output is used.
 bool only_first_output_is_used(const ir::Node& node);
 

@@ -7,6 +7,7 @@
 #include "compute/copy/copy.h"
 #include "ir/graph.h"
 #include "memory/scratch.h"
+#include "provider/scratch_values.h"
 
 namespace ortolan::impl {
 namespace {
@@ -49,24 +50,6 @@ void labelling_errors(const std::string& label, const Action& action) {
     throw_with_context(error, label);
   }
 }
-
-/// Values whose number is known only at run time, without a trip to the heap.
-class ScratchValues {
- public:
-  explicit ScratchValues(size_t capacity) : room_(static_cast<int64_t>(capacity)) {}
-  ScratchValues(const ScratchValues&) = delete;
-  ScratchValues& operator=(const ScratchValues&) = delete;
-  ~ScratchValues() { std::destroy_n(reinterpret_cast<Value*>(room_.data()), count_); }
-
-  Value* add(Value value) { return new (&room_[count_++]) Value(std::move(value)); }
-
- private:
-  struct alignas(Value) Room {
-    std::byte bytes[sizeof(Value)];
-  };
-  Scratch<Room> room_;
-  int64_t count_ = 0;
-};
 
 /// Gives a kernel that computes in float32 new memory for an output that it sizes itself and that is narrowed later.
 class WideningHost final : public Host {
@@ -244,12 +227,13 @@ void Operation::execute_on_copies(std::span<const Value* const> inputs, std::spa
 
   const Scratch<std::byte> memory(bytes);
   std::byte* next = memory.data();
-  ScratchValues stand_ins(inputs.size() + outputs.size());
+  const ScratchValues stand_ins(inputs.size() + outputs.size());
+  Value* unused = stand_ins.span().data();
   const auto stand_in = [&](const Value* value) {
     const ElementType type = seen_type(value);
     const Shape& shape = value->tensor().shape();
-    if (type == ElementType::String) return stand_ins.add(Tensor::allocate(type, shape));
-    return stand_ins.add(Tensor(type, shape, std::exchange(next, next + aligned_size(type, value->tensor()))));
+    if (type == ElementType::String) return &(*unused++ = Tensor::allocate(type, shape));
+    return &(*unused++ = Tensor(type, shape, std::exchange(next, next + aligned_size(type, value->tensor()))));
   };
   const Scratch<const Value*> seen_inputs(std::ssize(inputs));
   const Scratch<Value*> seen_outputs(std::ssize(outputs));
@@ -259,7 +243,7 @@ void Operation::execute_on_copies(std::span<const Value* const> inputs, std::spa
   }
   for (int64_t i = 0; i < seen_outputs.size(); ++i) {
     seen_outputs[i] = outputs[i];
-    if (is_narrowed(i)) seen_outputs[i] = outputs[i]->is_none() ? stand_ins.add({}) : stand_in(outputs[i]);
+    if (is_narrowed(i)) seen_outputs[i] = outputs[i]->is_none() ? unused++ : stand_in(outputs[i]);
   }
 
   WideningHost widening_host(host);

@@ -2,39 +2,18 @@
 
 // What the operators with subgraphs share.
 
-#include <memory>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "memory/scratch.h"
 #include "provider/kernel.h"
 #include "provider/node_info.h"
+#include "provider/scratch_values.h"
 
 namespace ortolan::impl::cpu {
 
 /// A body that takes exactly `inputs` values and gives at least `outputs`. Throws for any other.
 BodyInfo read_body(NodeInfo& node, std::string_view name, size_t inputs, size_t outputs);
-
-/// The inputs or outputs of a body, without a trip to the heap.
-class BodyValues {
- public:
-  explicit BodyValues(size_t count) : room_(static_cast<int64_t>(count)) {
-    std::ranges::uninitialized_default_construct(span());
-  }
-  BodyValues(const BodyValues&) = delete;
-  BodyValues& operator=(const BodyValues&) = delete;
-  ~BodyValues() { std::ranges::destroy(span()); }
-
-  std::span<Value> span() const { return {reinterpret_cast<Value*>(room_.data()), static_cast<size_t>(room_.size())}; }
-  Value& operator[](size_t index) const { return span()[index]; }
-
- private:
-  struct alignas(Value) Room {
-    std::byte bytes[sizeof(Value)];
-  };
-  Scratch<Room> room_;
-};
 
 /// The kind, type and shape that two values are known to have in common.
 Fact common_fact(const Fact& a, const Fact& b);

@@ -25,7 +25,7 @@ class If final : public Kernel {
 
   void execute(Execution& op) const override {
     const BodyInfo& branch = *op.input(0).data<bool>() ? then_ : else_;
-    const BodyValues results(branch.declared_outputs.size());
+    const ScratchValues results(branch.declared_outputs.size());
     op.run_body(branch.index, {}, results.span());
     for (size_t i = 0; i < op.output_count(); ++i) op.set_output(i, std::move(results[i]));
   }

@@ -17,12 +17,12 @@ class SliceStack {
 
   void push(const Value& value, const Threads& threads) {
     const Tensor& slice = checked_slice(value, output_, count_, count_ > 0 ? &last_ : nullptr);
-    if (count_ == 0 || count_ == room_.dim(0)) {
+    if (count_ == 0 || count_ == buffer_.dim(0)) {
       Tensor larger = Tensor::allocate(slice.type(), Shape{std::max<int64_t>(2 * count_, 1)} + slice.shape());
-      if (count_ > 0) compute::copy(room_, larger.sliced(0, 0, count_), threads);
-      room_ = std::move(larger);
+      if (count_ > 0) compute::copy(buffer_, larger.sliced(0, 0, count_), threads);
+      buffer_ = std::move(larger);
     }
-    last_ = room_.selected(0, count_++);
+    last_ = buffer_.selected(0, count_++);
     compute::copy(slice, last_, threads);
   }
 
@@ -30,13 +30,13 @@ class SliceStack {
     if (!op.has_output(output_)) return;
     const Tensor slice = count_ > 0 ? last_ : declared_slice(declared, output_);
     const Tensor& output = op.allocate_output(output_, slice.type(), Shape{count_} + slice.shape());
-    if (count_ > 0) compute::copy(room_.sliced(0, 0, count_), output, op.threads());
+    if (count_ > 0) compute::copy(buffer_.sliced(0, 0, count_), output, op.threads());
   }
 
  private:
   size_t output_;
   int64_t count_ = 0;
-  Tensor room_;
+  Tensor buffer_;
   Tensor last_;
 };
 
@@ -87,8 +87,8 @@ class Loop final : public Kernel {
     int64_t iteration = 0;
     static constexpr bool kTrue = true;
 
-    const BodyValues inputs(body_.input_count);
-    const BodyValues outputs(body_.declared_outputs.size());
+    const ScratchValues inputs(body_.input_count);
+    const ScratchValues outputs(body_.declared_outputs.size());
     // Borrowed, so that a body that returns them has to copy them.
     inputs[0] = Tensor(ElementType::Int64, {}, &iteration);
     inputs[1] = Tensor(ElementType::Bool, {}, &kTrue);

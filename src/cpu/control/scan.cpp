@@ -58,9 +58,10 @@ class ScanKernel : public Kernel {
 
   /// Takes the states at the start of `inputs` through `length` iterations. `read(input, step)` gives a slice of a scan
   /// input, and `write(output, step, slice)` takes one for each scan output that the node has.
-  void iterate(const Execution& op, const BodyValues& inputs, int64_t length, FunctionRef<Tensor(size_t, int64_t)> read,
+  void iterate(const Execution& op, const ScratchValues& inputs, int64_t length,
+               FunctionRef<Tensor(size_t, int64_t)> read,
                FunctionRef<void(size_t, int64_t, const Value&)> write) const {
-    const BodyValues outputs(body_.declared_outputs.size());
+    const ScratchValues outputs(body_.declared_outputs.size());
     for (int64_t step = 0; step < length; ++step) {
       check_cancelled();
       for (size_t i = 0; i < scanned_; ++i) inputs[states_ + i] = read(i, step);
@@ -121,7 +122,7 @@ class Scan final : public ScanKernel {
                                           position_at(step, length, output_directions_[output - states_]));
       compute::copy(checked_slice(slice, output, step, &place), place, op.threads());
     };
-    const BodyValues inputs(body_.input_count);
+    const ScratchValues inputs(body_.input_count);
     for (size_t i = 0; i < states_; ++i) inputs[i] = op.value(i);
     iterate(op, inputs, length, read, write);
     for (size_t i = 0; i < states_; ++i) op.set_output(i, std::move(inputs[i]));
@@ -210,7 +211,7 @@ class BatchedScan final : public ScanKernel {
       const Tensor place = op.output(output).selected(0, sample).selected(0, step);
       compute::copy(checked_slice(slice, output, step, &place), place, op.threads());
     };
-    const BodyValues inputs(body_.input_count);
+    const ScratchValues inputs(body_.input_count);
     for (size_t i = 0; i < states_; ++i) inputs[i] = op.input(1 + i).selected(0, sample);
     iterate(op, inputs, length, read, write);
     for (size_t i = 0; i < states_; ++i) {

@@ -22,8 +22,8 @@ class SequenceMap final : public Kernel {
 
   void execute(Execution& op) const override {
     const size_t length = common_length(op);
-    const BodyValues inputs(body_.input_count);
-    const BodyValues outputs(body_.declared_outputs.size());
+    const ScratchValues inputs(body_.input_count);
+    const ScratchValues outputs(body_.declared_outputs.size());
     std::vector<std::vector<Value>> results(op.output_count());
     for (size_t position = 0; position < length; ++position) {
       check_cancelled();

@@ -13,8 +13,6 @@ namespace {
 
 constexpr TypeSet kWideIntegers = kIndices | ElementType::UInt32 | ElementType::UInt64;
 
-Dims leading_dims(const Fact& matrices) { return matrices.dims.slice(0, std::max(matrices.rank() - 2, 0)); }
-
 Tensor with_unit_axis(const Tensor& tensor, int axis) {
   Shape shape = tensor.shape();
   Strides strides = tensor.strides();
@@ -36,17 +34,7 @@ class MatMul final : public Kernel {
  public:
   MatMul() : Kernel({.strided = {0, 1}, .computes_in_float32 = true}) {}
 
-  void infer(Inference& op) const override {
-    const Fact& a = op.input(0);
-    const Fact& b = op.input(1);
-    expect_an_axis(op, 0);
-    expect_an_axis(op, 1);
-    check_depths(op, 0, -1, 1, b.rank() == 1 ? -1 : -2);
-    Dims dims = broadcast(leading_dims(a), leading_dims(b));
-    if (a.rank() > 1) dims.push_back(a.dim(-2));
-    if (b.rank() > 1) dims.push_back(b.dim(-1));
-    op.set_output(0, a.type, dims);
-  }
+  void infer(Inference& op) const override { op.set_output(0, op.input(0).type, matmul_dims(op, 1)); }
 
   void prepare(Preparation& op) override {
     // A single column is faster as it lies.

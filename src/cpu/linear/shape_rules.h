@@ -4,6 +4,12 @@
 
 namespace ortolan::impl::cpu {
 
+/// The sizes before those of the matrices.
+template <class T>
+AxisVector<T> leading(const AxisVector<T>& sizes) {
+  return sizes.slice(0, std::max(sizes.size() - 2, 0));
+}
+
 /// The rule of every matrix product: throws if the axes that inputs `a` and `b` sum over are known to differ.
 inline void check_depths(const Inference& op, size_t a, int a_axis, size_t b, int b_axis) {
   const Fact& left = op.input(a);
@@ -20,6 +26,19 @@ inline void expect_an_axis(const Inference& op, size_t input) {
   if (op.input(input).rank() > 0) return;
   invalid_argument("'{}' is a scalar, but a matrix product needs at least one axis. Use Mul to scale by a number.",
                    op.input_name(input));
+}
+
+/// The shape of NumPy's matmul of input 0 and input `b`.
+inline Dims matmul_dims(const Inference& op, size_t b) {
+  const Fact& left = op.input(0);
+  const Fact& right = op.input(b);
+  expect_an_axis(op, 0);
+  expect_an_axis(op, b);
+  check_depths(op, 0, -1, b, right.rank() == 1 ? -1 : -2);
+  Dims dims = broadcast(leading(left.dims), leading(right.dims));
+  if (left.rank() > 1) dims.push_back(left.dim(-2));
+  if (right.rank() > 1) dims.push_back(right.dim(-1));
+  return dims;
 }
 
 /// Throws if the input is known not to broadcast to the product's `dims`.

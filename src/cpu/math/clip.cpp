@@ -63,8 +63,8 @@ class Clip final : public ops::ProgramSource {
     const auto limit = [&](size_t input, float fallback) {
       return op.has_input(input) ? static_cast<float>(op.input(input).number_at(0)) : std::clamp(fallback, -most, most);
     };
-    const Scratch<float> room(op.output().size());
-    const Tensor wide(ElementType::Float32, op.output().shape(), room.data());
+    const Scratch<float> scratch(op.output().size());
+    const Tensor wide(ElementType::Float32, op.output().shape(), scratch.data());
     compute::convert(op.input(0), wide, op.threads());
     run(instruction(limit(1, low_.value_or(-most)), limit(2, high_.value_or(most))), std::array{&wide}, wide,
         op.threads());

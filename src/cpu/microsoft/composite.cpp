@@ -1,4 +1,4 @@
-// Operators that are nothing but a few standard ones. Every plan replaces them with those (passes/language/lower*), so
+// Operators that are nothing but a few standard ones. Every plan replaces them with those (passes/lowering), so
 // a row here only says what the operator takes.
 
 #include "cpu/support/composite.h"

@@ -164,7 +164,7 @@ class Normalizer final : public Kernel {
  private:
   enum class Norm : uint8_t { Max, L1, L2 };
 
-  /// Folds a row along four chains, which hides the latency of each step.
+  /// Folds a row with four accumulators, which hides the latency of each step.
   template <class T, class Term, class Combine>
   static double fold(const T* row, int64_t width, double start, Term term, Combine combine) {
     double a = start, b = start, c = start, d = start;

@@ -97,10 +97,10 @@ class Pad final : public Kernel {
     for (int64_t i = 0; i < pads.size() / 2; ++i) {
       before[normalize_axis(axes_.is_given() ? axes_.read(op).integer_at(i) : i, data.rank())] = pads.integer_at(i);
     }
-    double room = 0;
+    double storage = 0;
     std::optional<Tensor> constant;
     if (value_) {
-      constant = Tensor(data.type(), {}, &room);
+      constant = Tensor(data.type(), {}, &storage);
       compute::convert(Tensor(ElementType::Float32, {}, &*value_), *constant, op.threads());
     } else if (op.has_input(2) && mode_ == PadMode::Constant) {
       constant = op.input(2).reshaped({});

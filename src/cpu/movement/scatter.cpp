@@ -30,16 +30,16 @@ struct Updates {
 /// Threads share out the columns, so that each element meets its updates in their order.
 template <class T, class Combine>
 void apply(const Updates& updates, Combine combine) {
-  constexpr int64_t kStripe = 512;
+  constexpr int64_t kBlock = 512;
   const int64_t row = updates.rows.size() / std::ssize(updates.offsets);
-  const int64_t cost = kStripe * std::ssize(updates.offsets);
-  parallel_for(updates.threads, ceil_div(row, kStripe), cost, [&](int64_t begin, int64_t end) {
-    for_ranges_cancellably(std::ssize(updates.offsets), std::min(row, (end - begin) * kStripe) + 8,
+  const int64_t cost = kBlock * std::ssize(updates.offsets);
+  parallel_for(updates.threads, ceil_div(row, kBlock), cost, [&](int64_t begin, int64_t end) {
+    for_ranges_cancellably(std::ssize(updates.offsets), std::min(row, (end - begin) * kBlock) + 8,
                            [&](int64_t first, int64_t last) {
                              const int64_t stride = row;
-                             const int64_t count = std::min(end * kStripe, row) - begin * kStripe;
-                             const T* from = updates.rows.data<T>() + first * row + begin * kStripe;
-                             T* to = updates.output.mutable_data<T>() + begin * kStripe;
+                             const int64_t count = std::min(end * kBlock, row) - begin * kBlock;
+                             const T* from = updates.rows.data<T>() + first * row + begin * kBlock;
+                             T* to = updates.output.mutable_data<T>() + begin * kBlock;
                              ElementWriter<T> writer(updates.output);
                              for (const int64_t offset : updates.offsets.subspan(first, last - first)) {
                                if (count == 1) {

@@ -44,8 +44,8 @@ constexpr TypeSet kFloatTypes = kFloat32 | kHalfFloats;
 /// An input or output, perhaps absent, as float32. The kernel widens for itself, since the cache must stay as it is.
 class Wide {
  public:
-  explicit Wide(const Tensor* tensor) : given_(tensor), room_(is_half() ? tensor->size() : 0) {
-    if (is_half()) wide_ = Tensor(ElementType::Float32, tensor->shape(), room_.data());
+  explicit Wide(const Tensor* tensor) : given_(tensor), scratch_(is_half() ? tensor->size() : 0) {
+    if (is_half()) wide_ = Tensor(ElementType::Float32, tensor->shape(), scratch_.data());
   }
   Wide(const Execution& op, Input input) : Wide(op.optional_input(input)) {
     if (is_half()) compute::convert(*given_, wide_, op.threads());
@@ -60,7 +60,7 @@ class Wide {
   bool is_half() const { return given_ != nullptr && given_->type() != ElementType::Float32; }
 
   const Tensor* given_;
-  Scratch<float> room_;
+  Scratch<float> scratch_;
   Tensor wide_;
 };
 
@@ -170,8 +170,8 @@ class GroupQueryAttention final : public Kernel {
     for (int64_t b = 0; b < growths.size(); ++b) growths[b] = growth_of(op, b);
     const Wide inputs[] = {{op, Q}, {op, K}, {op, V}};
     Tokens tokens = split_heads(*inputs[Q].get(), inputs[K].get(), inputs[V].get());
-    const Scratch<float> room(tokens.q.size() + tokens.k.size());
-    transform(op, growths.span(), tokens, room.data());
+    const Scratch<float> scratch(tokens.q.size() + tokens.k.size());
+    transform(op, growths.span(), tokens, scratch.data());
 
     // Rows that leave the window may still be needed in this step, so it is run in a longer cache.
     const bool is_staged = std::ranges::any_of(growths, &Growth::evicted);
@@ -312,10 +312,10 @@ class GroupQueryAttention final : public Kernel {
     return {all.sliced(1, 0, heads_), all.sliced(1, heads_, kv_heads_), all.sliced(1, heads_ + kv_heads_, kv_heads_)};
   }
 
-  /// Normalises and turns the queries and keys, into `room`. The scales of quantized keys go into the queries.
-  void transform(const Execution& op, std::span<const Growth> growths, Tokens& tokens, float* room) const {
-    const Tensor q(ElementType::Float32, tokens.q.shape(), room);
-    const Tensor k(ElementType::Float32, tokens.k.shape(), room + q.size());
+  /// Normalises and turns the queries and keys, into `scratch`. The scales of quantized keys go into the queries.
+  void transform(const Execution& op, std::span<const Growth> growths, Tokens& tokens, float* scratch) const {
+    const Tensor q(ElementType::Float32, tokens.q.shape(), scratch);
+    const Tensor k(ElementType::Float32, tokens.k.shape(), scratch + q.size());
     if (op.has_input(QueryNorm) && q.size() > 0) {
       normalize_heads(std::exchange(tokens.q, q), Wide(op, QueryNorm), query_epsilon_, q, op.threads());
       normalize_heads(std::exchange(tokens.k, k), Wide(op, KeyNorm), key_epsilon_, k, op.threads());

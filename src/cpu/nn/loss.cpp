@@ -34,9 +34,9 @@ class LikelihoodLoss final : public Kernel {
 
   void execute(Execution& op) const override {
     Tensor logarithms = op.input(Scores);
-    const Scratch<std::byte> room(given_ == Given::Logits && !op.has_output(1) ? logarithms.byte_size() : 0);
+    const Scratch<std::byte> scratch(given_ == Given::Logits && !op.has_output(1) ? logarithms.byte_size() : 0);
     if (given_ == Given::Logits) {
-      logarithms = op.has_output(1) ? op.output(1) : Tensor(logarithms.type(), logarithms.shape(), room.data());
+      logarithms = op.has_output(1) ? op.output(1) : Tensor(logarithms.type(), logarithms.shape(), scratch.data());
       compute::softmax(op.input(Scores), 1, 2, compute::SoftmaxForm::Logarithms, logarithms, op.threads());
     }
     if (op.has_output(0)) dispatch<kNativeFloats>(logarithms.type(), [&]<class T>() { add_up<T>(op, logarithms); });

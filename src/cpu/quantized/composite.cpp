@@ -1,4 +1,4 @@
-// The quantized composites of com.microsoft. Every plan replaces them with standard ones (passes/quantized/lower.cpp),
+// The quantized composites of com.microsoft. Every plan replaces them with standard ones (passes/lowering),
 // so a row here only says what the operator takes.
 
 #include "cpu/support/composite.h"

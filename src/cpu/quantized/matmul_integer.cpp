@@ -17,11 +17,6 @@ using compute::kBytes;
 
 enum class Side : uint8_t { Left, Right };
 
-template <class T>
-AxisVector<T> leading(const AxisVector<T>& sizes) {
-  return sizes.slice(0, std::max(sizes.size() - 2, 0));
-}
-
 /// An operand's sizes with at least two axes: a vector is a row on the left, and a column on the right.
 template <class T>
 AxisVector<T> as_matrices(AxisVector<T> sizes, Side side) {
@@ -46,16 +41,9 @@ class ZeroPointProduct {
   ZeroPointProduct(size_t b, size_t a_zero, size_t b_zero) : b_(b), a_zero_(a_zero), b_zero_(b_zero) {}
 
   Dims output_dims(const Inference& op) const {
-    const Fact& a = op.input(0);
-    const Fact& b = op.input(b_);
-    expect_an_axis(op, 0);
-    expect_an_axis(op, b_);
-    check_depths(op, 0, -1, b_, b.rank() == 1 ? -1 : -2);
+    const Dims dims = matmul_dims(op, b_);
     check_parameter(op, a_zero_, Side::Left);
     check_parameter(op, b_zero_, Side::Right);
-    Dims dims = broadcast(leading(a.dims), leading(b.dims));
-    if (a.rank() > 1) dims.push_back(a.dim(-2));
-    if (b.rank() > 1) dims.push_back(b.dim(-1));
     return dims;
   }
 
@@ -132,8 +120,8 @@ class ZeroPointProduct {
     return matrix;
   }
 
-  void read_zero_points(const Execution& op, Side side, const Shape& shape, const Scratch<int32_t>& room) const {
-    const Tensor to(ElementType::Int32, shape, room.data());
+  void read_zero_points(const Execution& op, Side side, const Shape& shape, const Scratch<int32_t>& scratch) const {
+    const Tensor to(ElementType::Int32, shape, scratch.data());
     const Tensor* given = op.optional_input(side == Side::Left ? a_zero_ : b_zero_);
     if (given == nullptr) return compute::fill_zero(to, op.threads());
     compute::convert(parameter_view(*given, side).broadcast_to(shape), to, op.threads());
@@ -191,11 +179,11 @@ class QLinearMatMul final : public Kernel {
         element_count(leading(op.input(WeightScale).shape())) == 1) {
       return multiply_with_epilogue(op, op.output().reshaped(shape));
     }
-    const Scratch<float> room(op.output().size());
-    const Tensor sums(ElementType::Float32, shape, room.data());
+    const Scratch<float> scratch(op.output().size());
+    const Tensor sums(ElementType::Float32, shape, scratch.data());
     if (has_bytes) {
-      const Scratch<int32_t> integer_room(room.size());
-      const Tensor integers(ElementType::Int32, shape, integer_room.data());
+      const Scratch<int32_t> integer_scratch(scratch.size());
+      const Tensor integers(ElementType::Int32, shape, integer_scratch.data());
       product_.multiply_bytes(op, integers);
       compute::convert(integers, sums, op.threads());
     } else {

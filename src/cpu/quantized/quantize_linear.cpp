@@ -39,8 +39,8 @@ Tensor as_tensor(std::span<T> numbers) {
 template <class T>
 void round_to(ElementType type, std::span<T> numbers) {
   if (type == kElementType<T>) return;
-  const Scratch<T> room(std::ssize(numbers));
-  const Tensor narrow(type, {room.size()}, room.data());
+  const Scratch<T> scratch(std::ssize(numbers));
+  const Tensor narrow(type, {scratch.size()}, scratch.data());
   compute::convert(as_tensor(numbers), narrow, single_thread());
   compute::convert(narrow, as_tensor(numbers), single_thread());
 }
@@ -83,7 +83,7 @@ class Rescaling : public Kernel {
   void transform(const Execution& op, const Parameters<T>& parameters, bool saturate, Body body) const {
     constexpr int64_t kPiece = 2048;
     parallel_for(op.threads(), op.output().size(), 4, [&](int64_t begin, int64_t end) {
-      const Scratch<T> room(kPiece);
+      const Scratch<T> scratch(kPiece);
       const Scratch<T> scales(kPiece);
       const Scratch<T> zero_points(kPiece);
       for (int64_t first = begin; first < end; first += kPiece) {
@@ -92,7 +92,7 @@ class Rescaling : public Kernel {
           spread(parameters.scales, run, &scales[run.first - first]);
           spread(parameters.zero_points, run, &zero_points[run.first - first]);
         });
-        const std::span<T> numbers = room.span().first(count);
+        const std::span<T> numbers = scratch.span().first(count);
         compute::convert(part_of(op.input(0), first, count), as_tensor(numbers), single_thread());
         body(numbers, scales.data(), zero_points.data());
         compute::convert(as_tensor(numbers), part_of(op.output(), first, count), {saturate}, single_thread());

@@ -55,7 +55,7 @@ struct Sweep {
   void run(const Strand& strand, const Threads& threads) const {
     const int64_t size = layout.size;
     const int64_t width = options.gates() * size;
-    const Scratch<T> room(strand.rows * (2 * size + width));
+    const Scratch<T> scratch(strand.rows * (2 * size + width));
     Cell<T> cell{options,
                  recurrence,
                  threads,
@@ -64,9 +64,9 @@ struct Sweep {
                  size,
                  input_at(kBias, (2 * strand.direction + 1) * width),
                  input_at(kPeepholes, strand.direction * 3 * size),
-                 room.data(),
-                 room.data() + strand.rows * size,
-                 room.data() + 2 * strand.rows * size};
+                 scratch.data(),
+                 scratch.data() + strand.rows * size,
+                 scratch.data() + 2 * strand.rows * size};
     load_state(kInitialHidden, strand, cell.hidden);
     load_state(kInitialMemory, strand, cell.memory);
     const T* own = projected + strand.direction * layout.steps * layout.batch * width;

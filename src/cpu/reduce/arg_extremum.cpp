@@ -67,7 +67,7 @@ void locate_extrema(Fold fold, Tie tie, const Tensor& x, const Lines& lines, int
         return;
       }
       std::fill(positions + begin, positions + end, 0);
-      lines.for_each_strip(begin, end, 1024, [&](int64_t line, int64_t width) {
+      lines.for_each_block(begin, end, 1024, [&](int64_t line, int64_t width) {
         locate_in_columns(x.data<T>() + lines.start(line), lines, width, values + line, tie, positions + line);
       });
     });

@@ -40,7 +40,7 @@ struct LogSumExp {
 
 /// Some adjacent lines, each from the element that comes first in the scan.
 template <class T>
-struct Strip {
+struct Block {
   const T* from;
   T* to;
   int64_t length;
@@ -48,39 +48,39 @@ struct Strip {
   int64_t width;
 };
 
-constexpr int64_t kWidestStrip = 512;
+constexpr int64_t kWidestBlock = 512;
 
 /// Floats accumulate in float64, and integers wrap around.
 template <class Rule, class T>
-void scan(Strip<T> strip, bool exclusive) {
+void scan(Block<T> block, bool exclusive) {
   using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
   constexpr auto kEmpty = static_cast<Total>(Rule::kEmpty);
   if (exclusive) {
-    std::fill_n(strip.to, strip.width, static_cast<T>(kEmpty));
-    if (--strip.length == 0) return;
-    strip.to += strip.step;
+    std::fill_n(block.to, block.width, static_cast<T>(kEmpty));
+    if (--block.length == 0) return;
+    block.to += block.step;
   }
-  if (strip.width == 1) {
+  if (block.width == 1) {
     Total total = kEmpty;
-    for_each_cancellably(strip.length, Rule::kCost, [&](int64_t i) {
-      total = Rule::combine(total, static_cast<Total>(strip.from[i * strip.step]));
-      strip.to[i * strip.step] = static_cast<T>(total);
+    for_each_cancellably(block.length, Rule::kCost, [&](int64_t i) {
+      total = Rule::combine(total, static_cast<Total>(block.from[i * block.step]));
+      block.to[i * block.step] = static_cast<T>(total);
     });
     return;
   }
-  alignas(kAlignment) std::array<Total, kWidestStrip> totals;
-  std::fill_n(totals.begin(), strip.width, kEmpty);
+  alignas(kAlignment) std::array<Total, kWidestBlock> totals;
+  std::fill_n(totals.begin(), block.width, kEmpty);
   if constexpr (std::is_same_v<Rule, Sum> && std::is_same_v<T, float>) {
-    for_ranges_cancellably(strip.length, kWidestStrip, [&](int64_t begin, int64_t end) {
-      const int64_t first = begin * strip.step;
-      compute::advance_running_sums(strip.from + first, totals.data(), strip.to + first, strip.width, end - begin,
-                                    strip.step);
+    for_ranges_cancellably(block.length, kWidestBlock, [&](int64_t begin, int64_t end) {
+      const int64_t first = begin * block.step;
+      compute::advance_running_sums(block.from + first, totals.data(), block.to + first, block.width, end - begin,
+                                    block.step);
     });
   } else {
-    for_each_cancellably(strip.length, kWidestStrip, [&](int64_t i) {
-      for (int64_t j = 0; j < strip.width; ++j) {
-        totals[j] = Rule::combine(totals[j], static_cast<Total>(strip.from[i * strip.step + j]));
-        strip.to[i * strip.step + j] = static_cast<T>(totals[j]);
+    for_each_cancellably(block.length, kWidestBlock, [&](int64_t i) {
+      for (int64_t j = 0; j < block.width; ++j) {
+        totals[j] = Rule::combine(totals[j], static_cast<Total>(block.from[i * block.step + j]));
+        block.to[i * block.step + j] = static_cast<T>(totals[j]);
       }
     });
   }
@@ -111,15 +111,15 @@ class Cumulative final : public Kernel {
     // Threads get whole groups of adjacent lines, or else they would write to the same cache lines.
     const int64_t group = std::min<int64_t>(lines.inner, 128);
     dispatch<Rule::kTypes>(x.type(), [&]<class T>() {
-      const auto scan_strip = [&](int64_t line, int64_t width) {
+      const auto scan_block = [&](int64_t line, int64_t width) {
         const int64_t first = lines.start(line) + (reverse_ ? (lines.length - 1) * lines.inner : 0);
         scan<Rule, T>({x.data<T>() + first, op.output().mutable_data<T>() + first, lines.length, step, width},
                       exclusive_);
       };
       parallel_for(op.threads(), ceil_div(lines.count(), group), group * lines.length * Rule::kCost,
                    [&](int64_t begin, int64_t end) {
-                     lines.for_each_strip(begin * group, std::min(end * group, lines.count()), kWidestStrip,
-                                          scan_strip);
+                     lines.for_each_block(begin * group, std::min(end * group, lines.count()), kWidestBlock,
+                                          scan_block);
                    });
     });
   }

@@ -29,7 +29,7 @@ struct Lines {
   /// Calls `body(first_line, line_count)` for runs of up to `most` adjacent lines, which cover lines `begin` to
   /// `end`-1.
   template <class Body>
-  void for_each_strip(int64_t begin, int64_t end, int64_t most, Body body) const {
+  void for_each_block(int64_t begin, int64_t end, int64_t most, Body body) const {
     while (begin < end) {
       const int64_t width = std::min({most, end - begin, inner - (begin % inner)});
       body(begin, width);

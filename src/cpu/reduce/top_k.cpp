@@ -80,21 +80,21 @@ void select_few(const Line<T>& line, int64_t k, Candidate* best) {
   }
 }
 
-/// Leaves the best `k` elements at the front of `room`, in order. Whenever `room` fills up it is cut down to `k`, and
-/// from then on only what beats the worst of those is let in.
+/// Leaves the best `k` elements at the front of `scratch`, in order. Whenever `scratch` fills up it is cut down to `k`,
+/// and from then on only what beats the worst of those is let in.
 template <class T>
-void select_many(const Line<T>& line, int64_t k, std::span<Candidate> room) {
-  int64_t next = std::ssize(room);
-  for_each_cancellably(next, 4, [&](int64_t i) { room[i] = line[i]; });
-  keep_best(room, k);
+void select_many(const Line<T>& line, int64_t k, std::span<Candidate> scratch) {
+  int64_t next = std::ssize(scratch);
+  for_each_cancellably(next, 4, [&](int64_t i) { scratch[i] = line[i]; });
+  keep_best(scratch, k);
   for (Progress progress; next < line.length; progress.add(16 * k)) {
     int64_t count = k;
-    while (count < std::ssize(room) && (next = line.next_challenger(next, room[k - 1])) < line.length) {
-      room[count++] = line[next++];
+    while (count < std::ssize(scratch) && (next = line.next_challenger(next, scratch[k - 1])) < line.length) {
+      scratch[count++] = line[next++];
     }
-    keep_best(room.first(count), k);
+    keep_best(scratch.first(count), k);
   }
-  sort_cancellably(room.begin(), room.begin() + k);
+  sort_cancellably(scratch.begin(), scratch.begin() + k);
 }
 
 class TopK final : public Kernel {
@@ -138,22 +138,22 @@ class TopK final : public Kernel {
   template <class T>
   void select_lines(const T* x, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
                     int64_t* positions) const {
-    const Scratch<Candidate> room(k <= kFew ? k + 1 : std::min(lines.length, 2 * k));
+    const Scratch<Candidate> scratch(k <= kFew ? k + 1 : std::min(lines.length, 2 * k));
     const Scratch<T> gathered(lines.inner == 1 ? 0 : lines.length);
     for (int64_t index = begin; index < end; ++index) {
       const T* line = x + lines.start(index);
       for (int64_t i = 0; i < gathered.size(); ++i) gathered[i] = line[i * lines.inner];
       if (lines.inner != 1) line = gathered.data();
       if (k <= kFew) {
-        select_few<T>({line, lines.length, largest_}, k, room.data());
+        select_few<T>({line, lines.length, largest_}, k, scratch.data());
       } else {
-        select_many<T>({line, lines.length, largest_}, k, room.span());
+        select_many<T>({line, lines.length, largest_}, k, scratch.span());
       }
       const int64_t first = lines.start(index, k);
       for_each_cancellably(k, 16, [&](int64_t i) {
         const int64_t at = first + i * lines.inner;
-        if (values != nullptr) values[at] = line[room[i].position];
-        if (positions != nullptr) positions[at] = room[i].position;
+        if (values != nullptr) values[at] = line[scratch[i].position];
+        if (positions != nullptr) positions[at] = scratch[i].position;
       });
     }
   }

@@ -74,12 +74,12 @@ class Batch {
   int64_t size_;
 };
 
-void transform(const Job& job, const compute::Fft& fft, const Batch& batch, ComplexSignals room) {
-  batch.load(0, job.length, room.real);
-  batch.load(1, job.length, room.imaginary);
-  job.inverse ? fft.inverse(room, batch.size()) : fft.forward(room, batch.size());
-  batch.store(0, room.real);
-  batch.store(1, room.imaginary);
+void transform(const Job& job, const compute::Fft& fft, const Batch& batch, ComplexSignals scratch) {
+  batch.load(0, job.length, scratch.real);
+  batch.load(1, job.length, scratch.imaginary);
+  job.inverse ? fft.inverse(scratch, batch.size()) : fft.forward(scratch, batch.size());
+  batch.store(0, scratch.real);
+  batch.store(1, scratch.imaginary);
 }
 
 void transform(const Job& job, const compute::RealFft& fft, const Batch& batch, ComplexSignals bins) {

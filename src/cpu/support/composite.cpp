@@ -1,6 +1,6 @@
 #include "cpu/support/composite.h"
 
-#include "cpu/control/body.h"
+#include "provider/scratch_values.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -19,8 +19,8 @@ class Composite final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    const BodyValues inputs(op.input_count());
-    const BodyValues outputs(op.output_count());
+    const ScratchValues inputs(op.input_count());
+    const ScratchValues outputs(op.output_count());
     for (size_t i = 0; i < op.input_count(); ++i) {
       if (op.has_input(i)) inputs[i] = op.value(i);
     }

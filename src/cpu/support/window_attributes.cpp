@@ -120,10 +120,10 @@ void WindowAttributes::split_padding(int64_t total, compute::WindowAxis& along) 
   along.pad_after = total - along.pad_before;
 }
 
-Dim WindowAttributes::strides_within(Dim room, int64_t stride) const {
-  if (ceil_mode_) return ceil_div(room, stride);
-  if (use_ != Use::Pool || stride == 1 || assume_at_most(0, room)) return floor_div(room, stride);
-  return floor_div(max(room, 0), stride) + ceil_div(min(room, 0), stride);
+Dim WindowAttributes::strides_within(Dim slack, int64_t stride) const {
+  if (ceil_mode_) return ceil_div(slack, stride);
+  if (use_ != Use::Pool || stride == 1 || assume_at_most(0, slack)) return floor_div(slack, stride);
+  return floor_div(max(slack, 0), stride) + ceil_div(min(slack, 0), stride);
 }
 
 Dim WindowAttributes::output_size(int axis, Dim input, Dim kernel) const {

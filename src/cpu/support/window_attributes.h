@@ -48,7 +48,7 @@ class WindowAttributes {
   /// An axis with the stride, dilation and pads that the attributes spell out.
   compute::WindowAxis declared(int axis) const;
   void split_padding(int64_t total, compute::WindowAxis& along) const;
-  Dim strides_within(Dim room, int64_t stride) const;
+  Dim strides_within(Dim slack, int64_t stride) const;
   Dim output_size(int axis, Dim input, Dim kernel) const;
   Dim transposed_size(int axis, Dim output, Dim kernel, const Shape& extra, const Shape& wanted) const;
 

@@ -59,8 +59,8 @@ class BatchNormalization final : public Kernel {
     const int64_t count = op.input(1).size();
     const Features features{input.dim(0), count, input.size() > 0 ? input.size() / input.dim(0) / count : 0};
     // Scale, bias, mean and variance, and then the mean and variance of this batch.
-    const Scratch<double> room(6 * count);
-    const auto row = [&](int64_t index) { return room.data() + index * count; };
+    const Scratch<double> scratch(6 * count);
+    const auto row = [&](int64_t index) { return scratch.data() + index * count; };
     const auto as_tensor = [&](int64_t index) { return Tensor(ElementType::Float64, op.input(1).shape(), row(index)); };
     for (int64_t i = 0; i < 4; ++i) compute::convert(op.input(i + 1), as_tensor(i), single_thread());
     const int64_t statistics = training_ ? 4 : 2;

@@ -137,13 +137,13 @@ class DeformConv final : public Kernel {
     const compute::Window window{
         {.input = sampled.dim(1), .output = output.dim(2), .kernel = filter.taps, .stride = filter.taps}};
     const T* bias = op.has_input(kBias) ? op.input(kBias).data<T>() : nullptr;
-    const Scratch<T> room(output.size());
+    const Scratch<T> scratch(output.size());
     if constexpr (std::is_same_v<T, float>) {
-      const Tensor result(output.type(), {1, output.dim(2), output.dim(1)}, room.data());
+      const Tensor result(output.type(), {1, output.dim(2), output.dim(1)}, scratch.data());
       compute::convolve({filter, window, sampled, result, weights, {}, bias}, single_thread());
       compute::copy(result.permuted({0, 2, 1}), output, single_thread());
     } else {
-      const Tensor result(output.type(), output.shape(), room.data());
+      const Tensor result(output.type(), output.shape(), scratch.data());
       const Tensor input = compute::clone(sampled.permuted({0, 2, 1}), single_thread());
       compute::convolve_float64(filter, window, input, weights, bias, result, single_thread());
       compute::copy(result, output, single_thread());

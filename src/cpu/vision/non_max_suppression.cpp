@@ -22,12 +22,12 @@ struct Box {
 /// The boxes chosen so far, a coordinate to an array so that the loop over them becomes vector code.
 class ChosenBoxes {
  public:
-  explicit ChosenBoxes(int64_t capacity) : capacity_(capacity), room_(4 * capacity) {}
+  explicit ChosenBoxes(int64_t capacity) : capacity_(capacity), scratch_(4 * capacity) {}
 
   int64_t size() const { return size_; }
 
   void add(const Box& box) {
-    float* next = room_.data() + size_++;
+    float* next = scratch_.data() + size_++;
     for (const float side : {box.top, box.left, box.bottom, box.right}) *std::exchange(next, next + capacity_) = side;
   }
 
@@ -36,7 +36,7 @@ class ChosenBoxes {
     for (int64_t first = 0; first < size_; first += kAtOnce) {
       int overlaps = 0;
       for (int64_t i = first; i < std::min(size_, first + kAtOnce); ++i) {
-        const Box other{room_[i], room_[capacity_ + i], room_[2 * capacity_ + i], room_[3 * capacity_ + i]};
+        const Box other{scratch_[i], scratch_[capacity_ + i], scratch_[2 * capacity_ + i], scratch_[3 * capacity_ + i]};
         const float height = std::min(box.bottom, other.bottom) - std::max(box.top, other.top);
         const float width = std::min(box.right, other.right) - std::max(box.left, other.left);
         const float shared = height * width;
@@ -50,7 +50,7 @@ class ChosenBoxes {
 
  private:
   int64_t capacity_;
-  Scratch<float> room_;
+  Scratch<float> scratch_;
   int64_t size_ = 0;
 };
 

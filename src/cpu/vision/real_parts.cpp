@@ -38,10 +38,10 @@ void for_each_real_part(const Tensor& input, const Tensor& output, const Threads
 void map_as_floats(const Tensor& input, const Tensor& output, const Threads& threads, Mapping mapping) {
   if (!(kIntegers | kBool).contains(input.type())) return for_each_real_part(input, output, threads, mapping);
   const ElementType type = element_size(input.type()) == 1 ? ElementType::Float32 : ElementType::Float64;
-  const Scratch<std::byte> source_room(input.size() * element_size(type));
-  const Scratch<std::byte> result_room(output.size() * element_size(type));
-  const Tensor source(type, input.shape(), source_room.data());
-  const Tensor result(type, output.shape(), result_room.data());
+  const Scratch<std::byte> source_scratch(input.size() * element_size(type));
+  const Scratch<std::byte> result_scratch(output.size() * element_size(type));
+  const Tensor source(type, input.shape(), source_scratch.data());
+  const Tensor result(type, output.shape(), result_scratch.data());
   compute::convert(input, source, threads);
   mapping(source, result);
   parallel_for(threads, result.size(), 4, [&](int64_t begin, int64_t end) {

@@ -23,7 +23,7 @@ class Samples {
   void begin_point(T weight) {
     first_ = tap_count();
     ends_.push_back(first_ + 1);
-    make_room();
+    reserve_one();
     taps_[first_] = {0, weight};
   }
 
@@ -38,7 +38,7 @@ class Samples {
     const int64_t first = first_;
     const int64_t before = ends_.back() - first;
     ends_.back() = first + before * count;
-    make_room();
+    reserve_one();
     for (int64_t i = before - 1; i >= 0; --i) {
       const Tap outer = taps_[first + i];
       for (int64_t k = 0; k < count; ++k) {
@@ -71,7 +71,7 @@ class Samples {
  private:
   int64_t tap_count() const { return ends_.empty() ? 0 : ends_.back(); }
 
-  void make_room() {
+  void reserve_one() {
     if (ends_.back() > std::ssize(taps_)) taps_.resize(4 * ends_.back() + 256);
   }
 

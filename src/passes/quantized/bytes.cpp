@@ -20,9 +20,7 @@ bool dequantize_afterwards(Patch& patch, ir::Node& node, std::vector<ir::Value*>
 }
 
 std::vector<ir::Value*> inputs_on_bytes(const ir::Node& node) {
-  std::vector<ir::Value*> inputs = node.inputs();
-  inputs[0] = inputs[0]->producer()->input(0);
-  return inputs;
+  return inputs_with_first(node, node.input(0)->producer()->input(0));
 }
 
 /// The DequantizeLinear behind the first input of a node with one known output; or null.

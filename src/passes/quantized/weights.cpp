@@ -186,7 +186,8 @@ std::optional<int> summed_axis(const ir::Value* value) {
 /// result, and gives the constant as a matrix. That may be integers whose Cast is not yet folded.
 std::optional<Tensor> step_over(const char* name, ir::Value*& weight, ElementType to) {
   const ir::Node* user = sole_user(weight);
-  if (user == nullptr || !user->is(name) || user->output() == nullptr) return std::nullopt;
+  if (user == nullptr || !user->is(name) || user->output() == nullptr || !user->op.attributes.empty())
+    return std::nullopt;
   const ir::Value* other = user->input(user->input(0) == weight || user->is("Sub") ? 1 : 0);
   const ir::Node* cast = made_by(other, "Cast");
   const bool casts = cast != nullptr && cast->attribute<int64_t>("to", 0) == static_cast<int64_t>(to);
@@ -235,7 +236,7 @@ bool cast_to_dequantize(Patch& patch, ir::Node& node) {
 
 }  // namespace
 
-void add_dequantized_product_rules(Rules& rules) {
+void add_stored_weight_rules(Rules& rules) {
   rules.push_back({"Cast", cast_to_dequantize});
   for (const char* type : {"MatMul", "Gemm"}) rules.push_back({type, keep_packed});
 }

@@ -154,10 +154,8 @@ bool absorb_padding(Patch& patch, ir::Node& node) {
     pads[axis - 2] += (*added)[axis];
     pads[axis - 2 + rank - 2] += (*added)[axis + rank];
   }
-  std::vector<ir::Value*> inputs = node.inputs();
-  inputs[0] = pad->input(0);
   ir::Operator padded = ops::with(ops::without(node.op, "auto_pad"), {"pads", std::move(pads)});
-  return patch.replace(patch.add_in_place_of(node, std::move(padded), std::move(inputs)).output());
+  return patch.replace(patch.add_in_place_of(node, std::move(padded), inputs_with_first(node, pad->input(0))).output());
 }
 
 }  // namespace

@@ -63,17 +63,14 @@ bool replace_on_images(Patch& patch, ir::Node& node, ir::Operator op, Values inp
 Values inputs_on_image(const ir::Node& node) {
   ir::Value* image = image_behind(node.input(0));
   if (image == nullptr || !only_first_output_is_used(node) || !node.output()->fact.is_tensor()) return {};
-  Values inputs = node.inputs();
-  inputs[0] = image;
-  return inputs;
+  return inputs_with_first(node, image);
 }
 
 template <const OperatorName& kChannelsLast>
 bool lower_convolution(Patch& patch, ir::Node& node) {
   const Fact& result = node.output()->fact;
   if (!result.is_tensor() || result.type == ElementType::Float64) return false;
-  Values inputs = node.inputs();
-  inputs[0] = to_channels_last(patch, inputs[0], result.rank());
+  Values inputs = inputs_with_first(node, to_channels_last(patch, node.input(0), result.rank()));
   return replace_on_images(patch, node, ops::named(kChannelsLast, node.op.attributes), std::move(inputs));
 }
 
@@ -110,8 +107,7 @@ bool sink_through_concat(Patch& patch, ir::Node& node) {
 }
 
 bool sink_through_split(Patch& patch, ir::Node& node) {
-  Values inputs = node.inputs();
-  inputs[0] = image_behind(node.input(0));
+  Values inputs = inputs_with_first(node, image_behind(node.input(0)));
   if (inputs[0] == nullptr) return false;
   const ir::Node& split = patch.add_node(with_moved_axis(node, 0), std::move(inputs), node.outputs().size());
   for (size_t i = 0; i < node.outputs().size(); ++i) {
@@ -240,9 +236,7 @@ bool sink_through_quantization(Patch& patch, ir::Node& node) {
   const ir::Node* transpose = made_by(node.input(0), "Transpose");
   if (transpose == nullptr || node.output() == nullptr || !node.output()->fact.is_tensor()) return false;
   if (node.input(1) != nullptr && !has_one_element(node.input(1))) return false;
-  Values inputs = node.inputs();
-  inputs[0] = transpose->input(0);
-  const ir::Node& sunk = patch.add_in_place_of(node, node.op, std::move(inputs));
+  const ir::Node& sunk = patch.add_in_place_of(node, node.op, inputs_with_first(node, transpose->input(0)));
   for (size_t i = 1; i < node.outputs().size(); ++i) {
     if (node.output(i) != nullptr) patch.replace(node.output(i), sunk.output(i));
   }
