@@ -103,7 +103,7 @@ class RandomMatrix {
 
   /// Later products read another copy of the packed weights.
   void copy_weights() {
-    const Buffer& copy = keep(Buffer(buffers_.front().size()));
+    const Buffer& copy = keep(Buffer(buffers_.front().size(), Allocator::Weights));
     std::copy_n(buffers_.front().data(), copy.size(), copy.data());
     if (auto* panels = std::get_if<compute::Panels>(&matrix_)) *panels = compute::Panels::of(copy);
     if (auto* filter = std::get_if<compute::FilterPanels>(&matrix_)) filter->data = copy.as<float>();

@@ -9,8 +9,9 @@ void MatrixJob::run(const Threads& threads) const {
   const Blocking shape = blocking(threads.width());
   const Partition partition(rows_, products_, shape, threads.width());
 
-  // Rows that several tasks read are packed once, ahead of them. Otherwise each task packs its own, in its cache.
   const Interval all{rows_.first, rows_.count};
+
+  // Rows that several tasks read are packed once, ahead of them. Otherwise each task packs its own, in its cache.
   const Scratch<std::byte> shared(partition.shares_rows() ? packed_bytes(all.size()) : 0);
   if (shared.size() > 0) {
     const int64_t unit = shape.row_unit;

@@ -29,23 +29,27 @@ Partition::Partition(const Rows& rows, std::span<const Product> products, const 
       products_(products),
       blocking_(blocking),
       task_regions_(has_gate(products) ? std::ssize(products) : 1),
-      row_parts_(ceil_div(rows_.size(), blocking.most_rows)) {
+      row_parts_(rows_.size() <= blocking.most_rows ? 1 : ceil_div(rows_.size(), blocking.most_rows)) {
   int64_t columns = 0;
   for (const Product& product : products) columns += product.columns;
   const double work = static_cast<double>(rows_.size() + kRowsPerRead) * static_cast<double>(columns) *
                       static_cast<double>(rows.depth() + 1);
   multiply_adds_ = static_cast<int64_t>(std::min(work, 0x1p62));
-  const int64_t wanted =
+  int64_t wanted =
       threads == 1 ? 1 : std::clamp<int64_t>(multiply_adds_ / kWorthSharing, 1, blocking.regions_per_thread * threads);
+  if (wanted > threads) wanted -= wanted % threads;
   is_backwards_ = products.front().backwards && wanted == 1;
 
   // A region never parts a group's columns.
   if (rows.groups > 1) blocking_.column_unit = std::max<int64_t>(columns / rows.groups, 1);
   const int64_t unit = blocking_.column_unit;
-  int64_t width = blocking.most_columns;
-  if (wanted > row_parts_) width = std::min(width, columns / ceil_div(wanted, row_parts_) / unit * unit);
+  const int64_t across = wanted > row_parts_ ? ceil_div(wanted, row_parts_) : 1;
+  // Parts of one unit and of two would be too unequal.
+  const int64_t widest = across > 1 && columns < 2 * across * unit ? unit : std::max(blocking.most_columns, unit);
   for (size_t i = 0; i < products.size(); ++i) {
-    product_parts_[i] = ceil_div(products[i].columns, std::max(width, unit));
+    const int64_t own = products[i].columns;
+    product_parts_[i] = own <= widest ? std::min<int64_t>(own, 1) : ceil_div(own, widest);
+    if (across > 1 && widest > unit) product_parts_[i] = std::max(product_parts_[i], ceil_div(across * own, columns));
     column_parts_ = task_regions_ > 1 ? std::max(column_parts_, product_parts_[i]) : column_parts_ + product_parts_[i];
   }
   if (wanted <= tasks() || column_parts_ == 0) return;

@@ -42,8 +42,8 @@ class DenseJob final : public MatrixJob {
   /// Whether the tiles read the weights as they are.
   bool is_ready(const Product& product) const {
     const auto* panels = std::get_if<Panels>(&product.matrix);
-    return panels != nullptr &&
-           (panels->type == ElementType::Float32 || row_count_ <= tuning().most_widening_tiles * tile_.rows);
+    return panels != nullptr && (panels->type == ElementType::Float32 || is_streaming() ||
+                                 row_count_ <= tuning().most_widening_tiles * tile_.rows);
   }
 
   Blocking blocking(int threads) const override {

@@ -22,7 +22,8 @@ class IndirectJob final : public MatrixJob {
         kernel_(kernel),
         window_(*image.window),
         along_(window_.back()),
-        strides_(contiguous_strides(image.image_shape())),
+        is_pointwise_(image.are_pixels()),
+        strides_(is_pointwise_ ? Strides() : contiguous_strides(image.image_shape())),
         weights_(std::get<FilterPanels>(product.matrix)),
         channels_(image.channels),
         inputs_(channels_ / image.groups),
@@ -97,7 +98,7 @@ class IndirectJob final : public MatrixJob {
   /// Fills the table [segments, pixels]. Returns the input that the next region is likely to be the first to read.
   Upcoming find_sources(Interval pixels, const float** sources, float* edges) const {
     const float* input = rows().floats(0);
-    if (rows().are_pixels()) {
+    if (is_pointwise_) {
       point_at(input + pixels.begin * channels_, channels_, {sources, sources + pixels.size()});
       return {input + pixels.end * channels_, pixels.size() * channels_};
     }
@@ -150,6 +151,7 @@ class IndirectJob final : public MatrixJob {
   IndirectKernel kernel_;
   const Window& window_;
   const WindowAxis& along_;
+  bool is_pointwise_;
   Strides strides_;
   FilterPanels weights_;
   int64_t channels_;

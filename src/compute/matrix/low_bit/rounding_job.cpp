@@ -118,7 +118,8 @@ struct DecodingJob {
           to.bias, to.c, half);
     }
     for (const int64_t first : {int64_t{0}, half}) {
-      if (begin < end) epilogue.finish({0, 1}, {first + begin * kPanelColumns, first + end * kPanelColumns});
+      if (begin < end && epilogue.has_program())
+        epilogue.finish({0, 1}, {first + begin * kPanelColumns, first + end * kPanelColumns});
     }
     if (chunk == chunks - 1 && 2 * half < b.columns)
       multiply_region(kernel, a, {&product, {0, 1}, {2 * half, b.columns}});
