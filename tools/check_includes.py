@@ -26,7 +26,7 @@ LAYERS = [
     "api",
 ]
 # The public headers that every layer may use. All others belong to the top one.
-VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h"}
+VOCABULARY = {"ortolan/error.h", "ortolan/element_type.h", "ortolan/precision.h"}
 # These see the public headers alone.
 FRONT_ENDS = ["include", "python", "hosts", "examples"]
 # But this one, which builds graphs and lends threads, sees all.

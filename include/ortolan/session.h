@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "ortolan/custom_operator.h"
+#include "ortolan/precision.h"
 #include "ortolan/type.h"
 #include "ortolan/value.h"
 
@@ -72,6 +73,8 @@ struct SessionOptions {
   std::string external_data_dir;
   /// Makes all arithmetic in a call take denormal numbers for zero.
   bool flush_denormals = false;
+  /// Lets a float model's products be computed in integers, for speed and memory.
+  Precision precision = Precision::Highest;
   /// Lets variables such as ORTOLAN_CACHE_DIR set the options above that are left at their defaults.
   bool use_environment = true;
 };

@@ -118,6 +118,7 @@ class SessionOptions:
 
     # The table of options gives these their defaults.
     #: Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
+    precision: str
     skip_padding: bool
     #: A folder for packed weights, which sessions then map: processes share one copy, and only the pages in use take
     #: memory. Its files may be deleted at any time.

@@ -52,8 +52,9 @@ Cpu ask_own_core() {
     if (cache.level == 1 && cache.cache_type == cpu_features::CPU_FEATURE_CACHE_DATA) kind.l1.bytes = cache.cache_size;
     if (cache.level == 2 && cache.cache_size > 0) kind.l2.bytes = cache.cache_size;
   }
-  const bool is_amd = std::string_view(cpu_features::GetX86Info().vendor) == CPU_FEATURES_VENDOR_AUTHENTIC_AMD;
-  return {is_amd ? Vendor::Amd : Vendor::Other, {kind}};
+  const cpu_features::X86Info info = cpu_features::GetX86Info();
+  const bool is_amd = std::string_view(info.vendor) == CPU_FEATURES_VENDOR_AUTHENTIC_AMD;
+  return {is_amd ? Vendor::Amd : Vendor::Other, {kind}, info.family};
 }
 
 #else

@@ -39,6 +39,8 @@ struct Cpu {
   Vendor vendor = Vendor::Other;
   /// Those that this process may run on: two on a hybrid processor, and never none.
   std::vector<CoreKind> core_kinds;
+  /// On x86, as CPUID numbers it.
+  int family = 0;
 };
 
 /// Asks the system anew. `sysfs` is where Linux describes each logical CPU; it may be missing, as in a sandbox.

@@ -35,12 +35,25 @@ int64_t most_widening_tiles(const Cpu& cpu, Target target) {
   return 3;
 }
 
+/// Zen 3's is measured. The others follow from the units that can multiply and add integers.
+double integer_speedup(const Cpu& cpu, Target target) {
+  constexpr int kZen3 = 0x19;
+  switch (target) {
+    case Target::Sse4: return 1.6;
+    case Target::Avx2: return cpu.vendor != Vendor::Amd ? 1.25 : cpu.family >= kZen3 ? 1.6 : 1;
+    case Target::Avx512: return 1;
+    case Target::Neon: return 0.5;
+  }
+  return 1;
+}
+
 }  // namespace
 
 Tuning tuning_for(const Cpu& cpu, Target target) {
   return {.l1_bytes = bytes_per_core(cpu, kL1),
           .l2_bytes = bytes_per_core(cpu, kL2),
-          .most_widening_tiles = most_widening_tiles(cpu, target)};
+          .most_widening_tiles = most_widening_tiles(cpu, target),
+          .integer_speedup = integer_speedup(cpu, target)};
 }
 
 const Tuning& tuning() {

@@ -14,6 +14,8 @@ struct Tuning {
   int64_t l2_bytes;
   /// Up to this many register tiles, one below the other, each widen 16-bit weights for themselves. More share a copy.
   int64_t most_widening_tiles;
+  /// How many times as fast as float32 the products of 16-bit integers are, without an instruction that also adds them.
+  double integer_speedup;
 };
 
 Tuning tuning_for(const Cpu& cpu, Target target);

@@ -72,6 +72,10 @@ struct Linear {
   static constexpr const char* kLayerInputs = "layer_inputs";
 };
 
+/// An attribute of a Linear of floats, a ChannelsLastConv, a recurrent layer or a PanelGather: its weight, and the rows
+/// that meet it, are rounded to 8 or 16 bits (compute/matrix/rotated/pack.h).
+inline constexpr const char* kIntegerBits = "integer_bits";
+
 // Layers that convolve. The weight and the attributes stay as ONNX has them.
 inline constexpr OperatorName kInt8Conv = internal("Int8Conv");
 inline constexpr OperatorName kChannelsLastInt8Conv = internal("ChannelsLastInt8Conv");

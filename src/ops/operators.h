@@ -95,7 +95,7 @@ struct ByteTable {
 };
 
 /// Gather along axis 0 of a constant float32 matrix, which is read from the packed form that a Linear makes of it.
-inline constexpr OperatorName kTiedGather = internal("TiedGather");
+inline constexpr OperatorName kPanelGather = internal("PanelGather");
 /// Likewise for a matrix that is held in 16 bits.
 inline constexpr OperatorName kNarrowGather = internal("NarrowGather");
 

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "base/format.h"
-#include "compute/matrix/low_bit/block_weights.h"
+#include "compute/matrix/kernel.h"
+#include "compute/target.h"
 #include "weights/packer.h"
 
 namespace ortolan::impl::ops {
@@ -40,6 +41,35 @@ class PanelPacker final : public Packer {
   compute::StoredCodes codes() const { return {matrix_.columns, matrix_.depth, matrix_.count}; }
 
   compute::StoredMatrix matrix_;
+};
+
+/// Packs matrices of floats, or a convolution's weight, as rotated integers. That is then the only copy, so a later
+/// reader of the weight gets it as nearly as rounding has left it.
+class RotatedPacker final : public Packer {
+ public:
+  RotatedPacker(const compute::StoredRotatedMatrix& matrix, int64_t bits)
+      : matrix_(matrix), kernel_(&compute::rotated_kernel(static_cast<int>(bits))) {}
+
+  std::string format() const override {
+    return impl::format("{} for {}: {} x {} x {} x {}{}", kernel_->name, compute::current_target(), matrix_.count,
+                        matrix_.taps, matrix_.channels(), matrix_.columns, matrix_.transposed ? ", transposed" : "");
+  }
+  Buffer pack(const PackInput& input) const override { return pack_rotated_matrix(matrix_, *kernel_, input); }
+  bool is_reversible() const override { return true; }
+  bool is_lossy() const override { return true; }
+  void unpack(const Buffer& packed, std::byte* stored) const override {
+    unpack_rotated_matrix(matrix_, *kernel_, packed, stored);
+  }
+
+  const compute::StoredRotatedMatrix& matrix() const { return matrix_; }
+  /// One matrix of what `pack` made.
+  compute::RotatedMatrix matrix_at(const Buffer& packed, int64_t index = 0) const {
+    return compute::RotatedMatrix::of(matrix_, *kernel_, packed, index);
+  }
+
+ private:
+  compute::StoredRotatedMatrix matrix_;
+  const compute::MatrixKernel* kernel_;
 };
 
 }  // namespace ortolan::impl::ops

@@ -3,6 +3,7 @@
 #include "passes/infer.h"
 #include "passes/lowering/half_floats.h"
 #include "passes/lowering/lowering.h"
+#include "passes/precision.h"
 #include "passes/rewrite.h"
 #include "passes/vision/exact_sums.h"
 
@@ -165,6 +166,7 @@ void optimize(ir::Graph& graph, Compilation& compilation) {
   for (const Rules& rules : {selected_row_rules(), padded_row_rules()}) {
     if (rewrite(graph, rules, compilation)) simplify(graph, canonical_rules(), compilation);
   }
+  lower_precision(graph, compilation);
   for (const Rules& rules : {program_rules(), epilogue_rules(), merging_rules(), finishing_rules()})
     rewrite(graph, rules, compilation);
   remove_unused(graph);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "ortolan/precision.h"
+
 namespace ortolan::impl {
 
 /// The options that decide what a plan computes. They are the same for all of a session's plans, their bodies and its
@@ -8,6 +10,7 @@ namespace ortolan::impl {
 struct CompileOptions {
   bool optimize = true;
   bool skip_padding = false;
+  Precision precision = Precision::Highest;
 };
 
 }  // namespace ortolan::impl

@@ -38,8 +38,11 @@ struct Constant::Forms {
   std::optional<Digest> digest;
 
   const Packed* reversible() const {
-    const auto form = std::ranges::find_if(packed, [](const Packed& each) { return each.packer->is_reversible(); });
-    return form == packed.end() ? nullptr : &*form;
+    const Packed* best = nullptr;
+    for (const Packed& each : packed) {
+      if (each.packer->is_reversible() && (best == nullptr || best->packer->is_lossy())) best = &each;
+    }
+    return best;
   }
 
   /// The stored bytes, made in `temporary` if they are not at hand.

@@ -37,6 +37,8 @@ class Packer {
   virtual Buffer pack(const PackInput& input) const = 0;
   /// Whether `unpack` works, so that the packed form can be the only copy.
   virtual bool is_reversible() const { return false; }
+  /// Whether `unpack` gives only nearly what was stored. Any other form is then asked first.
+  virtual bool is_lossy() const { return false; }
   virtual void unpack(const Buffer& /*packed*/, std::byte* /*stored*/) const {}
 };
 

@@ -36,13 +36,16 @@ bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, cons
 void convolve_direct(const Convolution& convolution, Interval pixels, const Epilogue& epilogue,
                      const Threads& threads) {
   const Filter& filter = convolution.filter;
+  const Matrix matrix = convolution.rotated != nullptr
+                            ? Matrix(*convolution.rotated)
+                            : FilterPanels{convolution.weights, convolution.profile.is_finite};
   multiply({.data = convolution.input.data(),
             .count = pixels.end,
             .channels = filter.all_inputs(),
             .window = &convolution.window,
             .groups = filter.groups,
             .first = pixels.begin},
-           {FilterPanels{convolution.weights, convolution.profile.is_finite}, filter.all_outputs(), epilogue}, threads);
+           {matrix, filter.all_outputs(), epilogue}, threads);
 }
 
 void convolve(const Convolution& convolution, const Threads& threads) {

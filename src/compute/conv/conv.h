@@ -5,6 +5,7 @@
 #include "compute/conv/filter_profile.h"
 #include "compute/elementwise/program.h"
 #include "compute/image/window.h"
+#include "compute/matrix/rotated/pack.h"
 #include "tensor/tensor.h"
 
 namespace ortolan::impl::compute {
@@ -26,6 +27,8 @@ struct Convolution {
   const Program* program = nullptr;
   /// The program's operands from 1 on. They broadcast to the output, and have any strides.
   std::span<const Tensor* const> operands;
+  /// If not null, it stands in for `weights`. The filter has one group and is not transposed.
+  const RotatedMatrix* rotated = nullptr;
 };
 
 /// The weights and a sample's own shape and pixels pick the algorithm, so its bits depend neither on its batch nor on

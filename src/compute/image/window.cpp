@@ -1,5 +1,7 @@
 #include "compute/image/window.h"
 
+#include "memory/scratch.h"
+
 #include <array>
 
 namespace ortolan::impl::compute {
@@ -41,6 +43,26 @@ int64_t find_rows(const Window& window, const Strides& strides, int64_t output_r
     count *= taps.size();
   }
   return count;
+}
+
+void point_at_windows(const Window& window, const Strides& strides, Interval outputs, const std::byte* image,
+                      const std::byte* padding, const std::byte** table) {
+  const WindowAxis& along = window.back();
+  const int64_t pixel_bytes = strides[window.size()];
+  std::fill_n(table, volume(window, &WindowAxis::kernel) * outputs.size(), padding);
+  const Scratch<WindowRow> rows(max_rows(window));
+  for_each_row_part(outputs, along.output, [&](int64_t output_row, Interval part) {
+    for (const WindowRow& row : rows.span().first(find_rows(window, strides, output_row, rows.data()))) {
+      for (int64_t tap = 0; tap < along.kernel; ++tap) {
+        const int64_t first = along.position(part.begin, tap);
+        const Interval inside = steps_within(first, along.stride, part.size(), along.input);
+        const std::byte** const line = table + (row.tap * along.kernel + tap) * outputs.size();
+        for (int64_t i = inside.begin; i < inside.end; ++i)
+          line[i] = image + row.offset + (first + i * along.stride) * pixel_bytes;
+      }
+    }
+    table += part.size();
+  });
 }
 
 }  // namespace ortolan::impl::compute

@@ -58,4 +58,9 @@ int64_t max_rows(const Window& window);
 /// the windows of a row of the output; the output's rows are numbered through all samples. Returns how many there are.
 int64_t find_rows(const Window& window, const Strides& strides, int64_t output_row, WindowRow* rows);
 
+/// Fills an indirection table, [taps, outputs], with the address of the pixel under each tap, or else with `padding`.
+/// The strides of the image, [samples, spatial..., bytes], are in bytes.
+void point_at_windows(const Window& window, const Strides& strides, Interval outputs, const std::byte* image,
+                      const std::byte* padding, const std::byte** table);
+
 }  // namespace ortolan::impl::compute

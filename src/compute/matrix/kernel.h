@@ -15,6 +15,7 @@ struct Block;
 struct BlockPanel;
 struct GatheredProduct;
 struct PanelProduct;
+struct RotatedProduct;
 struct RoundedRows;
 
 /// The sums that a micro-kernel holds in registers.
@@ -92,10 +93,39 @@ struct RoundingKernel {
   void multiply(const Rows& rows, std::span<const Product> products, const Threads& threads) const;
 };
 
+/// What the integers of a group must keep to, before they are rounded. A limit of 0 is none.
+struct CodeLimits {
+  float largest;
+  /// At 16 bits, of the group. At 8 bits, of the same two bytes of eight neighbouring words.
+  float norm = 0;
+  /// Of the sum of two such bytes.
+  float pair = 0;
+  /// It is added to each byte.
+  int32_t offset = 0;
+};
+
+/// Float32 rows and weights, both rounded to integers as rotated/pack.h describes.
+struct RotatedKernel {
+  /// 8 or 16.
+  int bits;
+  CodeLimits row_limits;
+  CodeLimits weight_limits;
+  /// For rows with an offset: each run of this many turns in a group starts from a line that takes the offset off, and
+  /// that `find_starts` fills from the lines after it.
+  int64_t start_turns = 0;
+  void (*find_starts)(std::byte* starts, int64_t lines, int32_t offset) = nullptr;
+  void (*multiply_tiles)(const RotatedProduct&);
+  /// About how many times as fast as float32 its inner loop is.
+  double (*speedup)();
+
+  bool takes(const Rows& rows, const Matrix& matrix) const;
+  void multiply(const Rows& rows, std::span<const Product> products, const Threads& threads) const;
+};
+
 struct MatrixKernel {
   /// Part of the name of the weights that are packed for it.
   std::string_view name;
-  std::variant<DenseKernel, IndirectKernel, Int8Kernel, DequantizingKernel, RoundingKernel> format;
+  std::variant<DenseKernel, IndirectKernel, Int8Kernel, DequantizingKernel, RoundingKernel, RotatedKernel> format;
   /// Whether this CPU can run it on the current target.
   bool (*is_available)() = [] { return true; };
 

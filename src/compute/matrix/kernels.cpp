@@ -13,6 +13,7 @@ MatrixKernels list_kernels() {
   MatrixKernels kernels;
   ORTOLAN_KERNELS(dense);
   ORTOLAN_KERNELS(indirect);
+  ORTOLAN_KERNELS(rotated);
   ORTOLAN_KERNELS(i8mm);
   ORTOLAN_KERNELS(dot_product);
   ORTOLAN_KERNELS(acc16);

@@ -8,9 +8,11 @@ namespace {
 
 /// Whether one kernel serves both, on rows that it packs once.
 bool share_a_job(const Matrix& a, const Matrix& b) {
+  if (a.index() != b.index()) return false;
+  if (const auto* rotated = std::get_if<RotatedMatrix>(&a)) return rotated->kernel == std::get<RotatedMatrix>(b).kernel;
   const auto* one = std::get_if<BlockWeights>(&a);
   const auto* other = std::get_if<BlockWeights>(&b);
-  if (one == nullptr || other == nullptr) return a.index() == b.index();
+  if (one == nullptr || other == nullptr) return true;
   return one->bits == other->bits && one->block_size == other->block_size && one->rounds() == other->rounds();
 }
 

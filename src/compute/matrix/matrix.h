@@ -8,6 +8,7 @@
 #include "compute/matrix/float/pack.h"
 #include "compute/matrix/int8/pack.h"
 #include "compute/matrix/low_bit/block_weights.h"
+#include "compute/matrix/rotated/pack.h"
 
 // The way into the matrix engine, for every format of weights, and for convolutions.
 namespace ortolan::impl::compute {
@@ -55,8 +56,8 @@ struct FilterPanels {
   bool is_finite = false;
 };
 
-/// The right side of a product, [depth, columns]. A window takes `FilterPanels` or an `Int8Matrix`.
-using Matrix = std::variant<MatrixView, Panels, FilterPanels, Int8Matrix, BlockWeights>;
+/// The right side of a product, [depth, columns]. A window takes `FilterPanels`, an `Int8Matrix` or a `RotatedMatrix`.
+using Matrix = std::variant<MatrixView, Panels, FilterPanels, Int8Matrix, BlockWeights, RotatedMatrix>;
 
 /// `epilogue(rows * matrix)`, but for the rows, which several products may share.
 struct Product {

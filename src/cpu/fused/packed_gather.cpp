@@ -8,6 +8,7 @@
 #include "cpu/linear/weights.h"
 #include "cpu/movement/indices.h"
 #include "memory/scratch.h"
+#include "ops/layers.h"
 #include "ops/operators.h"
 #include "provider/registry.h"
 #include "weights/packer.h"
@@ -77,14 +78,14 @@ class PackedGather : public Kernel {
     resolve_indices(op.input(1), table.dim(0), rows.span());
     parallel_for(op.threads(), rows.size(), row_cost(width), [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
-        compute::convert(row(table, rows[i]), op.output().strided({width}, {1}, i * width), single_thread());
+        read_row(rows[i], op.output().strided({width}, {1}, i * width));
       }
     });
   }
 
  private:
-  /// A view of the packed form. It needs `prepare`.
-  virtual Tensor row(const Tensor& table, int64_t index) const = 0;
+  /// It needs `prepare`.
+  virtual void read_row(int64_t index, const Tensor& to) const = 0;
   virtual int64_t row_cost(int64_t width) const = 0;
 };
 
@@ -93,8 +94,8 @@ class NarrowGather final : public PackedGather {
     packed_ = op.pack(0, std::make_shared<NarrowPacker>(op.constant(0)->size()));
   }
 
-  Tensor row(const Tensor& table, int64_t index) const override {
-    return NarrowPacker::elements(*packed_, index * table.dim(1), table.dim(1));
+  void read_row(int64_t index, const Tensor& to) const override {
+    compute::convert(NarrowPacker::elements(*packed_, index * to.size(), to.size()), to, single_thread());
   }
   int64_t row_cost(int64_t width) const override { return width + 256; }
 
@@ -102,25 +103,24 @@ class NarrowGather final : public PackedGather {
 };
 
 /// In a Linear's panels, the table's rows are columns.
-class TiedGather final : public PackedGather {
+class PanelGather final : public PackedGather {
+ public:
+  explicit PanelGather(NodeInfo& node) : weights_(true, node.integer(ops::kIntegerBits, 0)) {}
+
+ private:
   void prepare(Preparation& op) override { weights_.prepare(op, 0, 2); }
 
-  Tensor row(const Tensor& table, int64_t index) const override {
-    using compute::kPanelColumns;
-    const compute::Panels panels = weights_.panels();
-    const int64_t first = (index / kPanelColumns * compute::panel_size(table.dim(1))) + (index % kPanelColumns);
-    return {panels.type, {table.dim(1)}, {kPanelColumns}, panels.data + (first * element_size(panels.type))};
-  }
+  void read_row(int64_t index, const Tensor& to) const override { weights_.read_column(index, to); }
   int64_t row_cost(int64_t width) const override { return compute::kPanelColumns * width; }
 
-  Weights weights_{true};
+  Weights weights_;
 };
 
 }  // namespace
 
 void add_packed_gather_operators(Registry& registry) {
   registry.add(ops::kNarrowGather, {kFloat32, kIndices}, make<NarrowGather>);
-  registry.add(ops::kTiedGather, {kFloat32, kIndices}, make<TiedGather>);
+  registry.add(ops::kPanelGather, {kFloat32, kIndices}, make<PanelGather>);
 }
 
 }  // namespace ortolan::impl::cpu

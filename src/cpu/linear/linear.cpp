@@ -21,7 +21,8 @@ using namespace ops::layer;
 
 class FloatFormat final : public WeightFormat {
  public:
-  FloatFormat(const LayerInputs& inputs, bool transposed) : WeightFormat(inputs, transposed), weights_(transposed) {}
+  FloatFormat(NodeInfo& node, const LayerInputs& inputs, bool transposed)
+      : WeightFormat(inputs, transposed), weights_(transposed, node.integer(ops::kIntegerBits, 0)) {}
 
   void prepare(Preparation& op) override { weights_.prepare(op, at[Weight], 2); }
 
@@ -35,7 +36,7 @@ class FloatFormat final : public WeightFormat {
 };
 
 std::unique_ptr<WeightFormat> make_format(NodeInfo& node, const ops::Linear& linear, const LayerInputs& inputs) {
-  if (linear.format == ops::Linear::kFloat) return std::make_unique<FloatFormat>(inputs, linear.transposed);
+  if (linear.format == ops::Linear::kFloat) return std::make_unique<FloatFormat>(node, inputs, linear.transposed);
   if (linear.format == ops::Linear::kInt8) return std::make_unique<Int8Format>(inputs, linear.transposed);
   if (linear.format == ops::Linear::kBlocks) {
     return std::make_unique<BlockFormat>(node, inputs, node.read_whole().input(inputs[Weight])->fact.dim(0).value());

@@ -1,7 +1,7 @@
 #include "cpu/linear/weights.h"
 
+#include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "ops/panel_packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -34,14 +34,26 @@ void Weights::prepare(Preparation& op, size_t input, int rank, int64_t parts) {
   const compute::StoredMatrix matrix = describe(constant->type(), constant->shape(), parts);
   // A shape that the parts do not divide is for the shape rule to report.
   if (matrix.count * matrix.depth * matrix.columns != constant->size()) return;
-  packed_ = op.pack(input, std::make_shared<ops::PanelPacker>(matrix));
+  if (integer_bits_ != 0)
+    rotated_ = std::make_shared<ops::RotatedPacker>(compute::StoredRotatedMatrix{matrix}, integer_bits_);
+  packed_ = rotated_ ? op.pack(input, rotated_) : op.pack(input, std::make_shared<ops::PanelPacker>(matrix));
 }
 
 void Weights::pack(const Tensor& input, int64_t parts) {
   packed_ = std::make_shared<const Buffer>(pack_matrix(describe(input.type(), input.shape(), parts), input.data()));
 }
 
+void Weights::read_column(int64_t column, const Tensor& to) const {
+  using compute::kPanelColumns;
+  if (rotated_)
+    return unpack_rotated_column(rotated_->matrix(), rotated_->matrix_at(*packed_), column, to.mutable_data<float>());
+  const auto [data, type] = compute::Panels::of(*packed_);
+  const int64_t first = column / kPanelColumns * compute::panel_size(to.size()) + column % kPanelColumns;
+  compute::convert(Tensor(type, to.shape(), {kPanelColumns}, data + first * element_size(type)), to, single_thread());
+}
+
 compute::Product Weights::product(const Tensor& input, int64_t index, int64_t parts) const {
+  if (rotated_) return {rotated_->matrix_at(*packed_, index), rotated_->matrix().columns};
   const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
   if (is_packed()) return {compute::Panels::of(*packed_, matrix, index), matrix.columns};
   const Location at = locate(input, matrix, index, parts);

@@ -3,16 +3,18 @@
 #include <memory>
 
 #include "compute/matrix/matrix.h"
+#include "ops/panel_packer.h"
 #include "provider/preparation.h"
 
 namespace ortolan::impl::cpu {
 
 /// An input that is the right-hand side of matrix products: a matrix, or a stack of them. It is packed if it is a
-/// constant, and otherwise read where it lies; the products' bits are the same.
+/// constant, and otherwise read where it lies; unless it is rounded, the products' bits are the same.
 class Weights {
  public:
-  /// Each matrix is [depth, columns], or [columns, depth] if `transposed`.
-  explicit Weights(bool transposed = false) : transposed_(transposed) {}
+  /// Each matrix is [depth, columns], or [columns, depth] if `transposed`. With `integer_bits`, a constant is rounded.
+  explicit Weights(bool transposed = false, int64_t integer_bits = 0)
+      : transposed_(transposed), integer_bits_(integer_bits) {}
 
   /// Packs the input if it is a constant of this rank, 2 or 3, and of float32 or narrower floats. Each of a transposed
   /// stack's matrices may be cut into `parts` of equal width, which count as matrices from then on.
@@ -21,8 +23,10 @@ class Weights {
   void pack(const Tensor& input, int64_t parts);
 
   bool is_packed() const { return packed_ != nullptr; }
-  compute::Panels panels() const { return compute::Panels::of(*packed_); }
   bool is_transposed() const { return transposed_; }
+
+  /// One column of the only matrix, which is packed, into a float32 vector.
+  void read_column(int64_t column, const Tensor& to) const;
 
   /// A product with one matrix, which still lacks its epilogue. Unless it is packed, `input` is float32.
   compute::Product product(const Tensor& input, int64_t index = 0, int64_t parts = 1) const;
@@ -37,7 +41,10 @@ class Weights {
   compute::StoredMatrix describe(ElementType type, const Shape& shape, int64_t parts) const;
 
   bool transposed_;
+  int64_t integer_bits_;
   std::shared_ptr<const Buffer> packed_;
+  /// Null unless the matrices are rounded.
+  std::shared_ptr<const ops::RotatedPacker> rotated_;
 };
 
 /// `compute::multiply` for a tensor [..., depth] with any strides.

@@ -2,6 +2,7 @@
 
 #include "cpu/linear/weights.h"
 #include "cpu/recurrent/layer.h"
+#include "ops/layers.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -21,7 +22,10 @@ auto products_with(const Weights& weights, const Tensor& input, int64_t parts) {
 class FloatLayer final : public Kernel {
  public:
   FloatLayer(NodeInfo& node, CellKind kind)
-      : Kernel({.computes_in_float32 = true}), layer_(node, kind, RecurrentLayer::WeightOrder::GatesFirst) {}
+      : Kernel({.computes_in_float32 = true}),
+        layer_(node, kind, RecurrentLayer::WeightOrder::GatesFirst),
+        projection_(true, node.integer(ops::kIntegerBits, 0)),
+        recurrence_(projection_) {}
 
   void infer(Inference& op) const override { layer_.infer(op); }
 
@@ -47,8 +51,8 @@ class FloatLayer final : public Kernel {
 
  private:
   RecurrentLayer layer_;
-  Weights projection_{true};
-  Weights recurrence_{true};
+  Weights projection_;
+  Weights recurrence_;
 };
 
 }  // namespace

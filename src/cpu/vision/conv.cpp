@@ -32,7 +32,10 @@ class Conv final : public Kernel {
         weights_(layout == ops::Layout::ChannelsLast && !node.flag(ops::kExactAttribute) &&
                      !attributes_.window.is_strided() && attributes_.groups == 1,
                  attributes_.window.is_dilated()) {
-    if (layout == ops::Layout::ChannelsLast) program_ = ops::read_program(node);
+    if (layout == ops::Layout::ChannelsLast) {
+      program_ = ops::read_program(node);
+      integer_bits_ = node.integer(ops::kIntegerBits, 0);
+    }
     if (transposed_) {
       output_padding_ = read_sizes(node, "output_padding", 0);
       output_shape_ = read_sizes(node, "output_shape", 0);
@@ -50,7 +53,7 @@ class Conv final : public Kernel {
     op.set_output(0, op.input(X).type, result);
   }
 
-  void prepare(Preparation& op) override { weights_.prepare(op, attributes_.groups, transposed_); }
+  void prepare(Preparation& op) override { weights_.prepare(op, attributes_.groups, transposed_, integer_bits_); }
 
   void execute(Execution& op) const override {
     if (op.output().type() == ElementType::Float64) return execute_float64(op);
@@ -109,7 +112,8 @@ class Conv final : public Kernel {
                          .profile = profile,
                          .bias = op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr,
                          .program = &program_,
-                         .operands = std::span(operands.data(), count)},
+                         .operands = std::span(operands.data(), count),
+                         .rotated = weights_.rotated()},
                         op.threads());
     });
   }
@@ -125,6 +129,7 @@ class Conv final : public Kernel {
   ops::Layout layout_;
   Shape output_padding_, output_shape_;
   compute::Program program_;
+  int64_t integer_bits_ = 0;
   FilterWeights weights_;
 };
 

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "base/function_ref.h"
 #include "compute/conv/filter_profile.h"
+#include "compute/matrix/rotated/pack.h"
 #include "provider/execution.h"
 #include "provider/preparation.h"
 
@@ -16,7 +18,10 @@ class FilterWeights {
   explicit FilterWeights(bool may_transform = false, bool is_dilated = false)
       : may_transform_(may_transform), is_dilated_(is_dilated) {}
 
-  void prepare(Preparation& op, int64_t groups, bool transposed);
+  /// With `integer_bits`, the weight is rounded, and `use` then gives no floats.
+  void prepare(Preparation& op, int64_t groups, bool transposed, int64_t integer_bits = 0);
+  /// Null unless the weight is rounded.
+  const compute::RotatedMatrix* rotated() const { return rotated_ ? &*rotated_ : nullptr; }
 
   /// Calls `body` with the packed form of a weight that the kernel sees as float32.
   void use(const Execution& op, const compute::Filter& filter,
@@ -28,6 +33,7 @@ class FilterWeights {
   bool may_transform_;
   bool is_dilated_;
   std::shared_ptr<const Buffer> packed_;
+  std::optional<compute::RotatedMatrix> rotated_;
   compute::FilterProfile profile_;
 };
 

@@ -85,8 +85,15 @@ bool look_up_in_packed_weights(Patch& patch, ir::Node& node) {
     const auto linear = ops::read<ops::Linear>(*user);
     return linear.format == ops::Linear::kFloat && linear.transposed;
   };
-  return looks_up_rows(node) && std::ranges::any_of(node.input(0)->users(), packs_it) &&
-         patch.replace(patch.add(ops::named(ops::kTiedGather), node.inputs()));
+  if (!looks_up_rows(node)) return false;
+  for (const ir::Node* user : node.input(0)->users()) {
+    if (!packs_it(user)) continue;
+    ir::Operator gather = ops::named(ops::kPanelGather);
+    if (const auto* bits = user->attribute<int64_t>(ops::kIntegerBits))
+      gather.attributes.emplace_back(ops::kIntegerBits, *bits);
+    return patch.replace(patch.add(std::move(gather), node.inputs()));
+  }
+  return false;
 }
 
 bool look_up_in_narrow_table(Patch& patch, ir::Node& node) {

@@ -47,6 +47,25 @@ HWY_INLINE Words sum_of_products(Halves a, Halves b) {
 #endif
 }
 
+/// The same for words of any two 16-bit numbers, modulo 2^32.
+HWY_INLINE Words sum_of_wide_products(Words a, Words b) {
+#ifdef ORTOLAN_X86
+  return {ORTOLAN_X86(madd_epi16)(a.raw, b.raw)};
+#else
+  const int16x8_t left = vreinterpretq_s16_s32(a.raw);
+  const int16x8_t right = vreinterpretq_s16_s32(b.raw);
+  return Words(vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right)));
+#endif
+}
+
+HWY_INLINE Words sum_of_halves(Words halves) {
+#if HWY_ARCH_ARM_A64
+  return Words(vpaddlq_s16(hn::BitCast(HalfTag(), halves).raw));
+#else
+  return sum_of_products(hn::BitCast(HalfTag(), halves), hn::Set(HalfTag(), 1));
+#endif
+}
+
 /// Left to itself, GCC regroups an unrolled loop's sums, which ends in moves and spills.
 HWY_INLINE Words accumulated(Words sum, Words term) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
@@ -54,6 +73,16 @@ HWY_INLINE Words accumulated(Words sum, Words term) {
   return sum;
 #else
   return hn::Add(sum, term);
+#endif
+}
+
+/// Likewise for the halves of the words, modulo 2^16.
+HWY_INLINE Words accumulated_halves(Words sum, Words term) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(term.raw));
+  return sum;
+#else
+  return hn::BitCast(WordTag(), hn::Add(hn::BitCast(HalfTag(), sum), hn::BitCast(HalfTag(), term)));
 #endif
 }
 
@@ -90,13 +119,8 @@ HWY_INLINE Halves sums_of_pairs(Words a, Words w) {
 
 /// `partial + sums_of_pairs(a, w)`, modulo 2^16.
 HWY_INLINE Halves with_pairs(Halves partial, Words a, Words w) {
-  const Halves pairs = sums_of_pairs(a, w);
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm volatile("vpaddw %1, %0, %0" : "+v"(partial.raw) : "v"(pairs.raw));
-  return partial;
-#else
-  return hn::Add(partial, pairs);
-#endif
+  return hn::BitCast(HalfTag(),
+                     accumulated_halves(hn::BitCast(WordTag(), partial), hn::BitCast(WordTag(), sums_of_pairs(a, w))));
 }
 
 /// A `Dot` adds to each sum the four products of a word of unsigned bytes `a` and one of signed bytes `w`.
@@ -110,26 +134,42 @@ struct Widened {
   }
 };
 
-/// Written in assembly, since the compiler's target lacks these instructions.
+// These two need `has_dot_product`, and are in assembly since the compiler's target lacks the instructions.
+
+/// `sum` plus the four products of bytes in each word. Those of `a` are unsigned on x86, and signed on Arm.
+HWY_INLINE Words with_byte_products(Words sum, [[maybe_unused]] Words a, [[maybe_unused]] Words w) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(w.raw));
+#elif HWY_TARGET == HWY_AVX2
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(w.raw));
+#elif HWY_ARCH_ARM_A64
+  asm(
+#ifndef __ARM_FEATURE_DOTPROD
+      ".arch armv8.2-a+dotprod\n\t"
+#endif
+      "sdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(w.raw));
+#endif
+  return sum;
+}
+
+/// `sum + sum_of_wide_products(a, w)`, on x86 alone.
+HWY_INLINE Words with_wide_products(Words sum, [[maybe_unused]] Words a, [[maybe_unused]] Words w) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(w.raw));
+#elif HWY_TARGET == HWY_AVX2
+  asm volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(w.raw));
+#endif
+  return sum;
+}
+
 struct Native {
   static constexpr int kRows = kTileSums / 2;
 
-  HWY_INLINE static Words add(Words sum, [[maybe_unused]] Words a, [[maybe_unused]] Words w) {
-#if HWY_TARGET == HWY_AVX3
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(w.raw));
-#elif HWY_TARGET == HWY_AVX2
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(w.raw));
-#elif HWY_ARCH_ARM_A64
-    const Words shifted = hn::Xor(a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
-    asm(
-#ifndef __ARM_FEATURE_DOTPROD
-        ".arch armv8.2-a+dotprod\n\t"
-#endif
-        "sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(shifted.raw), "w"(w.raw));
-#endif
-    return sum;
+  HWY_INLINE static Words add(Words sum, Words a, Words w) {
+    if (HWY_ARCH_X86 == 0) a = hn::Xor(a, hn::BitCast(WordTag(), hn::Set(hn::ScalableTag<uint8_t>(), 0x80)));
+    return with_byte_products(sum, a, w);
   }
 };
 

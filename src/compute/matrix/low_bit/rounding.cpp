@@ -85,13 +85,7 @@ struct InHalves {
     return hn::BitCast(kWords, Halves{raw});
   }
 
-  HWY_INLINE static Words total(Words sum, const RoundedGroup& /*group*/) {
-#if HWY_ARCH_ARM_A64
-    return Words(vpaddlq_s16(hn::BitCast(kHalves, sum).raw));
-#else
-    return dot::sum_of_products(hn::BitCast(kHalves, sum), hn::Set(kHalves, 1));
-#endif
-  }
+  HWY_INLINE static Words total(Words sum, const RoundedGroup& /*group*/) { return dot::sum_of_halves(sum); }
 };
 
 /// With VNNI or Arm's dotprod, which takes 128 from each code.

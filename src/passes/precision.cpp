@@ -1,0 +1,165 @@
+// A layer's format follows from its weight's shape and its place in the graph, and never from the sizes of a call. So a
+// sample has the same bits in any batch.
+
+#include "passes/precision.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "compute/matrix/rotated/pack.h"
+#include "ir/table.h"
+#include "ops/layers.h"
+#include "ops/operators.h"
+#include "passes/query.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+using namespace ops::layer;
+
+/// How much depends on a value's last bits.
+enum class Demand : uint8_t {
+  None,
+  /// It is compared, ranked or rounded. The product that gives it stays exact, which keeps ties and thresholds.
+  Decision,
+  /// It is an integer that a shape follows from.
+  Size,
+  /// It is a float that is rounded to such a size, as a duration is. All that it comes from stays exact.
+  Everything,
+};
+
+/// Whether this is where sizes start to depend on the elements of a tensor.
+bool makes_sizes(const ir::Node& node) {
+  const auto is_unforeseen = [](const ir::Value* value) {
+    return value != nullptr && (!value->fact.is_tensor() || !follow_from_inputs(value->fact.dims));
+  };
+  return node.bodies.empty() && std::ranges::any_of(node.outputs(), is_unforeseen) &&
+         std::ranges::none_of(node.inputs(), is_unforeseen);
+}
+
+/// On an input, given that on the node's outputs.
+Demand demand_on(const ir::Value& input, const ir::Node& node, Demand after, const Compilation& compilation) {
+  if (after == Demand::Everything) return after;
+  const bool is_float = kFloats.contains(input.fact.type);
+  if (!is_float) return after == Demand::Size || makes_sizes(node) ? Demand::Size : after;
+  if (after == Demand::Size && node.is("Cast")) return Demand::Everything;
+  if (node.is("Range")) return Demand::Everything;
+  if (after == Demand::Size || is_discontinuous(node, compilation)) return Demand::Decision;
+  return compilation.has(node, SumsProducts) ? Demand::None : after;
+}
+
+/// 8 or 16, whichever is allowed and faster; or 0 if neither beats a float32 algorithm of this speed.
+int64_t fastest_bits(Precision precision, int64_t channels, int64_t taps, int64_t columns, double float_speed = 1) {
+  // Fewer channels leave the rotation too little to mix.
+  constexpr int64_t kFewestChannels = 32;
+  constexpr double kLeastGain = 1.1;
+  if (channels < kFewestChannels || columns == 0) return 0;
+  const double wide = compute::rotated_speedup(16, channels, taps, columns);
+  const double narrow = precision == Precision::Medium ? compute::rotated_speedup(8, channels, taps, columns) : 0;
+  return std::max(wide, narrow) < kLeastGain * float_speed ? 0 : narrow > wide ? 8 : 16;
+}
+
+int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precision precision) {
+  // What Winograd's algorithm gains in float32, transforms included. It would multiply the errors of integers.
+  constexpr double kWinogradInOneAxis = 1.6;
+  constexpr double kWinogradInTwoAxes = 2;
+  if (weight.size() < 3 || node.attribute<int64_t>("group", 1) != 1) return 0;
+  const auto long_axes = std::ranges::count_if(weight.slice(2), [](int64_t size) { return size > 1; });
+  const bool is_strided = std::ranges::any_of(list_of(node, "strides"), [](int64_t stride) { return stride > 1; });
+  const double float_speed = is_strided || long_axes == 0 || weight.size() > 4 ? 1
+                             : long_axes == 1                                  ? kWinogradInOneAxis
+                                                                               : kWinogradInTwoAxes;
+  return fastest_bits(precision, weight[1], element_count(weight.slice(2)), weight[0], float_speed);
+}
+
+/// Whether a value goes on to a layer, as an embedding does and a table of masks or of results does not.
+bool feeds_a_layer(const ir::Value* value, Compilation& compilation, int steps_left = 8) {
+  return steps_left > 0 && std::ranges::any_of(value->users(), [&](const ir::Node* user) {
+           if (compilation.has(*user, Normalizes) || compilation.has(*user, SumsProducts))
+             return user->input(X) == value;
+           const bool passes_on = is_elementwise(*user, compilation) || compilation.has(*user, Selects);
+           return passes_on && user->output() != nullptr && feeds_a_layer(user->output(), compilation, steps_left - 1);
+         });
+}
+
+/// A table is rounded only to save memory.
+int64_t bits_for_table(const ir::Node& gather, Precision precision, Compilation& compilation) {
+  constexpr int64_t kLeastWidth = 64;
+  constexpr int64_t kLeastSize = int64_t{1} << 20;
+  const ir::Value* table = gather.input(0);
+  if (!table->constant() || !is_float32(table) || table->fact.rank() != 2 || sole_user(table) != &gather) return 0;
+  if (gather.attribute<int64_t>("axis", 0) != 0 || table->constant()->shape()[1] < kLeastWidth) return 0;
+  if (table->constant()->size() < kLeastSize || !feeds_a_layer(gather.output(), compilation)) return 0;
+  return precision == Precision::Medium ? 8 : 16;
+}
+
+int64_t bits_for(const ir::Node& node, Compilation& compilation) {
+  const Precision precision = compilation.options().precision;
+  if (node.is("Gather")) return bits_for_table(node, precision, compilation);
+  const ir::Value* weight = node.input(Weight);
+  if (weight == nullptr || !weight->constant() || !is_float32(node.input(X))) return 0;
+  const Shape& shape = weight->constant()->shape();
+  if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision);
+  if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
+    // Errors go round and round in the recurrence, so 8 bits are too few.
+    return shape.size() == 3 ? fastest_bits(Precision::High, node.attribute<int64_t>("hidden_size", 0), 1, shape[1])
+                             : 0;
+  }
+  if (!node.is(ops::Linear::kName)) return 0;
+  const auto linear = ops::read<ops::Linear>(node);
+  if (linear.format != ops::Linear::kFloat || shape.size() != 2) return 0;
+  return fastest_bits(precision, shape[linear.transposed ? 1 : 0], 1, shape[linear.transposed ? 0 : 1]);
+}
+
+/// Low-bit weights keep their format, and only the rows are rounded.
+bool may_round_rows(const ir::Node& node, Precision precision) {
+  if (precision != Precision::Medium || !node.is(ops::Linear::kName)) return false;
+  const auto block = node.attribute<int64_t>("block_size", 0);
+  return ops::read<ops::Linear>(node).format == ops::Linear::kBlocks && block >= 16 &&
+         std::has_single_bit(static_cast<uint64_t>(block));
+}
+
+void lower(ir::Node& node, Compilation& compilation) {
+  if (const int64_t bits = bits_for(node, compilation); bits != 0) {
+    if (node.is("Gather")) node.op = ops::named(ops::kPanelGather);
+    node.op = ops::with(std::move(node.op), {ops::kIntegerBits, bits});
+  } else if (may_round_rows(node, compilation.options().precision)) {
+    node.op = ops::with(std::move(node.op), {"accuracy_level", int64_t{4}});
+  } else {
+    return;
+  }
+  compilation.forget(node);
+}
+
+/// Returns the greatest demand on the graph's inputs, given that on its outputs.
+Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
+  ir::Table<ir::Value, Demand> demands(graph, Demand::None);
+  for (const ir::Value* output : graph.outputs()) demands[output] = on_outputs;
+  const std::vector<ir::Node*> nodes = graph.nodes();
+  for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
+    ir::Node& node = **each;
+    Demand after = Demand::None;
+    for (const ir::Value* output : node.outputs()) after = output != nullptr ? std::max(after, demands[output]) : after;
+    Demand inside = Demand::None;
+    for (const ir::Body& body : node.bodies) inside = std::max(inside, lower(*body.graph, after, compilation));
+    for (const ir::Value* capture : node.captures()) demands[capture] = std::max(demands[capture], inside);
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const ir::Value* input = node.input(i);
+      if (input == nullptr || compilation.operation(node).traits().shape_only.contains(i)) continue;
+      demands[input] = std::max({demands[input], inside, demand_on(*input, node, after, compilation)});
+    }
+    if (after == Demand::None) lower(node, compilation);
+  }
+  Demand most = Demand::None;
+  for (const ir::Value* input : graph.inputs())
+    most = kFloats.contains(input->fact.type) ? std::max(most, demands[input]) : most;
+  return most;
+}
+
+}  // namespace
+
+void lower_precision(ir::Graph& graph, Compilation& compilation) {
+  if (compilation.options().precision != Precision::Highest) lower(graph, Demand::None, compilation);
+}
+
+}  // namespace ortolan::impl::passes
