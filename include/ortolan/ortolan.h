@@ -6,6 +6,7 @@
 #include "ortolan/element_type.h"
 #include "ortolan/error.h"
 #include "ortolan/operator.h"
+#include "ortolan/precision.h"
 #include "ortolan/session.h"
 #include "ortolan/type.h"
 #include "ortolan/value.h"

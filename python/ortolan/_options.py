@@ -117,8 +117,10 @@ class SessionOptions:
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
 
     # The table of options gives these their defaults.
-    #: Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
+    #: "highest", "high" or "medium". The last two trade exactness for speed and memory: a float model's relative error
+    #: is about 2e-4 at "high", and 0.03 at "medium".
     precision: str
+    #: Leaves out the rows that an attention mask marks as padding. In an output they come back as zeros.
     skip_padding: bool
     #: A folder for packed weights, which sessions then map: processes share one copy, and only the pages in use take
     #: memory. Its files may be deleted at any time.

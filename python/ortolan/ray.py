@@ -41,6 +41,7 @@ def map_model(
         raise InvalidArgument(f"cpus is {cpus!r}. Give each actor a whole number of them, 1 or more.")
     options = (options or SessionOptions())._anchored()
     options.intra_op_num_threads = cpus
+    options._to_native()  # A wrong value is an error here, and not later in each actor.
     source = ray.put(model) if isinstance(model, bytes) else os.path.abspath(model)
     return dataset.map_batches(
         _Actor,

@@ -61,6 +61,16 @@ def probe_optimize(folder):
     return Probe("0", g, y, lambda got: got.y[0] == 0)
 
 
+def probe_precision(folder):
+    g, random = Graph(), np.random.default_rng(0)
+    x, weight = (random.standard_normal((rows, 256), "f4") for rows in (8, 256))
+
+    def is_rounded(got):
+        return 1e-5 < np.linalg.norm(got.y - x @ weight) / np.linalg.norm(x @ weight) < 0.05
+
+    return Probe("medium", g, g.input(x) @ weight, is_rounded)
+
+
 def probe_skip_padding(folder):
     g = Graph()
     x, mask = g.input((2, 6, 16)), g.input(np.array([[1] * 6, [1] * 3 + [0] * 3]))
@@ -129,6 +139,7 @@ def test_a_wrong_name_or_value_is_an_error_that_helps(run, tmp_path):
     g, y = product(1)
     path = save(g, y, tmp_path)
     assert re.search("memory_limit.*'-1'. Give a whole number", run(path, g.feeds, {"memory_limit": "-1"}).error)
+    assert "'low'. Give highest, high or medium" in run(path, g.feeds, {"precision": "low"}).error
     error = run(path, g.feeds, {"cache": "x"}).error
     if run.name == "command_line":
         assert "See 'ortolan --help'" in error

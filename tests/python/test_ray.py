@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import pickle
 import runpy
 import subprocess
 import sys
@@ -79,6 +80,22 @@ def test_each_node_gets_a_session_with_the_actors_cpus(ray):
     dataset = ray.data.range(64, override_num_blocks=64).materialize()
     rows = map_model(dataset, MODEL, describe, cpus=2, actors=2, batch_size=1).take_all()
     assert (len({row["node"] for row in rows}), {row["threads"] for row in rows}) == (2, {2})
+
+
+def test_the_actors_get_the_options(tmp_path):
+    from ortolan.ray import map_model
+
+    class Dataset:
+        def map_batches(self, actor, fn_constructor_args, **_):
+            return actor(*pickle.loads(pickle.dumps(fn_constructor_args)))
+
+    (path := tmp_path / "model.onnx").write_bytes(MODEL)
+    options = ortolan.SessionOptions()
+    options.precision = "medium"
+    assert map_model(Dataset(), path, options=options)._session.get_session_options().precision == "medium"
+    options.precision = "low"
+    with pytest.raises(ortolan.InvalidArgument, match="Give highest, high or medium"):
+        map_model(None, path, options=options)
 
 
 def test_the_example_agrees_with_one_session(ray, tmp_path):

@@ -30,7 +30,7 @@ NAMES = {
         add_session_config_entry cache_dir enable_cpu_mem_arena enable_mem_pattern enable_mem_reuse enable_profiling
         execution_mode execution_order external_data_dir flush_denormals get_session_config_entry
         graph_optimization_level inter_op_num_threads intra_op_num_threads log_severity_level log_verbosity_level logid
-        memory_limit optimized_model_filepath profile_file_prefix register_custom_ops_library skip_padding
+        memory_limit optimized_model_filepath precision profile_file_prefix register_custom_ops_library skip_padding
         use_deterministic_compute use_per_session_threads
     """,
     "RunOptions": """
@@ -52,7 +52,7 @@ NAMES = {
 }
 COMMON_FLAGS = """
     --cache-dir --external-data-dir --flush-denormals --help --json --memory-limit --no-flush-denormals --no-optimize
-    --no-skip-padding --optimize --skip-padding --threads -h
+    --no-skip-padding --optimize --precision --skip-padding --threads -h
 """
 FLAGS = {
     "inspect": "--plan",
