@@ -36,7 +36,8 @@ void attention(benchmark::State& state, Sizes s) {
                     .v = keys(s.heads + s.kv_heads),
                     .output = random_tensor({s.batch, s.queries, s.heads, s.depth}).permuted({0, 2, 1, 3}),
                     .scale = 0.125F,
-                    .mask = s.biased ? &bias : nullptr};
+                    .mask = s.biased ? &bias : nullptr,
+                    .may_round = state.range(1) != 0};
   if (s.causal) problem.window = {.right = 0, .offset = s.keys - s.queries};
   const PoolThreads threads(static_cast<int>(state.range(0)));
   for ([[maybe_unused]] const auto iteration : state) attend(problem, threads);
@@ -47,7 +48,7 @@ void attention(benchmark::State& state, Sizes s) {
 }
 
 void on_one_and_two_threads(benchmark::internal::Benchmark* run) {
-  run->Arg(1)->Arg(2)->UseRealTime()->Unit(benchmark::kMicrosecond);
+  run->ArgNames({"threads", "may_round"})->ArgsProduct({{1, 2}, {0, 1}})->UseRealTime()->Unit(benchmark::kMicrosecond);
 }
 
 BENCHMARK_CAPTURE(attention, speech_1500, {1, 6, 6, 1500, 1500, 64})->Apply(on_one_and_two_threads);
@@ -58,6 +59,7 @@ BENCHMARK_CAPTURE(attention, small_heads_12, {1, 12, 12, 12, 12, 32})->Apply(on_
 BENCHMARK_CAPTURE(attention, small_heads_8x128, {8, 12, 12, 128, 128, 32})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, biased_256, {1, 8, 8, 256, 256, 64, false, true})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, prompt_128, {1, 9, 3, 128, 128, 64, true})->Apply(on_one_and_two_threads);
+BENCHMARK_CAPTURE(attention, prompt_1024, {1, 9, 3, 1024, 1024, 64, true})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, token_257, {1, 9, 3, 1, 257, 64, true})->Apply(on_one_and_two_threads);
 BENCHMARK_CAPTURE(attention, token_4096, {1, 32, 8, 1, 4096, 128, true})->Apply(on_one_and_two_threads);
 

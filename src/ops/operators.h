@@ -23,6 +23,8 @@ struct Attention {
   bool causal = false;
   bool zero_masked_rows = false;
   bool zero_nan_weights = false;
+  /// If not 0, the factors of both products may be rounded to integers of this many bits, or more.
+  int64_t integer_bits = 0;
 
   void each(auto visit) {
     visit("heads", heads);
@@ -32,6 +34,7 @@ struct Attention {
     visit("causal", causal);
     visit("zero_masked_rows", zero_masked_rows);
     visit("zero_nan_weights", zero_nan_weights);
+    visit("integer_bits", integer_bits);
   }
 
   /// Whether a factor leaves the queries far from overflow and from denormals, wherever the kernel applies it.

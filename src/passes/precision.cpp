@@ -96,6 +96,8 @@ int64_t bits_for_table(const ir::Node& gather, Precision precision, Compilation&
 int64_t bits_for(const ir::Node& node, Compilation& compilation) {
   const Precision precision = compilation.options().precision;
   if (node.is("Gather")) return bits_for_table(node, precision, compilation);
+  // The kernel goes by each sample's own lengths. Scores need 16 bits at any level.
+  if (node.is(ops::Attention::kName)) return 16;
   const ir::Value* weight = node.input(Weight);
   if (weight == nullptr || !weight->constant() || !is_float32(node.input(X))) return 0;
   const Shape& shape = weight->constant()->shape();

@@ -3,6 +3,7 @@ import pytest
 
 from support.arrays import random_array
 from support.graphs import LOWEST, Graph
+from support.models import open_session
 
 BATCH, HEADS, QUERIES, KEYS, SIZE = 2, 4, 5, 7, 8
 
@@ -138,3 +139,15 @@ def test_a_call_that_broadcasts_where_the_plan_assumed_equal_sizes():
     one = {x.name: p.g.feeds[x.name][:1] for x in (p.q, p.k, p.keep)}
     calls = [{name: one[name]} for name in one] + [{p.bias.name: random_array((1, HEADS, 1, KEYS))}]
     p.g.check(p.attend(p.product() + p.bias + p.g.Where(p.keep, 0, LOWEST)), also=calls)
+
+
+@pytest.mark.parametrize("precision", ["high", "medium"])
+def test_a_lower_precision_rounds_attention_to_16_bits(precision):
+    g = Graph()
+    q, k, v = (g.input((BATCH, HEADS, 200, 64), dynamic=(0, 2)) for _ in "qkv")
+    model = g.model(g.Softmax(q @ k.transpose(0, 1, 3, 2) * 0.125) @ v)
+    exact, rounding = open_session(model), open_session(model, precision=precision)
+    assert "integer_bits" not in exact.explain()
+    assert "integer_bits=16" in rounding.explain()
+    expected, got = (session.run(None, g.feeds)[0] for session in (exact, rounding))
+    assert np.linalg.norm(got - expected) < 2e-4 * np.linalg.norm(expected)

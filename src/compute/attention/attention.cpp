@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "compute/attention/integers.h"
 #include "compute/attention/kernels.h"
 #include "compute/attention/stored_keys.h"
 #include "compute/convert/convert.h"
@@ -34,6 +35,7 @@ int64_t parts_for(int64_t blocks, int64_t key_heads, int64_t width) {
 
 void attend_many(AttentionLayout& layout, const Threads& threads) {
   layout.find_narrow_ranges(threads);
+  const RoundedTiles rounded(layout, threads);
   const int64_t block_rows = attention_block_rows();
   const int64_t most_rows = layout.queries().longest() * layout.group();
   const int64_t parts = parts_for(ceil_div(most_rows, block_rows), layout.key_head_count(), threads.width());
@@ -46,7 +48,7 @@ void attend_many(AttentionLayout& layout, const Threads& threads) {
     const auto start = [&](int64_t part) {
       return std::min(rows, ceil_div(rows, block_rows) * part / parts * block_rows);
     };
-    return {head, start(index % parts), start((index % parts) + 1)};
+    return {head, start(index % parts), start((index % parts) + 1), rounded.of(head)};
   };
   run_tasks(threads, count, count * cost,
             [&](int64_t index) { attend_in_tiles(layout, task(index), task(index + 1)); });

@@ -75,6 +75,9 @@ struct Attention {
 
   /// `attend` copies it while it reads it.
   AttentionPast past;
+
+  /// Whether the two products may round their factors to 16-bit integers, where that is faster.
+  bool may_round = false;
 };
 
 /// Never holds more than a tile of the scores. A sequence's bits depend on neither the threads nor the other sequences.

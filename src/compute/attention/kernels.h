@@ -17,14 +17,26 @@ KeyRange unmasked_range(const float* bias, int64_t first, int64_t count, MaskGap
 
 // Many queries: they lie across the lanes, a block at a time, and keys and values pass by in tiles.
 
+/// A block's scores for this many keys stay in the L1 cache beside its queries and sums.
+inline constexpr int64_t kTileKeys = 128;
+/// The columns of values in a cache line.
+inline constexpr int64_t kPanel = 16;
+
+/// Tiles end at fixed slots, so that a query's sums are rescaled at the same keys whichever task it falls in.
+inline int64_t tile_end(int64_t first, int64_t end_key) { return std::min(end_key, round_up(first + 1, kTileKeys)); }
+
 /// The rows in a block: three vectors.
 int64_t attention_block_rows();
+
+struct RoundedTile;
 
 /// Some rows of one head of keys, perhaps none. The first is the first of a block.
 struct TileTask {
   KeyHead head;
   int64_t first_row;
   int64_t end_row;
+  /// Those of the head's tiles that are also in integers.
+  std::span<const RoundedTile> rounded;
 };
 
 /// Fills the output for `task`, and meanwhile fetches the inputs of the one that this thread is likely to run next.

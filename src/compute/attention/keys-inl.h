@@ -12,15 +12,20 @@
 #include <algorithm>
 
 #include "compute/attention/attention-inl.h"
+#include "compute/attention/integers.h"
 #include "compute/attention/kernels.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 
-/// A block's scores for this many keys stay in the L1 cache beside its queries and sums.
-inline constexpr int64_t kTileKeys = 128;
-/// The columns of values in a cache line.
-inline constexpr int64_t kPanel = 16;
+inline constexpr int kBlockVectors = 3;
+inline constexpr int64_t kBlockRows = kBlockVectors * kLanes;
+/// The rows of a register tile: a divisor of `kPanel` that gives at least eight sums.
+template <int Vectors>
+inline constexpr int kRowsBeside = Vectors == 1 ? 8 : kTileSums / kBlockVectors;
+
+/// A bit for each lane of a block.
+using LaneSet = uint64_t;
 
 /// Neighbouring keys and their values. A value's columns lie in panels.
 struct KeyTile {
@@ -44,9 +49,8 @@ struct KeyTile {
   const float* column(int64_t index) const { return v + (index / kPanel * panel_stride) + (index % kPanel); }
 };
 
-/// Tiles end at fixed slots, so that a query's sums are rescaled at the same keys whichever task it falls in.
 inline KeyTile tile_in_place(const AttentionLayout& layout, KeyHead head, int64_t first, int64_t end_key) {
-  const int64_t count = std::min(end_key, round_up(first + 1, kTileKeys)) - first;
+  const int64_t count = tile_end(first, end_key) - first;
   const Attention& attention = layout.attention();
   return {first, count, layout.k(head, first), attention.k.stride(2), layout.v(head, first), attention.v.stride(2),
           kPanel};
@@ -89,6 +93,12 @@ class Lookahead {
       rows_[end_++] = tile.v + (key * tile.v_stride);
     }
   }
+  /// As much of it as there is room for.
+  void add(const RoundedTile& tile) {
+    const int32_t* const end = tile.values.first_word(round_up(tile.values.count, kPanel));
+    for (const int32_t* at = tile.keys.words; at < end && end_ < rows_.size(); at += row_size_)
+      rows_[end_++] = reinterpret_cast<const float*>(at);
+  }
   void spread_over(int64_t steps) { rows_per_step_ = ceil_div(end_, std::max<int64_t>(steps, 1)); }
 
   HWY_INLINE void step() {
@@ -109,6 +119,7 @@ inline void add_handover(const AttentionLayout& layout, const TileTask& task, co
   ahead.add(layout, layout.attention().output, task);
   if (next.first_row == next.end_row) return;
   ahead.add(layout, layout.attention().q, next);
+  if (!next.rounded.empty()) return ahead.add(next.rounded.front());
   const int64_t first_key = layout.range(layout.query(next.head, next.first_row)).first;
   const int64_t end_key = layout.range(layout.query(next.head, next.end_row - 1)).end;
   if (first_key < end_key) ahead.add(tile_in_place(layout, next.head, first_key, end_key));

@@ -60,6 +60,8 @@ struct Query {
 struct KeyHead {
   int64_t batch;
   int64_t head;
+
+  auto operator<=>(const KeyHead&) const = default;
 };
 
 /// Resolves packing, grouped heads, the window and the mask, so that the kernels see only rows and ranges of keys.

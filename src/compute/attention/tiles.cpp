@@ -12,6 +12,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "compute/attention/integers-inl.h"
 #include "compute/attention/keys-inl.h"
 #include "compute/attention/lanes-inl.h"
 #include "compute/matrix/float/tile-inl.h"
@@ -19,12 +20,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
-
-constexpr int kBlockVectors = 3;
-constexpr int64_t kBlockRows = kBlockVectors * kLanes;
-/// The rows of a register tile: a divisor of `kPanel` that gives at least eight sums.
-template <int Vectors>
-constexpr int kRowsBeside = Vectors == 1 ? 8 : kTileSums / kBlockVectors;
 
 /// Up to `kBlockRows` queries and their running softmax. Spare lanes repeat the last query.
 struct Block {
@@ -34,6 +29,7 @@ struct Block {
   /// Each query's range of keys, unless all have the same.
   int64_t first[kBlockRows];
   int64_t end[kBlockRows];
+  LaneSet biased;
   KeyHead head;
   int64_t first_row;
   int64_t last_row;
@@ -46,6 +42,8 @@ struct Block {
   /// The keys that any of the queries sees, and those that all of them see.
   KeyRange any;
   KeyRange all;
+
+  LaneSet lanes() const { return (LaneSet{1} << width) - 1; }
 
   Query query(const AttentionLayout& layout, int64_t lane) const {
     return layout.query(head, std::min(first_row + lane, last_row));
@@ -70,11 +68,13 @@ void place_block(const AttentionLayout& layout, KeyHead head, int64_t first_row,
   }
   KeyRange any{.first = INT64_MAX};
   KeyRange all{.end = INT64_MAX};
+  block.biased = 0;
   for (int64_t lane = 0; lane < block.width; ++lane) {
     const KeyRange& range = layout.range(block.query(layout, lane));
     block.mask_cutoff[lane] = range.gap.cutoff;
     block.first[lane] = range.first;
     block.end[lane] = range.end;
+    block.biased |= LaneSet{range.biased} << lane;
     all = {std::max(all.first, range.first), std::min(all.end, range.end)};
     if (range.first == range.end) continue;
     any = {.first = std::min(any.first, range.first),
@@ -235,7 +235,7 @@ HWY_NOINLINE void score(const KeyTile& tile, const float* q, int64_t depth, Look
 }
 
 /// Turns scores into weights relative to each query's new peak, and gives the factors that bring older sums to it.
-template <int Vectors>
+template <int Vectors, auto Exp = exp_nonpositive<Floats>>
 HWY_NOINLINE void exponentiate(Block& block, int64_t keys, float* scores, float* rescale) {
   constexpr int64_t kWidth = Vectors * kLanes;
   Tile<1, Vectors> peak;
@@ -252,7 +252,7 @@ HWY_NOINLINE void exponentiate(Block& block, int64_t keys, float* scores, float*
 #pragma GCC unroll 4
     for (int64_t key = 0; key < keys; ++key) {
       float* const at = scores + (key * kWidth) + lane;
-      const Floats weight = exp_nonpositive(hn::Sub(hn::Load(kTag, at), most));
+      const Floats weight = Exp(hn::Sub(hn::Load(kTag, at), most));
       hn::Store(weight, kTag, at);
       total = hn::Add(total, weight);
     }
@@ -281,23 +281,73 @@ HWY_NOINLINE void weigh(const KeyTile& tile, const float* weights, const float* 
   for (; column < columns; ++column) rows.template operator()<1>(column);
 }
 
-/// `scores` and `bias` have room for a tile.
-void attend_to_tile(const AttentionLayout& layout, Block& block, const KeyTile& tile, Lookahead& ahead, float* scores,
-                    float* bias) {
+/// The queries that see all of a tile unmasked; but none unless the first does, which spares a causal block a second
+/// pass. The later ones may be padding, and so must not decide for the others. `tile` may be null.
+LaneSet rounding_lanes(const AttentionLayout& layout, const Block& block, const RoundedTile* tile) {
+  if (tile == nullptr) return 0;
+  if (layout.has_one_range()) return block.lanes();
+  LaneSet seeing = 0;
+  for (int64_t lane = 0; lane < block.width; ++lane)
+    seeing |= LaneSet{block.first[lane] <= tile->first && block.end[lane] >= tile->first + tile->keys.count} << lane;
+  seeing &= ~block.biased;
+  return (seeing & 1) != 0 ? seeing : 0;
+}
+
+/// Sets the scores of the other lanes to -infinity, which leaves their sums as they are.
+void keep_lanes(const Block& block, LaneSet kept, int64_t keys, float* scores) {
+  for (int64_t lane = 0; kept != block.lanes() && lane < block.width; lane += kLanes) {
+    const LaneSet bits = kept >> lane;
+    const auto is_kept = hn::LoadMaskBits(kTag, reinterpret_cast<const uint8_t*>(&bits));
+    for (float* at = scores + lane; at < scores + (keys * block.width); at += block.width)
+      hn::Store(hn::IfThenElse(is_kept, hn::Load(kTag, at), hn::Set(kTag, kMinusInfinity)), kTag, at);
+  }
+}
+
+void scale_and_cap(const AttentionLayout& layout, int64_t count, float* scores) {
+  if (!scales_queries(layout)) scale_scores(layout.attention().scale, count, scores);
+  if (layout.attention().softcap != 0) cap_scores(scores, count, layout.attention().softcap);
+}
+
+/// For some `lanes` of the block. `scores` and `bias` have room for a tile.
+void attend_to_tile(const AttentionLayout& layout, Block& block, LaneSet lanes, const KeyTile& tile, Lookahead& ahead,
+                    float* scores, float* bias) {
   if (tile.count == 0 || (block.any.biased && !load_bias(layout, block, tile, bias))) return;
   const int64_t vectors = block.width / kLanes;
   with_constant<kBlockVectors>(
       vectors, [&]<int Vectors>() HWY_ATTR { score<Vectors>(tile, block.q, layout.depth(), ahead, scores); });
-  if (!scales_queries(layout)) scale_scores(layout.attention().scale, tile.count * block.width, scores);
-  if (layout.attention().softcap != 0) cap_scores(scores, tile.count * block.width, layout.attention().softcap);
+  scale_and_cap(layout, tile.count * block.width, scores);
   if (block.any.filled) clear_filled_scores(layout, block, tile, scores);
   if (block.any.biased) add_bias(bias, tile.count * block.width, scores);
   trim_to_ranges(block, tile, scores);
+  keep_lanes(block, lanes, tile.count, scores);
   with_constant<kBlockVectors>(vectors, [&]<int Vectors>() HWY_ATTR {
     HWY_ALIGN float rescale[kBlockRows];
     exponentiate<Vectors>(block, tile.count, scores, rescale);
     weigh<Vectors>(tile, scores, rescale, layout.value_depth(), block.sums);
   });
+}
+
+/// Returns the lanes that it has served.
+LaneSet attend_to_tile(const AttentionLayout& layout, Block& block, const RoundedTile& tile, Lookahead& ahead,
+                       float* scores) {
+  LaneSet lanes = rounding_lanes(layout, block, &tile);
+  const float scale = scales_queries(layout) ? 1 : layout.attention().scale;
+  with_constant<kBlockVectors>(block.width / kLanes, [&]<int Vectors>() HWY_ATTR {
+    if (lanes != 0) lanes = score<Vectors>(tile, block.q, lanes, scale, ahead, scores);
+    if (lanes == 0) return;
+    scale_and_cap(layout, tile.keys.count * block.width, scores);
+    keep_lanes(block, lanes, tile.keys.count, scores);
+    HWY_ALIGN float rescale[kBlockRows];
+    exponentiate<Vectors, rough_exp_nonpositive>(block, tile.keys.count, scores, rescale);
+    weigh<Vectors>(tile, scores, rescale, ahead, block.sums);
+  });
+  return lanes;
+}
+
+/// Null if the tile from slot `first` is only in float32.
+const RoundedTile* find_rounded(const TileTask& task, int64_t first) {
+  const auto found = std::ranges::lower_bound(task.rounded, first, {}, &RoundedTile::first);
+  return found != task.rounded.end() && found->first == first && found->is_finite ? &*found : nullptr;
 }
 
 void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileTask& next, std::span<Block> blocks) {
@@ -313,22 +363,32 @@ void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileT
                   std::min(layout.depth(), layout.value_depth()));
   for (Progress progress; key < end_key; progress.add(kScores * std::ssize(blocks) * (layout.depth() / 16 + 4))) {
     KeyTile tile = tile_in_place(layout, task.head, key, end_key);
+    const RoundedTile* const rounded = find_rounded(task, key);
     key += tile.count;
     if (blocks.size() > 1) {
-      tile = copied(tile, layout.depth(), layout.value_depth(), &room[2 * kScores]);
+      const auto needs_floats = [&](const Block& block) {
+        return rounding_lanes(layout, block, rounded) != block.lanes();
+      };
+      if (std::ranges::any_of(blocks, needs_floats))
+        tile = copied(tile, layout.depth(), layout.value_depth(), &room[2 * kScores]);
       ahead.clear();
-      if (key < end_key) {
-        ahead.add(tile_in_place(layout, task.head, key, end_key));
-      } else {
+      if (key == end_key) {
         add_handover(layout, task, next, ahead);
+      } else if (const RoundedTile* following = find_rounded(task, key)) {
+        ahead.add(*following);
+      } else {
+        ahead.add(tile_in_place(layout, task.head, key, end_key));
       }
       int64_t steps = 0;
       for (const Block& block : blocks)
         steps += tile.narrowed(block.any).count / (block.width == kLanes ? kRowsBeside<1> : kRowsBeside<kBlockVectors>);
       ahead.spread_over(steps);
     }
-    for (Block& block : blocks)
-      attend_to_tile(layout, block, tile.narrowed(block.any), ahead, room.data(), &room[kScores]);
+    for (Block& block : blocks) {
+      const LaneSet served = rounded != nullptr ? attend_to_tile(layout, block, *rounded, ahead, room.data()) : 0;
+      if (const LaneSet rest = block.lanes() & ~served; rest != 0)
+        attend_to_tile(layout, block, rest, tile.narrowed(block.any), ahead, room.data(), &room[kScores]);
+    }
   }
 }
 

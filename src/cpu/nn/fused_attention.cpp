@@ -70,7 +70,8 @@ class FusedAttention final : public Kernel, ops::Attention {
                                  .zero_masked_rows = zero_masked_rows,
                                  .zero_nan_weights = zero_nan_weights,
                                  .query_live = op.optional_input(QueryLive),
-                                 .key_live = op.optional_input(KeyLive)};
+                                 .key_live = op.optional_input(KeyLive),
+                                 .may_round = integer_bits != 0};
     const int64_t past = past_length(op);
     const Scratch<int64_t> past_counts(op.has_input(PastKey) ? attention.k.dim(0) : 0);
     if (op.has_input(PastKey)) {
