@@ -97,7 +97,8 @@ struct ByteTable {
   enum Input : uint8_t { X, Table };
 };
 
-/// Gather along axis 0 of a constant float32 matrix, which is read from the packed form that a Linear makes of it.
+/// Gather along axis 0 of a constant float32 matrix, which is read from the packed form that a Linear makes of it, or
+/// would make.
 inline constexpr OperatorName kPanelGather = internal("PanelGather");
 /// Likewise for a matrix that is held in 16 bits.
 inline constexpr OperatorName kNarrowGather = internal("NarrowGather");

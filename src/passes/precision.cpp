@@ -52,10 +52,13 @@ Demand demand_on(const ir::Value& input, const ir::Node& node, Demand after, con
 int64_t fastest_bits(Precision precision, int64_t channels, int64_t taps, int64_t columns, double float_speed = 1) {
   // Fewer channels leave the rotation too little to mix.
   constexpr int64_t kFewestChannels = 32;
+  // Shorter sums are those of a network's first layers, where 8 bits cost most of a model's error and save little time.
+  constexpr int64_t kShortestNarrowSum = 96;
   constexpr double kLeastGain = 1.1;
   if (channels < kFewestChannels || columns == 0) return 0;
+  const bool may_be_narrow = precision == Precision::Medium && channels * taps >= kShortestNarrowSum;
   const double wide = compute::rotated_speedup(16, channels, taps, columns);
-  const double narrow = precision == Precision::Medium ? compute::rotated_speedup(8, channels, taps, columns) : 0;
+  const double narrow = may_be_narrow ? compute::rotated_speedup(8, channels, taps, columns) : 0;
   return std::max(wide, narrow) < kLeastGain * float_speed ? 0 : narrow > wide ? 8 : 16;
 }
 
@@ -64,6 +67,9 @@ int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precisio
   constexpr double kWinogradInOneAxis = 1.6;
   constexpr double kWinogradInTwoAxes = 2;
   if (weight.size() < 3 || node.attribute<int64_t>("group", 1) != 1) return 0;
+  // A gate on a pooled image costs next to nothing, and its error would scale every pixel alike.
+  const Fact& image = node.input(X)->fact;
+  if (image.is_tensor() && product(image.dims.slice(1, image.rank() - 1)).is(1)) precision = Precision::High;
   const auto long_axes = std::ranges::count_if(weight.slice(2), [](int64_t size) { return size > 1; });
   const bool is_strided = std::ranges::any_of(list_of(node, "strides"), [](int64_t stride) { return stride > 1; });
   const double float_speed = is_strided || long_axes == 0 || weight.size() > 4 ? 1
@@ -75,6 +81,7 @@ int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precisio
 /// Whether a value goes on to a layer, as an embedding does and a table of masks or of results does not.
 bool feeds_a_layer(const ir::Value* value, Compilation& compilation, int steps_left = 8) {
   return steps_left > 0 && std::ranges::any_of(value->users(), [&](const ir::Node* user) {
+           if (user->is("Softmax") || user->is("LogSoftmax")) return false;
            if (compilation.has(*user, Normalizes) || compilation.has(*user, SumsProducts))
              return user->input(X) == value;
            const bool passes_on = is_elementwise(*user, compilation) || compilation.has(*user, Selects);
@@ -121,15 +128,18 @@ bool may_round_rows(const ir::Node& node, Precision precision) {
          std::has_single_bit(static_cast<uint64_t>(block));
 }
 
-void lower(ir::Node& node, Compilation& compilation) {
-  if (const int64_t bits = bits_for(node, compilation); bits != 0) {
-    if (node.is("Gather")) node.op = ops::named(ops::kPanelGather);
-    node.op = ops::with(std::move(node.op), {ops::kIntegerBits, bits});
-  } else if (may_round_rows(node, compilation.options().precision)) {
-    node.op = ops::with(std::move(node.op), {"accuracy_level", int64_t{4}});
-  } else {
-    return;
-  }
+/// Whether the weight's other readers are content with its rounded form, which will be the only one.
+bool may_round_weight(const ir::Node& node, const ir::Table<ir::Node, int64_t>& bits) {
+  if (node.is("Gather")) return true;
+  const bool has_rows = node.is(ops::Linear::kName) && ops::read<ops::Linear>(node).transposed;
+  return !node.input(Weight)->is_graph_output() &&
+         std::ranges::all_of(node.input(Weight)->users(), [&](const ir::Node* user) {
+           return bits[user] != 0 || (has_rows && user->is("Gather") && user->attribute<int64_t>("axis", 0) == 0);
+         });
+}
+
+void set_attribute(ir::Node& node, ir::Attribute attribute, Compilation& compilation) {
+  node.op = ops::with(node.is("Gather") ? ops::named(ops::kPanelGather) : node.op, std::move(attribute));
   compilation.forget(node);
 }
 
@@ -137,6 +147,7 @@ void lower(ir::Node& node, Compilation& compilation) {
 Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
   ir::Table<ir::Value, Demand> demands(graph, Demand::None);
   for (const ir::Value* output : graph.outputs()) demands[output] = on_outputs;
+  ir::Table<ir::Node, int64_t> bits(graph, 0);
   const std::vector<ir::Node*> nodes = graph.nodes();
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     ir::Node& node = **each;
@@ -150,7 +161,14 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
       if (input == nullptr || compilation.operation(node).traits().shape_only.contains(i)) continue;
       demands[input] = std::max({demands[input], inside, demand_on(*input, node, after, compilation)});
     }
-    if (after == Demand::None) lower(node, compilation);
+    if (after != Demand::None) continue;
+    bits[&node] = bits_for(node, compilation);
+    if (may_round_rows(node, compilation.options().precision))
+      set_attribute(node, {"accuracy_level", int64_t{4}}, compilation);
+  }
+  for (ir::Node* node : nodes) {
+    if (bits[node] != 0 && may_round_weight(*node, bits))
+      set_attribute(*node, {ops::kIntegerBits, bits[node]}, compilation);
   }
   Demand most = Demand::None;
   for (const ir::Value* input : graph.inputs())

@@ -26,8 +26,15 @@ bool is_one_of(const compute::MatrixKernel& kernel) {
   return (std::holds_alternative<Formats>(kernel.format) || ...);
 }
 
-inline bool takes_windows(const compute::MatrixKernel& kernel) {
-  return is_one_of<compute::IndirectKernel, compute::Int8Kernel>(kernel);
+inline bool takes(const compute::MatrixKernel& kernel, const MatrixShape& shape) {
+  if (is_one_of<compute::RotatedKernel>(kernel)) return shape.groups == 1;
+  return shape.taps == 1 || is_one_of<compute::IndirectKernel, compute::Int8Kernel>(kernel);
+}
+
+/// Of an element, as a share of the L2 norm of its terms: five times the usual error of a kernel that rounds.
+inline double rounding_error(const compute::MatrixKernel& kernel) {
+  const auto* rotated = std::get_if<compute::RotatedKernel>(&kernel.format);
+  return rotated == nullptr ? 0 : rotated->bits == 8 ? 0.06 : 5e-4;
 }
 
 /// In bits.
@@ -35,6 +42,7 @@ inline std::vector<int> weight_widths(const compute::MatrixKernel& kernel) {
   if (is_one_of<compute::DenseKernel>(kernel)) return {16, 32};
   if (is_one_of<compute::IndirectKernel>(kernel)) return {32};
   if (is_one_of<compute::Int8Kernel>(kernel)) return {8};
+  if (const auto* rotated = std::get_if<compute::RotatedKernel>(&kernel.format)) return {rotated->bits};
   const auto* rounding = std::get_if<compute::RoundingKernel>(&kernel.format);
   return rounding != nullptr && rounding->bits != 0 ? std::vector{rounding->bits} : std::vector{2, 4, 8};
 }
@@ -90,6 +98,10 @@ class RandomMatrix {
       make_filter();
     } else if (is_one_of<compute::Int8Kernel>(kernel)) {
       make_bytes(kernel);
+    } else if (is_one_of<compute::RotatedKernel>(kernel)) {
+      const compute::StoredRotatedMatrix stored{{ElementType::Float32, shape.depth(), shape.columns, true}, shape.taps};
+      matrix_ =
+          compute::RotatedMatrix::of(stored, kernel, keep(pack_rotated_matrix(stored, kernel, bytes_of(weights_))));
     } else {
       make_blocks(bits, is_one_of<compute::RoundingKernel>(kernel));
     }
@@ -108,6 +120,7 @@ class RandomMatrix {
     if (auto* panels = std::get_if<compute::Panels>(&matrix_)) *panels = compute::Panels::of(copy);
     if (auto* filter = std::get_if<compute::FilterPanels>(&matrix_)) filter->data = copy.as<float>();
     if (auto* bytes = std::get_if<compute::Int8Matrix>(&matrix_)) bytes->packed = copy.data();
+    if (auto* rotated = std::get_if<compute::RotatedMatrix>(&matrix_)) rotated->packed = copy.data();
     if (auto* blocks = std::get_if<compute::BlockWeights>(&matrix_)) blocks->codes = copy.as<uint32_t>();
   }
 

@@ -42,7 +42,7 @@ class EachKernel : public ::testing::TestWithParam<std::tuple<Target, size_t>> {
                                      {211, 64, 24},
                                      {.rows = 53, .channels = 19, .columns = 70, .taps = 3},
                                      {.rows = 77, .channels = 48, .columns = 60, .taps = 2, .groups = 3}}) {
-      if (shape.taps > 1 && !testing::takes_windows(kernel())) continue;
+      if (!testing::takes(kernel(), shape)) continue;
       for (const int bits : testing::weight_widths(kernel())) {
         SCOPED_TRACE(::testing::Message()
                      << shape.rows << " x " << shape.depth() << " x " << shape.columns << ", " << bits << " bits");
@@ -78,12 +78,15 @@ TEST_P(EachKernel, MatchesThePlainSum) {
         const int64_t column = i % shape.columns;
         double sum = bias[column];
         double magnitude = 1;
+        double squares = 0;
         for (int64_t k = 0; k < shape.depth(); ++k) {
           const double term = double{a.at(i / shape.columns, k, column)} * b.at(k, column);
           sum += term;
           magnitude += std::abs(term);
+          squares += term * term;
         }
-        ASSERT_NEAR(c[i], sum, 1e-6 * magnitude) << "element " << i;
+        ASSERT_NEAR(c[i], sum, 1e-6 * magnitude + testing::rounding_error(kernel()) * std::sqrt(squares))
+            << "element " << i;
       }
     }
   });
@@ -121,10 +124,14 @@ TEST_P(EachKernel, MergingThreadsAndEpiloguesKeepEveryBit) {
   });
 }
 
-/// The last row by itself goes to the slowest kernel of the format, which every CPU has.
+/// The last row by itself goes to the slowest kernel of the format, which every CPU has. But those for rotated integers
+/// each round in their own way.
 TEST_P(EachKernel, ARowHasTheSameBitsAloneOnThePortableKernel) {
   const auto has_the_format = [](const MatrixKernel& other) { return other.format.index() == kernel().format.index(); };
-  const MatrixKernel& portable = *std::find_if(matrix_kernels().rbegin(), matrix_kernels().rend(), has_the_format);
+  const MatrixKernel& portable =
+      testing::is_one_of<RotatedKernel>(kernel())
+          ? kernel()
+          : *std::find_if(matrix_kernels().rbegin(), matrix_kernels().rend(), has_the_format);
   for_each_case([&](const MatrixShape& shape, int bits) {
     const RandomRows a(kernel(), shape);
     const Guarded<float> bias(shape.columns, 3);

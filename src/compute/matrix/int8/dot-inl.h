@@ -79,7 +79,7 @@ HWY_INLINE Words accumulated(Words sum, Words term) {
 /// Likewise for the halves of the words, modulo 2^16.
 HWY_INLINE Words accumulated_halves(Words sum, Words term) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm volatile("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(term.raw));
+  asm volatile("vpaddw %1, %0, %0" : "+v"(sum.raw) : "vm"(term.raw));
   return sum;
 #else
   return hn::BitCast(WordTag(), hn::Add(hn::BitCast(HalfTag(), sum), hn::BitCast(HalfTag(), term)));

@@ -39,7 +39,7 @@ class RotatedJob final : public MatrixJob {
 
   void round(const Product& product, Interval pixels, std::byte* to) const {
     round_rows(rows().floats(pixels.begin), rows().stride, pixels.size(),
-               reinterpret_cast<const float*>(packed_of(product)), layout_, kernel_.row_limits, to);
+               ChannelFactors::of(packed_of(product), layout_), layout_, kernel_.row_limits, to);
   }
 
   /// After a pixel of padding, whose scales are zero.

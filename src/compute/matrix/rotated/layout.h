@@ -10,10 +10,14 @@ inline constexpr int64_t kLineBytes = 4 * kPanelColumns;
 inline constexpr int64_t kTurnWords = 8;
 inline constexpr int64_t kTurnBytes = 4 * kTurnWords;
 
-/// Where things lie, in bytes. A rounded row, or pixel, is its codes and then a float32 scale for each group.
+/// The panels that a single row reads side by side, to have several streams from memory in flight.
+inline constexpr int kOneRowPanels = 4;
+
+/// Where things lie, in bytes. A rounded row, or pixel, is its codes, a float32 scale for each group, and its mean.
 ///
-/// A matrix is the factors of its channels and then its panels. For each tap and group, a panel has a line of scales,
-/// and then the lines of codes. A kernel's `start_turns` puts a line of starts before every so many turns of those.
+/// A matrix is its `ChannelFactors` and then its panels. For each tap, a panel has a line of its weights' exact sums,
+/// which the means meet. Then each group has a line of scales and its lines of codes, and a kernel's `start_turns` puts
+/// a line of starts before every so many turns of those.
 struct RotatedLayout {
   RotatedLayout(const RotatedKernel& kernel, int64_t channel_count, int64_t tap_count = 1)
       : channels(channel_count),
@@ -26,24 +30,37 @@ struct RotatedLayout {
   int64_t channels, taps, code_size, padded_channels, groups, start_turns;
 
   int64_t code_bytes() const { return padded_channels * code_size; }
-  int64_t row_bytes() const { return code_bytes() + 4 * groups; }
+  int64_t mean_offset() const { return code_bytes() + 4 * groups; }
+  int64_t row_bytes() const { return mean_offset() + 4; }
 
   /// With the padding.
   Interval group_channels(int64_t group) const {
     return Interval{0, padded_channels}.from(group * kGroupChannels, kGroupChannels);
   }
-  /// Of a panel's groups up to this channel, which starts a group or is the end.
+  /// Of a panel's tap, up to this channel, which starts a group or is the end.
   int64_t bytes_before(int64_t channel) const {
     const int64_t turns = channel * code_size / kTurnBytes;
-    return (ceil_div(channel, kGroupChannels) + (start_turns > 0 ? ceil_div(turns, start_turns) : 0) +
+    return (1 + ceil_div(channel, kGroupChannels) + (start_turns > 0 ? ceil_div(turns, start_turns) : 0) +
             turns * kTurnWords) *
            kLineBytes;
   }
   int64_t tap_bytes() const { return bytes_before(padded_channels); }
   int64_t panel_bytes() const { return taps * tap_bytes(); }
-  int64_t factor_bytes() const { return round_up(4 * padded_channels, kAlignment); }
+  int64_t factor_bytes() const { return 8 * padded_channels; }
   int64_t matrix_bytes(int64_t columns) const {
     return checked_add(factor_bytes(), checked_multiply(ceil_div(columns, kPanelColumns), panel_bytes()));
+  }
+};
+
+/// For each padded channel.
+struct ChannelFactors {
+  const float* factors;
+  /// Of a row's mean. They add up to 1; or else they are null, and no mean is taken off.
+  const float* shares = nullptr;
+
+  static ChannelFactors of(const std::byte* packed, const RotatedLayout& layout) {
+    const auto* const floats = reinterpret_cast<const float*>(packed);
+    return {floats, floats + layout.padded_channels};
   }
 };
 
@@ -61,10 +78,10 @@ struct RotatedProduct {
   TileOutput output;
 };
 
-/// Multiplies `count` rows of `channels` floats by the factors, rotates them, and rounds each group to within the
-/// limits. The rounded rows lie end to end. A group with a NaN or an infinity gets a scale of NaN.
-void round_rows(const float* rows, int64_t stride, int64_t count, const float* factors, const RotatedLayout& layout,
-                const CodeLimits& limits, std::byte* to);
+/// Takes the mean off each of `count` rows of floats, multiplies them by the factors, rotates them, and rounds each
+/// group to within the limits. The rounded rows lie end to end. A NaN or an infinity shows in the mean.
+void round_rows(const float* rows, int64_t stride, int64_t count, const ChannelFactors& factors,
+                const RotatedLayout& layout, const CodeLimits& limits, std::byte* to);
 
 /// Rotates a group's padded channels where they lie. Twice over, that multiplies each by its `rotation_gain` squared.
 void rotate_group(float* group, int64_t count);

@@ -1,11 +1,11 @@
 #include "compute/matrix/rotated/pack.h"
 
-#include <cmath>
-#include <cstring>
+#include <numeric>
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "compute/float_mode.h"
+#include "compute/matrix/rotated/balance.h"
 #include "compute/matrix/rotated/layout.h"
 
 namespace ortolan::impl::compute {
@@ -32,13 +32,11 @@ float random_sign(int64_t channel) {
   return bits >> 63U != 0 ? -1 : 1;
 }
 
-/// Of those that are not zero; or else 1.
-double median_of(std::span<const double> numbers) {
-  std::vector<double> some;
-  std::ranges::copy_if(numbers, std::back_inserter(some), [](double each) { return each > 0; });
-  if (some.empty()) return 1;
-  std::ranges::nth_element(some, some.begin() + std::ssize(some) / 2);
-  return some[some.size() / 2];
+float sum_of(const float* x, int64_t count) {
+  std::array<float, 16> sums{};
+  for (; count >= 16; count -= 16, x += 16)
+    for (int i = 0; i < 16; ++i) sums[i] += x[i];
+  return std::accumulate(x, x + count, std::accumulate(sums.begin(), sums.end(), 0.0F));
 }
 
 /// Packs one matrix.
@@ -56,14 +54,16 @@ class MatrixPacker {
   void pack() const {
     const Scratch<float> factors(layout_.padded_channels);
     find_factors(reinterpret_cast<float*>(to_), factors.data());
-    const Scratch<std::byte> rounded(kPanelColumns * (2 * kGroupChannels + 4));
+    const Scratch<std::byte> rounded(kPanelColumns * (2 * kGroupChannels + 8));
     for_each_block([&](int64_t panel, int64_t tap, Interval channels, const float* block, int64_t columns) {
       const RotatedLayout group(kernel_, channels.size());
-      round_rows(block, channels.size(), columns, &factors[channels.begin], group, kernel_.weight_limits,
+      round_rows(block, channels.size(), columns, {&factors[channels.begin]}, group, kernel_.weight_limits,
                  rounded.data());
-      write_group(rounded.data(), columns, group,
-                  to_ + layout_.matrix_bytes(panel * kPanelColumns) + tap * layout_.tap_bytes() +
-                      layout_.bytes_before(channels.begin));
+      std::byte* const start = to_ + layout_.matrix_bytes(panel * kPanelColumns) + tap * layout_.tap_bytes();
+      write_group(rounded.data(), columns, group, start + layout_.bytes_before(channels.begin));
+      auto* const sums = reinterpret_cast<float*>(start);
+      if (channels.begin == 0) std::fill_n(sums, kPanelColumns, 0.0F);
+      for (int64_t i = 0; i < columns; ++i) sums[i] += sum_of(block + i * channels.size(), channels.size());
     });
   }
 
@@ -94,35 +94,24 @@ class MatrixPacker {
     }
   }
 
-  /// The two sides' factors for each channel, whose product undoes the rotation's gains. They are zero for the padding.
+  /// Writes the rows' `ChannelFactors`, and the weights' factors. The two undo each other and the rotation's gains, and
+  /// are zero for the padding.
   void find_factors(float* for_rows, float* for_weights) const {
-    const Scratch<double> squares(layout_.padded_channels);
-    std::ranges::fill(squares, 0);
+    ChannelBalance balance(layout_.channels);
     for_each_block([&](int64_t, int64_t, Interval channels, const float* block, int64_t columns) {
-      double* __restrict sums = &squares[channels.begin];
-      for (int64_t column = 0; column < columns; ++column, block += channels.size()) {
-        for (int64_t i = 0; i < channels.size(); ++i) sums[i] += double{block[i]} * block[i];
-      }
+      balance.add(block, columns, channels);
     });
-    // A weight that is not finite spoils its column alone.
-    for (double& each : squares) each = std::isfinite(each) ? std::sqrt(each) : 0;
-    const double usual = median_of(squares.span().first(layout_.channels));
-    const auto balance = [&](double norm) {
-      constexpr double kBand = 4;
-      const double ratio = norm / usual;
-      return ratio / std::sqrt(std::clamp(ratio, 1 / kBand, kBand));
-    };
-    const double largest = std::max(balance(std::ranges::max(squares)), 1.0);
-    for (int64_t k = 0; k < layout_.padded_channels; ++k) {
-      // A smaller share would make small activations vanish.
-      constexpr double kLeastShare = 0x1p-40;
-      const double share = std::max(balance(squares[k]) / largest, kLeastShare);
+    const std::vector<double> scales = balance.scales();
+    const double total = std::inner_product(scales.begin(), scales.end(), scales.begin(), 0.0);
+    std::fill_n(for_rows, 2 * layout_.padded_channels, 0.0F);
+    std::fill_n(for_weights, layout_.padded_channels, 0.0F);
+    for (int64_t k = 0; k < layout_.channels; ++k) {
       const double factor =
-          k < layout_.channels
-              ? random_sign(k) / rotation_gain(k % kGroupChannels, layout_.group_channels(k / kGroupChannels).size())
-              : 0;
-      for_rows[k] = static_cast<float>(factor * share);
-      for_weights[k] = static_cast<float>(factor / share);
+          random_sign(k) / rotation_gain(k % kGroupChannels, layout_.group_channels(k / kGroupChannels).size());
+      for_rows[k] = static_cast<float>(factor * scales[k]);
+      for_weights[k] = static_cast<float>(factor / scales[k]);
+      // This mean leaves a balanced row the shortest.
+      for_rows[layout_.padded_channels + k] = static_cast<float>(scales[k] * scales[k] / total);
     }
   }
 
@@ -174,13 +163,14 @@ const MatrixKernel& rotated_kernel(int bits) {
 }
 
 double rotated_speedup(int bits, int64_t channels, int64_t taps, int64_t columns) {
-  // In float32 multiply-adds: to round a channel, and to scale a group's sum.
-  constexpr double kRounding = 12;
-  constexpr double kScaling = 5;
+  // In float32 multiply-adds: to round a channel, to scale a group's sum, and to start a tap's.
+  constexpr double kRounding = 18;
+  constexpr double kScaling = 3;
+  constexpr double kStarting = 3;
   const RotatedKernel& kernel = format_of(rotated_kernel(bits));
   const RotatedLayout layout(kernel, channels, taps);
-  const double per_sum =
-      static_cast<double>(layout.padded_channels) / kernel.speedup() + kScaling * static_cast<double>(layout.groups);
+  const double per_sum = static_cast<double>(layout.padded_channels) / kernel.speedup() +
+                         kScaling * static_cast<double>(layout.groups) + kStarting;
   return static_cast<double>(taps * channels * columns) /
          (static_cast<double>(taps * round_up(columns, kPanelColumns)) * per_sum +
           kRounding * static_cast<double>(channels));

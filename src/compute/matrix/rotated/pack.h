@@ -5,11 +5,11 @@
 
 // Float32 products that are computed in 16-bit or 8-bit integers, from no data but the weights.
 //
-// Three steps along the channels leave a product as it is, and make both its factors cheap to round:
-// 1. Each channel's weights are divided by their norm, and its activations multiplied by it. A channel then counts by
-//    what it contributes to the result, whatever its scale.
-// 2. Both are multiplied by the same fixed random sign.
-// 3. Both are rotated by Hadamard matrices, which spreads an outlier over 16 channels.
+// Four steps along the channels leave a product as it is, and make both its factors cheap to round:
+// 1. A row's mean is taken off it, and meets the exact sums of the weights. Activation functions leave large means.
+// 2. Scale moves between each channel's activations and its weights (balance.h).
+// 3. Both are multiplied by the same fixed random sign.
+// 4. Both are rotated by Hadamard matrices, which spread an outlier over 32 channels.
 // Then each group of 128 channels of a row, and of a column, is rounded with a scale of its own. A group's sum is exact
 // in 32 bits, and the groups are added as floats. So a row's bits depend on no other row.
 namespace ortolan::impl::compute {

@@ -78,10 +78,10 @@ struct DotProduct {
 
 /// Some panels that lie side by side, and how they are read.
 struct PanelWalk {
-  const RotatedProduct* product;
   int64_t taps;
   int64_t code_bytes;
   int64_t tap_bytes;
+  int64_t mean_offset;
   const std::byte* panels;
   /// What is fetched meanwhile, and how far that moves in each turn.
   const std::byte* ahead;
@@ -103,34 +103,53 @@ struct Sums {
   }
 };
 
-/// Adds the products of some rows with the panels to `totals`, [rows, columns of the panels].
+/// The operands of a tile at one tap.
 template <class Dot, int Rows, int Panels>
-HWY_NOINLINE HWY_FLATTEN void add_products(PanelWalk& walk, int64_t first_row, float* totals) {
-  constexpr int kVectors = Panels * kLineVectors;
-  // A single row takes its weights a few at a time.
-  constexpr int kAtOnce = Rows == 1 ? HWY_MIN(kVectors, 2) : kVectors;
-  constexpr int64_t kGroupBytes = kGroupChannels * Dot::kBits / 8;
-  constexpr bool kIsInHalves = std::is_same_v<Dot, Halves8>;
-  const hn::ScalableTag<float> floats;
-  const int64_t panel_bytes = walk.taps * walk.tap_bytes;
-  const int64_t code_bytes = walk.code_bytes;
-  const int64_t ahead_step = walk.ahead_step;
-  const std::byte* ahead = walk.ahead;
-  const std::byte* line = nullptr;
+struct TapReader {
+  static constexpr int kVectors = Panels * kLineVectors;
+  static constexpr bool kIsInHalves = std::is_same_v<Dot, Halves8>;
+  using Tile = Sums<Rows, kVectors>;
+
   const std::byte* rows[Rows];
-  const auto load = [&](const std::byte* from, int64_t v) HWY_ATTR {
-    return hn::Load(WordTag(), reinterpret_cast<const int32_t*>(from + v / kLineVectors * panel_bytes) +
-                                   v % kLineVectors * kTileLanes);
-  };
-  // A line of starts takes the rows' offset off the sums beforehand.
-  const auto start = [&](Sums<Rows, kVectors>& sums, bool has_line) HWY_ATTR {
-    sums.for_each([&](Words& sum, int64_t, int64_t v)
-                      HWY_ATTR { sum = has_line ? load(line, v) : hn::Zero(WordTag()); });
-    if (has_line) line += kLineBytes;
-  };
-  const auto add_turn = [&](Sums<Rows, kVectors>& sums, int64_t at) HWY_ATTR {
+  const std::byte* line;
+  int64_t panel_bytes;
+  const std::byte* ahead;
+  int64_t ahead_step;
+
+  HWY_INLINE Words load(const std::byte* from, int64_t v) const {
+    if (v >= kLineVectors) from = opaque(from + v / kLineVectors * panel_bytes);
+    return hn::Load(WordTag(), reinterpret_cast<const int32_t*>(from) + v % kLineVectors * kTileLanes);
+  }
+  HWY_INLINE auto floats(const std::byte* from, int64_t v) const {
+    return hn::BitCast(hn::ScalableTag<float>(), load(from, v));
+  }
+  HWY_INLINE auto row_float(int64_t row, int64_t at) const {
+    return hn::Set(hn::ScalableTag<float>(), *reinterpret_cast<const float*>(rows[row] + at));
+  }
+
+  HWY_INLINE void fetch_line(int64_t offset) const {
+    ORTOLAN_UNROLL
+    for (int64_t panel = 0; panel < Panels; ++panel)
+      __builtin_prefetch(opaque(ahead + panel * panel_bytes) + offset, 0, 2);
+  }
+
+  /// Spreads the traffic from memory evenly over the turns. A single row spreads it over their words too.
+  HWY_INLINE void fetch() {
+    fetch_line(0);
+    if (HWY_UNLIKELY(ahead_step > kLineBytes)) {
+      for (int64_t i = (Rows == 1 ? kTurnWords : 1) * kLineBytes; i < ahead_step; i += kLineBytes) fetch_line(i);
+    }
+  }
+
+  /// Calls `visit(word, row, first vector, the row's word, the columns' words)` for each word of a turn.
+  template <class Visit>
+  HWY_INLINE void for_each_word(int64_t at, const Visit& visit) {
+    // A single row takes its weights a few at a time.
+    constexpr int kAtOnce = Rows == 1 ? kLineVectors : kVectors;
+    fetch();
     ORTOLAN_UNROLL
     for (int64_t word = 0; word < kTurnWords; ++word) {
+      if (Rows == 1 && word > 0) fetch_line(word * kLineBytes);
       ORTOLAN_UNROLL
       for (int first = 0; first < kVectors; first += kAtOnce) {
         Words w[kAtOnce];
@@ -140,111 +159,141 @@ HWY_NOINLINE HWY_FLATTEN void add_products(PanelWalk& walk, int64_t first_row, f
         for (int row = 0; row < Rows; ++row) {
           int32_t codes = 0;
           std::memcpy(&codes, rows[row] + at + 4 * word, sizeof codes);
-          Dot::add(&sums.at[row][first], dot::in_register(hn::Set(WordTag(), codes)), w);
+          visit(word, row, first, dot::in_register(hn::Set(WordTag(), codes)), w);
         }
       }
     }
     line = opaque(line + kTurnWords * kLineBytes);
-  };
-  const auto fetch = [&]() HWY_ATTR {
-    const std::byte* const end = ahead + ahead_step;
-    for (const std::byte* next = ahead; next < end; next += kLineBytes) {
-      ORTOLAN_UNROLL
-      for (int64_t panel = 0; panel < Panels; ++panel) __builtin_prefetch(next + panel * panel_bytes, 0, 2);
-    }
-    ahead = end;
-  };
+    ahead += ahead_step;
+  }
 
-  const RotatedProduct& product = *walk.product;
+  /// Each turn begins at a line of starts, and is added up in halves of words.
+  HWY_INLINE void add_turn_in_halves(Tile& sums, int64_t at) {
+    const std::byte* const starts = std::exchange(line, line + kLineBytes);
+    Tile halves;
+    for_each_word(at, [&]<int AtOnce>(int64_t word, int row, int first, Words a, const Words(&w)[AtOnce]) HWY_ATTR {
+      Words* const own = &halves.at[row][first];
+      if (word > 0) return Dot::add(own, a, w);
+      ORTOLAN_UNROLL
+      for (int v = 0; v < AtOnce; ++v) own[v] = dot::in_register(hn::BitCast(WordTag(), dot::sums_of_pairs(a, w[v])));
+      ORTOLAN_UNROLL
+      for (int v = 0; v < AtOnce; ++v) own[v] = dot::accumulated_halves(own[v], load(starts, first + v));
+    });
+    // Loading these anew each time leaves their register to the loop above.
+    HWY_ALIGN static constexpr int16_t kOnes[] = {1, 1, 1, 1, 1, 1, 1, 1};
+    const Halves ones = hn::LoadDup128(HalfTag(), opaque(kOnes));
+    sums.for_each([&](Words& sum, int64_t row, int64_t v) HWY_ATTR {
+      sum = dot::accumulated(sum, dot::sum_of_products(hn::BitCast(HalfTag(), halves.at[row][v]), ones));
+    });
+  }
+
+  /// Of the rows' bytes from `at` to `end`, which are one group. A line of starts takes the rows' offset off the sums.
+  HWY_INLINE void multiply(Tile& sums, int64_t at, int64_t end) {
+    constexpr bool kStartsHere = Dot::kHasStarts && !kIsInHalves;
+    sums.for_each([&](Words& sum, int64_t, int64_t v)
+                      HWY_ATTR { sum = kStartsHere ? load(line, v) : hn::Zero(WordTag()); });
+    if constexpr (kStartsHere) line += kLineBytes;
+    do {
+      if constexpr (kIsInHalves) {
+        add_turn_in_halves(sums, at);
+      } else {
+        for_each_word(at, [&](int64_t, int row, int first, Words a, const auto& w)
+                              HWY_ATTR { Dot::add(&sums.at[row][first], a, w); });
+      }
+      at += kTurnBytes;
+      // Keeps GCC to one offset for all the rows.
+      asm("" : "+r"(at));
+    } while (at < end);
+  }
+};
+
+/// The integer sums take the registers, so the totals of the groups wait in memory.
+template <class Dot, int Rows, int Panels>
+HWY_INLINE void add_products(Tile<Rows, Panels * kLineVectors>& tile, const RotatedProduct& product, PanelWalk& walk,
+                             int64_t first_row) {
+  using Reader = TapReader<Dot, Rows, Panels>;
+  constexpr int64_t kWidth = Panels * kPanelColumns;
+  constexpr int64_t kGroupBytes = kGroupChannels * Dot::kBits / 8;
+  const hn::ScalableTag<float> floats;
+  HWY_ALIGN float memory[Rows * kWidth];
+  Reader reader;
+  reader.panel_bytes = walk.taps * walk.tap_bytes;
+  reader.ahead = walk.ahead;
+  reader.ahead_step = walk.ahead_step;
   for (int64_t tap = 0; tap < walk.taps; ++tap) {
     bool is_padding = true;
     ORTOLAN_UNROLL
     for (int row = 0; row < Rows; ++row) {
-      rows[row] = product.sources[tap * product.rows + first_row + row];
-      is_padding = is_padding && rows[row] == product.padding;
+      reader.rows[row] = product.sources[tap * product.rows + first_row + row];
+      is_padding = is_padding && reader.rows[row] == product.padding;
     }
     if (is_padding) continue;
-    line = walk.panels + tap * walk.tap_bytes;
-    for (int64_t at = 0, scale_at = code_bytes; at < code_bytes; scale_at += 4) {
-      const std::byte* const scales = std::exchange(line, line + kLineBytes);
-      const int64_t end = HWY_MIN(at + kGroupBytes, code_bytes);
-      Sums<Rows, kVectors> sums;
-      start(sums, Dot::kHasStarts && !kIsInHalves);
-      do {
-        fetch();
-        if constexpr (kIsInHalves) {
-          Sums<Rows, kVectors> halves;
-          start(halves, true);
-          add_turn(halves, at);
-          sums.for_each([&](Words& sum, int64_t row, int64_t v)
-                            HWY_ATTR { sum = dot::accumulated(sum, dot::sum_of_halves(halves.at[row][v])); });
-        } else {
-          add_turn(sums, at);
-        }
-        at += kTurnBytes;
-      } while (at < end);
-      sums.for_each([&](Words sum, int64_t row, int64_t v) HWY_ATTR {
-        const auto scaled = hn::Mul(hn::ConvertTo(floats, sum), hn::BitCast(floats, load(scales, v)));
-        const auto row_scale = hn::Set(floats, *reinterpret_cast<const float*>(rows[row] + scale_at));
-        float* const total = totals + (row * kVectors + v) * kTileLanes;
-        hn::Store(hn::MulAdd(scaled, row_scale, hn::Load(floats, total)), floats, total);
+    reader.line = walk.panels + tap * walk.tap_bytes;
+    tile.for_each([&](auto& total, int64_t row, int64_t column) HWY_ATTR {
+      total =
+          hn::MulAdd(reader.floats(reader.line, column / kTileLanes), reader.row_float(row, walk.mean_offset), total);
+    });
+    reader.line += kLineBytes;
+    int64_t at = 0;
+    int64_t scale_at = walk.code_bytes;
+    do {
+      tile.store(memory, kWidth);
+      const std::byte* const scales = std::exchange(reader.line, reader.line + kLineBytes);
+      typename Reader::Tile sums;
+      reader.multiply(sums, at, HWY_MIN(at + kGroupBytes, walk.code_bytes));
+      tile.for_each([&, before = opaque(memory)](auto& total, int64_t row, int64_t column) HWY_ATTR {
+        const auto scaled = hn::Mul(hn::ConvertTo(floats, sums.at[row][column / kTileLanes]),
+                                    reader.floats(scales, column / kTileLanes));
+        total = hn::MulAdd(scaled, reader.row_float(row, scale_at), hn::Load(floats, before + row * kWidth + column));
       });
-    }
+      at += kGroupBytes;
+      scale_at += 4;
+    } while (at < walk.code_bytes);
   }
-  walk.ahead = ahead;
+  walk.ahead = reader.ahead;
 }
 
-template <class Dot, int Panels>
-void add_rows(PanelWalk& walk, Interval rows, float* totals) {
-  constexpr int kRows = Panels * kPanelColumns > kTileColumns ? 1 : Dot::kRows;
-  for (int64_t row = rows.begin; row < rows.end; row += kRows, totals += int64_t{kRows} * Panels * kPanelColumns)
-    with_constant<kRows>(rows.end - row,
-                         [&]<int Rows>() HWY_ATTR { add_products<Dot, Rows, Panels>(walk, row, totals); });
-}
-
-using AddRows = void (*)(PanelWalk&, Interval, float*);
-
-template <int Rows, int Panels>
-HWY_NOINLINE HWY_FLATTEN void multiply_tile(AddRows add, PanelWalk& walk, int64_t row, int64_t column) {
-  constexpr int64_t kWidth = Panels * kPanelColumns;
-  const RotatedProduct& product = *walk.product;
-  const int64_t columns = Panels > 1 ? kWidth : product.columns - column;
-  compute_tile<Rows, Panels * kLineVectors>(product.output, row, column, columns, [&](auto& tile) HWY_ATTR {
-    HWY_ALIGN float totals[Rows * kWidth];
-    tile.store(totals, kWidth);
-    add(walk, {row, row + Rows}, totals);
-    tile.load(totals, kWidth);
-  });
+/// For rows that are whole tiles.
+template <class Dot, int Rows, int Panels>
+HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const RotatedProduct& product, PanelWalk& walk, Interval rows,
+                                             int64_t column) {
+  const int64_t columns = Panels > 1 ? Panels * kPanelColumns : product.columns - column;
+  for (int64_t row = rows.begin; row < rows.end; row += Rows) {
+    compute_tile<Rows, Panels * kLineVectors>(product.output, row, column, columns, [&](auto& tile) HWY_ATTR {
+      add_products<Dot, Rows, Panels>(tile, product, walk, row);
+    });
+  }
 }
 
 /// Some panels stay in the L1 cache while the rows pass.
 template <class Dot, int MostRows, int Panels>
-void multiply_panels(const RotatedProduct& product, int64_t panel) {
-  constexpr int64_t kStreamingDistance = 3072 / Panels;
-  PanelWalk walk{&product, product.layout->taps, product.layout->code_bytes(), product.layout->tap_bytes()};
+void multiply_panels(const RotatedProduct& product, int64_t column) {
+  constexpr int64_t kStreamingDistance = 2048 / Panels;
+  constexpr int64_t kWidth = Panels * kPanelColumns;
+  const RotatedLayout& layout = *product.layout;
+  PanelWalk walk{layout.taps, layout.code_bytes(), layout.tap_bytes(), layout.mean_offset()};
   const int64_t panel_bytes = walk.taps * walk.tap_bytes;
-  const int64_t passes = ceil_div(product.rows, Dot::kRows);
-  walk.ahead_step = ceil_div(walk.tap_bytes, walk.code_bytes / kTurnBytes * passes);
-  for (; Panels > 1 ? (panel + Panels) * kPanelColumns <= product.columns : panel * kPanelColumns < product.columns;
-       panel += Panels) {
-    walk.panels = product.panels + panel * panel_bytes;
-    walk.ahead = walk.panels + (passes == 1 ? kStreamingDistance : Panels * panel_bytes);
-    for (int64_t row = 0; row < product.rows; row += MostRows) {
-      with_constant<MostRows>(product.rows - row, [&]<int Rows>() HWY_ATTR {
-        multiply_tile<Rows, Panels>(add_rows<Dot, Panels>, walk, row, panel * kPanelColumns);
-      });
-    }
+  const int64_t tiles = ceil_div(product.rows, MostRows);
+  const int64_t whole = product.rows / MostRows * MostRows;
+  walk.ahead_step = ceil_div(walk.tap_bytes, walk.code_bytes / kTurnBytes * tiles);
+  for (; column + (Panels > 1 ? kWidth : 1) <= product.columns; column += kWidth) {
+    walk.panels = product.panels + column / kPanelColumns * panel_bytes;
+    walk.ahead = walk.panels + (tiles == 1 ? kStreamingDistance : Panels * panel_bytes);
+    multiply_tiles<Dot, MostRows, Panels>(product, walk, {0, whole}, column);
+    if (whole == product.rows) continue;
+    with_constant<MostRows>(product.rows - whole, [&]<int Rows>() HWY_ATTR {
+      multiply_tiles<Dot, Rows, Panels>(product, walk, {whole, product.rows}, column);
+    });
   }
   if constexpr (Panels > 1) {
-    if (panel * kPanelColumns < product.columns) multiply_panels<Dot, kTileRows, 1>(product, panel);
+    if (column < product.columns) multiply_panels<Dot, Dot::kRows, 1>(product, column);
   }
 }
 
 template <class Dot>
 void multiply(const RotatedProduct& product) {
-  // A single row takes a wider tile, to have more streams from memory in flight.
-  if (product.rows == 1) return multiply_panels<Dot, 1, HWY_MIN(4, 8 / kLineVectors)>(product, 0);
-  multiply_panels<Dot, kTileRows, kTileColumns / kPanelColumns>(product, 0);
+  if (product.rows == 1) return multiply_panels<Dot, 1, kOneRowPanels>(product, 0);
+  multiply_panels<Dot, Dot::kRows, kTileColumns / kPanelColumns>(product, 0);
 }
 
 /// Fills the line of starts before these lines of codes with the negated products of those and the rows' offset.
@@ -329,7 +378,7 @@ void add_rotated_kernels(MatrixKernels& kernels) {
                      .find_starts = [](std::byte* starts, int64_t lines,
                                        int32_t offset) { ORTOLAN_SIMD(start_halves8)(starts, lines, offset); },
                      .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_halves8)(product); },
-                     .speedup = [] { return 1.8 * tuning().integer_speedup; }}});
+                     .speedup = [] { return 1.7 * tuning().integer_speedup; }}});
 }
 
 }  // namespace ortolan::impl::compute
