@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# On x86-64 Debian, cross-builds the C++ tests for aarch64 and runs them under qemu, as a Neoverse N1.
+# On x86-64 Debian, cross-builds the C++ tests for aarch64 and runs them under qemu, as a Neoverse N1. The matrix
+# kernels that such a core lacks run on an emulated one that has every extension.
 # usage: test_arm.sh [GOOGLETEST ARGUMENT...]
 set -euo pipefail
 source "$(dirname "$0")/common.sh"
@@ -35,3 +36,6 @@ cmake --build "$build" -j "${JOBS:-$(nproc)}" --target ortolan_tests -- -k 0
 
 step "C++ tests under qemu"
 qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu "$build/ortolan_tests" --gtest_brief=1 "$@"
+step "The i8mm kernels"
+qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu "$build/ortolan_tests" --gtest_filter='*i8mm:Int8.*' | tee "$build/i8mm.log"
+! grep -q 'SKIPPED.*i8mm' "$build/i8mm.log" || fail "qemu did not offer i8mm."
