@@ -37,9 +37,16 @@ bool makes_sizes(const ir::Node& node) {
          std::ranges::none_of(node.inputs(), is_unforeseen);
 }
 
+/// Any change in such a node's input changes its result by as much as its own rounding does, which is beyond `High`.
+bool rounds_to_bytes(const ir::Node& node) {
+  return node.is("QuantizeLinear") || node.is("DynamicQuantizeLinear") ||
+         node.attribute<int64_t>("accuracy_level", 0) == 4;
+}
+
 /// On an input, given that on the node's outputs.
 Demand demand_on(const ir::Value& input, const ir::Node& node, Demand after, const Compilation& compilation) {
   if (after == Demand::Everything) return after;
+  if (compilation.options().precision == Precision::High && rounds_to_bytes(node)) return Demand::Everything;
   const bool is_float = kFloats.contains(input.fact.type);
   if (!is_float) return after == Demand::Size || makes_sizes(node) ? Demand::Size : after;
   if (after == Demand::Size && node.is("Cast")) return Demand::Everything;
@@ -62,14 +69,22 @@ int64_t fastest_bits(Precision precision, int64_t channels, int64_t taps, int64_
   return std::max(wide, narrow) < kLeastGain * float_speed ? 0 : narrow > wide ? 8 : 16;
 }
 
-int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precision precision) {
+/// Whether 8 bits would cost much of a model's error here, and save little time.
+bool is_sensitive(const ir::Node& convolution, const Shape& weight, bool is_separable) {
+  // A narrow layer leaves the rest of a network little to average over. Depthwise-separable networks have the least.
+  const int64_t narrowest = is_separable ? 192 : 128;
+  if (element_count(weight.slice(2)) == 1 && std::min(weight[0], weight[1]) < narrowest) return true;
+  // The error of a gate on a pooled image would scale every pixel alike.
+  const Fact& image = convolution.input(X)->fact;
+  return image.is_tensor() && product(image.dims.slice(1, image.rank() - 1)).is(1);
+}
+
+int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precision precision, bool is_separable) {
   // What Winograd's algorithm gains in float32, transforms included. It would multiply the errors of integers.
   constexpr double kWinogradInOneAxis = 1.6;
   constexpr double kWinogradInTwoAxes = 2;
   if (weight.size() < 3 || node.attribute<int64_t>("group", 1) != 1) return 0;
-  // A gate on a pooled image costs next to nothing, and its error would scale every pixel alike.
-  const Fact& image = node.input(X)->fact;
-  if (image.is_tensor() && product(image.dims.slice(1, image.rank() - 1)).is(1)) precision = Precision::High;
+  if (is_sensitive(node, weight, is_separable)) precision = Precision::High;
   const auto long_axes = std::ranges::count_if(weight.slice(2), [](int64_t size) { return size > 1; });
   const bool is_strided = std::ranges::any_of(list_of(node, "strides"), [](int64_t stride) { return stride > 1; });
   const double float_speed = is_strided || long_axes == 0 || weight.size() > 4 ? 1
@@ -100,7 +115,7 @@ int64_t bits_for_table(const ir::Node& gather, Precision precision, Compilation&
   return precision == Precision::Medium ? 8 : 16;
 }
 
-int64_t bits_for(const ir::Node& node, Compilation& compilation) {
+int64_t bits_for(const ir::Node& node, bool is_separable, Compilation& compilation) {
   const Precision precision = compilation.options().precision;
   if (node.is("Gather")) return bits_for_table(node, precision, compilation);
   // The kernel goes by each sample's own lengths. Scores need 16 bits at any level.
@@ -108,7 +123,7 @@ int64_t bits_for(const ir::Node& node, Compilation& compilation) {
   const ir::Value* weight = node.input(Weight);
   if (weight == nullptr || !weight->constant() || !is_float32(node.input(X))) return 0;
   const Shape& shape = weight->constant()->shape();
-  if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision);
+  if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision, is_separable);
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
     // Errors go round and round in the recurrence, so 8 bits are too few.
     return shape.size() == 3 ? fastest_bits(Precision::High, node.attribute<int64_t>("hidden_size", 0), 1, shape[1])
@@ -130,7 +145,7 @@ bool may_round_rows(const ir::Node& node, Precision precision) {
 
 /// Whether the weight's other readers are content with its rounded form, which will be the only one.
 bool may_round_weight(const ir::Node& node, const ir::Table<ir::Node, int64_t>& bits) {
-  if (node.is("Gather")) return true;
+  if (node.is("Gather") || !node.input(Weight)->constant()) return true;
   const bool has_rows = node.is(ops::Linear::kName) && ops::read<ops::Linear>(node).transposed;
   return !node.input(Weight)->is_graph_output() &&
          std::ranges::all_of(node.input(Weight)->users(), [&](const ir::Node* user) {
@@ -149,6 +164,9 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
   for (const ir::Value* output : graph.outputs()) demands[output] = on_outputs;
   ir::Table<ir::Node, int64_t> bits(graph, 0);
   const std::vector<ir::Node*> nodes = graph.nodes();
+  const bool is_separable = std::ranges::any_of(nodes, [](const ir::Node* node) {
+    return node->is(ops::kChannelsLastConv) && node->attribute<int64_t>("group", 1) > 1;
+  });
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     ir::Node& node = **each;
     Demand after = Demand::None;
@@ -162,7 +180,7 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
       demands[input] = std::max({demands[input], inside, demand_on(*input, node, after, compilation)});
     }
     if (after != Demand::None) continue;
-    bits[&node] = bits_for(node, compilation);
+    bits[&node] = bits_for(node, is_separable, compilation);
     if (may_round_rows(node, compilation.options().precision))
       set_attribute(node, {"accuracy_level", int64_t{4}}, compilation);
   }

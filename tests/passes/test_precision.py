@@ -168,6 +168,22 @@ def test_a_table_of_masks_is_not_rounded():
     assert "integer_bits" not in check(g, [y], "medium").explain()
 
 
+def test_high_leaves_alone_what_a_model_goes_on_to_round():
+    g = Graph()
+    hidden = dense(g, g.Relu(dense(g, g.input((3, 256), (0,)))))
+    y = g.DequantizeLinear(*g.DynamicQuantizeLinear(hidden, outputs=3))
+    assert bits_of(check(g, [y], "high"), "Linear") == [0, 0]
+    assert bits_of(check(g, [y], "medium"), "Linear") == [8, 0]
+
+
+@pytest.mark.parametrize(("width", "groups", "is_narrow"), [(96, 1, False), (160, 1, True), (160, 160, False)])
+def test_narrow_pointwise_layers_keep_more_than_8_bits(width, groups, is_narrow):
+    g = Graph()
+    x = g.Relu(g.Conv(g.input((1, width, 6, 6), (0,)), g.weight(width, width // groups, 3, 3), group=groups))
+    session = open_session(g.model(g.Conv(x, g.weight(512, width, 1, 1))), precision="medium")
+    assert (bits_of(session, "ChannelsLastConv")[-1] == 8) == is_narrow
+
+
 def test_the_rows_of_low_bit_weights_are_rounded_at_medium_alone():
     g = Graph()
     weights = BlockWeights(256, 64)
