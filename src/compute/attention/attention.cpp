@@ -1,3 +1,8 @@
+// One kernel serves every form of attention, and a sample's shape alone picks its path. Many queries lie across the
+// vector lanes, and the keys pass in tiles; masked keys are left out where the norms of queries and keys prove that
+// they have no weight. Decoding reads keys and values in place, in segments, and copies a past into the present as it
+// reads it. A row whose result is not finite is computed again by the formula, in float64.
+
 #include "compute/attention/attention.h"
 
 #include <algorithm>

@@ -1,3 +1,8 @@
+// A cost model on one sample's shape picks the direct algorithm or Winograd's, which read the same packed weights.
+// Winograd's mixes all the pixels of a tile, so the direct one runs wherever that could show: where the plan says so
+// (passes/vision/exact_sums.h), where the weight does (filter_profile.h), and on each tile that winograd_screen.h
+// finds.
+
 #include "compute/conv/conv.h"
 
 #include "compute/conv/algorithms.h"

@@ -1,3 +1,5 @@
+// The bound has to be tight: it is 3,146 for bert-base, where a mask of -10000 allows 4,797.
+
 #include "passes/rows/score_bounds.h"
 
 #include <algorithm>
