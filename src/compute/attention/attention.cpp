@@ -79,8 +79,8 @@ void gather_keys_and_attend_many(AttentionLayout& layout, const Threads& threads
   if (layout.attention().k.type() == ElementType::Float32) return attend_many(layout, threads);
   Attention wide = layout.attention();
   const int64_t count = needed_keys(layout).end;
-  const Scratch<float> room(element_count({layout.key_head_count(), count, layout.depth() + layout.value_depth()}));
-  float* next = room.data();
+  const Scratch<float> buffer(element_count({layout.key_head_count(), count, layout.depth() + layout.value_depth()}));
+  float* next = buffer.data();
   for (Tensor* rows : {&wide.k, &wide.v}) {
     const Tensor narrow = rows->sliced(2, 0, count);
     *rows = Tensor(ElementType::Float32, narrow.shape(), std::exchange(next, next + narrow.size()));

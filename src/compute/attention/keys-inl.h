@@ -61,9 +61,9 @@ inline int64_t copied_size(const AttentionLayout& layout) {
 }
 
 /// Rows that lie far apart crowd into few sets of the cache, and each needs a page of its own. The copy does not.
-inline KeyTile copied(const KeyTile& tile, int64_t depth, int64_t value_depth, float* room) {
-  float* const v = room;
-  float* const k = room + (kTileKeys * round_up(value_depth, kPanel));
+inline KeyTile copied(const KeyTile& tile, int64_t depth, int64_t value_depth, float* buffer) {
+  float* const v = buffer;
+  float* const k = buffer + (kTileKeys * round_up(value_depth, kPanel));
   const int64_t panel_stride = tile.count * kPanel;
   for (int64_t key = 0; key < tile.count; ++key) {
     for_each_vector(kTag, 0, depth, [from = tile.k + (key * tile.k_stride), to = k + (key * depth)](auto at) HWY_ATTR {

@@ -68,10 +68,10 @@ void attend_widened(const AttentionLayout& layout, KeyHead head, int64_t first, 
 
 }  // namespace
 
-const float* read_row(const AttentionLayout& layout, const Tensor& rows, KeyHead head, int64_t slot, float* room) {
+const float* read_row(const AttentionLayout& layout, const Tensor& rows, KeyHead head, int64_t slot, float* buffer) {
   if (rows.type() == ElementType::Float32) return layout.keys().row(rows, head.batch, head.head, slot);
-  widen_rows(rows, head, slot, 1, room);
-  return room;
+  widen_rows(rows, head, slot, 1, buffer);
+  return buffer;
 }
 
 void attend_to_stored_segment(const AttentionLayout& layout, KeyHead head, int64_t segment, float* shares) {

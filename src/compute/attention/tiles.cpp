@@ -358,7 +358,7 @@ void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileT
     end_key = std::max(end_key, block.any.end);
   }
   constexpr int64_t kScores = kTileKeys * kBlockRows;
-  const Scratch<float> room((2 * kScores) + copied_size(layout));
+  const Scratch<float> buffer((2 * kScores) + copied_size(layout));
   Lookahead ahead((task.end_row - task.first_row) + (next.end_row - next.first_row) + (2 * kTileKeys),
                   std::min(layout.depth(), layout.value_depth()));
   for (Progress progress; key < end_key; progress.add(kScores * std::ssize(blocks) * (layout.depth() / 16 + 4))) {
@@ -370,7 +370,7 @@ void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileT
         return rounding_lanes(layout, block, rounded) != block.lanes();
       };
       if (std::ranges::any_of(blocks, needs_floats))
-        tile = copied(tile, layout.depth(), layout.value_depth(), &room[2 * kScores]);
+        tile = copied(tile, layout.depth(), layout.value_depth(), &buffer[2 * kScores]);
       ahead.clear();
       if (key == end_key) {
         add_handover(layout, task, next, ahead);
@@ -385,9 +385,9 @@ void sweep_keys(const AttentionLayout& layout, const TileTask& task, const TileT
       ahead.spread_over(steps);
     }
     for (Block& block : blocks) {
-      const LaneSet served = rounded != nullptr ? attend_to_tile(layout, block, *rounded, ahead, room.data()) : 0;
+      const LaneSet served = rounded != nullptr ? attend_to_tile(layout, block, *rounded, ahead, buffer.data()) : 0;
       if (const LaneSet rest = block.lanes() & ~served; rest != 0)
-        attend_to_tile(layout, block, rest, tile.narrowed(block.any), ahead, room.data(), &room[kScores]);
+        attend_to_tile(layout, block, rest, tile.narrowed(block.any), ahead, buffer.data(), &buffer[kScores]);
     }
   }
 }

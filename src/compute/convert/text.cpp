@@ -73,8 +73,8 @@ void write_numbers(const Tensor& numbers, const Tensor& texts) {
   dispatch<kNativeNumbers>(numbers.type(), [&]<class T>() {
     std::string* next = texts.mutable_data<std::string>();
     ElementWriter<std::string> writer(texts);
-    std::array<char, 32> room{};
-    for (const T number : numbers.span<T>()) writer.set(*next++, write_number(number, room));
+    std::array<char, 32> buffer{};
+    for (const T number : numbers.span<T>()) writer.set(*next++, write_number(number, buffer));
   });
 }
 

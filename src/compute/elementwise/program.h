@@ -72,7 +72,7 @@ struct Instruction {
   float beta = 0;
 };
 
-/// A chain of float32 elementwise operators that runs as one pass, a few kilobytes at a time. It is a fused node of its
+/// A few float32 elementwise operators that run as one pass, a few kilobytes at a time. It is a fused node of its
 /// own, or the epilogue of a GEMM or convolution, whose result is then operand 0.
 /// An element's bits do not depend on its position, on the strides, or on how the work is divided.
 struct Program {

@@ -83,9 +83,9 @@ Fft::Fft(int64_t length) : length_(length) {
   while (!is_smooth(size)) size += 16;
   padded_ = std::make_unique<const Fft>(size);
 
-  const ComplexScratch room(size);
-  const ComplexSignals filter = room.signals();
-  room.fill_zero_from(0);
+  const ComplexScratch storage(size);
+  const ComplexSignals filter = storage.signals();
+  storage.fill_zero_from(0);
   for (int64_t k = 0; k < length; ++k) {
     filter.real[k] = filter.real[(size - k) % size] = factors_[2 * k] / static_cast<double>(size);
     filter.imaginary[k] = filter.imaginary[(size - k) % size] = -factors_[2 * k + 1] / static_cast<double>(size);
@@ -96,9 +96,9 @@ Fft::Fft(int64_t length) : length_(length) {
 
 void Fft::forward(ComplexSignals signals, int64_t batch) const {
   if (padded_) return convolve(signals, batch);
-  const ComplexScratch room(length_ * batch);
+  const ComplexScratch storage(length_ * batch);
   ComplexSignals from = signals;
-  ComplexSignals to = room.signals();
+  ComplexSignals to = storage.signals();
   int64_t done = 1;
   for (const int radix : kRadices) {
     for (; length_ / done % radix == 0; done *= radix) {
@@ -113,10 +113,10 @@ void Fft::forward(ComplexSignals signals, int64_t batch) const {
 }
 
 void Fft::convolve(ComplexSignals signals, int64_t batch) const {
-  const ComplexScratch room(padded_->length() * batch);
-  const ComplexSignals padded = room.signals();
+  const ComplexScratch storage(padded_->length() * batch);
+  const ComplexSignals padded = storage.signals();
   multiply(signals, factors_, batch, padded);
-  room.fill_zero_from(length_ * batch);
+  storage.fill_zero_from(length_ * batch);
   padded_->forward(padded, batch);
   multiply(padded, filter_, batch, padded);
   padded_->inverse(padded, batch);
@@ -130,12 +130,12 @@ RealFft::RealFft(int64_t length) : length_(length), complex_(length % 2 == 0 ? l
 void RealFft::forward(const double* samples, ComplexSignals bins, int64_t batch) const {
   const int64_t half = length_ / 2;
   if (length_ % 2 != 0) {
-    const ComplexScratch room(length_ * batch);
-    room.fill_zero_from(0);
-    std::copy_n(samples, length_ * batch, room.signals().real);
-    complex_.forward(room.signals(), batch);
-    std::copy_n(room.signals().real, (half + 1) * batch, bins.real);
-    std::copy_n(room.signals().imaginary, (half + 1) * batch, bins.imaginary);
+    const ComplexScratch storage(length_ * batch);
+    storage.fill_zero_from(0);
+    std::copy_n(samples, length_ * batch, storage.signals().real);
+    complex_.forward(storage.signals(), batch);
+    std::copy_n(storage.signals().real, (half + 1) * batch, bins.real);
+    std::copy_n(storage.signals().imaginary, (half + 1) * batch, bins.imaginary);
     std::fill_n(bins.imaginary, batch, 0.0);
     return;
   }

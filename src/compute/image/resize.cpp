@@ -218,8 +218,8 @@ void resize_weighted(std::span<const Resampling> axes, const Tensor& input, cons
   }
   Shape shape = input.shape();
   shape[rows.axis] = output.dim(rows.axis);
-  const Scratch<std::byte> room(element_count(shape) * element_size(input.type()));
-  const Tensor stretched(input.type(), shape, room.data());
+  const Scratch<std::byte> buffer(element_count(shape) * element_size(input.type()));
+  const Tensor stretched(input.type(), shape, buffer.data());
   std::array<Resampling, kMaxRank> some{};
   some[rows.axis] = axes[rows.axis];
   resize_weighted(std::span(some).first(axes.size()), input, outside, stretched, threads);

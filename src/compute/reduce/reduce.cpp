@@ -64,20 +64,21 @@ class Pass {
         loops_.along_rows(x_ + (begin * length_ * element_size_), end - begin, length_, totals + (begin * total_size_));
       });
     }
-    const int64_t strips = ceil_div(inner_, kStrip);
-    const int64_t width = std::min(round_up(ceil_div(inner_, strips), 16), inner_);
-    parallel_for(threads, outer_ * pieces_ * strips, std::min(length_, piece_) * width,
+    const int64_t column_blocks = ceil_div(inner_, kBlockColumns);
+    const int64_t width = std::min(round_up(ceil_div(inner_, column_blocks), 16), inner_);
+    parallel_for(threads, outer_ * pieces_ * column_blocks, std::min(length_, piece_) * width,
                  [&](int64_t begin, int64_t end) {
                    for (int64_t task = begin; task < end; ++task) {
-                     const int64_t column = task % strips * width;
-                     if (column < inner_) run_piece(task / strips, column, std::min(width, inner_ - column), totals);
+                     const int64_t column = task % column_blocks * width;
+                     if (column < inner_)
+                       run_piece(task / column_blocks, column, std::min(width, inner_ - column), totals);
                    }
                  });
   }
 
  private:
   // The totals of so many columns stay in the first-level cache.
-  static constexpr int64_t kStrip = 1024;
+  static constexpr int64_t kBlockColumns = 1024;
 
   void run_piece(int64_t piece, int64_t column, int64_t columns, std::byte* totals) const {
     const int64_t start = piece % pieces_ * piece_;

@@ -139,23 +139,23 @@ bool is_too_narrow(int64_t size, int64_t inner) { return inner == 1 ? size < 24 
 
 constexpr int64_t kGatheredColumns = 64;
 
-/// Gathers `count` columns, which may belong to many outer positions, side by side in `room`.
+/// Gathers `count` columns, which may belong to many outer positions, side by side in `buffer`.
 void softmax_gathered(const float* x, int64_t size, int64_t inner, int64_t first, int64_t count, SoftmaxForm form,
-                      float* room, float* y) {
+                      float* buffer, float* y) {
   const auto for_each_element = [=](const auto& visit) {
     int64_t outer = first / inner * size * inner;
     int64_t within = first % inner;
     for (int64_t column = 0; column < count; ++column) {
 #pragma GCC unroll 4
       for (int64_t row = 0; row < size; ++row)
-        visit(outer + within + (row * inner), room[(row * kGatheredColumns) + column]);
+        visit(outer + within + (row * inner), buffer[(row * kGatheredColumns) + column]);
       if (++within < inner) continue;
       within = 0;
       outer += size * inner;
     }
   };
   for_each_element([x](int64_t i, float& gathered) { gathered = x[i]; });
-  ORTOLAN_SIMD(softmax_columns)(room, size, kGatheredColumns, count, form, room);
+  ORTOLAN_SIMD(softmax_columns)(buffer, size, kGatheredColumns, count, form, buffer);
   for_each_element([y](int64_t i, float gathered) { y[i] = gathered; });
 }
 
@@ -163,9 +163,9 @@ void softmax_narrow(const float* x, int64_t size, int64_t inner, int64_t columns
                     const Threads& threads) {
   parallel_for(
       threads, ceil_div(columns, kGatheredColumns), 8 * size * kGatheredColumns, [&](int64_t begin, int64_t end) {
-        const Scratch<float> room(size * kGatheredColumns);
+        const Scratch<float> buffer(size * kGatheredColumns);
         for (int64_t first = begin * kGatheredColumns; first < end * kGatheredColumns; first += kGatheredColumns) {
-          softmax_gathered(x, size, inner, first, std::min(kGatheredColumns, columns - first), form, room.data(), y);
+          softmax_gathered(x, size, inner, first, std::min(kGatheredColumns, columns - first), form, buffer.data(), y);
         }
       });
 }

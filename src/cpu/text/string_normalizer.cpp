@@ -37,13 +37,13 @@ class StringNormalizer final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    const Scratch<const std::string*> room(op.input(0).size());
+    const Scratch<const std::string*> buffer(op.input(0).size());
     int64_t count = 0;
     std::string lowered;
     Progress progress;
     for (const std::string& word : op.input(0).span<std::string>()) {
       progress.add(32 + 8 * std::ssize(word));
-      if (!has_stopwords() || !is_stopword(word, lowered)) room[count++] = &word;
+      if (!has_stopwords() || !is_stopword(word, lowered)) buffer[count++] = &word;
     }
     Shape shape = op.input(0).shape();
     shape.back() = std::max<int64_t>(count, 1);
@@ -51,7 +51,7 @@ class StringNormalizer final : public Kernel {
     auto* next = output.mutable_data<std::string>();
     next->clear();
     ElementWriter<std::string> writer(output);
-    for (const std::string* word : room.span().first(count)) {
+    for (const std::string* word : buffer.span().first(count)) {
       if (action_ == Action::None) {
         writer.set(*next++, *word);
       } else {
