@@ -18,9 +18,9 @@ from collections import Counter
 from pathlib import Path
 
 import onnx
-from compare import load_feeds, workloads
 
 import ortolan
+from compare import load_feeds, workloads
 
 probe = ctypes.CDLL(str(Path(__file__).resolve().parents[1] / "build/libortolan_probe.so"))
 for rate in (probe.float_multiply_adds_per_second, probe.byte_multiply_adds_per_second, probe.bytes_read_per_second):

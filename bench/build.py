@@ -30,6 +30,7 @@ TEXT = (
     "Interest rates stayed where they were, although several members argued for a cut. Bees find flowers by colour "
     "and scent, and tell the hive about them by dancing. Please reset my password and send the link to my new address. "
 )
+PIPER_VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium"
 MODELS = {}
 
 
@@ -48,12 +49,17 @@ def tokenize(repo, texts, **options):
     return dict(AutoTokenizer.from_pretrained(repo)(texts, return_tensors="np", truncation=True, **options))
 
 
+def normalized(image):
+    """By ImageNet's statistics, as a batch of one."""
+    pixels = np.asarray(image) / 255
+    return ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)[None].astype("f4")
+
+
 def photo(height, width):
     from PIL import Image
     from sklearn.datasets import load_sample_image
 
-    pixels = np.asarray(Image.fromarray(load_sample_image("flower.jpg")).resize((width, height))) / 255
-    return ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).transpose(2, 0, 1)[None].astype("f4")
+    return normalized(Image.fromarray(load_sample_image("flower.jpg")).resize((width, height)))
 
 
 def page(lines, height, width, size):
@@ -64,15 +70,23 @@ def page(lines, height, width, size):
     return (np.asarray(image) / 127.5 - 1).transpose(2, 0, 1)[None].astype("f4")
 
 
-def speech():
-    """TEXT read aloud, at 16 kHz."""
+def speech(text=TEXT):
+    """The text read aloud, at 16 kHz."""
     from scipy.io import wavfile
     from scipy.signal import resample_poly
 
     with tempfile.NamedTemporaryFile(suffix=".wav") as wav:
-        subprocess.run(["espeak-ng", "-w", wav.name, TEXT], check=True)
+        subprocess.run(["espeak-ng", "-w", wav.name, text], check=True)
         rate, samples = wavfile.read(wav.name)
     return resample_poly(samples / 32768, 16000, rate).astype("f4")
+
+
+def log_mel(audio):
+    """The feed of Whisper's encoder."""
+    from transformers import AutoFeatureExtractor
+
+    extract = AutoFeatureExtractor.from_pretrained("openai/whisper-tiny")
+    return dict(extract(audio, sampling_rate=16000, return_tensors="np"))
 
 
 def phonemes(text):
@@ -104,7 +118,7 @@ def export_torch(module, feed, folder, dynamic=(), **options):
     torch.onnx.export(module.eval(), (), folder / "model.onnx", kwargs=tensors, dynamic_shapes=shapes, **options)
 
 
-def quantize(source, feeds, folder):
+def quantize(source, feeds, folder, **options):
     """To the QDQ form, with the ranges that `feeds` show."""
     from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
@@ -115,7 +129,7 @@ def quantize(source, feeds, folder):
             return next(remaining, None)
 
     types = {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QInt8}
-    quantize_static(source, folder / "model.onnx", Reader(), per_channel=True, **types)
+    quantize_static(source, folder / "model.onnx", Reader(), per_channel=True, **types, **options)
 
 
 def embedding_workloads(repo):
@@ -216,24 +230,21 @@ def ocr_read(folder):
 
 @model
 def whisper_encoder(folder):
-    from transformers import AutoFeatureExtractor
-
     export_optimum("openai/whisper-tiny", "automatic-speech-recognition", folder, "encoder_model.onnx")
-    extract = AutoFeatureExtractor.from_pretrained("openai/whisper-tiny")
-    return {"30s": [dict(extract(speech(), sampling_rate=16000, return_tensors="np"))]}
+    return {"30s": [log_mel(speech())]}
 
 
-def piper_voice(voice, folder):
-    shutil.copy(hf_hub_download("rhasspy/piper-voices", f"{voice}.onnx"), folder / "model.onnx")
-    table = json.loads(Path(hf_hub_download("rhasspy/piper-voices", f"{voice}.onnx.json")).read_text())
-    ids = [i for p in f"^{phonemes(words(24))}" for i in (*table["phoneme_id_map"].get(p, ()), 0)] + [2]
+def piper_feed(text):
+    table = json.loads(Path(hf_hub_download("rhasspy/piper-voices", f"{PIPER_VOICE}.onnx.json")).read_text())
+    ids = [i for p in f"^{phonemes(text)}" for i in (*table["phoneme_id_map"].get(p, ()), 0)] + [2]
     no_noise = np.array([0, 1, 0], "f4")
-    return {"sentence": [{"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": no_noise}]}
+    return {"input": np.array([ids]), "input_lengths": np.array([len(ids)]), "scales": no_noise}
 
 
 @model
 def piper(folder):
-    return piper_voice("en/en_US/ljspeech/medium/en_US-ljspeech-medium", folder)
+    shutil.copy(hf_hub_download("rhasspy/piper-voices", f"{PIPER_VOICE}.onnx"), folder / "model.onnx")
+    return {"sentence": [piper_feed(words(24))]}
 
 
 @model

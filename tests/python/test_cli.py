@@ -23,6 +23,12 @@ MODELS = {
     "words": "words (string[n] text) => (string[n] file) { file = StringConcat(text, text) }",
     "alien": "alien (float[1] x) => (float[1] y) { y = acme.Warp(x) }",
     "calm": "calm (float[64] x) => (float[64] y) { y = Sin(x) }",
+    "calm16": "calm16 (float16[64] angle) => (float16[64] sine) { sine = Sin(angle) }",
+    "twin": """twin (float[batch, 2] x) => (float[batch, 2] gated, float[batch, 2] same) {
+        s = Sigmoid(x)
+        gated = Mul(s, x)
+        same = Identity(x)
+    }""",
     "halved": """halved (float[64] x, float[1] scale) => (float[?] y) { y = Resize(x, , scale) }""",
     "chaotic": "chaotic (float[64] x) => (float[64] y) { k = Constant<value_float=1e9>() a = Mul(x, k) y = Sin(a) }",
     "noisy": """noisy (float[64] x) => (float[64] y) {
@@ -48,6 +54,16 @@ def folder(tmp_path, monkeypatch):
     np.save("scale.npy", np.array([0.5], "f4"))
     onnx.save_tensor(onnx.numpy_helper.from_array(FEEDS["at"], "at"), "input_1.pb")
     return tmp_path
+
+
+@pytest.fixture
+def product():
+    """Saves a model of one product that is large enough for a lower precision."""
+    weight = np.random.default_rng(0).standard_normal((256, 256), "f4")
+    text = "product (float[8, 256] x) => (float[8, 256] y) { [project] y = MatMul(x, weight) }"
+    model = onnx.parser.parse_model(HEADER + text)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "weight"))
+    onnx.save(model, "product.onnx")
 
 
 @pytest.fixture
@@ -116,6 +132,14 @@ def test_bench_against_onnxruntime(report):
     assert found["speedup"] == theirs["latency_ms"]["p50"] / ours["latency_ms"]["p50"]
 
 
+def test_bench_compares_the_levels_of_precision(report, product):
+    found = report("bench product.onnx --runs 3 --precision all --against onnxruntime")["engines"]
+    assert list(found) == ["highest", "high", "medium", "onnxruntime"]
+    highest, high, medium, peer = found.values()
+    assert highest["error"] == 0 and high["error"] < 1e-3 < medium["error"] < 0.05 and peer["error"] < 1e-5
+    assert medium["speed"] == highest["latency_ms"]["p50"] / medium["latency_ms"]["p50"]
+
+
 def test_profile(report, folder):
     found = report("profile gate.onnx -i x.npy --shape at=5 --trace trace.json")
     assert found["inputs"] == {"x": "float[2, 2]", "at": "int64[5] (made up)"}
@@ -127,6 +151,24 @@ def test_profile(report, folder):
 def test_verify(report, against):
     assert report(f"verify gate.onnx -i feeds.npz --against {against}")["agree"]
     assert report(f"verify noisy.onnx --against {against}", 1)["first_difference"]["node"] == "dice"
+
+
+@pytest.mark.parametrize("against", ["unoptimized", "onnxruntime", "product.onnx"])
+def test_verify_judges_a_level_by_its_bound(report, product, monkeypatch, against):
+    high = report(f"verify product.onnx --precision high --against {against}")
+    monkeypatch.setenv("ORTOLAN_PRECISION", "medium")
+    medium = report(f"verify product.onnx --against {against}")
+    assert (high["norm"], high["tolerance"], medium["tolerance"]) == ("l2", 1e-3, 0.05)
+    assert medium["errors"]["y"] > 1e-3
+    strict = report(f"verify product.onnx --tolerance 1e-3 --against {against}", 1)
+    assert strict.get("first_difference", {}).get("node") == (None if against == "product.onnx" else "project")
+
+
+def test_verify_pairs_two_models_by_name_and_then_by_place(report):
+    errors = report("verify gate.onnx -i x.npy --shape at=2 --against twin.onnx", 1)["errors"]
+    x = FEEDS["x"]
+    assert errors == pytest.approx({"gated": 0, "y": np.linalg.norm(x[[1, 1]] - x) / np.linalg.norm(x)}, abs=1e-6)
+    assert 1e-5 < report("verify calm.onnx --against calm16.onnx --tolerance 1e-3")["errors"]["y"] < 1e-3
 
 
 @pytest.mark.parametrize(("model", "is_sensitive"), [("chaotic", True), ("calm", False)])
@@ -152,7 +194,9 @@ def test_verify_does_not_excuse_a_difference_by_a_change_of_shape(monkeypatch, c
         ("inspect alien.onnx", "Warp (acme opset 1)"),
         ("run gate.onnx -i feeds.npz", "y: float[1, 2]\n  3.0, 4.0"),
         ("bench gate.onnx --dim batch=2 --seconds 0", "p99 ms"),
+        ("bench calm.onnx --seconds 0 --precision all", "Errors on made-up inputs say little"),
         ("profile gate.onnx --dim batch=2", "in all"),
+        ("verify calm.onnx --against calm16.onnx", "differ from calm16.onnx by more than 0.0001"),
         ("verify noisy.onnx", "The first node that differs is RandomUniformLike 'dice'"),
     ],
 )
@@ -183,6 +227,11 @@ def test_text(capsys, line, text):
         ("bench gate.onnx --dim size=2", "", 2, "['batch', 'count']"),
         ("bench gate.onnx --dim batch=-1", "", 2, "batch=-1"),
         ("bench gate.onnx --dim batch=0", "", 2, "Gather 'pick'"),
+        ("run gate.onnx -i feeds.npz --precision all", "", 2, "Give highest, high or medium"),
+        ("verify gate.onnx --precision low", "", 2, "Give highest, high or medium"),
+        ("verify calm.onnx --against onnxrt", "", 2, "Give unoptimized, onnxruntime, or a model's path"),
+        ("verify calm.onnx --against gate.onnx", "", 2, "the inputs ['at'] of one model have no counterparts"),
+        ("verify calm.onnx --against words.onnx", "", 4, "the reference (words.onnx) cannot run this"),
         ("verify gate.onnx --tolerance nan", "", 2, "not a number of 0 or more"),
     ],
 )

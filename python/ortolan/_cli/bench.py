@@ -1,7 +1,8 @@
-"""Measures a model's latency, load time and memory."""
+"""Measures a model's latency, load time and memory; with --precision all, at each level and with its error."""
 
 import argparse
 import array
+import math
 import multiprocessing
 import time
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
@@ -12,9 +13,12 @@ import numpy as np
 
 from ortolan._cli import inputs
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, positive
+from ortolan._cli.difference import relative_error
 from ortolan._cli.options import Settings
 from ortolan._cli.output import inputs_line, progress, table
+from ortolan._options import OPTIONS
 
+_LEVELS = OPTIONS["precision"]["choices"]
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
 _FEWEST_RUNS = 5
 _TURNS = 12
@@ -30,31 +34,48 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
-    feeds, described = inputs.read_or_make_up(load(path, arguments.settings), arguments)
+    compares_levels = arguments.precision == "all"
+    if compares_levels:
+        contestants = {level: ("ortolan", arguments.settings | {"precision": level}) for level in _LEVELS}
+    else:
+        contestants = {"ortolan": ("ortolan", arguments.settings)}
+    first, (_, settings) = next(iter(contestants.items()))
+    if arguments.against:
+        contestants[arguments.against] = arguments.against, settings
+    feeds, described = inputs.read_or_make_up(load(path, settings), arguments)
     try:
-        engines = _measure(list(filter(None, ["ortolan", arguments.against])), path, feeds, arguments)
+        engines = _measure(contestants, path, feeds, arguments)
     except BrokenExecutor as error:
         raise Failure("the process of an engine died. It may need more memory.", Status.OTHER) from error
+    medians = {name: measured["latency_ms"]["p50"] for name, measured in engines.items()}
+    if compares_levels:
+        results = {name: measured.pop("results") for name, measured in engines.items()}
+        for name, measured in engines.items():
+            measured["speed"] = medians[first] / medians[name]
+            measured["error"] = relative_error(results[name], results[first], "l2")
     report: Report = {"inputs": described, "engines": engines}
     if arguments.against:
-        report["speedup"] = engines[arguments.against]["latency_ms"]["p50"] / engines["ortolan"]["latency_ms"]["p50"]
+        report["speedup"] = medians[arguments.against] / medians[first]
     return report, Status.DONE
 
 
-def _measure(names: list[str], path: str, feeds: inputs.Feeds, arguments: argparse.Namespace) -> dict[str, Report]:
-    """Each engine has a process, for its own memory. They take turns, so that a machine's moods fall on both alike."""
+def _measure(
+    contestants: dict[str, tuple[str, Settings]], path: str, feeds: inputs.Feeds, arguments: argparse.Namespace
+) -> dict[str, Report]:
+    """Each has a process, for its own memory. They take turns, so that a machine's moods fall on all alike."""
     runs, seconds = (arguments.runs, 0.0) if arguments.runs else (_FEWEST_RUNS, arguments.seconds)
     turns = _TURNS if seconds > 0 else min(_TURNS, 1 + runs // 20)
     with ExitStack() as stack:
         spawning = multiprocessing.get_context("spawn")
-        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawning)) for name in names}
-        for name, process in processes.items():
-            process.submit(_start, name, path, feeds, arguments.settings, seconds / 10).result()
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawning)) for name in contestants}
+        for name, (engine_name, settings) in contestants.items():
+            processes[name].submit(_start, engine_name, path, feeds, settings, seconds / 10).result()
         for turn in range(1, turns + 1):
             for name, process in processes.items():
                 progress(f"timing {name}, turn {turn} of {turns}")
                 process.submit(_take_turn, runs * turn // turns, seconds * turn / turns).result()
-        return {name: process.submit(_conclude).result() for name, process in processes.items()}
+        with_results = arguments.precision == "all"
+        return {name: process.submit(_conclude, with_results).result() for name, process in processes.items()}
 
 
 class _Trial:
@@ -113,9 +134,9 @@ def _wait_until_idle() -> None:
             break
 
 
-def _conclude() -> Report:
+def _conclude(with_results: bool) -> Report:
     trial = _Trial.current
-    return {
+    report: Report = {
         "version": trial.module.__version__,
         "load_ms": 1e3 * trial.load_seconds,
         "first_call_ms": 1e3 * trial.first_seconds,
@@ -123,6 +144,7 @@ def _conclude() -> Report:
         "peak_memory_bytes": _status_bytes("VmHWM") - trial.memory_before,
         "latency_ms": {key: 1e3 * float(np.percentile(trial.times, rank)) for key, rank in _PERCENTILES.items()},
     }
+    return report | {"results": trial.session.run(None, trial.feeds)} if with_results else report
 
 
 def _status_bytes(field: str) -> int:
@@ -130,6 +152,26 @@ def _status_bytes(field: str) -> int:
 
 
 def render(report: Report) -> str:
+    return _render_engines(report) if "ortolan" in report["engines"] else _render_levels(report)
+
+
+def _render_levels(report: Report) -> str:
+    rows = [["precision", "p50 ms", "speed", "peak MB", "L2 error"]]
+    for name, e in report["engines"].items():
+        time_and_speed = _figure(e["latency_ms"]["p50"]), f"{e['speed']:.2f}"
+        rows.append([name, *time_and_speed, _figure(e["peak_memory_bytes"] / 1e6), f"{e['error']:.2g}"])
+    lines = [inputs_line(report["inputs"]), "", table(rows, "<>>>>"), ""]
+    lines.append("Speed and error are relative to highest. The error is that of the output that is farthest off.")
+    if any(math.isinf(e["error"]) for e in report["engines"].values()):
+        lines.append(
+            "inf: a shape, an integer, a string or a NaN differs. 'ortolan verify --precision LEVEL' says where."
+        )
+    if any(text.endswith("(made up)") for text in report["inputs"].values()):
+        lines.append("Errors on made-up inputs say little. Give real ones with --input.")
+    return "\n".join(lines)
+
+
+def _render_engines(report: Report) -> str:
     rows: list[list[object]] = [["", *(f"{key} ms" for key in _PERCENTILES), "runs", "load ms", "first ms", "peak MB"]]
     for name, e in report["engines"].items():
         latencies = [_figure(value) for value in e["latency_ms"].values()]

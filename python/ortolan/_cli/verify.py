@@ -9,21 +9,31 @@ from typing import Any
 
 import numpy as np
 
+from ortolan import Error, InferenceSession, NodeArg
 from ortolan._cli import inputs, options
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, require
+from ortolan._cli.difference import relative_error
 from ortolan._cli.output import inputs_line, progress, table
-from ortolan._types import kind_of
+from ortolan._types import dtype_of, kind_of
+
+#: The references that run the same model. Anything else names another.
+_ENGINES = {"unoptimized": "the unoptimized graph", "onnxruntime": "ONNX Runtime"}
+_TOLERANCES = {"highest": 1e-4, "high": 1e-3, "medium": 0.05}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     inputs.add_arguments(parser)
-    references = ["unoptimized", "onnxruntime"]
-    parser.add_argument("--against", choices=references, default=references[0], help="default: the unoptimized graph")
+    parser.add_argument(
+        "--against",
+        default="unoptimized",
+        metavar="unoptimized|onnxruntime|MODEL",
+        help="the reference, which runs at the highest precision; default: the unoptimized graph",
+    )
     parser.add_argument(
         "--tolerance",
         type=not_negative,
-        default=1e-4,
-        help="the largest difference allowed in a float tensor, as a share of its largest magnitude; default 1e-4",
+        help="the relative error allowed in a float tensor; default by --precision: "
+        + ", ".join(f"{bound:g} at {level}" for level, bound in _TOLERANCES.items()),
     )
 
 
@@ -31,28 +41,39 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
     path = locate(arguments.model)
     session = load(path, arguments.settings)
     feeds, described = inputs.read_or_make_up(session, arguments)
+    level, is_one_model = arguments.settings.get("precision", "highest"), arguments.against in _ENGINES
+    # The bounds of the lower levels are stated in L2, which also suits a model's quantized twin.
+    arguments.norm = "max" if level == "highest" and is_one_model else "l2"
+    arguments.tolerance = _TOLERANCES[level] if arguments.tolerance is None else arguments.tolerance
     names = [port.name for port in session.get_outputs()]
-    references = _reference(path, feeds, arguments)
-    pairs = zip(names, session.run(None, feeds), references, strict=True)
-    errors = {name: _error(got, expected) for name, got, expected in pairs}
+    results = session.run(None, feeds)
+    if is_one_model:
+        references = _reference(path, feeds, arguments)
+    else:
+        results, references = _widened(results), _widened(_run_other_model(feeds, session, arguments))
+    errors = _errors(names, results, references, arguments.norm)
     wrong = [name for name in names if errors[name] > arguments.tolerance]
     report = {
         "inputs": described,
         "against": arguments.against,
+        "norm": arguments.norm,
         "tolerance": arguments.tolerance,
         "errors": errors,
         "agree": not wrong,
     }
-    if not wrong:
-        return report, Status.DONE
-    with suppress(Failure):  # A nudged scale may give shapes that clash.
-        drifts = map(_error, _reference(path, _nudged(feeds), arguments), references)
-        report["reference_drift"] = dict(zip(names, drifts, strict=True))
-    try:
-        report["first_difference"] = _locate_difference(path, wrong[0], errors[wrong[0]], feeds, arguments)
-    except Failure as failure:
-        report["note"] = str(failure)
-    return report, Status.DIFFERENT
+    if wrong and is_one_model:
+        with suppress(Failure):  # A nudged scale may give shapes that clash.
+            drifted = _reference(path, _nudged(feeds), arguments)
+            report["reference_drift"] = _errors(names, drifted, references, arguments.norm)
+        try:
+            report["first_difference"] = _locate_difference(path, wrong[0], errors[wrong[0]], feeds, arguments)
+        except Failure as failure:
+            report["note"] = str(failure)
+    return report, Status.DIFFERENT if wrong else Status.DONE
+
+
+def _errors(names: list[str], results: Any, references: Any, norm: str) -> dict[str, float]:
+    return {name: relative_error(a, b, norm) for name, a, b in zip(names, results, references, strict=True)}
 
 
 def _reference(model: str | bytes, feeds: inputs.Feeds, arguments: argparse.Namespace) -> Any:
@@ -61,6 +82,53 @@ def _reference(model: str | bytes, feeds: inputs.Feeds, arguments: argparse.Name
         return load(model, options.for_reference(arguments.settings), module).run(None, feeds)
     except Exception as error:
         raise Failure(f"the reference ({arguments.against}) cannot run this: {error}", Status.OTHER) from error
+
+
+def _run_other_model(feeds: inputs.Feeds, session: InferenceSession, arguments: argparse.Namespace) -> Any:
+    """Its counterparts of the session's outputs."""
+    if not os.path.exists(path := locate(arguments.against)):
+        raise Failure(f"--against is '{path}', which is no file. Give unoptimized, onnxruntime, or a model's path.")
+    other = load(path, options.for_reference(arguments.settings) | {"external_data_dir": ""})
+    ours, theirs = ([port.name for port in each.get_inputs()] for each in (session, other))
+    sources = _counterparts(theirs, ours, "inputs")
+    its_feeds = {
+        port.name: _as_float_of(port, feeds[source])
+        for port in other.get_inputs() + other.get_overridable_initializers()
+        if (source := sources.get(port.name, port.name)) in feeds
+    }
+    ours, theirs = ([port.name for port in each.get_outputs()] for each in (session, other))
+    try:
+        return other.run(list(_counterparts(ours, theirs, "outputs").values()), its_feeds)
+    except Error as error:
+        raise Failure(f"the reference ({arguments.against}) cannot run this: {error}", Status.OTHER) from error
+
+
+def _counterparts(wanted: list[str], offered: list[str], role: str) -> dict[str, str]:
+    """Equal names go together, and the rest in their order."""
+    unmatched, spare = (
+        [name for name in wanted if name not in offered],
+        [name for name in offered if name not in wanted],
+    )
+    if unmatched and len(unmatched) != len(spare):
+        raise Failure(f"the {role} {unmatched} of one model have no counterparts among {offered}. Name them alike.")
+    return {name: name for name in wanted} | dict(zip(unmatched, spare, strict=False))
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and kind_of(value.dtype) == "float"
+
+
+def _as_float_of(port: NodeArg, value: Any) -> Any:
+    """A float feed is rounded for a model's float16 twin, which a session would refuse to do."""
+    if not _is_float(value) or not port.type.startswith("tensor("):
+        return value
+    dtype = dtype_of(port.type.removeprefix("tensor(").removesuffix(")"))
+    return value.astype(dtype) if kind_of(dtype) == "float" else value
+
+
+def _widened(results: Any) -> list[Any]:
+    """Floats of two widths can then be compared."""
+    return [y.astype(float) if _is_float(y) else y for y in results]
 
 
 def _nudged(feeds: inputs.Feeds) -> inputs.Feeds:
@@ -74,27 +142,6 @@ def _nudged(feeds: inputs.Feeds) -> inputs.Feeds:
         return np.where(np.isfinite(moved) & (value != np.round(value)), moved, value)
 
     return {name: nudge(value) for name, value in feeds.items()}
-
-
-def _error(got: Any, expected: Any) -> float:
-    """The largest difference over the largest magnitude. Infinite if anything but finite floats differs."""
-    if isinstance(got, list) and isinstance(expected, list) and len(got) == len(expected):
-        return max(map(_error, got, expected), default=0.0)
-    if isinstance(got, dict) and isinstance(expected, dict) and got.keys() == expected.keys():
-        return _error(np.array([got[key] for key in expected]), np.array(list(expected.values())))
-    if not isinstance(got, np.ndarray) or not isinstance(expected, np.ndarray):
-        return 0.0 if got is None and expected is None else math.inf
-    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
-        return math.inf
-    kind = kind_of(got.dtype)
-    if kind not in ("float", "complex"):
-        return 0.0 if np.array_equal(got, expected) else math.inf
-    got, expected = got.astype(kind), expected.astype(kind)
-    finite = np.isfinite(got) & np.isfinite(expected)
-    if not np.array_equal(got[~finite], expected[~finite], equal_nan=True):
-        return math.inf
-    difference, scale = (float(abs(x).max(initial=0)) for x in (got[finite] - expected[finite], expected[finite]))
-    return difference / (scale or 1)
 
 
 def _locate_difference(
@@ -116,7 +163,8 @@ def _locate_difference(
             model.graph.ClearField(field)
             getattr(model.graph, field).extend(items)
         probe = model.SerializeToString()
-        errors[value] = _error(load(probe, arguments.settings).run(None, feeds), _reference(probe, feeds, arguments))
+        got = load(probe, arguments.settings).run(None, feeds)
+        errors[value] = relative_error(got, _reference(probe, feeds, arguments), arguments.norm)
         return bool(errors[value] > arguments.tolerance)
 
     value = _bisect(nodes, output, differs)
@@ -164,9 +212,10 @@ def _reads(node: Any) -> Iterator[str]:
 def render(report: Report) -> str:
     errors = report["errors"].items()
     rows = [(name, f"{error:.2g}", "differs" if error > report["tolerance"] else "") for name, error in errors]
-    reference = "ONNX Runtime" if report["against"] == "onnxruntime" else "the unoptimized graph"
+    reference = _ENGINES.get(report["against"], report["against"])
     verdict = f"agree with {reference} within" if report["agree"] else f"differ from {reference} by more than"
-    lines = [inputs_line(report["inputs"]), "", table([("output", "error", ""), *rows], "<><"), ""]
+    heading = "output", "L2 error" if report["norm"] == "l2" else "error", ""
+    lines = [inputs_line(report["inputs"]), "", table([heading, *rows], "<><"), ""]
     lines.append(f"The results {verdict} {report['tolerance']:g}.")
     drifts = report.get("reference_drift", {})
     is_measured = drifts and all(map(math.isfinite, drifts.values()))
