@@ -204,6 +204,7 @@ void Graph::sort() {
 
 std::unique_ptr<Graph> Graph::clone() const {
   auto copy = std::make_unique<Graph>();
+  copy->declared_inputs = declared_inputs;
   copy->declared_outputs = declared_outputs;
   std::vector<Value*> arguments;
   arguments.reserve(inputs_.size() + captures_.size());

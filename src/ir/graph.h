@@ -120,6 +120,8 @@ class Node {
 /// A body is closed: it reaches outer values only through its captures, and outer constants through its own values.
 class Graph {
  public:
+  /// As the model declares them, for a body whose node must make up inputs, such as an empty cache.
+  std::vector<DeclaredType> declared_inputs;
   /// As the model declares them, for a body whose loop may never run.
   std::vector<DeclaredType> declared_outputs;
 
