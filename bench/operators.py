@@ -60,6 +60,9 @@ def case(label, *inputs, outputs=1, **attributes):
 
 
 TOKENS, IMAGE, SCORES = floats(4, 128, 384), floats(1, 64, 56, 56), floats(1, 12, 128, 128)
+MICROSOFT = {"domain": "com.microsoft"}
+NF4 = Constant(indices(256, 2048 * 1024).astype("u1")), weights(2048 * 32)
+NF4_ATTRIBUTES = {"K": 2048, "N": 2048, "block_size": 64, "quant_type": 1, **MICROSOFT}
 UNARY = ["Relu", "LeakyRelu", "Sigmoid", "Tanh", "Erf", "Gelu", "HardSwish", "Softplus", "Exp", "Sin", "Abs", "Floor"]
 CASES = dict(
     [
@@ -126,6 +129,12 @@ CASES = dict(
         case("QuantizeLinear", TOKENS, number(0.05), number(128, "u1")),
         case("DequantizeLinear", indices(255, 4, 128, 384).astype("u1"), number(0.05), number(128, "u1")),
         case("DynamicQuantizeLinear", TOKENS, outputs=3),
+        case("CDist", floats(256, 64), weights(2000, 64), metric="euclidean", **MICROSOFT),
+        case("CropAndResize", IMAGE, positive(50, 4) / 1.1, np.zeros(50, "i4"), number([14, 14], "i4"), **MICROSOFT),
+        case("Inverse", floats(1000, 4, 4), **MICROSOFT),
+        case("MatMulBnb4, one row", floats(1, 2048), *NF4, **NF4_ATTRIBUTES),
+        case("MatMulBnb4, many rows", floats(128, 2048), *NF4, **NF4_ATTRIBUTES),
+        case("MurmurHash3", indices(2**30, 100000), **MICROSOFT),
     ]
 )
 DENORMAL_CASES = ["MatMul, weights", "MatMul, batched", "Conv, 3 x 3", "Conv, depthwise", "LSTM", "Mul, by channel"]
@@ -145,7 +154,8 @@ def make_call(engine, label, threads, scale=1):
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [numpy_helper.from_array(v.value, n) for n, v in zip(names, inputs, strict=True) if isinstance(v, Constant)],
     )
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
+    opsets = [helper.make_opsetid("", 22), helper.make_opsetid("com.microsoft", 1)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
     options = engine.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")

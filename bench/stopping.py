@@ -116,6 +116,13 @@ CASES: dict[str, Callable[[], tuple[list[Any], dict[str, Any]]]] = {
     "DFT": lambda: ([ones(1, 8000009, 1)], {}),
     "Multinomial": lambda: ([noise(1, 100000)], {"sample_size": N // 2}),
     "Det": lambda: ([noise(9000, 9000)], {}),
+    "Inverse": lambda: ([noise(4000, 4000)], MICROSOFT),
+    "CropAndResize": lambda: ([ones(1, 1, 2, 2), ones(1, 4), np.int32([0]), np.int32([N // 64, 64])], MICROSOFT),
+    "MurmurHash3": lambda: ([texts(5000, 100000)], MICROSOFT),
+    "MatMulBnb4": lambda: (
+        [ones(500, 32768), ones(2**29, dtype="u1"), ones(2**24)],
+        {**MICROSOFT, "K": 32768, "N": 32768, "block_size": 64, "quant_type": 1},
+    ),
     "MatMul": lambda: ([ones(2000, 60000), ones(60000, 2000)], {}),
     "MatMul int64": lambda: ([ones(256, 400000, dtype="i8"), ones(400000, 16, dtype="i8")], {}),
     "MatMulInteger": lambda: ([ones(2000, 20000, dtype="u1"), ones(20000, 25000, dtype="i1")], {}),

@@ -30,6 +30,7 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(det);
   ORTOLAN_OPERATORS(einsum);
   ORTOLAN_OPERATORS(grouped_matmul);
+  ORTOLAN_OPERATORS(inverse);
   ORTOLAN_OPERATORS(linear);
   ORTOLAN_OPERATORS(matmul);
   // math/
@@ -47,7 +48,10 @@ void add_all_operators(Registry& registry) {
   // microsoft/
   ORTOLAN_OPERATORS(composite);
   ORTOLAN_OPERATORS(gather_block_quantized);
+  ORTOLAN_OPERATORS(matmul_bnb4);
   ORTOLAN_OPERATORS(mixture_of_experts);
+  ORTOLAN_OPERATORS(murmur_hash);
+  ORTOLAN_OPERATORS(ngram_hash);
   // ml/
   ORTOLAN_OPERATORS(columns);
   ORTOLAN_OPERATORS(encoders);
@@ -96,6 +100,7 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(quantize_linear);
   ORTOLAN_OPERATORS(quantized_composite);
   // recurrent/
+  ORTOLAN_OPERATORS(attention_lstm);
   ORTOLAN_OPERATORS(float_layer);
   ORTOLAN_OPERATORS(quantized_lstm);
   // reduce/

@@ -34,6 +34,10 @@ Rules with_lowering_rules(Rules rules) {
   ORTOLAN_RULES(rules, attention_lowering);
   ORTOLAN_RULES(rules, causal_conv_lowering);
   ORTOLAN_RULES(rules, quantized_lowering);
+  ORTOLAN_RULES(rules, q4_blob_lowering);
+  ORTOLAN_RULES(rules, forerunner_lowering);
+  ORTOLAN_RULES(rules, hyper_connection_lowering);
+  ORTOLAN_RULES(rules, group_router_lowering);
   return rules;
 }
 

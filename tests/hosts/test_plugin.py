@@ -20,7 +20,7 @@ PROVIDER = "OrtolanExecutionProvider"
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((3, 3), np.float32) + 3 * np.eye(3, dtype=np.float32)
 # ONNX Runtime runs this one, and Ortolan lacks it.
-FOREIGN = "com.microsoft.Inverse"
+FOREIGN = "com.microsoft.SampleOp"
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -114,7 +114,7 @@ def test_groups_go_around_a_node_of_the_hosts_and_the_log_says_why(capfd):
     }}""")
     check_groups(model, {"x": X}, [["Abs", "Neg"], ["Add", "Tanh"]])
     open_hosted(model, log_level=1)
-    assert "is left to ONNX Runtime: Ortolan has no operator Inverse" in capfd.readouterr().err
+    assert "is left to ONNX Runtime: Ortolan has no operator SampleOp" in capfd.readouterr().err
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/check_cancelled.h"
+#include "cpu/linear/shape_rules.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -40,12 +41,8 @@ class Det final : public Kernel {
   Det() : Kernel({.computes_in_float32 = true}) {}
 
   void infer(Inference& op) const override {
-    const Fact& x = op.input(0);
-    if (x.rank() < 2 || known_different(x.dim(-2), x.dim(-1))) {
-      invalid_argument("'{}' has shape {}, but only square matrices have a determinant. Give it the shape [..., M, M].",
-                       op.input_name(0), x.dims);
-    }
-    op.set_output(0, x.type, x.dims.slice(0, x.rank() - 2));
+    expect_square_matrices(op, "a determinant");
+    op.set_output(0, op.input(0).type, leading(op.input(0).dims));
   }
 
   void execute(Execution& op) const override {

@@ -28,6 +28,14 @@ inline void expect_an_axis(const Inference& op, size_t input) {
                    op.input_name(input));
 }
 
+/// Throws unless input 0 may be a stack of square matrices, which alone have `what`.
+inline void expect_square_matrices(const Inference& op, const char* what) {
+  const Fact& x = op.input(0);
+  if (x.rank() >= 2 && !known_different(x.dim(-2), x.dim(-1))) return;
+  invalid_argument("'{}' has shape {}, but only square matrices have {}. Give it the shape [..., M, M].",
+                   op.input_name(0), x.dims, what);
+}
+
 /// The shape of NumPy's matmul of input 0 and input `b`.
 inline Dims matmul_dims(const Inference& op, size_t b) {
   const Fact& left = op.input(0);

@@ -19,6 +19,8 @@ void add_activations(Registry& registry) {
   registry.add(kMicrosoftDomain, "Gelu", since(1), {kFloats}, without_attributes);
   registry.add(kMicrosoftDomain, "QuickGelu", since(1), {kFloats},
                [](NodeInfo& node) { return composite(node, {"alpha"}); });
+  registry.add(kMicrosoftDomain, "ScaledSiLU", since(1), {kTypes, optional(kTypes)},
+               [](NodeInfo& node) { return composite(node, {"alpha"}); });
 }
 
 void add_products(Registry& registry) {
@@ -30,6 +32,8 @@ void add_products(Registry& registry) {
                           "state_channels_last", "state_length", "state_update_capacity", "state_window"});
       },
       3);
+  registry.add(kMicrosoftDomain, "CDist", since(1), {kFloats, kSame},
+               [](NodeInfo& node) { return composite(node, {"metric"}); });
   registry.add(kMicrosoftDomain, "FusedConv", since(1), {kFloats, kSame, kOptional, kOptional}, [](NodeInfo& node) {
     return composite(
         node, {"activation", "activation_params", "auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"});
@@ -41,13 +45,20 @@ void add_products(Registry& registry) {
   registry.add(kMicrosoftDomain, "FusedMatMul", since(1), {kFloats, kSame}, [](NodeInfo& node) {
     return composite(node, {"alpha", "transA", "transB", "transBatchA", "transBatchB"});
   });
+  registry.add(kMicrosoftDomain, "TransposeMatMul", since(1), {kFloats, kSame},
+               [](NodeInfo& node) { return composite(node, {"alpha", "transA", "transB"}); });
+  registry.add(kMicrosoftDomain, "WordConvEmbedding", since(1), {kInt32, kFloats, like(1), like(1)},
+               [](NodeInfo& node) {
+                 // These only repeat the sizes of the weights.
+                 return composite(node, {"char_embedding_size", "conv_window_size", "embedding_size"});
+               });
 }
 
 void add_normalizations(Registry& registry) {
   const KernelFactory with_epsilon = [](NodeInfo& node) { return composite(node, {"epsilon"}); };
-  registry.add(kMicrosoftDomain, "SkipLayerNormalization", since(1), {kTypes, kSame, kSame, kOptional, kOptional},
+  registry.add(kMicrosoftDomain, "SkipLayerNormalization", since(1), {kFloats, kSame, kSame, kOptional, kOptional},
                with_epsilon, 4);
-  registry.add(kMicrosoftDomain, "SkipSimplifiedLayerNormalization", since(1), {kTypes, kSame, kSame, kOptional},
+  registry.add(kMicrosoftDomain, "SkipSimplifiedLayerNormalization", since(1), {kFloats, kSame, kSame, kOptional},
                with_epsilon, 4);
   // ONNX Runtime's tools write this one into the standard domain.
   registry.add(
@@ -76,6 +87,46 @@ void add_attentions(Registry& registry) {
       [](NodeInfo& node) { return composite(node, {"mask_filter_value", "num_heads", "scale", "unidirectional"}); }, 4);
 }
 
+void add_hyper_connections(Registry& registry) {
+  registry.add(kMicrosoftDomain, "BranchwiseRMSNorm", since(1), {kTypes, optional(kTypes)},
+               [](NodeInfo& node) { return composite(node, {"epsilon", "num_branches"}); });
+  registry.add(
+      kMicrosoftDomain, "EngramGate", since(1), {kTypes, kSame, kSame, kSame, kSame, kOptional},
+      [](NodeInfo& node) { return composite(node, {"epsilon"}); }, 2);
+  registry.add(kMicrosoftDomain, "HyperConnectionPostMix", since(1), {kTypes, kSame, kTypes, optional(like(2))},
+               [](NodeInfo& node) { return composite(node, {"num_branches"}); });
+  registry.add(kMicrosoftDomain, "HyperConnectionPreMix", since(1), {kTypes, kTypes},
+               [](NodeInfo& node) { return composite(node, {"num_branches", "reduction_scale"}); });
+}
+
+void add_group_router(Registry& registry) {
+  registry.add(
+      kMicrosoftDomain, "MoEGroupRouter", since(1), {kTypes, kFloat32, kOptional},
+      [](NodeInfo& node) {
+        return composite(node, {"group_topk", "n_group", "router_sentinel", "top_k", "topk_group"});
+      },
+      3);
+}
+
+void add_forerunners(Registry& registry) {
+  registry.add(kMicrosoftDomain, "ConvTransposeWithDynamicPads", since(1), {kFloats, kSame, kInt64, kOptional},
+               [](NodeInfo& node) {
+                 return composite(node,
+                                  {"auto_pad", "dilations", "group", "kernel_shape", "output_padding", "strides"});
+               });
+  registry.add(kMicrosoftDomain, "ExpandDims", since(1), {kAllTypes, kInt32}, without_attributes);
+  registry.add(kMicrosoftDomain, "GatherND", since(1), {kAllTypes, kIndices}, without_attributes);
+  registry.add(kMicrosoftDomain, "GridSample", since(1), {kFloats, kSame},
+               [](NodeInfo& node) { return composite(node, {"align_corners", "mode", "padding_mode"}); });
+  registry.add(kMicrosoftDomain, "Pad", since(1), {kFloats, kInt64, kOptional},
+               [](NodeInfo& node) { return composite(node, {"mode"}); });
+  registry.add(kMicrosoftDomain, "Range", since(1), {kNativeFloats | kIndices | ElementType::Int16, kSame, kOptional},
+               without_attributes);
+  registry.add(kMicrosoftDomain, "Trilu", since(1), {kAllTypes, optional(kInt64)},
+               [](NodeInfo& node) { return composite(node, {"upper"}); });
+  registry.add(kMicrosoftDomain, "Unique", since(1), {kNumbers | kBool | kString}, without_attributes, outputs(3));
+}
+
 }  // namespace
 
 void add_composite_operators(Registry& registry) {
@@ -83,6 +134,9 @@ void add_composite_operators(Registry& registry) {
   add_products(registry);
   add_normalizations(registry);
   add_attentions(registry);
+  add_hyper_connections(registry);
+  add_group_router(registry);
+  add_forerunners(registry);
 }
 
 }  // namespace ortolan::impl::cpu

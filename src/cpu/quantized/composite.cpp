@@ -19,6 +19,9 @@ void add_products(Registry& registry) {
   constexpr TypeSet kReals = kFloat32 | ElementType::Float16;
   registry.add(kMicrosoftDomain, "DynamicQuantizeMatMul", since(1),
                {kFloat32, kBytes, kScale, optional(like(1)), kOptionalFloats}, plain);
+  registry.add(kMicrosoftDomain, "MatMulFpQ4", since(1), {kFloat32, TypeSet(ElementType::UInt8), kInt64},
+               [](NodeInfo& node) { return composite(node, {"blk_quant_type"}); });
+  registry.add(kMicrosoftDomain, "MatMulInteger16", since(1), {TypeSet(ElementType::Int16), like(0)}, plain);
   registry.add(kMicrosoftDomain, "MatMulIntegerToFloat", since(1),
                {kBytes, kBytes, kReals, like(2), kZero, optional(like(1)), optional(like(2))}, plain);
   registry.add(
@@ -41,6 +44,18 @@ void add_embedding(Registry& registry) {
       {TypeSet(ElementType::Int32), kOptionalInt32, kBytes, like(2), kOptionalBytes, like(2), like(2), kOptionalInt32,
        kScale, kScale, kOptionalFloats, kScale, kScale, like(2), like(2), kOptionalBytes, like(2), like(2)},
       [](NodeInfo& node) { return composite(node, {"epsilon", "mask_index_type"}); }, 2);
+}
+
+/// ONNX Runtime's optimiser writes these to keep the channels of images last.
+void add_image_layers(Registry& registry) {
+  registry.add(kMicrosoftDomain, "NhwcMaxPool", since(1), {kBytes}, [](NodeInfo& node) {
+    return composite(node, {"auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "strides"});
+  });
+  registry.add(kMicrosoftDomain, "QLinearConv", since(1),
+               {kBytes, kScale, like(0), kBytes, kScale, like(3), kScale, kBytes, kOptionalInt32}, [](NodeInfo& node) {
+                 return composite(
+                     node, {"auto_pad", "channels_last", "dilations", "group", "kernel_shape", "pads", "strides"});
+               });
 }
 
 void add_qlinear_family(Registry& registry) {
@@ -72,6 +87,7 @@ void add_qlinear_family(Registry& registry) {
 void add_quantized_composite_operators(Registry& registry) {
   add_products(registry);
   add_embedding(registry);
+  add_image_layers(registry);
   add_qlinear_family(registry);
 }
 

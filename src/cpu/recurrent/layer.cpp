@@ -162,7 +162,7 @@ RecurrentLayer::RecurrentLayer(NodeInfo& node, CellKind kind, WeightOrder order)
   if (node.opset() < 7) node.ignore("output_sequence");
 }
 
-void RecurrentLayer::infer(Inference& op) const {
+RecurrentLayer::Sizes RecurrentLayer::infer(Inference& op, Dim more_features) const {
   const bool gates_first = order_ == WeightOrder::GatesFirst;
   op.expect_rank(kX, 3, batch_first_ ? "[batch, steps, features]" : "[steps, batch, features]");
   op.expect_rank(kR, 3,
@@ -178,7 +178,7 @@ void RecurrentLayer::infer(Inference& op) const {
     return gates_first ? Dims{directions(), width, depth} : Dims{directions(), depth, width};
   };
   op.expect_dims(kR, weight(size));
-  op.expect_dims(kW, weight(x.dims[2]));
+  op.expect_dims(kW, weight(x.dims[2] + more_features));
   if (op.has_input(kBias)) op.expect_dims(kBias, {directions(), width * 2});
   if (op.has_input(kLengths)) op.expect_dims(kLengths, {batch});
   if (op.has_input(kInitialHidden)) op.expect_dims(kInitialHidden, state);
@@ -190,6 +190,7 @@ void RecurrentLayer::infer(Inference& op) const {
   op.set_output(kY, x.type, y);
   op.set_output(kFinalHidden, x.type, state);
   op.set_output(kFinalMemory, x.type, state);
+  return {batch, size};
 }
 
 template <class T>

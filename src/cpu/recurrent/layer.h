@@ -11,7 +11,7 @@ inline constexpr uint8_t kX = 0, kW = 1, kR = 2, kBias = 3, kLengths = 4, kIniti
                          kPeepholes = 7;
 }  // namespace recurrent_input
 
-/// What RNN, GRU, LSTM and the quantized LSTM share: everything but the products with their weights.
+/// What RNN, GRU and all kinds of LSTM share: everything but the products with their weights.
 class RecurrentLayer {
  public:
   /// The order of the last two axes of W and R.
@@ -26,7 +26,13 @@ class RecurrentLayer {
     return batch_first_ ? row_of_x % steps(op) : row_of_x / op.input(recurrent_input::kX).dim(1);
   }
 
-  void infer(Inference& op) const;
+  struct Sizes {
+    Dim batch;
+    Dim hidden;
+  };
+
+  /// W may take `more_features` after those of X, which it is then for the recurrence to multiply.
+  Sizes infer(Inference& op, Dim more_features = 0) const;
 
   /// Whether a product with the state may take some of the samples, or needs them all.
   enum class Batch : uint8_t { MaySplit, Whole };

@@ -1,4 +1,4 @@
-// RoiAlign and MaxRoiPool: each gives a small image of fixed size for every region of interest.
+// RoiAlign, MaxRoiPool and CropAndResize: each gives a small image of fixed size for every region of interest.
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 #include "base/check_cancelled.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/samples.h"
+#include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -240,11 +241,98 @@ class MaxRoiPool final : public Kernel {
   float scale_;
 };
 
+/// TensorFlow's operator, with the channels first. A box is [top, left, bottom, right], where 0 and 1 are the centres
+/// of the first and the last pixel.
+class CropAndResize final : public Kernel {
+ public:
+  explicit CropAndResize(NodeInfo& node)
+      : Kernel({.computes_in_float32 = true}),
+        takes_nearest_(node.choice("mode", {"bilinear", "nearest"}, false)),
+        outside_(node.number("extrapolation_value", 0)) {}
+
+  void infer(Inference& op) const override {
+    op.expect_rank(Images, 4, kImageLayout);
+    op.expect_rank(Boxes, 2, "[regions, 4]");
+    const Dim regions = op.input(Boxes).dim(0);
+    op.expect_dims(Boxes, {regions, 4});
+    op.expect_dims(SampleOf, {regions});
+    op.expect_dims(CropSize, {2});
+    check_samples(op, SampleOf, 1);
+    const std::optional<Integers> listed = op.integers(CropSize);
+    const Dims size = listed ? listed->dims() : Dims::filled(2, Dim::unknown());
+    if (known_less(size[0], 1) || known_less(size[1], 1)) {
+      invalid_argument("input '{}' is {}. Give a positive height and width.", op.input_name(CropSize), size);
+    }
+    op.set_output(0, op.input(Images).type, Dims{regions, op.input(Images).dim(1)} + size);
+  }
+
+  void execute(Execution& op) const override {
+    for_each_region(op, [&]<class T>(int64_t region) { crop<T>(op, region); });
+  }
+
+ private:
+  enum Input : uint8_t { Images, Boxes, SampleOf, CropSize };
+
+  /// A place on one axis of the image, between two pixels that may be the same.
+  template <class T>
+  struct Place {
+    bool is_inside = false;
+    int64_t low = 0;
+    int64_t high = 0;
+    T fraction = 0;
+
+    T between(T at_low, T at_high) const { return low == high ? at_low : at_low + (at_high - at_low) * fraction; }
+  };
+
+  /// Spreads the places evenly from one edge of a box to the other. A single one lies in the middle.
+  template <class T>
+  void spread(T from, T to, int64_t pixels, std::span<Place<T>> places) const {
+    const int64_t gaps = std::ssize(places) - 1;
+    const auto last = static_cast<T>(pixels - 1);
+    const T step = (to - from) * last / static_cast<T>(std::max<int64_t>(gaps, 1));
+    for_each_cancellably(gaps + 1, 16, [&](int64_t i) {
+      // The far edge is not reached by steps, whose rounding could take it out of the image.
+      T at = i < gaps ? from * last + static_cast<T>(i) * step : (gaps > 0 ? to : (from + to) / 2) * last;
+      places[i] = {};
+      if (!(at >= 0 && at <= last)) return;
+      if (takes_nearest_) at = std::round(at);
+      const auto pixel = [&](T whole) { return std::min(static_cast<int64_t>(whole), pixels - 1); };
+      places[i] = {true, pixel(at), pixel(std::ceil(at)), at - std::floor(at)};
+    });
+  }
+
+  template <class T>
+  void crop(const Execution& op, int64_t region) const {
+    const Tensor image = op.input(Images).selected(0, op.input(SampleOf).data<int32_t>()[region]);
+    const T* box = op.input(Boxes).data<T>() + 4 * region;
+    const Scratch<Place<T>> rows(op.output().dim(2));
+    const Scratch<Place<T>> columns(op.output().dim(3));
+    spread<T>(box[0], box[2], image.dim(1), rows.span());
+    spread<T>(box[1], box[3], image.dim(2), columns.span());
+    T* to = op.output().selected(0, region).mutable_data<T>();
+    for_each_cancellably(image.dim(0) * rows.size(), 8 * columns.size(), [&](int64_t line) {
+      const Place<T>& y = rows[line % rows.size()];
+      const T* plane = image.data<T>() + line / rows.size() * image.dim(1) * image.dim(2);
+      for (const Place<T>& x : columns) {
+        const auto in_row = [&](int64_t row) {
+          return x.between(plane[row * image.dim(2) + x.low], plane[row * image.dim(2) + x.high]);
+        };
+        *to++ = y.is_inside && x.is_inside ? y.between(in_row(y.low), in_row(y.high)) : outside_;
+      }
+    });
+  }
+
+  bool takes_nearest_;
+  float outside_;
+};
+
 }  // namespace
 
 void add_roi_operators(Registry& registry) {
   registry.add("RoiAlign", since(10), {kFloats, like(0), kInt64}, make<RoiAlign>);
   registry.add("MaxRoiPool", since(1), {kFloats, like(0)}, make<MaxRoiPool>);
+  constexpr TypeSet kInt32 = ElementType::Int32;
+  registry.add(kMicrosoftDomain, "CropAndResize", since(1), {kFloats, like(0), kInt32, kInt32}, make<CropAndResize>);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 
 #include "ops/layout.h"
 #include "passes/rewrite.h"
@@ -27,6 +28,14 @@ bool quick_gelu(Lowering& op) {
   return true;
 }
 
+bool scaled_silu(Lowering& op) {
+  ir::Value* x = op.input(0);
+  ir::Value* scale = op.input(1) != nullptr ? op.add("Reshape", {op.to_float32(op.input(1)), op.list({})})
+                                            : op.scalar(op.attributes.number("alpha", 1));
+  op.set_output(0, op.add("Swish", {op.add("CastLike", {op.add("Mul", {op.to_float32(x), scale}), x})}));
+  return true;
+}
+
 ir::Value* matmul_operand(const Lowering& op, ir::Value* x, bool moves_first_axis, bool transposed) {
   const int rank = x->fact.rank();
   if (rank < 2) return x;
@@ -36,6 +45,7 @@ ir::Value* matmul_operand(const Lowering& op, ir::Value* x, bool moves_first_axi
   return op.transpose(x, order);
 }
 
+/// Also TransposeMatMul, its older name.
 bool fused_matmul(Lowering& op) {
   if (!op.knows_ranks()) return false;
   NodeInfo& node = op.attributes;
@@ -43,6 +53,20 @@ bool fused_matmul(Lowering& op) {
                                    matmul_operand(op, op.input(1), node.flag("transBatchB"), node.flag("transB"))});
   const float alpha = node.number("alpha", 1);
   op.set_output(0, alpha == 1 ? y : op.add("Mul", {y, op.number(alpha, op.input(0))}));
+  return true;
+}
+
+/// |a|² - 2 a·b + |b|², which is a matrix product. Rounding can make that negative for points that nearly coincide.
+bool distances(Lowering& op) {
+  op.expect_rank(0, 2, "[points, coordinates]");
+  op.expect_rank(1, 2, "[points, coordinates]");
+  const bool takes_root = op.attributes.choice("metric", {"sqeuclidean", "euclidean"}, false);
+  const auto squared_norms = [&](size_t input, int64_t keeps_axis) {
+    return op.add("ReduceSumSquare", {op.input(input), op.list({1})}, {{"keepdims", keeps_axis}});
+  };
+  ir::Value* products = op.add("Gemm", {op.input(0), op.input(1)}, {{"alpha", -2.0F}, {"transB", int64_t{1}}});
+  ir::Value* squares = op.add("Abs", {op.sum(op.sum(products, squared_norms(0, 1)), squared_norms(1, 0))});
+  op.set_output(0, takes_root ? op.add("Sqrt", {squares}) : squares);
   return true;
 }
 
@@ -146,6 +170,34 @@ bool embed_norm(Lowering& op) {
   return true;
 }
 
+/// Slides filters over the characters of each word, and keeps each filter's greatest response. A word has as many
+/// characters as it has positive ids, but none if its first id is not positive; its embedding is then zero.
+bool embed_words(Lowering& op) {
+  enum Input : uint8_t { Ids, Filters, Bias, Characters };
+  op.expect_rank(Ids, 2, "[words, characters]");
+  op.expect_rank(Filters, 4, "[filters, 1, window, character embedding]");
+  op.expect_rank(Characters, 2, "[alphabet, character embedding]");
+  ir::Value* ids = op.cast(op.input(Ids), ElementType::Int64);
+  ir::Value* is_character = op.add("Greater", {ids, op.integer(0)});
+  ir::Value* length = op.add("ReduceSum", {op.cast(is_character, ElementType::Int64), op.list({1})});
+
+  // A negative id reads an added row of zeros.
+  ir::Value* table = op.add("Pad", {op.input(Characters), op.list({0, 0, 1, 0})});
+  ir::Value* characters = op.add("Gather", {table, op.add("Max", {ids, op.integer(-1)})});
+  ir::Value* images = op.add("Unsqueeze", {characters, op.list({1})});
+  ir::Value* responses = op.add("Squeeze", {op.add("Conv", {images, op.input(Filters), op.input(Bias)}), op.list({3})});
+
+  // A word that is shorter than the window still has one.
+  ir::Value* last_window = op.add("Max", {op.add("Sub", {length, op.size(op.input(Filters), 2)}), op.integer(0)});
+  ir::Value* is_inside =
+      op.add("LessOrEqual", {op.positions(op.size(responses, 2)), op.add("Unsqueeze", {last_window, op.list({1})})});
+  responses = op.add("Where", {is_inside, responses, op.number(-std::numeric_limits<float>::infinity(), responses)});
+  ir::Value* words = op.add("Tanh", {op.add("ReduceMax", {responses, op.list({2})}, {{"keepdims", int64_t{0}}})});
+  ir::Value* is_word = op.add("Gather", {is_character, op.list({0})}, {{"axis", int64_t{1}}});
+  op.set_output(0, op.add("Where", {is_word, words, op.number(0, words)}));
+  return true;
+}
+
 }  // namespace
 
 void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*)> look_up, ir::Value* scale,
@@ -154,9 +206,7 @@ void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*
   if ((op.input(SegmentIds) == nullptr) != (op.input(Segments) == nullptr)) {
     invalid_graph("it has only one of segment_ids and segment_embedding, which go together. Give both or neither.");
   }
-  if (const Fact& ids = op.input(Ids)->fact; ids.is_tensor() && ids.rank() != 2) {
-    invalid_graph("'{}' has shape {}, but ids have two axes. Give [batch, sequence].", op.input(Ids)->name, ids.dims);
-  }
+  op.expect_rank(Ids, 2, "[batch, sequence]");
   if (positions == nullptr) positions = op.positions(op.size(op.input(Ids), 1));
   ir::Value* sum = op.sum(look_up(Words, op.input(Ids)), look_up(Positions, positions));
   if (op.input(Segments) != nullptr) sum = op.sum(sum, look_up(Segments, op.input(SegmentIds)));
@@ -170,6 +220,7 @@ void embed_and_normalize(Lowering& op, FunctionRef<ir::Value*(size_t, ir::Value*
 
 void add_layer_lowering_rules(Rules& rules) {
   rules.push_back({microsoft("BiasGelu"), lower_by<gelu>});
+  rules.push_back({microsoft("CDist"), lower_by<distances>});
   rules.push_back({microsoft("EmbedLayerNormalization"), lower_by<embed_norm>});
   rules.push_back({microsoft("FastGelu"), lower_by<fast_gelu>});
   rules.push_back({microsoft("FusedConv"), lower_by<fused_conv>});
@@ -177,9 +228,12 @@ void add_layer_lowering_rules(Rules& rules) {
   rules.push_back({microsoft("FusedMatMul"), lower_by<fused_matmul>});
   rules.push_back({microsoft("Gelu"), lower_by<gelu>});
   rules.push_back({microsoft("QuickGelu"), lower_by<quick_gelu>});
+  rules.push_back({microsoft("ScaledSiLU"), lower_by<scaled_silu>});
   rules.push_back({"SimplifiedLayerNormalization", lower_by<simplified_norm>});
   rules.push_back({microsoft("SkipLayerNormalization"), lower_by<skip_norm>});
   rules.push_back({microsoft("SkipSimplifiedLayerNormalization"), lower_by<skip_simplified_norm>});
+  rules.push_back({microsoft("TransposeMatMul"), lower_by<fused_matmul>});
+  rules.push_back({microsoft("WordConvEmbedding"), lower_by<embed_words>});
 }
 
 }  // namespace ortolan::impl::passes

@@ -9,6 +9,13 @@ bool Lowering::knows_ranks() const {
                              [](const ir::Value* each) { return each == nullptr || each->fact.known; });
 }
 
+void Lowering::expect_rank(size_t index, int rank, const char* layout) const {
+  const ir::Value& value = *input(index);
+  if (!value.fact.is_tensor() || value.fact.rank() == rank) return;
+  invalid_graph("input '{}' has shape {}, but must have {} axes. Give it as {}.", value.name, value.fact.dims, rank,
+                layout);
+}
+
 void Lowering::set_output(size_t index, ir::Value* value) const {
   if (wants(index)) patch_->replace(node_->output(index), value);
 }
@@ -46,6 +53,11 @@ ir::Value* Lowering::size(ir::Value* value, int64_t axis) const {
 
 ir::Value* Lowering::positions(ir::Value* count) const {
   return add("Range", {integer(0), add("Squeeze", {count, list({0})}), integer(1)});
+}
+
+ir::Value* Lowering::reshape(ir::Value* value, std::vector<ir::Value*> sizes) const {
+  ir::Value* shape = add("Concat", std::move(sizes), {{"axis", int64_t{0}}});
+  return add("Reshape", {value, shape}, {{"allowzero", int64_t{1}}});
 }
 
 bool may_need_lowering(const ir::Graph& graph) {

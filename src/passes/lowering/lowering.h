@@ -13,9 +13,12 @@ class Lowering {
 
   NodeInfo attributes;
 
+  Patch& patch() const { return *patch_; }
   ir::Value* input(size_t index) const { return node_->input(index); }
   /// Whether the ranks of all the node's inputs are known.
   bool knows_ranks() const;
+  /// Throws if the input is known to have another rank; `layout` describes its axes, as in "[batch, sequence]".
+  void expect_rank(size_t index, int rank, const char* layout) const;
   bool wants(size_t output) const { return node_->output(output) != nullptr && node_->output(output)->is_used(); }
   /// Does nothing for an output that is not wanted.
   void set_output(size_t index, ir::Value* value) const;
@@ -33,6 +36,7 @@ class Lowering {
   ir::Value* integer(int64_t value) const { return patch_->constant(Tensor::scalar(value)); }
   ir::Value* list(const Dims& values) const { return patch_->integers(values); }
   ir::Value* cast(ir::Value* value, ElementType type) const { return patch_->cast(value, type); }
+  ir::Value* to_float32(ir::Value* value) const { return cast(value, ElementType::Float32); }
   ir::Value* transpose(ir::Value* value, const Axes& order) const { return patch_->transpose(value, order); }
   /// `a + b`, where either may be null.
   ir::Value* sum(ir::Value* a, ir::Value* b) const;
@@ -40,6 +44,10 @@ class Lowering {
   ir::Value* size(ir::Value* value, int64_t axis) const;
   /// 0, 1, ... up to such a size.
   ir::Value* positions(ir::Value* count) const;
+  /// The sizes of the axes before `end`, which counts from the back if it is negative.
+  ir::Value* leading_sizes(ir::Value* value, int64_t end) const { return add("Shape", {value}, {{"end", end}}); }
+  /// `value` in the shape that these vectors of sizes make together. A size of 0 means 0.
+  ir::Value* reshape(ir::Value* value, std::vector<ir::Value*> sizes) const;
 
  private:
   Patch* patch_;

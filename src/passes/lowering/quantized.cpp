@@ -3,6 +3,7 @@
 #include "ops/layout.h"
 #include "passes/lowering/attention.h"
 #include "passes/lowering/layers.h"
+#include "passes/query.h"
 #include "passes/rewrite.h"
 
 namespace ortolan::impl::passes {
@@ -49,6 +50,12 @@ bool matmul_to_float(Lowering& op) {
   ir::Value* product = scaled_product(op, {op.input(A), op.input(B), op.input(AZero), op.input(BZero)},
                                       op.input(AScale), op.input(BScale));
   op.set_output(0, op.sum(product, op.input(Bias)));
+  return true;
+}
+
+bool matmul_int16(Lowering& op) {
+  op.set_output(0,
+                op.add("MatMul", {op.cast(op.input(0), ElementType::Int32), op.cast(op.input(1), ElementType::Int32)}));
   return true;
 }
 
@@ -108,16 +115,48 @@ bool binary(const Lowering& op, const char* type) {
   return op.knows_ranks() && set_quantized(op, op.add(type, {dequantized(op, 0), dequantized(op, 3)}), 6);
 }
 
+/// Takes the images of a node that may have its channels last to ONNX's layout, and back.
+class ImageLayout {
+ public:
+  ImageLayout(const Lowering& op, bool channels_last)
+      : op_(&op), axes_(ops::first_axes(op.input(0)->fact.rank())), moves_(channels_last && axes_.size() > 2) {}
+
+  ir::Value* to_onnx(ir::Value* x) const { return moves_ ? op_->transpose(x, ops::channels_first(axes_)) : x; }
+  ir::Value* from_onnx(ir::Value* y) const { return moves_ ? op_->transpose(y, ops::channels_last(axes_)) : y; }
+
+ private:
+  const Lowering* op_;
+  Axes axes_;
+  bool moves_;
+};
+
 bool pool(Lowering& op, const char* type) {
   if (!op.knows_ranks()) return false;
-  const Axes axes = ops::first_axes(op.input(0)->fact.rank());
-  const bool is_last = op.attributes.flag("channels_last") && axes.size() > 2;
+  const ImageLayout layout(op, op.attributes.flag("channels_last"));
   constexpr int kOpsetThatCountsAllTaps = 7;
   const ir::Node& pooled =
-      op.add_node(type, {op.transpose(dequantized(op, 0), is_last ? ops::channels_first(axes) : axes)},
+      op.add_node(type, {layout.to_onnx(dequantized(op, 0))},
                   op.passed_on({"auto_pad", "ceil_mode", "count_include_pad", "kernel_shape", "pads", "strides"}), 1,
                   kOpsetThatCountsAllTaps);
-  return set_quantized(op, op.transpose(pooled.output(), is_last ? ops::channels_last(axes) : axes), 3);
+  return set_quantized(op, layout.from_onnx(pooled.output()), 3);
+}
+
+bool max_pool(Lowering& op) {
+  if (!op.knows_ranks()) return false;
+  const ImageLayout layout(op, true);
+  ir::Value* y = op.add("MaxPool", {layout.to_onnx(op.input(0))},
+                        op.passed_on({"auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "strides"}));
+  op.set_output(0, layout.from_onnx(y));
+  return true;
+}
+
+bool conv(Lowering& op) {
+  if (!op.knows_ranks()) return false;
+  const ImageLayout layout(op, op.attributes.flag("channels_last"));
+  ir::Value* y = op.add("QLinearConv", inputs_with_first(op.attributes.read_whole(), layout.to_onnx(op.input(0))),
+                        op.passed_on({"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"}));
+  op.set_output(0, layout.from_onnx(y));
+  return true;
 }
 
 bool sigmoid(Lowering& op) { return unary(op, "Sigmoid"); }
@@ -167,13 +206,16 @@ bool concat(Lowering& op) {
 
 void add_quantized_lowering_rules(Rules& rules) {
   rules.push_back({microsoft("DynamicQuantizeMatMul"), lower_by<dynamic_matmul>});
+  rules.push_back({microsoft("MatMulInteger16"), lower_by<matmul_int16>});
   rules.push_back({microsoft("MatMulIntegerToFloat"), lower_by<matmul_to_float>});
+  rules.push_back({microsoft("NhwcMaxPool"), lower_by<max_pool>});
   rules.push_back({microsoft("QAttention"), lower_by<attention>});
   rules.push_back({microsoft("QEmbedLayerNormalization"), lower_by<embed_norm>});
   rules.push_back({microsoft("QGemm"), lower_by<gemm>});
   rules.push_back({microsoft("QLinearAdd"), lower_by<add>});
   rules.push_back({microsoft("QLinearAveragePool"), lower_by<average_pool>});
   rules.push_back({microsoft("QLinearConcat"), lower_by<concat>});
+  rules.push_back({microsoft("QLinearConv"), lower_by<conv>});
   rules.push_back({microsoft("QLinearGlobalAveragePool"), lower_by<global_average_pool>});
   rules.push_back({microsoft("QLinearLeakyRelu"), lower_by<leaky_relu>});
   rules.push_back({microsoft("QLinearMul"), lower_by<multiply>});

@@ -4,40 +4,13 @@ import numpy as np
 import pytest
 
 from support.arrays import random_array
-from support.models import Op, assert_close, element_type, run_onnxruntime, run_ortolan, without_shapes
+from support.microsoft import check, floats, microsoft
+from support.models import assert_close, element_type, run_onnxruntime, run_ortolan
 
 BATCH, LENGTH, WIDTH, HEADS = 2, 5, 12, 3
 SIZE = WIDTH // HEADS
 LOWEST = float(np.finfo("f4").min)
-
-
-def floats(*shape):
-    return random_array(shape, seed=sum(shape) + len(shape))
-
-
 X, ROW = floats(BATCH, LENGTH, WIDTH), floats(WIDTH)
-
-
-def microsoft(op_type, **attributes):
-    domain = "" if op_type == "SimplifiedLayerNormalization" else "com.microsoft"
-    return Op(op_type, opset=21, domain=domain, **attributes)
-
-
-def check(op_type, *inputs, compared=None, **attributes):
-    """Unoptimised, with dynamic shapes, with constant parameters, and with no declared shapes."""
-    op = microsoft(op_type, **attributes)
-    expected = op.onnxruntime(*inputs)
-    expected = expected if isinstance(expected, list) else [expected]
-    dynamic, constant = op.model(*inputs, dynamic=True), op.model(*inputs, constants=True)
-    for optimize, model in [
-        (False, dynamic),
-        (True, dynamic),
-        (True, constant),
-        (True, without_shapes(*op.model(*inputs))),
-    ]:
-        got = run_ortolan(*model, optimize=optimize)
-        for k in compared or range(len(expected)):
-            assert_close(got[k], expected[k], rtol=1e-4, atol=5e-5)
 
 
 def test_activations():
@@ -96,6 +69,14 @@ def test_skip_normalizations(skip):
     check("SkipLayerNormalization", X, skip, ROW, -ROW, ROW[::-1], epsilon=0.1, outputs=4, compared=[0, 3])
     check("SkipSimplifiedLayerNormalization", X, skip, ROW)
     check("SkipSimplifiedLayerNormalization", X, skip, ROW, -ROW, epsilon=0.1, outputs=4, compared=[0, 3])
+
+
+def test_skip_normalizations_of_float64():
+    wide = X.astype("f8"), X[::-1].astype("f8"), ROW.astype("f8")
+    for name in "SkipLayerNormalization", "SkipSimplifiedLayerNormalization":
+        assert_close(
+            microsoft(name).plain_and_optimised(*wide)[1].astype("f4"), microsoft(name).onnxruntime(X, X[::-1], ROW)
+        )
 
 
 IDS = np.array([[1, 5, 2, 0, 0], [3, 3, 6, 4, 1]], "i4")

@@ -150,7 +150,7 @@ def test_embedding(dtype, has_segments):
 
 @pytest.mark.parametrize(
     ("ids", "scale", "message"),
-    [((2, 4), (4,), r"has shape \[4\], but a table has one scale"), ((4,), (), r"Give \[batch, sequence\]")],
+    [((2, 4), (4,), r"has shape \[4\], but a table has one scale"), ((4,), (), r"as \[batch, sequence\]")],
 )
 def test_embedding_errors(ids, scale, message):
     table, row, one = random_bytes((7, 8), "u1"), random_bytes((8,), "u1"), f4(1)
