@@ -13,7 +13,7 @@ class ExpertLayer {
  public:
   virtual ~ExpertLayer() = default;
 
-  /// The input that holds the matrices, as [experts, columns, depth or its bytes].
+  /// The input that has a row for each column of the matrices: [experts, columns, weights, bytes or blocks].
   size_t weights() const { return weights_; }
 
   /// Throws unless the layer's inputs suit these sizes.
@@ -37,5 +37,7 @@ class ExpertLayer {
 /// The layer fc1, fc2 or fc3 of a MoE node and of a QMoE node, by its number; null if the node lacks it.
 std::unique_ptr<ExpertLayer> float_layer(NodeInfo& node, size_t number);
 std::unique_ptr<ExpertLayer> quantized_layer(NodeInfo& node, size_t number);
+/// For a QMoE node whose `quant_type` is "fp4", which is MXFP4, or "nvfp4".
+std::unique_ptr<ExpertLayer> fp4_layer(NodeInfo& node, size_t number);
 
 }  // namespace ortolan::impl::cpu

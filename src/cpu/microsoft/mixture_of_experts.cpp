@@ -14,7 +14,14 @@
 namespace ortolan::impl::cpu {
 namespace {
 
-enum Input : uint8_t { X, Logits, GivenWeights = 14, FirstFloatFormatScale };
+enum Input : uint8_t {
+  X,
+  Logits,
+  FirstZeroPoints = 11,
+  GivenWeights = 14,
+  FirstGlobalScales,
+  FirstActivationScales = 17
+};
 
 class MixtureOfExperts final : public Kernel {
  public:
@@ -135,18 +142,38 @@ class MixtureOfExperts final : public Kernel {
   ExpertActivation activation_;
 };
 
-std::unique_ptr<Kernel> make_quantized(NodeInfo& node) {
-  if (const std::string format = node.text("quant_type", "int"); format != "int") {
+void expect_no_inputs(NodeInfo& node, size_t first, size_t end) {
+  for (size_t i = first; i < end; ++i) {
+    if (!node.has_input(i)) continue;
+    invalid_graph("it has input {}, which 'quant_type' '{}' does not use. Remove it.", i,
+                  node.text("quant_type", "int"));
+  }
+}
+
+std::unique_ptr<Kernel> make_fp4(NodeInfo& node) {
+  if (const int64_t layout = node.integer("weights_prepacked", -1); layout != 1) {
     fail(ErrorCode::NotImplemented,
-         "attribute 'quant_type' is '{}', which Ortolan lacks. Quantize the experts to integers.", format);
+         "attribute 'weights_prepacked' is {}, a layout of 4-bit floats for GPUs. Export them row by row, with 1.",
+         layout);
+  }
+  expect_no_inputs(node, FirstZeroPoints, GivenWeights);
+  expect_no_inputs(node, FirstActivationScales, node.input_count());
+  return make<MixtureOfExperts, Router::Experts::Fp4, fp4_layer>(node);
+}
+
+std::unique_ptr<Kernel> make_quantized(NodeInfo& node) {
+  const std::string format = node.text("quant_type", "int");
+  if (format == "fp4" || format == "nvfp4") return make_fp4(node);
+  if (format != "int") {
+    fail(ErrorCode::NotImplemented,
+         "attribute 'quant_type' is '{}', which Ortolan lacks. Quantize the experts to integers or to 4-bit floats.",
+         format);
   }
   if (const int64_t layout = node.integer("weights_prepacked", -1); layout != -1 && layout != 0) {
     fail(ErrorCode::NotImplemented,
          "attribute 'weights_prepacked' is {}, a layout of ONNX Runtime's own. Export with plain weights.", layout);
   }
-  for (size_t i = FirstFloatFormatScale; i < node.input_count(); ++i) {
-    if (node.has_input(i)) invalid_graph("its input {} is a scale for float experts, not integers. Remove it.", i);
-  }
+  expect_no_inputs(node, FirstGlobalScales, node.input_count());
   return make<MixtureOfExperts, Router::Experts::Quantized, quantized_layer>(node);
 }
 
@@ -157,16 +184,23 @@ void add_mixture_of_experts_operators(Registry& registry) {
   constexpr TypeSet kCodes = ElementType::UInt8;
   constexpr Parameter kSame = like(X);
   constexpr Parameter kOptional = optional(kSame);
-  constexpr Parameter kScales = optional(kTypes);
+  constexpr Parameter kScales = optional(kTypes | ElementType::Float8E4M3FN | ElementType::Float8E8M0);
+  constexpr Parameter kFactors = optional(kFloat32);
   registry.add(kMicrosoftDomain, "MoE", since(1),
                {kTypes, kSame, kSame, kOptional, kSame, kOptional, kOptional, kOptional},
                make<MixtureOfExperts, Router::Experts::Float, float_layer>);
-  registry.add(
-      kMicrosoftDomain, "QMoE", since(1),
-      {kTypes,           kSame,   kCodes,    kScales,          kOptional,        kCodes,           kScales,   kOptional,
-       optional(kCodes), kScales, kOptional, optional(kCodes), optional(kCodes), optional(kCodes), kOptional, kScales,
-       kScales,          kScales, kScales,   kScales,          kScales},
-      make_quantized);
+  registry.add(kMicrosoftDomain, "QMoE", since(1), {kTypes,           kSame,
+                                                    kCodes,           kScales,
+                                                    kOptional,        kCodes,
+                                                    kScales,          kOptional,
+                                                    optional(kCodes), kScales,
+                                                    kOptional,        optional(kCodes),
+                                                    optional(kCodes), optional(kCodes),
+                                                    kOptional,        kFactors,
+                                                    kFactors,         kFactors,
+                                                    kFactors,         kScales,
+                                                    kScales},
+               make_quantized);
 }
 
 }  // namespace ortolan::impl::cpu

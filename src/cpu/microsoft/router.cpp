@@ -13,10 +13,11 @@ namespace ortolan::impl::cpu {
 namespace {
 
 /// Lists all experts, the best `count` first and in order. A NaN ranks highest, and so reaches the output.
-void rank(std::span<const float> logits, int64_t count, std::span<int64_t> experts) {
+void rank(std::span<const float> logits, int64_t count, bool first_wins_ties, std::span<int64_t> experts) {
   std::iota(experts.begin(), experts.end(), 0);
   std::ranges::partial_sort(experts, experts.begin() + count, {}, [&](int64_t expert) {
-    return std::pair(std::isnan(logits[expert]) ? -std::numeric_limits<float>::infinity() : -logits[expert], -expert);
+    return std::pair(std::isnan(logits[expert]) ? -std::numeric_limits<float>::infinity() : -logits[expert],
+                     first_wins_ties ? expert : -expert);
   });
 }
 
@@ -39,25 +40,26 @@ void normalize(std::span<Visit> visits) {
 Router::Router(NodeInfo& node, Experts experts)
     : visits_per_token_(read_at_least(node, "k", 1, 1)),
       normalizes_(node.flag("normalize_routing_weights")),
-      is_quantized_(experts == Experts::Quantized) {
+      experts_(experts) {
   node.ignore("use_sparse_mixer");  // As ONNX Runtime's CPU kernels do.
 }
 
 void Router::route(int64_t token, std::span<const float> logits, const float* given, std::span<Visit> visits) const {
   const Scratch<int64_t> ranking(std::ssize(logits));
-  rank(logits, visits_per_token_, ranking.span());
+  const bool is_quantized = experts_ == Experts::Quantized;
+  rank(logits, visits_per_token_, experts_ == Experts::Fp4, ranking.span());
   for (size_t i = 0; i < visits.size(); ++i) visits[i] = {token, ranking.span()[i], 0};
   if (given != nullptr) {
     for (Visit& visit : visits) visit.weight = given[visit.expert];
-    if (normalizes_) normalize(visits);
+    if (normalizes_ && experts_ != Experts::Fp4) normalize(visits);
   } else {
     const float sum =
-        softmax_sum(logits, ranking.span().first(normalizes_ || is_quantized_ ? visits.size() : logits.size()));
+        softmax_sum(logits, ranking.span().first(normalizes_ || is_quantized ? visits.size() : logits.size()));
     for (Visit& visit : visits) visit.weight = std::exp(logits[visit.expert] - logits[ranking[0]]) / sum;
   }
   constexpr float kNegligible = 1e-8F;
   for (Visit& visit : visits) {
-    if (is_quantized_ && visit.weight <= kNegligible) visit.weight = 0;
+    if (is_quantized && visit.weight <= kNegligible) visit.weight = 0;
   }
 }
 

@@ -16,8 +16,9 @@ struct Visit {
 /// Chooses the experts of a token from its logits: the largest, and among equals the last.
 class Router {
  public:
-  /// QMoE always normalises the softmax of its logits, and drops a weight that is negligible or negative.
-  enum class Experts : uint8_t { Float, Quantized };
+  /// With integers, QMoE always normalises the softmax of its logits, and drops a weight that is negligible or
+  /// negative. With 4-bit floats, it takes the first among equals, and given weights as they are.
+  enum class Experts : uint8_t { Float, Quantized, Fp4 };
 
   Router(NodeInfo& node, Experts experts);
 
@@ -29,7 +30,7 @@ class Router {
  private:
   int64_t visits_per_token_;
   bool normalizes_;
-  bool is_quantized_;
+  Experts experts_;
 };
 
 }  // namespace ortolan::impl::cpu

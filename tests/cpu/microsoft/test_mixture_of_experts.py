@@ -1,10 +1,11 @@
 """MoE and QMoE, against their formula and, where its CPU kernels go, against ONNX Runtime."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from support.arrays import random_array
-from support.models import Op, assert_close
+from support.models import Op, assert_close, run_onnxruntime
 
 EXPERTS, HIDDEN, INNER = 5, 64, 96
 SWIGLU = {"activation_type": "swiglu", "activation_alpha": 1.7, "activation_beta": 1.0, "swiglu_limit": 0.8}
@@ -175,7 +176,37 @@ def test_float16():
     assert_close(mixture("MoE", **options)(x, logits, *(w.astype("f2") for w in weights)), expected, atol=2e-3)
 
 
-CODES = quantized_layers(FUSED)[0]
+def fp4_inputs(quant_type):
+    """QMoE's inputs from 2 on. The global scales are powers of two, since ONNX Runtime rounds others."""
+    block, dtype = (16, ml_dtypes.float8_e4m3fn) if quant_type == "nvfp4" else (32, ml_dtypes.float8_e8m0fnu)
+    random, inputs = np.random.default_rng(0), []
+    for columns, depth in FUSED:
+        codes = random.integers(0, 256, (EXPERTS, columns, depth // 2), "u1")
+        inputs += [
+            codes,
+            random.uniform(0.1, 2, (EXPERTS, columns, depth // block)).astype(dtype),
+            floats(EXPERTS, columns),
+        ]
+    return [*inputs, *[None] * 7, *np.ldexp(np.float32(1), random.integers(-6, -3, (2, EXPERTS)))]
+
+
+FP4 = INTERLEAVED | {"k": 2, "weights_prepacked": 1}
+
+
+@pytest.mark.parametrize("normalizes", [0, 1])
+@pytest.mark.parametrize(("quant_type", "block"), [("fp4", 32), ("nvfp4", 16)])
+def test_experts_of_4_bit_floats(quant_type, block, normalizes):
+    op = mixture("QMoE", quant_type=quant_type, block_size=block, normalize_routing_weights=normalizes, **FP4)
+    inputs = [X, LOGITS.round(), *fp4_inputs(quant_type)]
+    (expected,) = run_onnxruntime(*op.model(*inputs, constants=True))  # It cannot be fed 8-bit floats.
+    assert_close(op(*inputs), expected, atol=1e-5)
+    inputs[2] = inputs[2].reshape(EXPERTS, HIDDEN, INNER)
+    assert_close(op(*inputs), expected, atol=1e-5)
+    inputs[14] = abs(LOGITS)
+    assert_close([op(*inputs)], run_onnxruntime(*op.model(*inputs, constants=True)), atol=1e-5)
+
+
+CODES, MXFP4 = quantized_layers(FUSED)[0], fp4_inputs("fp4")
 
 
 @pytest.mark.parametrize(
@@ -188,7 +219,15 @@ CODES = quantized_layers(FUSED)[0]
         (mixture("QMoE", **INTERLEAVED, block_size=16), (X, LOGITS, *CODES), "'x3'"),
         (mixture("QMoE", **INTERLEAVED), (X, LOGITS, CODES[0], None, *CODES[2:]), "scales of input 2, is missing"),
         (mixture("QMoE", expert_weight_bits=3), (X, LOGITS, *CODES), "'expert_weight_bits' is 3"),
-        (mixture("QMoE", quant_type="fp4"), (X, LOGITS, *CODES), "'quant_type' is 'fp4'"),
+        (mixture("QMoE", quant_type="fp8"), (X, LOGITS, *CODES), "'quant_type' is 'fp8'"),
+        (mixture("QMoE", quant_type="fp4"), (X, LOGITS, *MXFP4), "'weights_prepacked' is -1"),
+        (mixture("QMoE", quant_type="nvfp4", **FP4), (X, LOGITS, *MXFP4), "scales as: float8e4m3fn"),
+        (mixture("QMoE", quant_type="fp4", **FP4), (X, LOGITS, MXFP4[0][..., 1:], *MXFP4[1:]), r"\[5, 192, 32\]"),
+        (
+            mixture("QMoE", block_size=32, **INTERLEAVED),
+            (X, LOGITS, *MXFP4[:6]),
+            "does not suit attribute 'quant_type'",
+        ),
         (mixture("QMoE", weights_prepacked=1), (X, LOGITS, *CODES), "'weights_prepacked' is 1"),
     ],
 )
