@@ -52,6 +52,7 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(mixture_of_experts);
   ORTOLAN_OPERATORS(murmur_hash);
   ORTOLAN_OPERATORS(ngram_hash);
+  ORTOLAN_OPERATORS(retired);
   // ml/
   ORTOLAN_OPERATORS(columns);
   ORTOLAN_OPERATORS(encoders);

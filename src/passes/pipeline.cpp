@@ -30,6 +30,8 @@ Rules loading_rules() {
 
 /// Rules that spell composite operators in standard ones. No plan can do without them.
 Rules with_lowering_rules(Rules rules) {
+  ORTOLAN_RULES(rules, retired_lowering);
+  ORTOLAN_RULES(rules, linear_model_lowering);
   ORTOLAN_RULES(rules, layer_lowering);
   ORTOLAN_RULES(rules, attention_lowering);
   ORTOLAN_RULES(rules, causal_conv_lowering);

@@ -113,7 +113,7 @@ void add_activation_operators(Registry& registry) {
   add("LeakyRelu", 1, [](NodeInfo& node) {
     return activation<leaky_relu>(node, Opcode::LeakyRelu, {node.number("alpha", 0.01F)});
   }).is(KeepsFinite);
-  add("ThresholdedRelu", 10, [](NodeInfo& node) {
+  add("ThresholdedRelu", 1, [](NodeInfo& node) {
     return activation<thresholded_relu>(node, Opcode::ThresholdedRelu, {node.number("alpha", 1)});
   }).is(Discontinuous);
   add("Elu", 1, [](NodeInfo& node) { return activation<elu>(node, Opcode::Elu, {node.number("alpha", 1)}); });

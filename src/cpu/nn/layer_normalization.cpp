@@ -47,7 +47,7 @@ class RowParameter {
   Strides strides_;  // Empty if one row serves all.
 };
 
-/// Also RMSNormalization, whose result has the type of the scale.
+/// Also RMSNormalization. The result has the type of the scale.
 class LayerNormalization final : public Kernel {
  public:
   LayerNormalization(NodeInfo& node, bool rms)
@@ -155,9 +155,14 @@ class AddNorm final : public Kernel, ops::AddNorm {
 }  // namespace
 
 void add_layer_normalization_operators(Registry& registry) {
-  // ONNX Runtime's optimizer wrote LayerNormalization into the standard domain long before opset 17.
+  // ONNX Runtime's optimizer wrote LayerNormalization into the standard domain long before opset 17, and there the
+  // input may have a type of its own.
   registry
-      .add("LayerNormalization", since(1), {kFloats, like(0), optional(like(0))}, make<LayerNormalization, false>, 3)
+      .add("LayerNormalization", opsets(1, 16), {kFloats, kFloats, optional(like(1))}, make<LayerNormalization, false>,
+           3)
+      .is(Normalizes);
+  registry
+      .add("LayerNormalization", since(17), {kFloats, like(0), optional(like(0))}, make<LayerNormalization, false>, 3)
       .is(Normalizes);
   registry.add("RMSNormalization", since(23), {kFloats, kFloats}, make<LayerNormalization, true>).is(Normalizes);
   registry.add(ops::AddNorm::kName, {kFloat32, kFloat32, kFloat32, optional(kFloat32)}, make<AddNorm>, 2);

@@ -69,16 +69,16 @@ class MeanVarianceNormalization final : public Kernel {
   explicit MeanVarianceNormalization(NodeInfo& node)
       : Kernel({.strided = {0}, .computes_in_float32 = true}),
         how_{.deviation_epsilon = node.opset() >= 29 ? node.number("epsilon", 1e-9F) : 1e-9F},
-        axes_(node.has("axes") ? Axes(node.integers("axes")) : Axes{0, 2, 3}) {}
+        axes_(node.has("axes") ? std::optional(Axes(node.integers("axes"))) : std::nullopt) {}
 
   void infer(Inference& op) const override {
-    normalize_axes(axes_, op.input(0).rank());
+    named_axes(op.input(0).rank());
     op.set_output(0, op.input(0).type, op.input(0).dims);
   }
 
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
-    const Axes named = normalize_axes(axes_, x.rank());
+    const Axes named = named_axes(x.rank());
     Axes kept;
     Axes reduced;
     for (int axis = 0; axis < x.rank(); ++axis) {
@@ -102,8 +102,16 @@ class MeanVarianceNormalization final : public Kernel {
   }
 
  private:
+  /// The default is for images, and may name axes that the input lacks.
+  Axes named_axes(int rank) const {
+    if (!axes_) return {0, 2, 3};
+    Axes axes = *axes_;
+    for (int64_t& axis : axes) axis = normalize_axis(axis, rank);
+    return axes;
+  }
+
   compute::Standardization how_;
-  Axes axes_;
+  std::optional<Axes> axes_;
 };
 
 constexpr int64_t kMostColumns = 64;

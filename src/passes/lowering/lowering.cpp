@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/lowering/retired.h"
+
 namespace ortolan::impl::passes {
 
 bool Lowering::knows_ranks() const {
@@ -63,7 +65,8 @@ ir::Value* Lowering::reshape(ir::Value* value, std::vector<ir::Value*> sizes) co
 bool may_need_lowering(const ir::Graph& graph) {
   const auto in_body = [](const ir::Body& body) { return may_need_lowering(*body.graph); };
   return std::ranges::any_of(graph.nodes(), [&](const ir::Node* node) {
-    return node->op.domain == kMicrosoftDomain || node->is("SimplifiedLayerNormalization") ||
+    return node->op.domain == kMicrosoftDomain || node->is("SimplifiedLayerNormalization") || is_retired(*node) ||
+           (node->op.domain == kMlDomain && node->op.type.starts_with("Linear")) ||
            std::ranges::any_of(node->bodies, in_body);
   });
 }

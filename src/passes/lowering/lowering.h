@@ -54,7 +54,7 @@ class Lowering {
   ir::Node* node_;
 };
 
-/// Whether a node of the graph or of its bodies may be a composite, going by its domain.
+/// Whether a node of the graph or of its bodies may be one that a lowering rule replaces, going by its operator.
 bool may_need_lowering(const ir::Graph& graph);
 
 /// Runs `spell`, which returns false if it knows too little, and puts the node's name on its errors.
