@@ -79,12 +79,15 @@ Axes permutation_of(const ir::Node& transpose) {
 }
 
 std::optional<Axes> reduced_axes(const ir::Node& reduce) {
-  if (!reduce.output()->fact.known) return std::nullopt;
+  if (!reduce.output()->fact.known || reduce.input(0)->fact.rank() == 0) return std::nullopt;
   const auto* listed = reduce.attribute<std::vector<int64_t>>("axes");
   const std::optional<Axes> given = listed != nullptr ? Axes(*listed) : integers_of(reduce.input(1));
   if (!given || given->empty()) return std::nullopt;
-  Axes axes = normalize_axes(*given, reduce.input(0)->fact.rank());
-  std::ranges::sort(axes);
+  const int rank = reduce.input(0)->fact.rank();
+  Axes axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (std::ranges::count(*given, axis) + std::ranges::count(*given, axis - rank) > 0) axes.push_back(axis);
+  }
   return axes;
 }
 

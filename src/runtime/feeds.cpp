@@ -15,6 +15,8 @@ std::span<const ir::DeclaredDim> dims_of(const ir::Port& input) {
   return *input.type.dims;
 }
 
+bool declares_scalar(const ir::Port& input) { return input.type.dims && input.type.dims->empty(); }
+
 bool has_type(const Value& value, const ir::DeclaredType& type) {
   switch (type.kind) {
     case Kind::Tensor:
@@ -90,8 +92,11 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
 }
 
 bool stands_for_scalar(const ir::Port& input, const Value& feed) {
-  return input.type.dims && input.type.dims->empty() && feed.is_tensor() && feed.tensor().rank() == 1 &&
-         feed.tensor().size() == 1;
+  return declares_scalar(input) && feed.is_tensor() && feed.tensor().rank() == 1 && feed.tensor().size() == 1;
+}
+
+bool belies_scalar(const ir::Port& input, const Value* feed) {
+  return declares_scalar(input) && feed != nullptr && feed->tensor().rank() > 0 && !stands_for_scalar(input, *feed);
 }
 
 void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols) {
@@ -104,8 +109,7 @@ void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols) {
     invalid_argument("Input '{}' has type {}, but the model takes {}. Convert it to that type.", input.name, found,
                      input.type);
   }
-  if (input.type.kind != Kind::Tensor || !input.type.dims || (feed != nullptr && stands_for_scalar(input, *feed)))
-    return;
+  if (input.type.kind != Kind::Tensor || !input.type.dims || (feed != nullptr && declares_scalar(input))) return;
   const Shape& shape = feed != nullptr ? feed->tensor().shape() : input.default_value->shape();
   check_shape(input, shape);
   for (int axis = 0; axis < shape.size(); ++axis) {

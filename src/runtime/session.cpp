@@ -177,6 +177,7 @@ class Session::State {
 
   Purpose usual_purpose() const {
     Purpose purpose{.computes_output = std::vector(model().outputs.size(), true),
+                    .takes_any_shape = std::vector(model().inputs.size(), false),
                     .may_assume = source_.options.compile.optimize};
     for (const ir::Port& input : model().inputs) purpose.takes_input.push_back(!input.default_value);
     return purpose;
@@ -217,6 +218,7 @@ class Session::State {
     for (const int output : wanted) purpose.computes_output[output] = true;
     for (size_t i = 0; i < feeds.size(); ++i) {
       if (feeds[i] != nullptr) purpose.takes_input[i] = true;
+      purpose.takes_any_shape[i] = belies_scalar(model().inputs[i], feeds[i]);
     }
     return on_trial_.emplace_back(std::make_shared<const Variant>(source_, std::move(purpose)));
   }

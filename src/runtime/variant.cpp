@@ -36,7 +36,7 @@ std::unique_ptr<ir::Graph> graph_for(const Source& source, const Purpose& purpos
   const std::vector<Fact> facts = declare_inputs(model.inputs, symbols);
   for (size_t i = 0; i < facts.size(); ++i) {
     ir::Value& input = *graph->inputs()[i];
-    input.fact = facts[i];
+    input.fact = purpose.takes_any_shape[i] ? Fact() : facts[i];
     if (!purpose.takes_input[i])
       graph->replace_uses(input, *graph->add_constant(input.name, model.inputs[i].default_value));
   }
@@ -178,6 +178,7 @@ bool Variant::suits(std::span<const Value* const> feeds, std::span<const int> wa
                     std::span<const int64_t> symbols) const {
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (feeds[i] != nullptr && !purpose_.takes_input[i]) return false;
+    if (belies_scalar(source_->model.inputs[i], feeds[i]) && !purpose_.takes_any_shape[i]) return false;
   }
   const Scratch<bool> is_wanted(std::ssize(plan_.outputs));
   std::ranges::fill(is_wanted, false);

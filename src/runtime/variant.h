@@ -29,6 +29,8 @@ struct Purpose {
   std::vector<bool> computes_output;
   /// For each input: whether calls give it. An input with a default value is otherwise a constant.
   std::vector<bool> takes_input;
+  /// For each input: whether its declared shape is ignored.
+  std::vector<bool> takes_any_shape;
   bool may_assume = true;
   /// The input sizes of a call that all guards must admit.
   std::optional<std::vector<int64_t>> witness;

@@ -85,6 +85,7 @@ class ConcatFromSequence final : public Kernel {
     for (const Value& item : items) {
       progress.add(item.tensor().size() + compute::kCopyCallCost);
       const int64_t size = stacks_ ? 1 : item.tensor().dim(axis);
+      if (size == 0) continue;
       compute::copy(item.tensor(), stacks_ ? output.selected(axis, start) : output.sliced(axis, start, size),
                     op.threads());
       start += size;
@@ -94,13 +95,23 @@ class ConcatFromSequence final : public Kernel {
  private:
   Shape joined_shape(const Execution& op, int axis) const {
     const std::vector<Value>& items = op.value(0).items();
-    Shape shape = items[0].tensor().shape();
+    const auto has_rank = [&](const Value& item) {
+      return item.is_tensor() && item.tensor().rank() == items[0].tensor().rank();
+    };
+    // As in Concat, an item of length 0 may have any size on the other axes.
+    const auto adds_nothing = [&](const Value& item) {
+      return !stacks_ && has_rank(item) && item.tensor().dim(axis) == 0;
+    };
+    const auto found = std::ranges::find_if_not(items, adds_nothing);
+    const Value& first = found != items.end() && has_rank(*found) ? *found : items[0];
+    Shape shape = first.tensor().shape();
     int64_t total = 0;
     for (const Value& item : items) {
+      if (adds_nothing(item)) continue;
       if (!stacks_ && item.tensor().rank() == shape.size()) shape[axis] = item.tensor().dim(axis);
       if (!item.is_tensor() || item.type() != items[0].type() || item.tensor().shape() != shape) {
-        invalid_argument("item {} of '{}' is {}, but item 0 is {}. Give tensors of one type and shape{}.",
-                         &item - items.data(), op.input_name(0), Fact(item), Fact(items[0]),
+        invalid_argument("item {} of '{}' is {}, but item {} is {}. Give tensors of one type and shape{}.",
+                         &item - items.data(), op.input_name(0), Fact(item), &first - items.data(), Fact(first),
                          stacks_ ? "" : format(", except on axis {}", axis));
       }
       total = checked_add(total, stacks_ ? 1 : shape[axis]);

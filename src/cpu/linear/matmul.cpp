@@ -95,13 +95,20 @@ class Gemm final : public Kernel {
   }
 
   void infer(Inference& op) const override {
-    if (!takes_any_rank_) op.expect_rank(0, 2, transposes_a_ ? "[K, M]" : "[M, K]");
+    const bool is_row = takes_vector_as_row(op.input(0).rank());
+    if (!takes_any_rank_ && !is_row) op.expect_rank(0, 2, transposes_a_ ? "[K, M]" : "[M, K]");
     expect_an_axis(op, 0);
     op.expect_rank(1, 2, weights_.is_transposed() ? "[N, K]" : "[K, N]");
     Dims dims = op.input(0).dims;
+    if (is_row) dims.insert(0, 1);
     const int a_depth = depth_axis(dims.size());
     const int b_depth = weights_.is_transposed() ? 1 : 0;
-    check_depths(op, 0, a_depth, 1, b_depth);
+    if (is_row && transposes_a_) {
+      const Dim columns = op.input(1).dims[1 - b_depth];
+      op.expect_dims(1, b_depth == 0 ? Dims{1, columns} : Dims{columns, 1});
+    } else {
+      check_depths(op, 0, is_row ? 0 : a_depth, 1, b_depth);
+    }
     dims.erase(a_depth);
     dims.push_back(op.input(1).dims[1 - b_depth]);
     if (op.has_input(2)) expect_broadcast_to(op, 2, dims);
@@ -111,7 +118,7 @@ class Gemm final : public Kernel {
   void prepare(Preparation& op) override { weights_.prepare(op, 1, 2); }
 
   void execute(Execution& op) const override {
-    const Tensor a = with_axis_last(op.input(0), depth_axis(op.input(0).rank()));
+    const Tensor a = left_factor(op);
     if (a.type() == ElementType::Float32) return multiply_floats(a, op);
     const Tensor& y = op.output();
     const Tensor b = with_axis_last(op.input(1), weights_.is_transposed() ? 0 : 1);
@@ -121,12 +128,19 @@ class Gemm final : public Kernel {
     dispatch<kWideIntegers | ElementType::Float64>(y.type(), [&]<class T>() { scale_and_add<T>(op); });
   }
 
-  int64_t multiply_adds(const Execution& op) const override {
-    return op.output().size() * op.input(0).dim(depth_axis(op.input(0).rank()));
-  }
+  int64_t multiply_adds(const Execution& op) const override { return op.output().size() * left_factor(op).dim(-1); }
 
  private:
   int depth_axis(int rank) const { return transposes_a_ && rank > 1 ? rank - 2 : rank - 1; }
+
+  /// Where ONNX asks for a matrix, ONNX Runtime also takes a vector, as one row.
+  bool takes_vector_as_row(int rank) const { return rank == 1 && !takes_any_rank_; }
+
+  /// A, with its depth last.
+  Tensor left_factor(const Execution& op) const {
+    const Tensor a = takes_vector_as_row(op.input(0).rank()) ? with_unit_axis(op.input(0), 0) : op.input(0);
+    return with_axis_last(a, depth_axis(a.rank()));
+  }
 
   /// Its operands are the product, then C if it is added, and then alpha and beta unless both are 1.
   compute::Program scaling_program() const {

@@ -73,29 +73,12 @@ class Mean final : public Variadic {
   std::optional<compute::Program> program(const ir::Node& /*node*/) const override { return std::nullopt; }
 };
 
-class PRelu final : public Elementwise {
- public:
-  explicit PRelu(const NodeInfo& node) : Elementwise(node, formula()) {}
-
-  void infer(Inference& op) const override {
-    const Fact& x = op.input(0);
-    if (!may_broadcast_to(op.input(1).dims, x.dims)) {
-      invalid_argument(
-          "the slope '{}' has shape {}, which does not broadcast to the shape {} of '{}'. Counting from the last axis, "
-          "each of its sizes must be 1 or that of the input.",
-          op.input_name(1), op.input(1).dims, x.dims, op.input_name(0));
-    }
-    op.set_output(0, x.type, x.dims);
-  }
-
- private:
-  static Formula formula() {
-    constexpr TypeSet kTypes = kIndices | ElementType::UInt32 | ElementType::UInt64 | ElementType::Float64;
-    return {.program = program_of(Opcode::PRelu), .loops = binary_loops<kTypes>([](auto x, auto slope) {
-                                                    return wrapping(x) * (is_negative(x) ? wrapping(slope) : 1);
-                                                  })};
-  }
-};
+/// ONNX broadcasts only the slope. ONNX Runtime lets it enlarge the input too.
+std::unique_ptr<Kernel> make_prelu(NodeInfo& node) {
+  constexpr TypeSet kTypes = kIndices | ElementType::UInt32 | ElementType::UInt64 | ElementType::Float64;
+  const auto prelu = [](auto x, auto slope) { return wrapping(x) * (is_negative(x) ? wrapping(slope) : 1); };
+  return elementwise(node, {.program = program_of(Opcode::PRelu), .loops = binary_loops<kTypes>(prelu)});
+}
 
 }  // namespace
 
@@ -108,7 +91,7 @@ void add_arithmetic_operators(Registry& registry) {
   registry.add("Min", since(1), {kNumbers, repeated(like(0))}, make<Variadic, minimum>).is(Selects | KeepsFinite);
   registry.add("Max", since(1), {kNumbers, repeated(like(0))}, make<Variadic, maximum>).is(Selects | KeepsFinite);
   registry.add("PRelu", since(7), {kFloats | kIndices | ElementType::UInt32 | ElementType::UInt64, like(0)},
-               make<PRelu>);
+               make_prelu);
 }
 
 }  // namespace ortolan::impl::cpu

@@ -38,11 +38,24 @@ class Concat final : public Kernel {
   static bool append(Dims& whole, const Dims& part, int axis) {
     if (part.size() != whole.size()) return false;
     for (int i = 0; i < whole.size(); ++i) {
-      const std::optional<Dim> size = i == axis ? whole[i] + part[i] : unify(whole[i], part[i]);
+      if (i == axis) continue;
+      const std::optional<Dim> size = common_size(whole[i], whole[axis], part[i], part[axis]);
       if (!size) return false;
       whole[i] = *size;
     }
+    whole[axis] = whole[axis] + part[axis];
     return true;
+  }
+
+  /// A part of length 0, such as the past of a decoder's first step, may have any size on the other axes.
+  static std::optional<Dim> common_size(Dim a, Dim a_length, Dim b, Dim b_length) {
+    if (b_length.is(0)) return a;
+    if (a_length.is(0)) return b;
+    if (assume_equal(a, b)) return unify(a, b);
+    const bool a_counts = known_less(0, a_length);
+    const bool b_counts = known_less(0, b_length);
+    if (a_counts && b_counts) return unify(a, b);
+    return a_counts ? a : b_counts ? b : Dim::unknown();
   }
 
   int64_t axis_;

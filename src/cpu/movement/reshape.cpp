@@ -25,9 +25,9 @@ class Reshape final : public ReshapingKernel {
       dims.push_back(target[axis].is(-1) ? 1 : size_at(axis, target[axis], data));
     }
 
-    const Dim others = product(dims);
-    if (open_axis && !others.is(0)) dims[*open_axis] = floor_div(data.size(), others);
-    if ((open_axis && others.is(0)) || known_different(product(dims), data.size())) {
+    const std::optional<Dim> open = open_axis ? open_size(data.dims, dims) : Dim();
+    if (open_axis && open) dims[*open_axis] = *open;
+    if (!open || known_different(product(dims), data.size())) {
       invalid_argument(
           "cannot reshape '{}' from {} ({} elements) to {}: the number of elements must stay the same and decide any "
           "-1. Check the shapes of the model's inputs.",
@@ -37,6 +37,27 @@ class Reshape final : public ReshapingKernel {
   }
 
  private:
+  /// What -1 stands for beside the `others`. If `allowzero` has put a 0 among them, the sizes that are not 0 decide.
+  std::optional<Dim> open_size(const Dims& data, const Dims& others) const {
+    const Dim divisor = product(others);
+    if (!divisor.is(0)) {
+      const Dim size = floor_div(product(data), divisor);
+      const bool holds = !zero_is_a_size_ || known_equal(size * divisor, product(data)) || assume_at_most(1, divisor);
+      return holds ? size : Dim::unknown();
+    }
+    if (!zero_is_a_size_) return std::nullopt;
+    if (!constant_shape(data) || !constant_shape(others)) return Dim::unknown();
+    const int64_t whole = product_without_zeros(data);
+    const int64_t part = product_without_zeros(others);
+    return whole % part == 0 ? std::optional<Dim>(whole / part) : std::nullopt;
+  }
+
+  static int64_t product_without_zeros(const Dims& constants) {
+    Dim result = 1;
+    for (const Dim size : constants) result = result * max(size, 1);
+    return result.value();
+  }
+
   /// The size that `requested` stands for: 0 copies the input's size, unless `allowzero` is set.
   Dim size_at(int axis, Dim requested, const Fact& data) const {
     if (requested.is(0) && !zero_is_a_size_) {

@@ -14,12 +14,20 @@ class Squeeze final : public ReshapingKernel {
 
   void infer(Inference& op) const override {
     const Fact& data = op.input(0);
-    std::optional<Axes> axes = axes_.axes(op, data.rank(), 0);
+    std::optional<Axes> axes = Axes();
+    if (axes_.is_given()) {
+      const std::optional<Integers> list = axes_.read(op);
+      axes = list ? list->constants() : std::nullopt;
+      // Otherwise not even the rank is known, since several may name the same axis.
+      if (list && !axes && list->size() == 1)
+        op.set_output(0, data.type, Dims::filled(data.rank() - 1, Dim::unknown()));
+    }
     if (axes && axes->empty()) axes = axes_of_size_one(data.dims);
-    if (!axes) return infer_rank(op);
-    std::ranges::sort(*axes, std::ranges::greater());
+    if (!axes) return;
+    for (int64_t& axis : *axes) axis = normalize_axis(axis, data.rank());
     Dims dims = data.dims;
-    for (const int64_t axis : *axes) {
+    for (int axis = data.rank() - 1; axis >= 0; --axis) {
+      if (std::ranges::count(*axes, axis) == 0) continue;
       if (!unify(dims[axis], 1)) {
         invalid_argument(
             "axis {} of '{}' (shape {}) has size {}. Only an axis of size 1 can be removed; check the shapes of the "
@@ -40,12 +48,6 @@ class Squeeze final : public ReshapingKernel {
       axes.push_back(axis);
     }
     return axes;
-  }
-
-  void infer_rank(Inference& op) const {
-    const Fact& data = op.input(0);
-    const std::optional<Integers> axes = axes_.is_given() ? axes_.read(op) : std::nullopt;
-    if (axes && axes->size() > 0) op.set_output(0, data.type, Dims::filled(data.rank() - axes->size(), Dim::unknown()));
   }
 
   IntegerList axes_;

@@ -85,6 +85,7 @@ class ArgExtremum final : public Kernel {
 
   void infer(Inference& op) const override {
     const Fact& x = op.input(0);
+    if (x.rank() == 0) return op.set_output(0, ElementType::Int64, {});
     const int axis = normalize_axis(axis_, x.rank());
     Dims dims = x.dims;
     dims[axis] = 1;
@@ -98,7 +99,7 @@ class ArgExtremum final : public Kernel {
 
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
-    const Lines lines(x.shape(), normalize_axis(axis_, x.rank()));
+    const Lines lines = x.rank() == 0 ? Lines({1}, 0) : Lines(x.shape(), normalize_axis(axis_, x.rank()));
     locate_extrema(fold_, tie_, x, lines, op.output().mutable_data<int64_t>(), op.threads());
   }
 

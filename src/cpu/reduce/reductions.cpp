@@ -188,8 +188,9 @@ class Reduce final : public Kernel {
   }
 
  private:
-  /// A bit for each.
+  /// A bit for each. A scalar is reduced alike along any axis.
   uint32_t reduced_axes(const Axes& axes, int rank) const {
+    if (rank == 0) return 0;
     uint32_t bits = axes.empty() && !no_axes_means_none_ ? ~0U : 0;
     for (const int64_t axis : axes) bits |= 1U << normalize_axis(axis, rank);
     return bits;
@@ -198,7 +199,7 @@ class Reduce final : public Kernel {
   /// Without `keepdims` even the rank stays unknown, unless there is one axis: several may name the same.
   void infer_without_axes(Inference& op, const std::optional<Integers>& axes) const {
     const Fact& x = op.input(0);
-    if (keeps_axes_) {
+    if (keeps_axes_ || x.rank() == 0) {
       op.set_output(0, x.type, Dims::filled(x.rank(), Dim::unknown()));
     } else if (axes && axes->size() == 1) {
       op.set_output(0, x.type, Dims::filled(x.rank() - 1, Dim::unknown()));

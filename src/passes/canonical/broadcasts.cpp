@@ -12,10 +12,10 @@ bool fill_to_expand(Patch& patch, ir::Node& node) {
   return patch.replace(patch.add({"Expand"}, {element, node.input(0)}));
 }
 
-/// PRelu's slope must not enlarge its input, and a division of integers may fail on elements that an Expand leaves out.
+/// A division of integers may fail on elements that an Expand leaves out.
 bool commutes_with_expand(const ir::Node& node, Compilation& compilation) {
   const bool divides_integers = (node.is("Div") || node.is("Mod")) && kIntegers.contains(node.input(0)->fact.type);
-  return node.is("Expand") || (is_elementwise(node, compilation) && !node.is("PRelu") && !divides_integers);
+  return node.is("Expand") || (is_elementwise(node, compilation) && !divides_integers);
 }
 
 /// Computes first and expands afterwards, if at all. A mask that an exporter expands to [batch, 1, seq, seq] before it

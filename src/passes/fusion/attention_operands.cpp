@@ -99,7 +99,12 @@ const ir::Node* joining_of(const ir::Value* present) {
   const ir::Node* concat = made_by(present, "Concat");
   if (concat == nullptr || concat->inputs().size() != 2 || present->fact.rank() != 4) return nullptr;
   const bool joins_rows = normalize_axis(concat->attribute<int64_t>("axis", 0), 4) == 2;
-  return joins_rows && present->is_graph_output() && present->users().size() == 1 ? concat : nullptr;
+  if (!joins_rows || !present->is_graph_output() || present->users().size() != 1) return nullptr;
+  // Concat lets an empty past have other sizes than the new rows, which attention does not.
+  const auto agree = [&](int axis) {
+    return assume_equal(concat->input(0)->fact.dim(axis), concat->input(1)->fact.dim(axis));
+  };
+  return agree(0) && agree(1) && agree(3) ? concat : nullptr;
 }
 
 /// An exported decoder joins its past and its new keys with a Concat, and then attends to the result. If attention does

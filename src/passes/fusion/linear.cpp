@@ -52,6 +52,7 @@ bool replace_product(Patch& patch, const ir::Node& node, LayerNode linear) {
   const float beta = node.attribute("beta", 1.0F);
   ir::Value* addend = beta == 0 ? nullptr : node.input(2);
   const Fact& result = node.output()->fact;
+  if (node.is("Gemm") && !result.is_tensor()) return false;  // It may make a row of a vector, which Linear does not.
   if (addend != nullptr && result.is_tensor() && !broadcasts_to(addend->fact.dims, result.dims)) return false;
   const bool flips_x = node.attribute<int64_t>("transA", 0) != 0;
   if (flips_x && linear[X]->fact.is_tensor() && linear[X]->fact.rank() != 2) return false;

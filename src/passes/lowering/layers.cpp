@@ -86,8 +86,10 @@ ir::Value* activated(Lowering& op, ir::Value* x, ir::Attributes parameters) {
 }
 
 bool fused_gemm(Lowering& op) {
-  ir::Value* y =
-      op.add("Gemm", {op.input(0), op.input(1), op.input(2)}, op.passed_on({"alpha", "beta", "transA", "transB"}));
+  constexpr int kOpsetOfMatrices = 13;  // Its Gemm takes a vector as one row.
+  ir::Value* y = op.add_node("Gemm", {op.input(0), op.input(1), op.input(2)},
+                             op.passed_on({"alpha", "beta", "transA", "transB"}), 1, kOpsetOfMatrices)
+                     .output();
   op.set_output(0, activated(op, y, op.passed_on({"alpha", "beta", "gamma"}, "activation_")));
   return true;
 }

@@ -161,8 +161,8 @@ def test_pow_of_integers_is_exact():
 def test_prelu(dtype):
     x, slope = random_array((2, 3, 17), dtype), random_array((3, 1), dtype, 1)
     assert_equal(Op("PRelu")(x, slope), np.where(x < 0, x * slope, x))
-    with pytest.raises(ortolan.Error, match=r"slope 'x1' has shape \[2, 3, 17\], which does not broadcast"):
-        Op("PRelu")(slope, x)
+    with pytest.raises(ortolan.Error, match="do not broadcast"):
+        Op("PRelu")(x, slope[:2])
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
