@@ -48,6 +48,9 @@ ortolan_use_headers(highway PROBE hwy/per_target.h PACKAGE libhwy-dev
                     URL https://github.com/google/highway/archive/refs/tags/1.0.3.tar.gz)
 ortolan_use_headers(protozero PROBE protozero/pbf_reader.hpp PACKAGE libprotozero-dev SUBDIRECTORY include
                     URL https://github.com/mapbox/protozero/archive/refs/tags/v1.7.1.tar.gz)
+# That of FlatBuffers is a header that releases before 2.0 lack.
+ortolan_use_headers(flatbuffers PROBE flatbuffers/verifier.h PACKAGE libflatbuffers-dev SUBDIRECTORY include
+                    URL https://github.com/google/flatbuffers/archive/refs/tags/v2.0.8.tar.gz)
 # That of {fmt} came with release 9.
 ortolan_use_headers(fmt PROBE fmt/std.h PACKAGE libfmt-dev SUBDIRECTORY include
                     URL https://github.com/fmtlib/fmt/archive/refs/tags/9.1.0.tar.gz)

@@ -7,6 +7,7 @@
 
 #include "compute/convert/convert.h"
 #include "message.h"
+#include "onnx/ort_format.h"
 #include "onnx/tensor_reader.h"
 #include "onnx/wire.h"
 
@@ -101,10 +102,10 @@ std::vector<Feed> recorded_feeds(const Session& session, std::string_view bytes)
   impl::onnx::TypeReader types;
   impl::onnx::TensorReader tensors(types, nullptr, {});
   std::map<std::string, Value> recorded;
-  for (impl::onnx::FieldReader field(bytes); field.next();) {
+  for (impl::onnx::FieldReader field(impl::onnx::is_ort_format(bytes) ? std::string_view() : bytes); field.next();) {
     if (field.number() != kFeedField) continue;
-    const auto [name, constant] = tensors.dense(field.bytes());
-    if (constant) recorded[name] = copy_of(constant->read());
+    const impl::onnx::NamedConstant feed = tensors.read(impl::onnx::parse_tensor(field.bytes()));
+    if (feed.constant) recorded[feed.name] = copy_of(feed.constant->read());
   }
   std::vector<Feed> feeds;
   for (const Port& input : session.inputs()) {

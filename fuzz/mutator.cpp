@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "message.h"
+#include "onnx/ort_format.h"
 #include "tensor/element_type.h"
 
 namespace ortolan::fuzz {
@@ -259,9 +260,23 @@ class Mutator {
   std::minstd_rand random_;
 };
 
+/// Nothing in a .ort file can move. So this changes a size, a code or an offset where it lies.
+std::string change_a_word(std::string bytes, unsigned seed) {
+  std::minstd_rand random(seed);
+  const auto any_word = [&] { return &bytes[random() % (bytes.size() / 4) * 4]; };
+  const auto small = static_cast<std::uint32_t>(random() % 33);
+  char* target = any_word();
+  std::uint32_t word = 0;
+  std::memcpy(&word, random() % 4 == 0 ? any_word() : target, sizeof word);
+  const std::array choices{word, small, word + 4 * (small - 16), word ^ 1U << small % 32};
+  std::memcpy(target, &choices[random() % choices.size()], sizeof word);
+  return bytes;
+}
+
 }  // namespace
 
 std::string mutate(std::string_view bytes, unsigned seed) {
+  if (impl::onnx::is_ort_format(bytes)) return change_a_word(std::string(bytes), seed);
   std::optional<Field> model = parse_case(bytes);
   if (!model) return {};
   Mutator(*model, seed).mutate();

@@ -4,10 +4,10 @@
 #include <string_view>
 
 // Changes to a case that keep it a well-formed model, so that they reach past the parser. Each gives an empty string if
-// its bytes are not protobuf.
+// it cannot read its bytes.
 namespace ortolan::fuzz {
 
-/// Changes a few numbers, names or elements, or drops or repeats a field.
+/// Changes a few numbers, names or elements, or drops or repeats a field. In a .ort file, it changes one word.
 std::string mutate(std::string_view bytes, unsigned seed);
 
 /// Brings in a part of `other`, or makes its whole graph go on from a value of this one.

@@ -2,7 +2,8 @@
 
     PYTHONPATH=fuzz pytest -p record_cases --cases FOLDER
 
-Of the models that differ only in their numbers and are about as large, it keeps the first.
+Of the models that differ only in their numbers and are about as large, it keeps the first. A .ort file is kept as it
+is, without feeds.
 """
 
 import contextlib
@@ -46,6 +47,9 @@ def record(folder, source, feeds):
     arrays = {name: value for name, value in feeds.items() if isinstance(value, np.ndarray)}
     size = len(source) + sum(array.nbytes for array in arrays.values())
     if size > MOST_BYTES or any(array.size == 0 for array in arrays.values()):
+        return
+    if source[4:8] == b"ORTM":
+        (folder / f"ort-{hashlib.sha256(source).hexdigest()[:12]}").write_bytes(source)
         return
     model = onnx.ModelProto.FromString(source)
     is_fixed = any(axis.HasField("dim_value") for port in model.graph.input for axis in port.type.tensor_type.shape.dim)

@@ -46,7 +46,8 @@ install_packages() {
 
 install_build_packages() {
   install_packages ca-certificates g++ cmake ninja-build ccache pkg-config python3-dev python3-venv \
-    libhwy-dev libprotozero-dev libfmt-dev libxxhash-dev libre2-dev libutf8proc-dev libcpu-features-dev "$@"
+    libhwy-dev libprotozero-dev libflatbuffers-dev libfmt-dev libxxhash-dev libre2-dev libutf8proc-dev \
+    libcpu-features-dev "$@"
 }
 
 # Ortolan runs on Python 3.10, but the packages that the example and the tests use need 3.11.

@@ -21,9 +21,9 @@ if [ "$(cat "$sysroot/ready" 2>/dev/null)" != "${packages[*]}" ]; then
   for package in "$sysroot"/*.deb; do dpkg -x "$package" "$sysroot"; done
   # Without the links to shared libraries, the linker takes the archives.
   rm "$sysroot"/usr/lib/*/*.so
-  ln -sf /usr/include/{hwy,protozero,fmt,xxhash.h} "$sysroot/include"
   echo "${packages[*]}" >"$sysroot/ready"
 fi
+ln -sf /usr/include/{hwy,protozero,flatbuffers,fmt,xxhash.h} "$sysroot/include"
 
 cross=(-G Ninja -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 --log-level=WARNING
   -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ -DCMAKE_PREFIX_PATH="$sysroot;$sysroot/usr" -DCMAKE_INSTALL_PREFIX="$sysroot")

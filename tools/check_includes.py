@@ -43,7 +43,7 @@ SYSTEM_FOLDERS = ["src/base", "src/memory", "src/files"]
 # The beginnings of header names, and the folders that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): ["src/compute"],
-    ("protozero/",): ["src/onnx"],
+    ("protozero/", "flatbuffers/"): ["src/onnx"],
     ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
     ("cpuid.h", "cpuinfo_"): ["src/base/cpu.cpp"],
     ("xxhash.h",): ["src/weights"],

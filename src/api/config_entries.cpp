@@ -69,8 +69,6 @@ constexpr Entry kSessionEntries[] = {
     {"session.moe.offload.mode", nullptr, [](Text value) { return value == "required"; },
      "has no device to move experts to. Leave it out."},
 
-    {"session.load_model_format", nullptr, [](Text value) { return value == "ORT"; },
-     "does not read the .ort format. Leave it out, and load the .onnx file."},
     {"session.compile_only", nullptr, is_on, "makes only sessions that run. Leave it out."},
     {"session.node_partition_config_file", nullptr, is_given, kReadsNoFile},
     {"session.moe_expert_counter_state_file", nullptr, is_given, kReadsNoFile},

@@ -1,5 +1,7 @@
 #include "onnx/constant_node.h"
 
+#include <utility>
+
 namespace ortolan::impl::onnx {
 namespace {
 
@@ -15,12 +17,7 @@ ConstantPtr from_list(const ir::AttributeValue& value) {
   return items != nullptr ? std::make_shared<const Constant>(Tensor::of({std::ssize(*items)}, *items)) : nullptr;
 }
 
-}  // namespace
-
-ConstantPtr constant_node_value(const ir::Attributes& attributes) {
-  if (attributes.size() != 1) return nullptr;
-  const std::string& form = attributes[0].name();
-  const ir::AttributeValue& value = attributes[0].value();
+ConstantPtr from_form(const std::string& form, const ir::AttributeValue& value) {
   if (form == "value_float") return from_scalar<float>(value);
   if (form == "value_floats") return from_list<float>(value);
   if (form == "value_int") return from_scalar<int64_t>(value);
@@ -29,6 +26,18 @@ ConstantPtr constant_node_value(const ir::Attributes& attributes) {
   if (form == "value_strings") return from_list<std::string>(value);
   const auto* tensor = std::get_if<ConstantPtr>(&value);
   return tensor != nullptr && (form == "value" || form == "sparse_value") ? *tensor : nullptr;
+}
+
+}  // namespace
+
+ConstantPtr constant_node_value(const ir::Attributes& attributes) {
+  ConstantPtr found;
+  for (const ir::Attribute& attribute : attributes) {
+    ConstantPtr constant = from_form(attribute.name(), attribute.value());
+    if (constant && found) return nullptr;
+    if (constant) found = std::move(constant);
+  }
+  return found;
 }
 
 }  // namespace ortolan::impl::onnx

@@ -82,12 +82,14 @@ Path resolve(const Origin& origin, std::string_view location) {
 Stored ExternalData::find(const std::vector<Entry>& entries, size_t needed) {
   std::string_view location;
   size_t offset = 0;
-  size_t length = needed;
+  size_t length = 0;
   for (const Entry& entry : entries) {
     if (entry.key == "location") location = entry.value;
     if (entry.key == "offset") offset = parse_size(entry);
     if (entry.key == "length") length = parse_size(entry);
   }
+  if (length == 0) length = needed;
+  if (length == 0) return {};
   const std::shared_ptr<const MappedFile>& file = open(location);
   const size_t size = file->bytes().size();
   if (offset > size || length > size - offset) {

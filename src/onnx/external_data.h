@@ -32,7 +32,7 @@ class ExternalData {
  public:
   explicit ExternalData(Origin origin) : origin_(std::move(origin)) {}
 
-  /// The bytes that a tensor's `external_data` point to. Without a "length" entry, they are `needed` bytes.
+  /// The bytes that a tensor's `external_data` point to. If their "length" is absent or 0, they are `needed` bytes.
   Stored find(const std::vector<Entry>& entries, size_t needed);
 
  private:

@@ -1,11 +1,13 @@
 #include "onnx/graph_builder.h"
 
+#include <algorithm>
 #include <map>
 #include <tuple>
 #include <utility>
 
 #include "base/error.h"
 #include "onnx/constant_node.h"
+#include "onnx/idle_attributes.h"
 #include "onnx/load_limits.h"
 #include "onnx/place.h"
 
@@ -43,30 +45,31 @@ ir::Value* result_named(std::string_view name, const Scope& scope) {
   return scope.frame().reach(*binding);
 }
 
-void define_constant(std::string_view name, ConstantPtr constant, Scope& scope) {
-  scope.define(name, {scope.graph().add_constant(std::string(name), std::move(constant)), &scope.frame()});
+/// Null unless one of the node's tensors has a fault.
+const std::exception_ptr* fault_of(const NodeProto& node) {
+  const auto found = std::ranges::find_if(node.attributes, [](const AttributeProto& each) { return !!each.fault; });
+  return found != node.attributes.end() ? &found->fault : nullptr;
 }
 
-/// Names every output before any node is added, since nodes may come in any order. An output in `given` takes that
-/// value in place of a new one.
-void define_outputs(const std::vector<NodeProto>& nodes, const Place& place, const ByName<ir::Value*>& given) {
-  Scope& scope = *place.scope;
-  for (const NodeProto& node : nodes) {
-    if (is_constant(node)) {
-      ConstantPtr constant = constant_node_value(attributes_of(node, place));
-      if (!constant || node.outputs.size() != 1) {
-        invalid_graph("{} must have one output and one value attribute. Check the model with onnx.checker.",
-                      label(node));
-      }
-      define_constant(node.outputs[0], std::move(constant), scope);
-      continue;
-    }
-    for (const std::string_view name : node.outputs) {
-      if (name.empty()) continue;
-      const auto found = given.find(name);
-      ir::Value* value = found != given.end() ? found->second : scope.graph().add_value(std::string(name));
-      scope.define(name, {value, &scope.frame(), true});
-    }
+bool hold_the_same(const Binding& a, const Binding& b) {
+  if (a.value == nullptr || b.value == nullptr) return false;
+  const Tensor x = a.value->constant()->read();
+  const Tensor y = b.value->constant()->read();
+  if (x.type() != y.type() || x.shape() != y.shape()) return false;
+  if (x.type() == ElementType::String) return std::ranges::equal(x.span<std::string>(), y.span<std::string>());
+  return std::equal(x.data(), x.data() + x.byte_size(), y.data());
+}
+
+void check_domain(const NodeProto& node) {
+  if (node.domain == kFusedDomain) {
+    invalid_graph("{} is in the domain '{}', which Ortolan keeps for itself. Choose another domain.", label(node),
+                  kFusedDomain);
+  }
+  if (node.domain == "com.microsoft.nchwc") {
+    fail(ErrorCode::NotImplemented,
+         "{} is in the domain '{}': ONNX Runtime optimised this file for one CPU, and did not record that CPU's block "
+         "size. The original model will load; so will one that is saved at ORT_ENABLE_EXTENDED or below.",
+         label(node), node.domain);
   }
 }
 
@@ -102,6 +105,7 @@ class GraphBuilder {
   std::vector<ir::Port> fill(const GraphProto& proto, Frame& frame, const Place& around) {
     Scope scope(frame, around.scope, proto.inputs.size() + proto.initializers.size() + proto.nodes.size());
     std::vector<ir::Port> inputs = define_inputs(proto, scope);
+    for (const ir::Port& input : inputs) frame.graph().declared_inputs.push_back(input.type);
     add_nodes(proto.nodes, {&scope, around.call}, {});
     Values outputs;
     for (const ValueInfoProto& output : proto.outputs) {
@@ -113,40 +117,73 @@ class GraphBuilder {
     return inputs;
   }
 
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
  private:
   std::vector<ir::Port> define_inputs(const GraphProto& proto, Scope& scope) {
     count_inlined(proto.inputs.size() + proto.initializers.size() + proto.outputs.size());
-    ByName<ConstantPtr> defaults;
+    ByName<const NamedConstant*> defaults;
     for (const ValueInfoProto& input : proto.inputs) defaults.try_emplace(input.name);
-    for (const auto& [name, constant] : proto.initializers) {
-      const auto input = defaults.find(name);
-      if (input != defaults.end() && !input->second) {
-        input->second = constant;
-      } else {
-        define_constant(name, constant, scope);
-      }
+    // Before IR version 4, every initializer had to be listed as an input.
+    const bool has_defaults = model_->ir_version >= 4;
+    for (const NamedConstant& initializer : proto.initializers) {
+      const auto input = defaults.find(initializer.name);
+      if (input != defaults.end()) input->second = &initializer;
+      if (input != defaults.end() && has_defaults) continue;
+      define_constant(initializer.name, initializer.constant, initializer.fault ? &initializer.fault : nullptr, scope);
     }
     std::vector<ir::Port> ports;
     for (const auto& [name, type] : proto.inputs) {
-      const ConstantPtr& initializer = defaults[name];
-      // Before IR version 4, every initializer had to be listed as an input.
-      if (initializer && model_->ir_version < 4) {
-        define_constant(name, initializer, scope);
-        continue;
-      }
-      ports.push_back({std::string(name), type, initializer});
+      const NamedConstant* initializer = defaults[name];
+      if (initializer != nullptr && !has_defaults) continue;
+      if (initializer != nullptr && initializer->fault) std::rethrow_exception(initializer->fault);
+      ports.push_back({std::string(name), type, initializer != nullptr ? initializer->constant : nullptr});
       ir::Value* input = scope.graph().add_input(std::string(name));
       if (!name.empty()) scope.define(name, {input, &scope.frame()});
     }
     return ports;
   }
 
-  void add_nodes(const std::vector<NodeProto>& nodes, const Place& place, const ByName<ir::Value*>& given_outputs) {
-    if (depth_++ > kMaxNesting) {
-      fail(ErrorCode::NotImplemented,
-           "subgraphs and function calls are nested more than {} deep, which is Ortolan's limit. Flatten them.",
-           kMaxNesting);
+  /// Tools that merge graphs repeat constants. The last one counts.
+  void define_constant(std::string_view name, ConstantPtr constant, const std::exception_ptr* fault, Scope& scope) {
+    ir::Value* value = fault == nullptr ? scope.graph().add_constant(std::string(name), std::move(constant)) : nullptr;
+    const Binding binding{.value = value, .owner = &scope.frame(), .fault = fault};
+    if (open_calls_ > 0) return scope.define(name, binding);
+    const std::optional<Binding> earlier = scope.redefine_constant(name, binding);
+    if (!earlier || !warnings_.empty() || hold_the_same(*earlier, binding)) return;
+    warnings_.push_back(format(
+        "The model has different constants named '{}', of which Ortolan takes the last. Remove the others.", name));
+  }
+
+  void define_constant(const NodeProto& node, const Place& place) {
+    const std::exception_ptr* fault = fault_of(node);
+    ConstantPtr constant = fault == nullptr ? constant_node_value(attributes_of(node, place)) : nullptr;
+    if ((!constant && fault == nullptr) || node.outputs.size() != 1) {
+      invalid_graph("{} must have one output and one value attribute. Check the model with onnx.checker.", label(node));
     }
+    define_constant(node.outputs[0], std::move(constant), fault, *place.scope);
+  }
+
+  /// Names every output before any node is added, since nodes may come in any order. An output in `given` takes that
+  /// value in place of a new one.
+  void define_outputs(const std::vector<NodeProto>& nodes, const Place& place, const ByName<ir::Value*>& given) {
+    Scope& scope = *place.scope;
+    for (const NodeProto& node : nodes) {
+      if (is_constant(node)) {
+        define_constant(node, place);
+        continue;
+      }
+      for (const std::string_view name : node.outputs) {
+        if (name.empty()) continue;
+        const auto found = given.find(name);
+        ir::Value* value = found != given.end() ? found->second : scope.graph().add_value(std::string(name));
+        scope.define(name, {value, &scope.frame(), true});
+      }
+    }
+  }
+
+  void add_nodes(const std::vector<NodeProto>& nodes, const Place& place, const ByName<ir::Value*>& given_outputs) {
+    check_nesting(depth_++, "subgraphs and function calls");
     for (size_t i = 0; open_calls_ > 0 && i < nodes.size(); ++i) count_inlined(parts_of(nodes[i], place));
     define_outputs(nodes, place, given_outputs);
     for (const NodeProto& node : nodes) {
@@ -162,10 +199,7 @@ class GraphBuilder {
   }
 
   void add_node(const NodeProto& proto, const Place& place) {
-    if (proto.domain == kFusedDomain) {
-      invalid_graph("{} is in the domain '{}', which Ortolan keeps for itself. Choose another domain.", label(proto),
-                    kFusedDomain);
-    }
+    check_domain(proto);
     Frame& frame = place.scope->frame();
     Values inputs(proto.inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) inputs[i] = frame.reach(input_of(proto, i, *place.scope));
@@ -174,6 +208,7 @@ class GraphBuilder {
 
     ir::Operator op{std::string(proto.type), attributes_of(proto, place), std::string(proto.domain),
                     opset_of(proto, place.call), proto.declared_outputs};
+    remove_idle_attributes(op);
     ir::Node& node = frame.graph().add_node(std::move(op), inputs, outputs_of(proto, *place.scope));
     node.name = name_at(place, proto);
     node.bodies = std::move(bodies);
@@ -242,10 +277,8 @@ class GraphBuilder {
     for (const Opsets* opsets : {call != nullptr ? &call->function->opsets : &model_->opsets, &model_->opsets}) {
       if (const auto found = opsets->find(node.domain); found != opsets->end()) return found->second;
     }
-    if (node.domain == kOnnxDomain) {
-      invalid_graph("{} needs an opset of ai.onnx, but the model imports none. Add one to opset_import.", label(node));
-    }
-    // Graph optimisers add operators without importing their domains, and ONNX Runtime lets them.
+    // Converters and graph optimisers add operators without importing their domains. ONNX Runtime takes the newest.
+    if (node.domain == kOnnxDomain) return kNewestOpset;
     return node.domain == kMlDomain ? kNewestMlOpset : 1;
   }
 
@@ -262,6 +295,7 @@ class GraphBuilder {
   const ModelProto* model_;
   /// By name, domain and overload.
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
+  std::vector<std::string> warnings_;
   int depth_ = 0;
   int open_calls_ = 0;
   size_t inlined_parts_ = 0;
@@ -272,7 +306,9 @@ class GraphBuilder {
 ir::Model build_graph(const ModelProto& proto) {
   ir::Model model{.graph = std::make_unique<ir::Graph>()};
   Frame frame(*model.graph);
-  model.inputs = GraphBuilder(proto).fill(proto.graph, frame, {});
+  GraphBuilder builder(proto);
+  model.inputs = builder.fill(proto.graph, frame, {});
+  model.warnings = builder.warnings();
   for (const ir::Port& input : model.inputs) check_rank(input);
   for (const auto& [name, type] : proto.graph.outputs) model.outputs.push_back({std::string(name), type});
   return model;

@@ -5,13 +5,13 @@
 #include "base/error.h"
 #include "onnx/graph_builder.h"
 #include "onnx/messages.h"
+#include "onnx/ort_format.h"
 #include "onnx/other_formats.h"
 
 namespace ortolan::impl::onnx {
 namespace {
 
-std::vector<std::string> version_warnings(const ModelProto& proto) {
-  std::vector<std::string> warnings;
+void warn_of_versions(const ModelProto& proto, std::vector<std::string>& warnings) {
   const auto check = [&](std::string_view what, int64_t version, int newest) {
     if (version <= newest) return;
     warnings.push_back(format(
@@ -24,14 +24,14 @@ std::vector<std::string> version_warnings(const ModelProto& proto) {
     if (domain == kOnnxDomain) check("opset", version, kNewestOpset);
     if (domain == kMlDomain) check("ai.onnx.ml opset", version, kNewestMlOpset);
   }
-  return warnings;
 }
 
 ir::Model load(const Stored& stored, const Origin& origin, ValueInfo value_info) {
   try {
-    ModelProto proto = parse_model(stored, origin, value_info == ValueInfo::Read);
+    const auto parse = is_ort_format(stored.bytes) ? parse_ort_model : parse_model;
+    ModelProto proto = parse(stored, origin, value_info == ValueInfo::Read);
     ir::Model model = build_graph(proto);
-    model.warnings = version_warnings(proto);
+    warn_of_versions(proto, model.warnings);
     model.metadata = std::move(proto.metadata);
     return model;
   } catch (const Error& error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/checked.h"
+#include "base/error.h"
 
 namespace ortolan::impl::onnx {
 
@@ -14,5 +15,15 @@ inline constexpr size_t kMaxInlinedParts = 1'000'000;
 inline constexpr size_t kBytesPerPart = 256;
 /// Of all of a model's sparse tensors, once they are dense.
 inline constexpr int64_t kMaxSparseBytes = int64_t{1} << 29;
+/// A .ort file may refer to one of its parts many times. Read out, it may be this many times its size, and this many
+/// bytes more.
+inline constexpr int64_t kMaxOrtGrowth = 16;
+inline constexpr int64_t kSpareOrtBytes = int64_t{16} << 20;
+
+inline void check_nesting(int depth, const char* what) {
+  if (depth <= kMaxNesting) return;
+  fail(ErrorCode::NotImplemented, "{} are nested more than {} deep, which is Ortolan's limit. Flatten them.", what,
+       kMaxNesting);
+}
 
 }  // namespace ortolan::impl::onnx

@@ -16,28 +16,24 @@ void add_opset(std::string_view message, Opsets& opsets) {
   std::string_view domain;
   int64_t version = 0;
   for (FieldReader field(message); field.next();) {
-    if (field.number() == Domain) domain = normal_domain(field.bytes());
+    if (field.number() == Domain) domain = field.bytes();
     if (field.number() == Version) version = field.integer();
   }
-  // Of two imports of one domain, the higher counts.
-  int& imported = opsets[domain];
-  imported = static_cast<int>(std::clamp<int64_t>(version, imported, INT_MAX));
+  import_opset(opsets, domain, version);
 }
 
 /// Every field of an `AttributeProto`, of which its type picks one.
 struct AttributeFields {
-  // clang-format off
-  enum Type : uint8_t { Undefined = 0, Float = 1, Int = 2, String = 3, Dense = 4, Graph = 5, Floats = 6, Ints = 7,
-                        Strings = 8, Sparse = 11, TypeProto = 13 };
-  // clang-format on
-
   std::string_view name;
   std::string_view reference;
-  int64_t type = Undefined;
+  AttributeType type = AttributeType::Undefined;
   float real = 0;
   int64_t integer = 0;
-  /// Of a string or a message.
-  std::string_view bytes;
+  std::string_view text;
+  Message tensor;
+  Message sparse_tensor;
+  Message graph;
+  Message declared_type;
   std::vector<float> reals;
   std::vector<int64_t> integers;
   std::vector<std::string> strings;
@@ -45,29 +41,29 @@ struct AttributeFields {
   explicit AttributeFields(std::string_view message) {
     enum : uint8_t { Name = 1, DeclaredType = 20, Reference = 21 };
     // The oldest models declare no type, and leave it to the field that is present.
-    Type implied = Undefined;
+    AttributeType implied = AttributeType::Undefined;
     for (FieldReader field(message); field.next();) {
       if (field.number() == Name) name = field.bytes();
-      if (field.number() == DeclaredType) type = field.integer();
+      if (field.number() == DeclaredType) type = static_cast<AttributeType>(field.integer());
       if (field.number() == Reference) reference = field.bytes();
-      if (const Type found = read_value(field); found != Undefined) implied = found;
+      if (const AttributeType found = read_value(field); found != AttributeType::Undefined) implied = found;
     }
-    if (type == Undefined) type = implied;
+    if (type == AttributeType::Undefined) type = implied;
   }
 
-  Type read_value(FieldReader& field) {
+  AttributeType read_value(FieldReader& field) {
     switch (field.number()) {
-      case 2: real = field.real(); return Float;
-      case 3: integer = field.integer(); return Int;
-      case 4: bytes = field.bytes(); return String;
-      case 5: bytes = field.bytes(); return Dense;
-      case 6: bytes = field.bytes(); return Graph;
-      case 7: field.append_to(reals); return Floats;
-      case 8: field.append_to(integers); return Ints;
-      case 9: field.append_to(strings); return Strings;
-      case 14: bytes = field.bytes(); return TypeProto;
-      case 22: bytes = field.bytes(); return Sparse;
-      default: return Undefined;
+      case 2: real = field.real(); return AttributeType::Float;
+      case 3: integer = field.integer(); return AttributeType::Int;
+      case 4: text = field.bytes(); return AttributeType::String;
+      case 5: tensor.merge(field.bytes()); return AttributeType::Tensor;
+      case 6: graph.merge(field.bytes()); return AttributeType::Graph;
+      case 7: field.append_to(reals); return AttributeType::Floats;
+      case 8: field.append_to(integers); return AttributeType::Ints;
+      case 9: field.append_to(strings); return AttributeType::Strings;
+      case 14: declared_type.merge(field.bytes()); return AttributeType::TypeProto;
+      case 22: sparse_tensor.merge(field.bytes()); return AttributeType::SparseTensor;
+      default: return AttributeType::Undefined;
     }
   }
 };
@@ -83,7 +79,7 @@ class Parser {
                      Property = 14, Function = 25 };
     // clang-format on
     ModelProto model;
-    std::optional<std::string_view> graph_message;
+    std::optional<Message> graph_message;
     for (FieldReader field(message); field.next();) {
       switch (field.number()) {
         case IrVersion: model.ir_version = field.integer(); break;
@@ -91,7 +87,7 @@ class Parser {
         case Domain: model.metadata.domain = field.bytes(); break;
         case Version: model.metadata.version = field.integer(); break;
         case Description: model.metadata.description = field.bytes(); break;
-        case Graph: graph_message = field.bytes(); break;
+        case Graph: (graph_message ? *graph_message : graph_message.emplace()).merge(field.bytes()); break;
         case Opset: add_opset(field.bytes(), model.opsets); break;
         case Function: model.functions.push_back(function(field.bytes())); break;
         case Property: {
@@ -115,7 +111,7 @@ class Parser {
   }
 
  private:
-  GraphProto graph(std::string_view message, int depth) {
+  GraphProto graph(const Message& message, int depth) {
     enum : uint8_t {
       Node = 1,
       Name = 2,
@@ -126,20 +122,17 @@ class Parser {
       ValueInfo = 13,
       Sparse = 15
     };
-    if (depth > kMaxNesting) {
-      fail(ErrorCode::NotImplemented, "subgraphs are nested more than {} deep, which is Ortolan's limit. Flatten them.",
-           kMaxNesting);
-    }
+    check_nesting(depth, "subgraphs");
     GraphProto graph;
     for (FieldReader field(message); field.next();) {
       switch (field.number()) {
         case Node: graph.nodes.push_back(node(field.bytes(), depth)); break;
         case Name: graph.name = field.bytes(); break;
-        case Initializer: graph.initializers.push_back(tensors_.dense(field.bytes())); break;
+        case Initializer: graph.initializers.push_back(tensors_.read(parse_tensor(field.bytes()))); break;
         case Description: graph.description = field.bytes(); break;
         case Input: graph.inputs.push_back(value_info(field.bytes())); break;
         case Output: graph.outputs.push_back(value_info(field.bytes())); break;
-        case Sparse: graph.initializers.push_back(tensors_.sparse(field.bytes())); break;
+        case Sparse: graph.initializers.push_back(tensors_.read(parse_sparse_tensor(field.bytes()))); break;
         default: break;
       }
     }
@@ -178,7 +171,7 @@ class Parser {
   }
 
   /// Gives the nodes the types that these fields of their graph or function declare.
-  void declare_outputs(std::vector<NodeProto>& nodes, std::string_view message, std::initializer_list<int64_t> fields) {
+  void declare_outputs(std::vector<NodeProto>& nodes, const Message& message, std::initializer_list<int64_t> fields) {
     if (!reads_value_info_) return;
     std::unordered_map<std::string_view, ir::DeclaredType> types;
     for (FieldReader field(message); field.next();) {
@@ -213,42 +206,36 @@ class Parser {
     AttributeFields fields(message);
     AttributeProto attribute{.name = fields.name, .reference = fields.reference};
     if (!fields.reference.empty()) return attribute;
-    if (fields.type == AttributeFields::Graph) {
-      attribute.graph = std::make_unique<GraphProto>(graph(fields.bytes, depth + 1));
-    } else {
-      attribute.value.emplace(std::string(fields.name), attribute_value(fields));
-      if (!std::holds_alternative<ConstantPtr>(attribute.value->value())) attribute.plain_bytes = message.size();
-    }
-    return attribute;
-  }
-
-  ir::AttributeValue attribute_value(AttributeFields& fields) {
     switch (fields.type) {
-      case AttributeFields::Float: return fields.real;
-      case AttributeFields::Int: return fields.integer;
-      case AttributeFields::String: return std::string(fields.bytes);
-      case AttributeFields::Dense: return tensors_.dense(fields.bytes).constant;
-      case AttributeFields::Sparse: return tensors_.sparse(fields.bytes).constant;
-      case AttributeFields::TypeProto: return types_.declared_type(fields.bytes);
-      case AttributeFields::Floats: return std::move(fields.reals);
-      case AttributeFields::Ints: return std::move(fields.integers);
-      case AttributeFields::Strings: return std::move(fields.strings);
-      default:
-        invalid_graph(
-            "attribute '{}' has AttributeProto type {}, which no operator that Ortolan knows takes. Check the model "
-            "with onnx.checker.",
-            fields.name, fields.type);
+      case AttributeType::Float: attribute.set(fields.real); break;
+      case AttributeType::Int: attribute.set(fields.integer); break;
+      case AttributeType::String: attribute.set(std::string(fields.text)); break;
+      case AttributeType::TypeProto: attribute.set(types_.declared_type(fields.declared_type)); break;
+      case AttributeType::Floats: attribute.set(std::move(fields.reals)); break;
+      case AttributeType::Ints: attribute.set(std::move(fields.integers)); break;
+      case AttributeType::Strings: attribute.set(std::move(fields.strings)); break;
+      case AttributeType::Tensor: attribute.set(tensors_.read(parse_tensor(fields.tensor))); return attribute;
+      case AttributeType::SparseTensor:
+        attribute.set(tensors_.read(parse_sparse_tensor(fields.sparse_tensor)));
+        return attribute;
+      case AttributeType::Graph:
+        attribute.graph = std::make_unique<GraphProto>(graph(fields.graph, depth + 1));
+        return attribute;
+      default: fail_attribute_type(fields.name, fields.type);
     }
+    attribute.plain_bytes = message.size();
+    return attribute;
   }
 
   ValueInfoProto value_info(std::string_view message) {
     enum : uint8_t { Name = 1, Type = 2 };
-    ValueInfoProto info;
+    std::string_view name;
+    Message type;
     for (FieldReader field(message); field.next();) {
-      if (field.number() == Name) info.name = field.bytes();
-      if (field.number() == Type) info.type = types_.declared_type(field.bytes());
+      if (field.number() == Name) name = field.bytes();
+      if (field.number() == Type) type.merge(field.bytes());
     }
-    return info;
+    return {name, types_.declared_type(type)};
   }
 
   TypeReader types_;
@@ -257,6 +244,23 @@ class Parser {
 };
 
 }  // namespace
+
+void import_opset(Opsets& opsets, std::string_view domain, int64_t version) {
+  int& imported = opsets[normal_domain(domain)];
+  imported = static_cast<int>(std::clamp<int64_t>(version, imported, INT_MAX));
+}
+
+void fail_attribute_type(std::string_view name, AttributeType type) {
+  invalid_graph(
+      "attribute '{}' has AttributeProto type {}, which no operator that Ortolan knows takes. Check the model with "
+      "onnx.checker.",
+      name, static_cast<int64_t>(type));
+}
+
+void AttributeProto::set(const NamedConstant& tensor) {
+  fault = tensor.fault;
+  if (!fault) set(tensor.constant);
+}
 
 ModelProto parse_model(const Stored& model, Origin origin, bool reads_value_info) {
   return Parser(model.file, std::move(origin), reads_value_info).model(model.bytes);

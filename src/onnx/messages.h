@@ -2,10 +2,12 @@
 
 // ONNX's messages, as far as running a model needs them. Names are views of the model's bytes, and not yet resolved.
 
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "ir/model.h"
@@ -21,7 +23,18 @@ inline constexpr int kNewestMlOpset = 5;
 /// The imported version of each domain.
 using Opsets = std::unordered_map<std::string_view, int>;
 
-/// Has a value, a graph or a reference.
+/// Of two imports of one domain, the higher counts.
+void import_opset(Opsets& opsets, std::string_view domain, int64_t version);
+
+/// The values of `AttributeProto.type` that some operator takes.
+// clang-format off
+enum class AttributeType : int64_t { Undefined = 0, Float = 1, Int = 2, String = 3, Tensor = 4, Graph = 5, Floats = 6,
+                                     Ints = 7, Strings = 8, SparseTensor = 11, TypeProto = 13 };
+// clang-format on
+
+[[noreturn]] void fail_attribute_type(std::string_view name, AttributeType type);
+
+/// Has a value, a graph, a reference or a fault.
 struct AttributeProto {
   std::string_view name;
   std::optional<ir::Attribute> value;
@@ -30,6 +43,11 @@ struct AttributeProto {
   std::string_view reference;
   /// The size of a string or a list, which a copy of the node may not be able to share.
   size_t plain_bytes = 0;
+  /// What is wrong with its tensor.
+  std::exception_ptr fault;
+
+  void set(ir::AttributeValue given) { value.emplace(std::string(name), std::move(given)); }
+  void set(const NamedConstant& tensor);
 };
 
 struct NodeProto {

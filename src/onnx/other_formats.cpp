@@ -32,7 +32,6 @@ constexpr std::array kSignatures{
     Signature{0, "\x1f\x8b", "it is compressed with gzip. Unpack it first."},
     Signature{0, "\x89HDF", "it is an HDF5 file, such as a Keras model, not an ONNX model. Convert it with tf2onnx."},
     Signature{4, "TFL3", "it is a TensorFlow Lite model, not an ONNX model. Convert it with tf2onnx."},
-    Signature{4, "ORTM", "it is in ONNX Runtime's own .ort format. Load the .onnx file that it was made from."},
     // The high half of the header's length, and the start of the header.
     Signature{4, "\0\0\0\0{"sv,
               "it is a safetensors file, which holds weights but no graph. Download the model's ONNX export, or make "

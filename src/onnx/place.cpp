@@ -24,6 +24,7 @@ ir::Attributes attributes_of(const NodeProto& node, const Place& place) {
   ir::Attributes attributes;
   for (const AttributeProto& attribute : node.attributes) {
     const std::optional<Argument> argument = resolve(attribute, place);
+    if (argument && argument->attribute->fault) std::rethrow_exception(argument->attribute->fault);
     if (!argument || !argument->attribute->value) continue;
     const ir::Attribute& given = *argument->attribute->value;
     attributes.push_back(given.name() == attribute.name ? given

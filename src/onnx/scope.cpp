@@ -1,8 +1,18 @@
 #include "onnx/scope.h"
 
+#include <utility>
+
 #include "base/error.h"
 
 namespace ortolan::impl::onnx {
+namespace {
+
+[[noreturn]] void fail_defined_twice(std::string_view name) {
+  invalid_graph("the name '{}' is defined twice in one graph. Give each input, initializer and output its own name.",
+                name);
+}
+
+}  // namespace
 
 size_t Captures::position_of(ir::Value* value) {
   const auto [entry, is_new] = positions_.try_emplace(value, values_.size());
@@ -35,14 +45,22 @@ void Frame::finish() const {
 }
 
 void Scope::define(std::string_view name, const Binding& binding) {
-  if (names_.try_emplace(name, binding).second) return;
-  invalid_graph("the name '{}' is defined twice in one graph. Give each input, initializer and output its own name.",
-                name);
+  if (!names_.try_emplace(name, binding).second) fail_defined_twice(name);
+}
+
+std::optional<Binding> Scope::redefine_constant(std::string_view name, const Binding& binding) {
+  const auto [entry, is_new] = names_.try_emplace(name, binding);
+  if (is_new) return std::nullopt;
+  if (!entry->second.is_constant()) fail_defined_twice(name);
+  return std::exchange(entry->second, binding);
 }
 
 const Binding* Scope::find(std::string_view name) const {
   for (const Scope* scope = this; scope != nullptr; scope = scope->outer_) {
-    if (const auto found = scope->names_.find(name); found != scope->names_.end()) return &found->second;
+    const auto found = scope->names_.find(name);
+    if (found == scope->names_.end()) continue;
+    if (found->second.fault != nullptr) std::rethrow_exception(*found->second.fault);
+    return &found->second;
   }
   return nullptr;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <exception>
 #include <memory_resource>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -30,6 +32,10 @@ struct Binding {
   ir::Value* value = nullptr;
   Frame* owner = nullptr;
   bool is_node_output = false;
+  /// In place of the value: what is wrong with a constant. It belongs to the parsed model.
+  const std::exception_ptr* fault = nullptr;
+
+  bool is_constant() const { return fault != nullptr || (value != nullptr && value->constant()); }
 };
 
 /// A graph while it is being built, and its place among the graphs around it.
@@ -65,7 +71,9 @@ class Scope {
 
   /// Throws if this scope has the name already.
   void define(std::string_view name, const Binding& binding);
-  /// Null if the name is not defined.
+  /// Like `define`, but takes the place of an earlier constant of that name, and returns it.
+  std::optional<Binding> redefine_constant(std::string_view name, const Binding& binding);
+  /// Null if the name is not defined. Throws the fault of a constant that has one.
   const Binding* find(std::string_view name) const;
 
  private:

@@ -14,10 +14,17 @@ namespace {
 
 constexpr TypeSet kFloat6s = TypeSet(ElementType::Float6E2M3) | ElementType::Float6E3M2;
 
-/// A bad shape in a file is the model's fault, not that of a call.
-[[noreturn]] void fail_in_tensor(const Error& error, std::string_view name) {
-  const ErrorCode code = error.code() == ErrorCode::InvalidArgument ? ErrorCode::InvalidGraph : error.code();
-  throw_with_context(Error(code, error.what()), name.empty() ? "a tensor" : format("tensor '{}'", name));
+/// Keeps the error of a bad tensor for whatever uses it.
+NamedConstant constant_or_fault(std::string_view name, FunctionRef<ConstantPtr()> make) {
+  try {
+    return {std::string(name), make()};
+  } catch (const Error& error) {
+    // A bad shape in a file is the model's fault, not that of a call.
+    const ErrorCode code = error.code() == ErrorCode::InvalidArgument ? ErrorCode::InvalidGraph : error.code();
+    const Error fault(code, format("{}: {}", name.empty() ? "a tensor" : format("tensor '{}'", name), error.what()));
+    if (code == ErrorCode::OutOfMemory || code == ErrorCode::Cancelled) throw Error(fault);
+    return {std::string(name), nullptr, std::make_exception_ptr(fault)};
+  }
 }
 
 void check_length(ElementType type, const Shape& shape, size_t found, int64_t needed, const char* unit) {
@@ -97,98 +104,94 @@ Tensor make_dense(const Tensor& values, const Tensor& indices, const Shape& shap
 
 }  // namespace
 
-struct TensorReader::Fields {
-  std::string_view name;
-  std::vector<int64_t> dims;
-  int64_t type_code = 0;
-  bool is_external = false;
-  std::vector<Entry> external;
-  /// Raw bytes, floats and doubles are all in stored form. They come in one piece unless the writer did not pack them.
-  std::vector<std::string_view> pieces;
-  std::vector<int64_t> integers;
-  std::vector<std::string_view> strings;
-
-  explicit Fields(std::string_view message) {
-    // clang-format off
-    enum : uint8_t { Sizes = 1, Type = 2, Floats = 4, Int32s = 5, Strings = 6, Int64s = 7, Name = 8, Raw = 9,
-                     Doubles = 10, UInt64s = 11, External = 13, Location = 14 };
-    // clang-format on
-    std::string_view raw;
-    for (FieldReader field(message); field.next();) {
-      switch (field.number()) {
-        case Sizes: field.append_to(dims); break;
-        case Type: type_code = field.integer(); break;
-        case Floats: pieces.push_back(field.fixed_width(sizeof(float))); break;
-        case Doubles: pieces.push_back(field.fixed_width(sizeof(double))); break;
-        case Int32s:
-        case Int64s:
-        case UInt64s: field.append_to(integers); break;
-        case Strings: strings.push_back(field.bytes()); break;
-        case Name: name = field.bytes(); break;
-        case Raw: raw = field.bytes(); break;
-        case External: external.push_back(parse_entry(field.bytes())); break;
-        case Location: is_external = field.integer() == 1; break;
-        default: break;
-      }
+TensorProto parse_tensor(const Message& message) {
+  // clang-format off
+  enum : uint8_t { Sizes = 1, Type = 2, Floats = 4, Int32s = 5, Strings = 6, Int64s = 7, Name = 8, Raw = 9,
+                   Doubles = 10, UInt64s = 11, External = 13, Location = 14 };
+  // clang-format on
+  TensorProto tensor;
+  std::string_view raw;
+  for (FieldReader field(message); field.next();) {
+    switch (field.number()) {
+      case Sizes: field.append_to(tensor.dims); break;
+      case Type: tensor.type_code = field.integer(); break;
+      case Floats: tensor.pieces.push_back(field.fixed_width(sizeof(float))); break;
+      case Doubles: tensor.pieces.push_back(field.fixed_width(sizeof(double))); break;
+      case Int32s:
+      case Int64s:
+      case UInt64s: field.append_to(tensor.integers); break;
+      case Strings: tensor.strings.push_back(field.bytes()); break;
+      case Name: tensor.name = field.bytes(); break;
+      case Raw: raw = field.bytes(); break;
+      case External: tensor.external.push_back(parse_entry(field.bytes())); break;
+      case Location: tensor.is_external = field.integer() == 1; break;
+      default: break;
     }
-    if (!raw.empty()) pieces.assign(1, raw);
   }
-};
-
-NamedConstant TensorReader::dense(std::string_view message) {
-  const Fields fields(message);
-  try {
-    NamedConstant named{std::string(fields.name), make_constant(fields)};
-    ByteRange{message.substr(0, 1), file_.get()}.evict();
-    return named;
-  } catch (const Error& error) {
-    fail_in_tensor(error, fields.name);
-  }
+  if (!raw.empty()) tensor.pieces.assign(1, raw);
+  return tensor;
 }
 
-ConstantPtr TensorReader::make_constant(const Fields& fields) {
-  if (fields.type_code == 0) invalid_graph("it has no element type. Export the model again.");
-  const ElementType type = types_->element_type(fields.type_code);
-  if (type == ElementType::Undefined) return nullptr;
-  const Shape shape(fields.dims);
-  if (type == ElementType::String) return from_strings(shape, fields.strings);
-  if (fields.is_external) {
-    const auto needed = static_cast<size_t>(stored_size(type, element_count(shape)));
-    return borrow(type, shape, external_.find(fields.external, needed));
+SparseTensorProto parse_sparse_tensor(const Message& message) {
+  enum : uint8_t { Values = 1, Indices = 2, Sizes = 3 };
+  SparseTensorProto tensor;
+  Message values;
+  Message indices;
+  for (FieldReader field(message); field.next();) {
+    if (field.number() == Values) values.merge(field.bytes());
+    if (field.number() == Indices) indices.merge(field.bytes());
+    if (field.number() == Sizes) field.append_to(tensor.dims);
   }
-  if (fields.pieces.empty()) return from_integers(type, shape, fields.integers);
-  if (fields.pieces.size() == 1) return borrow(type, shape, {fields.pieces[0], file_});
+  tensor.values = parse_tensor(values);
+  if (!indices.empty()) tensor.indices = parse_tensor(indices);
+  return tensor;
+}
+
+NamedConstant TensorReader::read(const TensorProto& tensor) {
+  NamedConstant named = constant_or_fault(tensor.name, [&] { return make_constant(tensor); });
+  // Reading a tensor's description has mapped the pages around it.
+  const std::string_view nearby = tensor.name.empty() && !tensor.pieces.empty() ? tensor.pieces[0] : tensor.name;
+  if (!nearby.empty()) ByteRange{nearby.substr(0, 1), file_.get()}.evict();
+  return named;
+}
+
+NamedConstant TensorReader::read(const SparseTensorProto& tensor) {
+  return constant_or_fault(tensor.values.name, [&] { return make_constant(tensor); });
+}
+
+ConstantPtr TensorReader::make_constant(const TensorProto& tensor) {
+  if (tensor.type_code == 0) invalid_graph("it has no element type. Export the model again.");
+  const ElementType type = types_->element_type(tensor.type_code);
+  if (type == ElementType::Undefined) return nullptr;
+  const Shape shape(tensor.dims);
+  if (type == ElementType::String) return from_strings(shape, tensor.strings);
+  if (tensor.is_external) {
+    const auto needed = static_cast<size_t>(stored_size(type, element_count(shape)));
+    return borrow(type, shape, external_.find(tensor.external, needed));
+  }
+  if (tensor.pieces.empty()) return from_integers(type, shape, tensor.integers);
+  if (tensor.pieces.size() == 1) return borrow(type, shape, {tensor.pieces[0], file_});
   std::string joined;
-  for (const std::string_view piece : fields.pieces) joined += piece;
+  for (const std::string_view piece : tensor.pieces) joined += piece;
   return copy(type, shape, joined);
 }
 
-NamedConstant TensorReader::sparse(std::string_view message) {
-  enum : uint8_t { Values = 1, Indices = 2, Sizes = 3 };
-  std::string_view values_message;
-  std::optional<NamedConstant> indices;
-  std::vector<int64_t> dims;
-  for (FieldReader field(message); field.next();) {
-    if (field.number() == Values) values_message = field.bytes();
-    if (field.number() == Indices) indices = dense(field.bytes());
-    if (field.number() == Sizes) field.append_to(dims);
+ConstantPtr TensorReader::make_constant(const SparseTensorProto& tensor) {
+  const ConstantPtr values = make_constant(tensor.values);
+  const ConstantPtr indices = tensor.indices ? make_constant(*tensor.indices) : nullptr;
+  if (!values || (tensor.indices && !indices)) return nullptr;
+  const Shape shape(tensor.dims);
+  const int64_t total =
+      checked_add(sparse_bytes_, checked_multiply(element_count(shape), element_size(values->type())));
+  if (total > kMaxSparseBytes) {
+    fail(
+        ErrorCode::NotImplemented,
+        "with its shape {}, the sparse tensors take {} bytes when dense, past Ortolan's limit of {}. Store them dense.",
+        shape, total, kMaxSparseBytes);
   }
-  const auto [name, values] = dense(values_message);
-  if (!values || (indices && !indices->constant)) return {name, nullptr};
-  try {
-    const Shape shape(dims);
-    sparse_bytes_ = checked_add(sparse_bytes_, checked_multiply(element_count(shape), element_size(values->type())));
-    if (sparse_bytes_ > kMaxSparseBytes) {
-      fail(ErrorCode::NotImplemented,
-           "with its shape {}, the sparse tensors take {} bytes when dense, past Ortolan's limit of {}. Store them "
-           "dense.",
-           shape, sparse_bytes_, kMaxSparseBytes);
-    }
-    const Tensor positions = indices ? indices->constant->read() : Tensor::allocate(ElementType::Int64, {0});
-    return {name, std::make_shared<const Constant>(make_dense(values->read(), positions, shape))};
-  } catch (const Error& error) {
-    fail_in_tensor(error, name);
-  }
+  sparse_bytes_ = total;
+  const Tensor positions = indices ? indices->read() : Tensor::allocate(ElementType::Int64, {0});
+  return std::make_shared<const Constant>(make_dense(values->read(), positions, shape));
 }
 
 }  // namespace ortolan::impl::onnx

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <exception>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "onnx/external_data.h"
 #include "onnx/type_reader.h"
@@ -12,11 +14,35 @@
 
 namespace ortolan::impl::onnx {
 
+/// A tensor as the model's bytes hold it.
+struct TensorProto {
+  std::string_view name;
+  std::vector<int64_t> dims;
+  int64_t type_code = 0;
+  bool is_external = false;
+  std::vector<Entry> external;
+  /// Raw bytes, floats and doubles are all in stored form. They come in one piece unless the writer did not pack them.
+  std::vector<std::string_view> pieces;
+  std::vector<int64_t> integers;
+  std::vector<std::string_view> strings;
+};
+
+struct SparseTensorProto {
+  TensorProto values;
+  std::optional<TensorProto> indices;
+  std::vector<int64_t> dims;
+};
+
+TensorProto parse_tensor(const Message& message);
+SparseTensorProto parse_sparse_tensor(const Message& message);
+
 struct NamedConstant {
   /// A copy, since reading it in the file would map the pages of the tensor around it again.
   std::string name;
-  /// Null for a tensor of a type that the `TypeReader` does not know.
+  /// Null after a fault, and for a tensor of a type that the `TypeReader` does not know.
   ConstantPtr constant;
+  /// What is wrong with the tensor. That is an error only if the model uses it.
+  std::exception_ptr fault;
 };
 
 /// Makes constants from a model's tensors. Those that the file holds in stored form are not copied.
@@ -26,15 +52,13 @@ class TensorReader {
   TensorReader(TypeReader& types, std::shared_ptr<const MappedFile> file, Origin origin)
       : types_(&types), file_(std::move(file)), external_(std::move(origin)) {}
 
-  /// Reads a `TensorProto`.
-  NamedConstant dense(std::string_view message);
-  /// Reads a `SparseTensorProto`, and makes it dense.
-  NamedConstant sparse(std::string_view message);
+  NamedConstant read(const TensorProto& tensor);
+  /// Makes it dense.
+  NamedConstant read(const SparseTensorProto& tensor);
 
  private:
-  struct Fields;
-
-  ConstantPtr make_constant(const Fields& fields);
+  ConstantPtr make_constant(const TensorProto& tensor);
+  ConstantPtr make_constant(const SparseTensorProto& tensor);
 
   TypeReader* types_;
   std::shared_ptr<const MappedFile> file_;

@@ -6,6 +6,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/error.h"
+#include "onnx/load_limits.h"
 
 namespace ortolan::impl::onnx {
 namespace {
@@ -58,6 +59,14 @@ inline uint64_t take_varint(std::string_view& bytes) {
 
 }  // namespace
 
+void Message::merge(std::string_view piece) {
+  if (first_.empty()) {
+    first_ = piece;
+  } else if (!piece.empty()) {
+    later_.push_back(piece);
+  }
+}
+
 inline bool FieldReader::next_of_run() {
   const uint64_t key = number_ << 3 | static_cast<uint64_t>(wire_);
   if (key >= 0x80 || !rest_.starts_with(static_cast<char>(key))) return false;
@@ -67,13 +76,21 @@ inline bool FieldReader::next_of_run() {
 }
 
 bool FieldReader::next() {
-  if (rest_.empty()) return false;
+  if (rest_.empty()) {
+    if (later_.empty()) return false;
+    rest_ = later_.front();
+    later_ = later_.subspan(1);
+  }
+  take_key();
+  take_value();
+  return true;
+}
+
+inline void FieldReader::take_key() {
   const uint64_t key = take_varint(rest_);
   number_ = key >> 3;
   wire_ = static_cast<Wire>(key & 7);
   if (number_ == 0) fail_malformed("a field has the number 0");
-  take_value();
-  return true;
 }
 
 inline void FieldReader::take_value() {
@@ -82,8 +99,26 @@ inline void FieldReader::take_value() {
     case Wire::Fixed64: payload_ = take(8); break;
     case Wire::Delimited: payload_ = take(take_varint(rest_)); break;
     case Wire::Fixed32: payload_ = take(4); break;
+    case Wire::GroupStart: skip_group(); break;
     default: fail_unknown_wire(number_, static_cast<int>(wire_));
   }
+}
+
+void FieldReader::skip_group() {
+  FieldReader inner(rest_);
+  for (std::vector open{number_}; !open.empty();) {
+    inner.take_key();
+    if (inner.wire_ == Wire::GroupStart) {
+      if (std::ssize(open) > kMaxNesting) fail_malformed(format("groups are nested more than {} deep", kMaxNesting));
+      open.push_back(inner.number_);
+    } else if (inner.wire_ == Wire::GroupEnd) {
+      if (inner.number_ != open.back()) fail_malformed(format("group {} ends as group {}", open.back(), inner.number_));
+      open.pop_back();
+    } else {
+      inner.take_value();
+    }
+  }
+  rest_ = inner.rest_;
 }
 
 size_t FieldReader::run_length() const {

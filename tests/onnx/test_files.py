@@ -26,8 +26,8 @@ def run(source):
     return ortolan.InferenceSession(source).run(None, {})[0]
 
 
-def external_model(**entries):
-    tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[1000], data_location=TensorProto.EXTERNAL)
+def external_model(size=1000, **entries):
+    tensor = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[size], data_location=TensorProto.EXTERNAL)
     for key, value in entries.items():
         tensor.external_data.add(key=key, value=str(value))
     return model_of([], ["w"], [tensor]).SerializeToString()
@@ -40,11 +40,17 @@ def write(path, contents):
 
 
 @pytest.mark.parametrize("location", ["w.bin", "./w.bin", "dane wejściowe/重み"])
-@pytest.mark.parametrize("entries", [{}, {"offset": 3}, {"offset": 4096, "length": 4000}])
+@pytest.mark.parametrize("entries", [{}, {"offset": 3}, {"offset": 4096, "length": 4000}, {"offset": 8, "length": 0}])
 def test_external_data(tmp_path, location, entries):
     folder = tmp_path / "мой model"
     write(folder / location, bytes(entries.get("offset", 0)) + WEIGHTS.tobytes() + b"more")
     assert_close(run(write(folder / "m.onnx", external_model(location=location, **entries))), WEIGHTS)
+
+
+def test_external_data_may_be_empty(tmp_path):
+    write(tmp_path / "w.bin", b"")
+    model = write(tmp_path / "m.onnx", external_model(size=0, location="w.bin", length=0))
+    assert_close(run(model), WEIGHTS[:0])
 
 
 def test_a_bare_file_name_finds_its_data_in_the_working_folder(tmp_path, monkeypatch):

@@ -109,17 +109,50 @@ def test_broken_graphs(nodes, message):
         open_session(parse(f"g (bool x) => (y) {{ {nodes} }}"))
 
 
+@pytest.mark.parametrize("ir_version", [3, 10])
 @pytest.mark.parametrize("inputs", ["", "float w"])
-def test_an_initializer_is_defined_once(inputs):
+def test_an_initializer_may_be_repeated(inputs, ir_version, recwarn):
+    model = parse(f"g ({inputs}) => (w) <float w = {{2}}, float w = {{2}}> {{}}", ir_version=ir_version)
+    assert_close(run_both_ways(model), [np.float32(2)])
+    assert not recwarn
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "<float w = {1}, float w = {2}> {}",
+        "<float w = {1}> { w = Constant<value_float = 2.0>() }",
+        '{ w = Constant<value_string = "a">()  w = Constant<value_float = 2.0>() }',
+        "<float[3] w = {}, float w = {2}> {}",
+    ],
+)
+def test_of_different_constants_with_one_name_the_last_counts(text):
+    with pytest.warns(ortolan.ModelWarning, match="different constants named 'w'"):
+        assert_close(run_both_ways(parse(f"g () => (w) {text}")), [np.float32(2)])
+
+
+def test_a_node_may_not_redefine_an_initializer():
     with pytest.raises(ortolan.InvalidGraph, match="'w' is defined twice"):
-        open_session(parse(f"g ({inputs}) => (w) <float w = {{1}}, float w = {{2}}> {{}}"))
+        open_session(parse("g (float x) => (w) <float w = {1}> { w = Neg(x) }"))
 
 
-def test_standard_operators_need_an_opset():
-    model = parse("g (float x) => (y) { y = Neg(x) }")
+def test_standard_operators_without_an_import_are_of_the_newest_opset():
+    model = parse("g (float[2] x) => (y) <int64[1] axes = {0}> { y = Unsqueeze(x, axes) }")
     del model.opset_import[0]
-    with pytest.raises(ortolan.InvalidGraph, match="imports none"):
-        open_session(model)
+    assert_close(run_both_ways(model, x=X), [X[None]])
+
+
+def test_a_model_that_was_optimised_for_one_cpu_is_refused():
+    with pytest.raises(ortolan.NotImplemented, match="ONNX Runtime optimised this file.*original model will load"):
+        open_session(parse("g (float[1, 8, 2, 2] x) => (y) { y = com.microsoft.nchwc.ReorderInput(x) }"))
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_a_declared_scalar_takes_any_shape(optimize):
+    session = open_session(parse("g (float x) => (y, s) { y = Add(x, x)  s = Shape(x) }"), optimize=optimize)
+    for shape in [(), (2, 3), (0,), (1, 1), ()]:
+        x = np.ones(shape, "f4")
+        assert_close(session.run(None, {"x": x}), [x + x, np.int64(shape)])
 
 
 def test_nesting_has_a_limit():

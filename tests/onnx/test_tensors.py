@@ -133,6 +133,24 @@ def test_dimensions_must_match_the_bytes(fields, message):
         loaded(TensorProto(**{"name": "w", "data_type": TensorProto.FLOAT, **fields}))
 
 
+STRIPPED = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[3])
+ELSEWHERE = TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[3], data_location=TensorProto.EXTERNAL)
+
+
+@pytest.mark.parametrize("as_node", [False, True])
+@pytest.mark.parametrize("tensor", [STRIPPED, ELSEWHERE], ids=["stripped", "elsewhere"])
+def test_a_bad_tensor_is_an_error_only_if_it_is_used(tensor, as_node):
+    def model(source):
+        branch = helper.make_graph([], "branch", [], [helper.make_empty_tensor_value_info(source)])
+        nodes = [helper.make_node("If", ["c"], ["y"], then_branch=branch, else_branch=branch)]
+        nodes += [helper.make_node("Constant", [], ["w"], value=tensor)] * as_node
+        return model_of(nodes, ["y"], [numpy_helper.from_array(np.array(True), "c")] + [tensor] * (not as_node))
+
+    assert_close(run_ortolan(model("c"), {}), [np.array(True)])
+    with pytest.raises(ortolan.Error, match="tensor 'w'"):
+        run_ortolan(model("w"), {})
+
+
 def test_rank_has_a_limit():
     with pytest.raises(ortolan.NotImplemented, match="tensor 'w'.* more than 16 axes"):
         loaded(TensorProto(name="w", data_type=TensorProto.FLOAT, dims=[1] * 17, float_data=[1]))

@@ -119,7 +119,6 @@ def test_a_qdq_group_can_keep_its_float_spelling():
         ("mlas.qnbit.force_fp32", "1", "0"),
         ("session.gqa_value_layout", "BNHS", "BNSH"),
         ("session.moe.offload.min_expert_weight", "0.1", "0.0"),
-        ("session.load_model_format", "ORT", "ONNX"),
         ("session.compile_only", "1", "0"),
         ("session.node_partition_config_file", "streams.json", ""),
         ("ep.context_enable", "1", "0"),
