@@ -218,7 +218,7 @@ def test_tied_embedding_is_held_once(narrow, tied, width):
     head[-1, -1] += 0 if tied else 1
     embedded = g.Gather(table, g.input(np.array([[0, 49, -3, 17]])))
     plan = g.check(embedded, g.Relu(embedded) @ head)
-    assert plan.work[0] == ("TiedGather" if tied else "Gather")
+    assert plan.work[0] == ("PanelGather" if tied else "Gather")
     with pytest.raises(Exception, match="index 50"):
         run_ortolan(g.model(embedded @ head), {"x0": np.array([[50]])})
 

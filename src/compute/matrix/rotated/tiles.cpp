@@ -40,6 +40,7 @@ HWY_INLINE void in_pairs(const Multiply& multiply, const Add& add) {
 struct Words16 {
   static constexpr int kBits = 16;
   static constexpr int kRows = kTileRows;
+  static constexpr int kPanels = kTileColumns / kPanelColumns;
   static constexpr bool kHasStarts = false;
 
   template <int Vectors>
@@ -53,6 +54,7 @@ struct Words16 {
 struct Halves8 {
   static constexpr int kBits = 8;
   static constexpr int kRows = kTileRows / 2;
+  static constexpr int kPanels = kTileColumns / kPanelColumns;
   static constexpr bool kHasStarts = true;
 
   template <int Vectors>
@@ -66,6 +68,7 @@ template <int Bits>
 struct DotProduct {
   static constexpr int kBits = Bits;
   static constexpr int kRows = kTileRows;
+  static constexpr int kPanels = HWY_MIN(kTileColumns / kPanelColumns, 2);
   static constexpr bool kHasStarts = Bits == 8 && HWY_ARCH_X86 != 0;
 
   template <int Vectors>
@@ -190,8 +193,8 @@ struct TapReader {
   /// Of the rows' bytes from `at` to `end`, which are one group. A line of starts takes the rows' offset off the sums.
   HWY_INLINE void multiply(Tile& sums, int64_t at, int64_t end) {
     constexpr bool kStartsHere = Dot::kHasStarts && !kIsInHalves;
-    sums.for_each([&](Words& sum, int64_t, int64_t v)
-                      HWY_ATTR { sum = kStartsHere ? load(line, v) : hn::Zero(WordTag()); });
+    sums.for_each([&](Words& sum, int64_t row, int64_t v)
+                      HWY_ATTR { sum = !kStartsHere ? hn::Zero(WordTag()) : row == 0 ? load(line, v) : sums.at[0][v]; });
     if constexpr (kStartsHere) line += kLineBytes;
     do {
       if constexpr (kIsInHalves) {
@@ -215,6 +218,7 @@ HWY_INLINE void add_products(Tile<Rows, Panels * kLineVectors>& tile, const Rota
   constexpr int64_t kWidth = Panels * kPanelColumns;
   constexpr int64_t kGroupBytes = kGroupChannels * Dot::kBits / 8;
   const hn::ScalableTag<float> floats;
+  constexpr bool kTotalsWait = (Reader::kIsInHalves ? 3 : 2) * Rows * Reader::kVectors > kTileSums;
   HWY_ALIGN float memory[Rows * kWidth];
   Reader reader;
   reader.panel_bytes = walk.taps * walk.tap_bytes;
@@ -237,14 +241,15 @@ HWY_INLINE void add_products(Tile<Rows, Panels * kLineVectors>& tile, const Rota
     int64_t at = 0;
     int64_t scale_at = walk.code_bytes;
     do {
-      tile.store(memory, kWidth);
+      if constexpr (kTotalsWait) tile.store(memory, kWidth);
       const std::byte* const scales = std::exchange(reader.line, reader.line + kLineBytes);
       typename Reader::Tile sums;
       reader.multiply(sums, at, HWY_MIN(at + kGroupBytes, walk.code_bytes));
       tile.for_each([&, before = opaque(memory)](auto& total, int64_t row, int64_t column) HWY_ATTR {
         const auto scaled = hn::Mul(hn::ConvertTo(floats, sums.at[row][column / kTileLanes]),
                                     reader.floats(scales, column / kTileLanes));
-        total = hn::MulAdd(scaled, reader.row_float(row, scale_at), hn::Load(floats, before + row * kWidth + column));
+        if constexpr (kTotalsWait) total = hn::Load(floats, before + row * kWidth + column);
+        total = hn::MulAdd(scaled, reader.row_float(row, scale_at), total);
       });
       at += kGroupBytes;
       scale_at += 4;
@@ -293,7 +298,7 @@ void multiply_panels(const RotatedProduct& product, int64_t column) {
 template <class Dot>
 void multiply(const RotatedProduct& product) {
   if (product.rows == 1) return multiply_panels<Dot, 1, kOneRowPanels>(product, 0);
-  multiply_panels<Dot, Dot::kRows, kTileColumns / kPanelColumns>(product, 0);
+  multiply_panels<Dot, Dot::kRows, Dot::kPanels>(product, 0);
 }
 
 /// Fills the line of starts before these lines of codes with the negated products of those and the rows' offset.
