@@ -45,6 +45,8 @@ bool rounds_to_bytes(const ir::Node& node) {
 
 /// On an input, given that on the node's outputs.
 Demand demand_on(const ir::Value& input, const ir::Node& node, Demand after, const Compilation& compilation) {
+  // It only finds work that may be skipped, and the result is the same either way.
+  if (node.is(ops::VisibleKeys::kName)) return Demand::None;
   if (after == Demand::Everything) return after;
   if (compilation.options().precision == Precision::High && rounds_to_bytes(node)) return Demand::Everything;
   const bool is_float = kFloats.contains(input.fact.type);
@@ -55,6 +57,10 @@ Demand demand_on(const ir::Value& input, const ir::Node& node, Demand after, con
   return compilation.has(node, SumsProducts) ? Demand::None : after;
 }
 
+Precision more_exact(Precision precision) {
+  return precision == Precision::Medium ? Precision::High : Precision::Highest;
+}
+
 /// 8 or 16, whichever is allowed and faster; or 0 if neither beats a float32 algorithm of this speed.
 int64_t fastest_bits(Precision precision, int64_t channels, int64_t taps, int64_t columns, double float_speed = 1) {
   // Fewer channels leave the rotation too little to mix.
@@ -62,21 +68,21 @@ int64_t fastest_bits(Precision precision, int64_t channels, int64_t taps, int64_
   // Shorter sums are those of a network's first layers, where 8 bits cost most of a model's error and save little time.
   constexpr int64_t kShortestNarrowSum = 96;
   constexpr double kLeastGain = 1.1;
-  if (channels < kFewestChannels || columns == 0) return 0;
+  if (precision == Precision::Highest || channels < kFewestChannels || columns == 0) return 0;
   const bool may_be_narrow = precision == Precision::Medium && channels * taps >= kShortestNarrowSum;
   const double wide = compute::rotated_speedup(16, channels, taps, columns);
   const double narrow = may_be_narrow ? compute::rotated_speedup(8, channels, taps, columns) : 0;
   return std::max(wide, narrow) < kLeastGain * float_speed ? 0 : narrow > wide ? 8 : 16;
 }
 
-/// Whether 8 bits would cost much of a model's error here, and save little time.
-bool is_sensitive(const ir::Node& convolution, const Shape& weight, bool is_separable) {
+/// Whether this level's integers would cost much of a model's error here, and save little time.
+bool is_sensitive(const ir::Node& convolution, const Shape& weight, Precision precision, bool is_separable) {
   // A narrow layer leaves the rest of a network little to average over. Depthwise-separable networks have the least.
-  const int64_t narrowest = is_separable ? 192 : 128;
+  const int64_t narrowest = precision == Precision::Medium ? (is_separable ? 192 : 128) : (is_separable ? 96 : 0);
   if (element_count(weight.slice(2)) == 1 && std::min(weight[0], weight[1]) < narrowest) return true;
   // The error of a gate on a pooled image would scale every pixel alike.
   const Fact& image = convolution.input(X)->fact;
-  return image.is_tensor() && product(image.dims.slice(1, image.rank() - 1)).is(1);
+  return precision == Precision::Medium && image.is_tensor() && product(image.dims.slice(1, image.rank() - 1)).is(1);
 }
 
 int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precision precision, bool is_separable) {
@@ -84,7 +90,7 @@ int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precisio
   constexpr double kWinogradInOneAxis = 1.6;
   constexpr double kWinogradInTwoAxes = 2;
   if (weight.size() < 3 || node.attribute<int64_t>("group", 1) != 1) return 0;
-  if (is_sensitive(node, weight, is_separable)) precision = Precision::High;
+  if (is_sensitive(node, weight, precision, is_separable)) precision = more_exact(precision);
   const auto long_axes = std::ranges::count_if(weight.slice(2), [](int64_t size) { return size > 1; });
   const bool is_strided = std::ranges::any_of(list_of(node, "strides"), [](int64_t stride) { return stride > 1; });
   const double float_speed = is_strided || long_axes == 0 || weight.size() > 4 ? 1
@@ -99,7 +105,8 @@ bool feeds_a_layer(const ir::Value* value, Compilation& compilation, int steps_l
            if (user->is("Softmax") || user->is("LogSoftmax")) return false;
            if (compilation.has(*user, Normalizes) || compilation.has(*user, SumsProducts))
              return user->input(X) == value;
-           const bool passes_on = is_elementwise(*user, compilation) || compilation.has(*user, Selects);
+           const bool passes_on =
+               is_elementwise(*user, compilation) || compilation.has(*user, Selects) || user->is(ops::kPackRows);
            return passes_on && user->output() != nullptr && feeds_a_layer(user->output(), compilation, steps_left - 1);
          });
 }
@@ -115,7 +122,27 @@ int64_t bits_for_table(const ir::Node& gather, Precision precision, Compilation&
   return precision == Precision::Medium ? 8 : 16;
 }
 
-int64_t bits_for(const ir::Node& node, bool is_separable, Compilation& compilation) {
+/// What a layer's sensitivity depends on in the rest of its graph.
+struct Network {
+  explicit Network(const std::vector<ir::Node*>& nodes) {
+    for (const ir::Node* node : nodes) {
+      is_separable = is_separable || (node->is(ops::kChannelsLastConv) && node->attribute<int64_t>("group", 1) > 1);
+      if (first_attention == nullptr && node->is(ops::Attention::kName)) first_attention = node;
+    }
+  }
+
+  /// The first attention adds nearly the same vector to each position of a stream that is still small, so errors in
+  /// its values do not average out, and all later layers amplify them.
+  bool carries_first_values(const ir::Node& linear) const {
+    return first_attention != nullptr && (linear.output() == first_attention->input(ops::Attention::V) ||
+                                          linear.input(X) == first_attention->output());
+  }
+
+  bool is_separable = false;
+  const ir::Node* first_attention = nullptr;
+};
+
+int64_t bits_for(const ir::Node& node, const Network& network, Compilation& compilation) {
   const Precision precision = compilation.options().precision;
   if (node.is("Gather")) return bits_for_table(node, precision, compilation);
   // The kernel goes by each sample's own lengths. Scores need 16 bits at any level.
@@ -123,7 +150,7 @@ int64_t bits_for(const ir::Node& node, bool is_separable, Compilation& compilati
   const ir::Value* weight = node.input(Weight);
   if (weight == nullptr || !weight->constant() || !is_float32(node.input(X))) return 0;
   const Shape& shape = weight->constant()->shape();
-  if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision, is_separable);
+  if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision, network.is_separable);
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
     // Errors go round and round in the recurrence, so 8 bits are too few.
     return shape.size() == 3 ? fastest_bits(Precision::High, node.attribute<int64_t>("hidden_size", 0), 1, shape[1])
@@ -132,7 +159,8 @@ int64_t bits_for(const ir::Node& node, bool is_separable, Compilation& compilati
   if (!node.is(ops::Linear::kName)) return 0;
   const auto linear = ops::read<ops::Linear>(node);
   if (linear.format != ops::Linear::kFloat || shape.size() != 2) return 0;
-  return fastest_bits(precision, shape[linear.transposed ? 1 : 0], 1, shape[linear.transposed ? 0 : 1]);
+  return fastest_bits(network.carries_first_values(node) ? more_exact(precision) : precision,
+                      shape[linear.transposed ? 1 : 0], 1, shape[linear.transposed ? 0 : 1]);
 }
 
 /// Low-bit weights keep their format, and only the rows are rounded.
@@ -164,9 +192,7 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
   for (const ir::Value* output : graph.outputs()) demands[output] = on_outputs;
   ir::Table<ir::Node, int64_t> bits(graph, 0);
   const std::vector<ir::Node*> nodes = graph.nodes();
-  const bool is_separable = std::ranges::any_of(nodes, [](const ir::Node* node) {
-    return node->is(ops::kChannelsLastConv) && node->attribute<int64_t>("group", 1) > 1;
-  });
+  const Network network(nodes);
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     ir::Node& node = **each;
     Demand after = Demand::None;
@@ -180,7 +206,7 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
       demands[input] = std::max({demands[input], inside, demand_on(*input, node, after, compilation)});
     }
     if (after != Demand::None) continue;
-    bits[&node] = bits_for(node, is_separable, compilation);
+    bits[&node] = bits_for(node, network, compilation);
     if (may_round_rows(node, compilation.options().precision))
       set_attribute(node, {"accuracy_level", int64_t{4}}, compilation);
   }

@@ -135,7 +135,11 @@ std::shared_ptr<const Buffer> Constant::pack(const std::shared_ptr<const Packer>
   for (const Forms::Packed& other : forms_->packed) {
     if (other.format == format) return other.bytes.form;
   }
-  forms_->packed.push_back({std::move(format), packer, forms_->pack(*this, *packer)});
+  Shared<Buffer> bytes = forms_->pack(*this, *packer);
+  // A pass may have packed it only to look at it, and that form is larger than a rounded one.
+  const auto is_unused = [](const Forms::Packed& other) { return other.bytes.form.use_count() == 1; };
+  if (packer->is_lossy()) std::erase_if(forms_->packed, is_unused);
+  forms_->packed.push_back({std::move(format), packer, std::move(bytes)});
   if (packer->is_reversible() && !forms_->kept) {
     forms_->plain.reset();
     forms_->plain_charge = {};

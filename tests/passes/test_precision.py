@@ -161,6 +161,22 @@ def test_a_weight_that_an_exact_layer_shares_is_not_rounded():
     assert bits_of(open_session(g.model(label), precision="medium"), "Linear") == [0, 0]
 
 
+def test_in_a_padded_encoder_only_the_first_values_keep_more_than_8_bits():
+    g = Graph()
+    rows = g.Gather(g.weight(4099, 256), g.input(np.arange(40).reshape(2, 20) * 100))
+    mask = additive_mask(g, g.input(np.arange(20) < np.array([[20], [3]])))
+    for _ in range(2):
+        rows = encoder_layer(g, rows, mask, heads=4, size=64)
+    session = check(g, [g.Gather(rows, np.int64(0), axis=1)], "medium")
+    plan = Plan(session)
+    assert "VisibleKeys" in plan.steps
+    assert bits_of(session, "PanelGather") == [8]
+    wide = [
+        bits for bits, line in zip(bits_of(session, "Linear"), plan.of("Linear"), strict=True) if "[256, 256]" in line
+    ]
+    assert len(wide) > 4 and len([bits for bits in wide if bits != 8]) == 2
+
+
 def test_a_table_of_masks_is_not_rounded():
     g = Graph()
     table = np.triu(np.full((1024, 1024), -np.inf, "f4"), 1)
@@ -182,6 +198,13 @@ def test_narrow_pointwise_layers_keep_more_than_8_bits(width, groups, is_narrow)
     x = g.Relu(g.Conv(g.input((1, width, 6, 6), (0,)), g.weight(width, width // groups, 3, 3), group=groups))
     session = open_session(g.model(g.Conv(x, g.weight(512, width, 1, 1))), precision="medium")
     assert (bits_of(session, "ChannelsLastConv")[-1] == 8) == is_narrow
+
+
+def test_narrow_pointwise_layers_of_a_separable_network_stay_in_float32_at_high():
+    g = Graph()
+    x = g.Relu(g.Conv(g.input((1, 80, 6, 6), (0,)), g.weight(80, 1, 3, 3), group=80))
+    session = open_session(g.model(g.Conv(x, g.weight(512, 80, 1, 1))), precision="high")
+    assert bits_of(session, "ChannelsLastConv") == [0, 0]
 
 
 def test_the_rows_of_low_bit_weights_are_rounded_at_medium_alone():

@@ -57,6 +57,18 @@ def test_four_sessions_cost_little_more_than_one(tmp_path, kind):
     assert max(costs.values()) < 1.5 * costs["one"], costs
 
 
+def test_a_tied_table_is_held_only_in_its_rounded_form(tmp_path):
+    g = Graph()
+    table = g.weight(16384, 512)
+    onnx.save(g.model(g.Relu(g.Gather(table, g.input(np.arange(4)))) @ table.T.copy()), tmp_path / "model.onnx")
+    script = """
+    before = in_use()
+    session = load(sys.argv[1], precision="medium")
+    report(in_use() - before)
+    """
+    assert reported(IN_USE + script, tmp_path / "model.onnx") < 0.5 * table.nbytes / 2**20
+
+
 @pytest.mark.parametrize("kind", [*weighty.TENSOR_KINDS, weighty.trees])
 def test_a_session_outlives_the_one_whose_weights_it_shares(kind):
     model, feeds = weighty.build(kind)

@@ -82,13 +82,19 @@ struct InverseLimits {
   float largest, norm, pair;
 };
 
-/// The square of the least step that keeps a group of rotated channels within the limits. The norm of two channels
-/// stands in for the larger, since the other limit needs it anyway.
+/// The square of the least step that keeps a group of rotated channels within the limits. Where norms are limited too,
+/// that of two channels stands in for the larger.
 template <int Bits>
 HWY_INLINE float squared_step(const float* group, int64_t count, const InverseLimits& limits) {
   constexpr int64_t kTurn = 8 * kTurnBytes / Bits;
   const auto at = [](const float* from) HWY_ATTR { return hn::LoadU(Tag(), from); };
   Vector largest = hn::Zero(Tag());
+  if (Bits == 8 && limits.norm == 0) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i += 2 * kLanes)
+      largest = hn::Max(largest, hn::Max(hn::Abs(at(group + i)), hn::Abs(at(group + i + kLanes))));
+    return max_of_lanes(hn::Mul(largest, largest)) * limits.largest;
+  }
   Vector norms = hn::Zero(Tag());
 #pragma GCC unroll 4
   for (int64_t first = 0; first < count; first += kTurn) {
@@ -103,7 +109,7 @@ HWY_INLINE float squared_step(const float* group, int64_t count, const InverseLi
     }
     if constexpr (Bits == 16) {
       norms = hn::Add(norms, own);
-    } else if (limits.norm > 0) {
+    } else {
       own = add_across_blocks(own);
       norms = hn::Max(norms, hn::Add(own, hn::Shuffle2301(own)));
     }

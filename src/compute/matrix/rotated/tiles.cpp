@@ -24,8 +24,9 @@ using dot::Words;
 using dot::WordTag;
 constexpr int kLineVectors = kPanelColumns / kTileLanes;
 
-/// A `Dot` adds the products of a word of a row and the words of some columns to their sums, for `kRows` rows at once.
-/// Where that takes two instructions, two multiplications come first, which some cores spread better over their units.
+/// A `Dot` adds the products of a word of a row and the words of some columns to their sums, in tiles of `kRows` rows
+/// and `kPanels` panels. Where that takes two instructions, two multiplications come first, which some cores spread
+/// better over their units.
 template <int Vectors, class Multiply, class Add>
 HWY_INLINE void in_pairs(const Multiply& multiply, const Add& add) {
   ORTOLAN_UNROLL
@@ -68,6 +69,7 @@ template <int Bits>
 struct DotProduct {
   static constexpr int kBits = Bits;
   static constexpr int kRows = kTileRows;
+  /// With AVX-512, this leaves half of the registers to the totals.
   static constexpr int kPanels = HWY_MIN(kTileColumns / kPanelColumns, 2);
   static constexpr bool kHasStarts = Bits == 8 && HWY_ARCH_X86 != 0;
 
@@ -193,8 +195,9 @@ struct TapReader {
   /// Of the rows' bytes from `at` to `end`, which are one group. A line of starts takes the rows' offset off the sums.
   HWY_INLINE void multiply(Tile& sums, int64_t at, int64_t end) {
     constexpr bool kStartsHere = Dot::kHasStarts && !kIsInHalves;
-    sums.for_each([&](Words& sum, int64_t row, int64_t v)
-                      HWY_ATTR { sum = !kStartsHere ? hn::Zero(WordTag()) : row == 0 ? load(line, v) : sums.at[0][v]; });
+    sums.for_each([&](Words& sum, int64_t row, int64_t v) HWY_ATTR {
+      sum = !kStartsHere ? hn::Zero(WordTag()) : row == 0 ? load(line, v) : sums.at[0][v];
+    });
     if constexpr (kStartsHere) line += kLineBytes;
     do {
       if constexpr (kIsInHalves) {
@@ -210,7 +213,7 @@ struct TapReader {
   }
 };
 
-/// The integer sums take the registers, so the totals of the groups wait in memory.
+/// Where the integer sums take the registers, the totals of the groups wait in memory.
 template <class Dot, int Rows, int Panels>
 HWY_INLINE void add_products(Tile<Rows, Panels * kLineVectors>& tile, const RotatedProduct& product, PanelWalk& walk,
                              int64_t first_row) {
