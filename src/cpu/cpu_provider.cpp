@@ -85,10 +85,12 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(causal_conv);
   ORTOLAN_OPERATORS(flex_attention);
   ORTOLAN_OPERATORS(fused_attention);
+  ORTOLAN_OPERATORS(gated_delta_net);
   ORTOLAN_OPERATORS(group_query_attention);
   ORTOLAN_OPERATORS(layer_normalization);
   ORTOLAN_OPERATORS(linear_attention);
   ORTOLAN_OPERATORS(loss);
+  ORTOLAN_OPERATORS(multimodal_rotary_embedding);
   ORTOLAN_OPERATORS(normalization);
   ORTOLAN_OPERATORS(rotary_embedding);
   ORTOLAN_OPERATORS(softmax);

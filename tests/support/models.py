@@ -62,6 +62,21 @@ def run_ortolan(model, feeds, **options):
     return open_session(model, **options).run(None, feeds)
 
 
+def run_in_place(runtime, session, feeds, shared):
+    """Runs a session of the module `runtime`. `shared` maps outputs to the inputs whose memory they are bound to."""
+    values = {name: runtime.OrtValue.ortvalue_from_numpy(array.copy()) for name, array in feeds.items()}
+    binding = session.io_binding()
+    for name, value in values.items():
+        binding.bind_ortvalue_input(name, value)
+    for output in session.get_outputs():
+        if output.name in shared:
+            binding.bind_ortvalue_output(output.name, values[shared[output.name]])
+        else:
+            binding.bind_output(output.name)
+    session.run_with_iobinding(binding)
+    return [array.copy() for array in binding.copy_outputs_to_cpu()]
+
+
 def run_reference(model, feeds):
     from onnx.reference import ReferenceEvaluator
 

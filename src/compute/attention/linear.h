@@ -1,31 +1,46 @@
 #pragma once
 
-#include <optional>
-
 #include "base/checked.h"
 
 namespace ortolan::impl::compute {
 
-/// One token of linear attention, for one head of state.
-struct LinearAttentionStep {
-  int64_t key_size = 0;
-  int64_t value_size = 0;
-  const float* key = nullptr;
-  const float* value = nullptr;
-  /// Null, or the logarithm of what each row of the state keeps. With a stride of 0, one serves all rows.
-  const float* decay = nullptr;
-  int64_t decay_stride = 0;
-  /// With a rate, the delta rule: what is written is that part of the difference from what the key retrieves.
-  std::optional<float> rate;
-  /// [readers, key_size].
-  const float* queries = nullptr;
-  int64_t readers = 1;
-  float scale = 1;
-  /// [readers, value_size].
-  float* outputs = nullptr;
+/// A row of floats for each token. By default there are none.
+template <class Float>
+struct TokenRows {
+  Float* first = nullptr;
+  int64_t stride = 0;
+
+  explicit operator bool() const { return first != nullptr; }
+  Float* operator[](int64_t token) const { return first + (token * stride); }
 };
 
-/// Decays `state`, which is [key_size, value_size], writes the token to it, and reads it with the queries.
-void advance(const LinearAttentionStep& step, float* state);
+/// One head of linear attention. Each token decays the state, writes `key value'` to it, and reads it with its queries.
+struct LinearAttention {
+  int64_t tokens = 0;
+  int64_t key_size = 0;
+  int64_t value_size = 0;
+  TokenRows<const float> keys;
+  TokenRows<const float> values;
+  /// If given, the logarithm of what the state keeps: one number, or one for each element of the key.
+  TokenRows<const float> decays;
+  bool decays_by_key = false;
+  /// If given, the delta rule: what is written is this part of the value's difference from what the key retrieves.
+  TokenRows<const float> rates;
+  /// [readers, key_size].
+  TokenRows<const float> queries;
+  int64_t readers = 1;
+  float scale = 1;
+  /// If given, receive [readers, value_size].
+  TokenRows<float> outputs;
+  /// If given, receive the [value_size] that is written under the key.
+  TokenRows<float> written;
+
+  /// The same head, for some of its tokens.
+  LinearAttention sliced(int64_t first, int64_t count) const;
+};
+
+/// Takes the state, [key_size, value_size], through the tokens. `past` is null for zeros, and may be `present`.
+/// The bits do not depend on how a sequence is divided among calls.
+void advance(const LinearAttention& head, const float* past, float* present);
 
 }  // namespace ortolan::impl::compute

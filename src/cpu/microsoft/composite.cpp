@@ -23,6 +23,14 @@ void add_activations(Registry& registry) {
                [](NodeInfo& node) { return composite(node, {"alpha"}); });
 }
 
+void add_gates(Registry& registry) {
+  registry.add(kMicrosoftDomain, "GatedAdd", since(1), {kTypes, kSame, kSame, kOptional}, without_attributes);
+  registry.add(kMicrosoftDomain, "GatedRMSNorm", since(1), {kTypes, kSame, kSame},
+               [](NodeInfo& node) { return composite(node, {"activation", "epsilon"}); });
+  registry.add(kMicrosoftDomain, "LinearAttentionGate", since(1), {kTypes, kFloat32, kFloat32, kOptional},
+               without_attributes, 2);
+}
+
 void add_products(Registry& registry) {
   registry.add(
       kMicrosoftDomain, "CausalConvWithState", since(1), {kTypes, kSame, kOptional, kOptional},
@@ -72,6 +80,14 @@ void add_normalizations(Registry& registry) {
 
 void add_attentions(Registry& registry) {
   constexpr Parameter kIntegerInput = optional(kInt32);
+  registry.add(
+      kMicrosoftDomain, "SparseAttention", since(1),
+      {kTypes, kOptional, kOptional, kSame, kSame, kInt32, kInt32, kInt32, kInt32, kOptional, kOptional},
+      [](NodeInfo& node) {
+        return composite(
+            node, {"do_rotary", "kv_num_heads", "num_heads", "rotary_interleaved", "scale", "sparse_block_size"});
+      },
+      outputs(3));
   registry.add(
       kMicrosoftDomain, "Attention", since(1),
       {kTypes, kSame, kOptional, kIntegerInput, kOptional, kOptional, kIntegerInput},
@@ -131,6 +147,7 @@ void add_forerunners(Registry& registry) {
 
 void add_composite_operators(Registry& registry) {
   add_activations(registry);
+  add_gates(registry);
   add_products(registry);
   add_normalizations(registry);
   add_attentions(registry);

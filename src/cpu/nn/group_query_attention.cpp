@@ -1,16 +1,19 @@
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 
 #include "compute/attention/attention.h"
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
 #include "compute/reduce/normalize.h"
+#include "cpu/nn/block_layout.h"
 #include "cpu/nn/heads.h"
 #include "cpu/nn/key_value_cache.h"
 #include "cpu/nn/rotary_tables.h"
 #include "cpu/nn/score_matrix.h"
 #include "memory/scratch.h"
+#include "ops/sparse_attention.h"
 #include "provider/registry.h"
 
 namespace ortolan::impl::cpu {
@@ -117,11 +120,9 @@ class GroupQueryAttention final : public Kernel {
     check_head_groups(heads_, kv_heads_);
     if (node.flag("causal", true)) window_.right = 0;
     const int64_t window_size = node.integer("local_window_size", -1);
-    if (window_size == 0 || window_size < -1) {
-      invalid_graph("attribute 'local_window_size' is {}. Give a positive number of keys, or -1 for all.", window_size);
-    }
+    window_is_empty_ = window_size == 0;
     if (window_size > 0) window_.left = window_size - 1;
-    if (evicts_ && (window_size < 0 || !node.has_input(PastKey))) {
+    if (evicts_ && (window_size <= 0 || !node.has_input(PastKey))) {
       invalid_graph("it sets 'sliding_window_cache', but lacks a window or a past. Give 'local_window_size' and both.");
     }
     for (const Input input : {K, PastKey, QueryNorm}) {
@@ -132,6 +133,7 @@ class GroupQueryAttention final : public Kernel {
     if (rotates_ && !(node.has_input(Cos) && node.has_input(Sin))) {
       invalid_graph("it sets 'do_rotary', but lacks a table to turn by. Give cos_cache and sin_cache.");
     }
+    if (node.has_input(ops::SparseAttention::BlockStarts)) layout_.emplace(node, ops::SparseAttention::BlockStarts);
   }
 
   void infer(Inference& op) const override {
@@ -157,6 +159,7 @@ class GroupQueryAttention final : public Kernel {
       check_mask(op, Bias, op.input(Bias).dims, {q.batch, heads_, q.length, op.input(Bias).dim(3)});
     }
     if (rotates_) check_rotation(op, q);
+    if (layout_) layout_->check_shapes(op);
     check_lengths(op, q, past, capacity);
 
     op.set_output(Y, type, {q.batch, q.length, q.size * heads_});
@@ -254,12 +257,16 @@ class GroupQueryAttention final : public Kernel {
     op.expect_rank(Cos, 2, "[positions, pairs]");
     check_rotary_tables(op, Cos, 2, op.input(Cos).dim(1) * 2, q.size);
     if (!op.has_input(Positions)) return;
-    op.expect_dims(Positions, {q.batch, q.length});
-    check_rotary_positions(op, Cos, Positions);
-    const Tensor* ids = op.contents(Positions);
-    if (ids != nullptr && ids->size() > 0 && !op.has_input(QueryCounts) &&
-        known_equal(op.integer(TotalLength), q.length)) {
-      check_rotary_rows(op, Cos, Positions, ids->integer_at(0), q.length);
+    // There may be more ids than tokens.
+    op.expect_rank(Positions, 2, "[batch, sequence]");
+    const Dim given = op.input(Positions).dim(1);
+    op.expect_dims(Positions, {q.batch, known_less(given, q.length) ? q.length : given});
+    if (op.is_compiling()) return;
+    const int64_t tokens = (q.batch * q.length).value();
+    if (tokens > 0 && !op.has_input(QueryCounts) && known_equal(op.integer(TotalLength), q.length)) {
+      check_rotary_rows(op, Cos, Positions, op.contents(Positions)->integer_at(0), q.length);
+    } else {
+      check_rotary_positions(op, Cos, Positions, tokens);
     }
   }
 
@@ -289,6 +296,7 @@ class GroupQueryAttention final : public Kernel {
       }
       if (rotates_ && !op.has_input(Positions))
         check_rotary_rows(op, Cos, LastKeys, 0, std::max<int64_t>(growth.total, 1));
+      if (layout_) layout_->check_rows(op, growth.position, growth.total);
     }
   }
 
@@ -369,7 +377,7 @@ class GroupQueryAttention final : public Kernel {
     const Scratch<int64_t> past_counts(offsets.size());
     for (int64_t b = 0; b < offsets.size(); ++b) {
       offsets[b] = growths[b].position - growths[b].start;
-      key_counts[b] = growths[b].total;
+      key_counts[b] = window_is_empty_ ? 0 : growths[b].total;
       past_counts[b] = growths[b].past;
     }
     if (copies_past) attention.past = {&op.input(PastKey), &op.input(PastValue), past_counts.span()};
@@ -399,7 +407,7 @@ class GroupQueryAttention final : public Kernel {
     if (op.has_output(Y)) {
       const Wide y(&op.output(Y));
       attention.output = by_heads(*y.get(), heads_);
-      compute::attend(attention, op.threads());
+      layout_ ? layout_->attend(op, attention) : compute::attend(attention, op.threads());
       CacheScales(op.optional_input(ValueScale)).apply(attention.output, kv_heads_);
       y.narrow(op.threads());
     }
@@ -430,6 +438,8 @@ class GroupQueryAttention final : public Kernel {
   int64_t cache_bits_;
   std::array<Quantization, 2> quantizations_;
   compute::AttentionWindow window_;
+  bool window_is_empty_;
+  std::optional<BlockLayout> layout_;
 };
 
 }  // namespace
@@ -438,13 +448,15 @@ void add_group_query_attention_operators(Registry& registry) {
   constexpr Parameter kSame = optional(like(Q));
   constexpr TypeSet kInt32 = ElementType::Int32;
   constexpr TypeSet kCache = kFloatTypes | ElementType::Int8 | ElementType::UInt8 | ElementType::Float8E4M3FN;
-  registry
-      .add(kMicrosoftDomain, "GroupQueryAttention", since(1),
-           {kFloatTypes, kSame, kSame, optional(kCache), optional(like(PastKey)), kInt32, kInt32, optional(kFloatTypes),
-            optional(like(Cos)), optional(kInt64), kSame, kSame, optional(kFloat32), optional(kFloat32), kSame, kSame,
-            optional(kInt32)},
-           make<GroupQueryAttention>, 4)
-      .is(SumsProducts);
+  OperatorSpec& dense = registry.add(kMicrosoftDomain, "GroupQueryAttention", since(1),
+                                     {kFloatTypes, kSame, kSame, optional(kCache), optional(like(PastKey)), kInt32,
+                                      kInt32, optional(kFloatTypes), optional(like(Cos)), optional(kInt64), kSame,
+                                      kSame, optional(kFloat32), optional(kFloat32), kSame, kSame, optional(kInt32)},
+                                     make<GroupQueryAttention>, 4);
+  dense.is(SumsProducts);
+  OperatorSpec& sparse = registry.add(ops::SparseAttention::kName, {}, make<GroupQueryAttention>, 3);
+  sparse.inputs = dense.inputs;
+  sparse.inputs.insert(sparse.inputs.end(), {kInt32, kInt32});
 }
 
 }  // namespace ortolan::impl::cpu

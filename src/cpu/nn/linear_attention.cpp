@@ -4,6 +4,7 @@
 #include "compute/attention/linear.h"
 #include "compute/float_mode.h"
 #include "cpu/nn/heads.h"
+#include "cpu/nn/update_rule.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
 
@@ -12,20 +13,7 @@ namespace {
 
 enum Input : uint8_t { Q, K, V, PastState, Decay, Rate };
 enum Output : uint8_t { Y, PresentState, States };
-enum class Rule : uint8_t { Linear, Gated, Delta, GatedDelta };
 enum class Dialect : uint8_t { Standard, Microsoft };
-
-/// Whether the update rule reads the input.
-bool rule_reads(NodeInfo& node, Dialect dialect, Input input) {
-  const Rule rule = node.choice("update_rule", {"linear", "gated", "delta", "gated_delta"}, Rule::GatedDelta);
-  const bool is_needed = rule == Rule::GatedDelta || rule == (input == Decay ? Rule::Gated : Rule::Delta);
-  if (node.has_input(input) != is_needed && (is_needed || dialect == Dialect::Standard)) {
-    invalid_graph("its update_rule '{}' {} the input '{}'. {} it, or change the rule.",
-                  node.text("update_rule", "gated_delta"), is_needed ? "needs" : "has no use for",
-                  input == Decay ? "decay" : "beta", is_needed ? "Give" : "Remove");
-  }
-  return is_needed;
-}
 
 /// Throws unless the input is [batch, length, one of the two widths].
 void check_per_token(const Inference& op, Input input, const HeadDims& q, Dim width, Dim other_width) {
@@ -38,12 +26,11 @@ void check_per_token(const Inference& op, Input input, const HeadDims& q, Dim wi
 class LinearAttention final : public Kernel {
  public:
   LinearAttention(NodeInfo& node, Dialect dialect)
-      : Kernel({.computes_in_float32 = true}),
+      : Kernel({.continues = {{PresentState, PastState}}, .computes_in_float32 = true}),
         query_heads_(required_head_count(node, "q_num_heads")),
         state_heads_(required_head_count(node, "kv_num_heads")),
         scale_(node.number("scale", 0)),
-        decays_(rule_reads(node, dialect, Decay)),
-        has_rate_(rule_reads(node, dialect, Rate)) {
+        rule_(node, Decay, dialect == Dialect::Microsoft) {
     node.ignore("chunk_size");
     if (dialect == Dialect::Standard) {
       read_standard_heads(node);
@@ -60,8 +47,8 @@ class LinearAttention final : public Kernel {
     const Dim value_size = head_dims(op, V, state_heads_).size;
     check_keys(op, q);
     op.expect_dims(V, {q.batch, q.length, op.input(V).dim(2)});
-    if (decays_) check_per_token(op, Decay, q, state_heads_, q.size * state_heads_);
-    if (has_rate_) check_per_token(op, Rate, q, state_heads_, 1);
+    if (rule_.decays) check_per_token(op, Decay, q, state_heads_, q.size * state_heads_);
+    if (rule_.has_rate) check_per_token(op, Rate, q, state_heads_, 1);
     const Dims state{q.batch, state_heads_, q.size, value_size};
     if (op.has_input(PastState)) op.expect_dims(PastState, state);
 
@@ -109,42 +96,44 @@ class LinearAttention final : public Kernel {
     const Scratch<float> own(op.has_output(PresentState) ? 0 : size);
     float* const state =
         op.has_output(PresentState) ? op.output(PresentState).mutable_data<float>() + start : own.data();
-    if (!op.has_input(PastState)) {
-      std::fill_n(state, size, 0.0F);
-    } else if (const float* past = op.input(PastState).data<float>() + start; past != state) {
-      std::copy_n(past, size, state);
-    }
-    const int64_t length = op.input(Q).dim(1);
-    Progress progress;
-    for (int64_t token = b * length; token < (b + 1) * length; ++token) {
-      progress.add(size + 64);
-      compute::advance(step(op, token, head), state);
-      if (!op.has_output(States)) continue;
-      std::copy_n(state, size, op.output(States).mutable_data<float>() + (((token * state_heads_) + head) * size));
-    }
+    const float* past = op.has_input(PastState) ? op.input(PastState).data<float>() + start : nullptr;
+    const compute::LinearAttention sequence = head_of(op, b, head);
+    if (!op.has_output(States) || sequence.tokens == 0) return compute::advance(sequence, past, state);
+    for_each_cancellably(sequence.tokens, size + 64, [&](int64_t token) {
+      compute::advance(sequence.sliced(token, 1), token == 0 ? past : state, state);
+      const int64_t index = (((b * sequence.tokens) + token) * state_heads_) + head;
+      std::copy_n(state, size, op.output(States).mutable_data<float>() + (index * size));
+    });
   }
 
-  compute::LinearAttentionStep step(const Execution& op, int64_t token, int64_t head) const {
-    const auto row = [&](const Tensor& tensor) { return tensor.mutable_data<float>() + (token * tensor.dim(2)); };
+  compute::LinearAttention head_of(const Execution& op, int64_t b, int64_t head) const {
+    const int64_t length = op.input(Q).dim(1);
     const int64_t keys = key_size(op);
     const int64_t values = value_size(op);
+    if (length == 0) return {.key_size = keys, .value_size = values};
+    const auto rows = [&](Input input, int64_t column) {
+      const Tensor& x = op.input(input);
+      return compute::TokenRows<const float>{x.data<float>() + (b * length * x.dim(2)) + column, x.dim(2)};
+    };
     const int64_t key_head = keys != 0 ? head * (op.input(K).dim(2) / keys) / state_heads_ : 0;
-    const int64_t first_reader = head * query_heads_ / state_heads_;
-    const int64_t readers = std::max<int64_t>(query_heads_ / state_heads_, 1);
-    compute::LinearAttentionStep step{.key_size = keys,
+    compute::LinearAttention sequence{.tokens = length,
+                                      .key_size = keys,
                                       .value_size = values,
-                                      .key = row(op.input(K)) + (key_head * keys),
-                                      .value = row(op.input(V)) + (head * values),
-                                      .queries = row(op.input(Q)) + (first_reader * keys),
-                                      .readers = op.has_output(Y) ? readers : 0,
+                                      .keys = rows(K, key_head * keys),
+                                      .values = rows(V, head * values),
+                                      .queries = rows(Q, head * query_heads_ / state_heads_ * keys),
+                                      .readers = std::max<int64_t>(query_heads_ / state_heads_, 1),
                                       .scale = scale_ != 0 ? scale_ : static_cast<float>(default_scale(keys))};
-    if (op.has_output(Y)) step.outputs = row(op.output(Y)) + (head * readers * values);
-    if (decays_) {
-      step.decay_stride = op.input(Decay).dim(2) == state_heads_ ? 0 : 1;
-      step.decay = row(op.input(Decay)) + (step.decay_stride == 0 ? head : head * keys);
+    if (const Tensor* y = op.optional_output(Y)) {
+      sequence.outputs = {y->mutable_data<float>() + (b * length * y->dim(2)) + (head * sequence.readers * values),
+                          y->dim(2)};
     }
-    if (has_rate_) step.rate = row(op.input(Rate))[op.input(Rate).dim(2) == 1 ? 0 : head];
-    return step;
+    if (rule_.decays) {
+      sequence.decays_by_key = op.input(Decay).dim(2) != state_heads_;
+      sequence.decays = rows(Decay, sequence.decays_by_key ? head * keys : head);
+    }
+    if (rule_.has_rate) sequence.rates = rows(Rate, op.input(Rate).dim(2) == 1 ? 0 : head);
+    return sequence;
   }
 
   int64_t query_heads_;
@@ -152,8 +141,7 @@ class LinearAttention final : public Kernel {
   int64_t key_heads_ = 0;
   int64_t state_heads_;
   float scale_;
-  bool decays_;
-  bool has_rate_;
+  UpdateRule rule_;
 };
 
 }  // namespace

@@ -1,5 +1,7 @@
 #include "cpu/nn/rotary_tables.h"
 
+#include <algorithm>
+
 #include "base/check_cancelled.h"
 #include "compute/convert/convert.h"
 
@@ -28,10 +30,10 @@ void check_rotary_rows(const Inference& op, size_t cos, size_t source, int64_t f
       op.input_name(source), count, first, op.input_name(cos), rows);
 }
 
-void check_rotary_positions(const Inference& op, size_t cos, size_t positions) {
+void check_rotary_positions(const Inference& op, size_t cos, size_t positions, int64_t count) {
   const Tensor* ids = op.contents(positions);
   if (ids == nullptr) return;
-  for_each_cancellably(ids->size(), 32,
+  for_each_cancellably(std::min(count, ids->size()), 32,
                        [&](int64_t i) { check_rotary_rows(op, cos, positions, ids->integer_at(i), 1); });
 }
 

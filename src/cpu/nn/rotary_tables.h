@@ -14,8 +14,8 @@ void check_rotary_tables(const Inference& op, size_t cos, int rank, Dim turned, 
 /// Throws unless the tables have the rows `first` to `first + count - 1`. Input `source` asks for them.
 void check_rotary_rows(const Inference& op, size_t cos, size_t source, int64_t first, Dim count);
 
-/// Checks every element of input `positions`, if they are known.
-void check_rotary_positions(const Inference& op, size_t cos, size_t positions);
+/// Checks the first `count` elements of input `positions`, or all of them, if they are known.
+void check_rotary_positions(const Inference& op, size_t cos, size_t positions, int64_t count = INT64_MAX);
 
 /// The tables are contiguous.
 compute::Rotation rotation_of(const Execution& op, size_t cos, std::span<const int64_t> rows, int64_t turned,

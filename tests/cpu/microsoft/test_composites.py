@@ -194,6 +194,22 @@ def test_linear_attention(rule, queries, keys, states):
     check("LinearAttention", q, -k, v, floats(BATCH, states, 4, 3), decay, rate, **options)
 
 
+@pytest.mark.parametrize("x", [X, X[0, 0], X[:, :0]])
+def test_gates(x):
+    check("GatedAdd", x, x * x, x[..., :1] + 1)
+    check("LinearAttentionGate", 30 * x, ROW, -abs(ROW), -x, outputs=2)
+    check("LinearAttentionGate", x, ROW, -abs(ROW))
+    check("GatedRMSNorm", x, ROW, -x)
+    for activation in "silu", "swish", "sigmoid":
+        check("GatedRMSNorm", x, ROW[:SIZE], -x, activation=activation, epsilon=0.1)
+
+
+def test_float16_gates_round_once():
+    x, row = X.astype("f2"), ROW.astype("f2")
+    for op, inputs in (microsoft("GatedRMSNorm"), (x, row, -x)), (microsoft("LinearAttentionGate"), (x, ROW, -ROW)):
+        assert_close(op(*inputs), op.onnxruntime(*(each.astype("f4") for each in inputs)).astype("f2"), rtol=0, atol=0)
+
+
 def test_rotary_embedding_attributes_without_effect():
     inputs = X, IDS.astype("i8"), floats(7, 2), -floats(7, 2)
     check("RotaryEmbedding", *inputs, scale=2.0, is_packed_batching=1)
@@ -229,6 +245,9 @@ def test_multi_head_attention_takes_interleaved_inputs():
             "3 heads cannot be shared",
         ),
         (microsoft("FusedGemm", activation="Cube"), (X[0], X[0].T), "'activation' is 'Cube'"),
+        (microsoft("GatedAdd"), (X, X, X, ROW[:, None]), "gate_weight, which is for CUDA"),
+        (microsoft("GatedRMSNorm"), (X, ROW[:5], X), r"\[2, 5, 12\]"),
+        (microsoft("LinearAttentionGate", outputs=2), (X, ROW, ROW), "input b is missing"),
         (microsoft("QuickGelu", beta=1.0), (X,), "beta"),
         (microsoft("SlowGelu"), (X,), r"does not have: SlowGelu \(com.microsoft"),
     ],

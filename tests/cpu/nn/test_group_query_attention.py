@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import ortolan
 from support.arrays import random_array
-from support.models import Op, assert_close, open_session
+from support.models import Op, assert_close, open_session, run_in_place
 
 HEADS, KV_HEADS, SIZE = 6, 2, 32
 
@@ -58,24 +58,42 @@ def test_agrees_with_onnxruntime(sizes, packed, data):
         return data.draw(st.sampled_from(choices))
 
     length, _, totals = sizes
-    pairs = pick(0, 8, 16)
+    pairs, window = pick(0, 8, 16), pick(-1, 4, 0, -2)
     op = operator(
         do_rotary=pairs > 0,
         rotary_interleaved=pick(0, 1),
-        local_window_size=pick(-1, 4),
+        local_window_size=window,
         softcap=pick(0.0, 2.0),
         scale=pick(0.0, 0.3),
         smooth_softmax=pick(0, 1),
     )
     inputs = step(*sizes, packed) + (tables(100, pairs) if pairs else [None, None])
-    inputs.append(pick(None, abs(random_array((len(totals), length), "i8"))) if pairs else None)
+    inputs.append(pick(None, abs(random_array((len(totals), length + pick(0, 3)), "i8"))) if pairs else None)
     inputs.append(pick(None, random_array((len(totals), pick(1, HEADS), length, max(totals)))))
     inputs.append(pick(None, random_array(HEADS)))
     got, expected = op(*inputs), op.onnxruntime(*inputs)
     assert [x.shape for x in got] == [x.shape for x in expected]
-    assert_close(got[0], expected[0], atol=1e-5)
     for b, total in enumerate(totals):
+        # ONNX Runtime's own kernels differ in the window that they give to padding.
+        tokens = total if window > 0 else length
+        assert_close(got[0][b, :tokens], expected[0][b, :tokens], atol=1e-5)
         assert_close([x[b, :, :total] for x in got[1:]], [x[b, :, :total] for x in expected[1:]])
+
+
+@pytest.mark.parametrize("sizes", STEPS)
+def test_a_window_of_no_keys_gives_zeros_and_still_fills_the_cache(sizes):
+    y, *cache = operator(local_window_size=0)(*step(*sizes))
+    assert_close(y, operator(local_window_size=0).onnxruntime(*step(*sizes))[0], rtol=0, atol=0)
+    assert not y.any()
+    assert_close(cache, operator()(*step(*sizes))[1:], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("sizes", [(3, 0, [3, 3]), (1, 4, [5, 5]), (2, 4, [6])])
+def test_takes_more_position_ids_than_tokens(sizes):
+    ids = np.arange(7 * len(sizes[2])).reshape(-1, 7) * 2 + 1
+    ids[-1, -1] = 1000
+    inputs = *step(*sizes), *tables(50), ids
+    assert_close(operator(do_rotary=1)(*inputs), operator(do_rotary=1).onnxruntime(*inputs), atol=1e-5)
 
 
 def test_padded_chunks_equal_unpadded_ones():
@@ -106,19 +124,10 @@ def test_a_bound_cache_grows_in_place(dtype, length):
     model, feeds = operator(do_rotary=1).model(*cast(step(length, 200, [140]) + tables(200), dtype))
     session = open_session(model, threads=2)
     expected = session.run(None, feeds)
-    before = feeds["x3"].copy()
-    binding = session.io_binding()
-    values = {name: ortolan.OrtValue.ortvalue_from_numpy(array) for name, array in feeds.items()}
-    for name, value in values.items():
-        binding.bind_ortvalue_input(name, value)
-    binding.bind_output("y0")
-    binding.bind_ortvalue_output("y1", values["x3"])
-    binding.bind_ortvalue_output("y2", values["x4"])
-    session.run_with_iobinding(binding)
-    y, keys, _ = binding.copy_outputs_to_cpu()
+    y, keys, _ = run_in_place(ortolan, session, feeds, {"y1": "x3", "y2": "x4"})
     assert_close([y, keys[:, :, :140]], [expected[0], expected[1][:, :, :140]], rtol=0, atol=0)
     # A copy would have zeros here.
-    np.testing.assert_array_equal(keys[:, :, 140:], before[:, :, 140:])
+    np.testing.assert_array_equal(keys[:, :, 140:], feeds["x3"][:, :, 140:])
 
 
 @pytest.mark.parametrize("bits", [4, 8])
@@ -178,6 +187,8 @@ def test_reads_the_cache_of_another_layer(length):
         ({}, step(1, 4, [9]), "a length of 9, as 8 cached and 1 new tokens, but the past holds 4"),
         ({}, step(1, 4, [-3]), "a length of -3"),
         ({"do_rotary": 1}, step(1, 4, [5]) + tables(4), "table 'x7' has 4 rows"),
+        ({"do_rotary": 1}, [*step(3, 4, [7]), *tables(9), np.int64([[4, 5]])], r"'x9'.*\[1, 3\]"),
+        ({"do_rotary": 1}, [*step(2, 4, [6]), *tables(9), np.int64([[4, 9, 0]])], "from 9, but table 'x7' has 9 rows"),
         ({"do_rotary": 1}, step(1, 4, [5]), "lacks a table"),
         ({"k_quant_type": "PER_TENSOR"}, step(1, 4, [5]), "'k_quant_type' is PER_TENSOR, but input 12 is missing"),
         ({}, cast(step(1, 4, [5]), "i1", [3, 4]), "its cache has type int8, but input 12 is missing"),
