@@ -48,7 +48,7 @@ def record(folder, source, feeds):
     size = len(source) + sum(array.nbytes for array in arrays.values())
     if size > MOST_BYTES or any(array.size == 0 for array in arrays.values()):
         return
-    if source[4:8] == b"ORTM":
+    if source[2:8] == b"\0\0ORTM":
         (folder / f"ort-{hashlib.sha256(source).hexdigest()[:12]}").write_bytes(source)
         return
     model = onnx.ModelProto.FromString(source)
