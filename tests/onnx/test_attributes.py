@@ -23,6 +23,9 @@ WINDOW = {"kernel_shape": [3, 2], "pads": [2, 0, 0, 1]}
         *[(Op("LayerNormalization", opset=17, stash_type=code), [X, SCALE]) for code in (0, 7, 99)],
         (Op("SimplifiedLayerNormalization", opset=13, stash_type=0, eps=0.5), [X, SCALE]),
         (Op("RMSNormalization", opset=23, stash_type=0), [X, SCALE]),
+        (Op("Attention", opset=23, softmax_precision=0), [X, X, X]),
+        (Op("Resize", opset=13, mode="linear", nearest_mode=""), [X, None, np.float32([1, 1, 2, 2])]),
+        (Op("ScatterND", opset=18, reduction=""), [SCALE, np.int64([[1]]), np.float32([7])]),
         *[
             (Op(pool, opset=11, auto_pad=mode, **WINDOW), [X])
             for pool in ("MaxPool", "AveragePool", "LpPool")

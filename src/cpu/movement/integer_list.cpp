@@ -33,7 +33,6 @@ std::optional<Axes> IntegerList::axes(const Inference& op, int rank, int64_t def
 }
 
 std::optional<Dims> read_sizes(const Inference& op, size_t input) {
-  if (op.input(input).rank() != 0) op.expect_rank(input, 1, "a vector of sizes");
   const std::optional<Integers> list = op.integers(input);
   if (!list) return std::nullopt;
   const Dims sizes = list->dims();

@@ -33,7 +33,8 @@ class IntegerList {
   Fact fact_;
 };
 
-/// A vector input with a size for each axis of a result; nothing if its length is unknown. Throws on a negative size.
+/// An input of any shape with a size for each axis of a result; nothing if their number is unknown. Throws on a
+/// negative size.
 std::optional<Dims> read_sizes(const Inference& op, size_t input);
 
 }  // namespace ortolan::impl::cpu

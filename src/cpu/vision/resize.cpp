@@ -38,6 +38,11 @@ Dim scaled_size(Dim size, double scale) {
   return checked_size(product < 0x1p24 ? static_cast<float>(product) : product);
 }
 
+/// A list of the right length may have further axes, as in [1, 4].
+void expect_list(const Inference& op, size_t input, int64_t length) {
+  if (known_different(op.input(input).size(), length)) op.expect_dims(input, {length});
+}
+
 class Resize final : public Kernel {
  public:
   Resize(NodeInfo& node, bool legacy)
@@ -55,7 +60,7 @@ class Resize final : public Kernel {
       invalid_graph("input '{}' holds strings, which cannot be interpolated. Use mode 'nearest'.", op.input_name(0));
     }
     const Axes axes = resized_axes(input.rank());
-    if (resampler_.crops() && is_given(op, kRoi)) op.expect_dims(kRoi, {int64_t{2} * axes.size()});
+    if (resampler_.crops() && is_given(op, kRoi)) expect_list(op, kRoi, int64_t{2} * axes.size());
     Dims before;
     for (const int64_t axis : axes) before.push_back(input.dims[axis]);
     const Dims after = new_sizes(op, before);
@@ -123,11 +128,11 @@ class Resize final : public Kernel {
                        has_scales ? "and" : "nor");
     }
     if (is_given(op, kSizes)) {
-      op.expect_dims(kSizes, {before.size()});
+      expect_list(op, kSizes, before.size());
       const std::optional<Integers> sizes = op.integers(kSizes);
       return sizes ? fit_sizes(before, sizes->dims()) : unknown;
     }
-    if (is_given(op, scales_input_)) op.expect_dims(scales_input_, {before.size()});
+    if (is_given(op, scales_input_)) expect_list(op, scales_input_, before.size());
     const Tensor* scales = op.contents(scales_input_);
     if (!has_scales || (scales == nullptr && fixed_scales_.empty())) return unknown;
     Dims after;
