@@ -71,6 +71,8 @@ CASES: dict[str, Callable[[], tuple[list[Any], dict[str, Any]]]] = {
     "Resize long": lambda: ([ones(9), None, None, np.int64([N // 8])], {"mode": "cubic"}),
     "GridSample": lambda: ([ones(1, 200000, 4, 4, 4), noise(1, 8, 8, 8, 3)], {"mode": "cubic"}),
     "AffineGrid": lambda: ([ones(1, 2, 3), np.int64([1, 1, 1, N])], {}),
+    "DynamicTimeWarping": lambda: ([noise(2**14, 2**14)], MICROSOFT),
+    "NGramRepeatBlock": lambda: ([ones(1, 2**18, dtype="i8"), ones(1, 2)], {**MICROSOFT, "ngram_size": 2**17}),
     "LRN": lambda: ([noise(1, 1, 1, N)], {"size": 3, "beta": 0.6}),
     "BatchNormalization": lambda: ([ones(N, 1), *[ones(1)] * 4], {"training_mode": 1, "outputs": 3}),
     "LayerNormalization": lambda: ([ones(2 * N), ones(1)], {}),

@@ -79,6 +79,7 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(squeeze);
   ORTOLAN_OPERATORS(transpose);
   ORTOLAN_OPERATORS(trilu);
+  ORTOLAN_OPERATORS(unfold);
   ORTOLAN_OPERATORS(unique);
   // nn/
   ORTOLAN_OPERATORS(attention);
@@ -111,9 +112,15 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(cumulative);
   ORTOLAN_OPERATORS(reduction);
   ORTOLAN_OPERATORS(top_k);
+  // search/
+  ORTOLAN_OPERATORS(beam_search);
+  ORTOLAN_OPERATORS(decoder_masked_attention);
+  ORTOLAN_OPERATORS(greedy_search);
+  ORTOLAN_OPERATORS(ngram);
   // signal/
   ORTOLAN_OPERATORS(fourier);
   ORTOLAN_OPERATORS(filter_design);
+  ORTOLAN_OPERATORS(time_warping);
   // text/
   ORTOLAN_OPERATORS(string_normalizer);
   ORTOLAN_OPERATORS(strings);

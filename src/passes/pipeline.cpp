@@ -36,6 +36,7 @@ Rules with_lowering_rules(Rules rules) {
   ORTOLAN_RULES(rules, attention_lowering);
   ORTOLAN_RULES(rules, sparse_attention_lowering);
   ORTOLAN_RULES(rules, causal_conv_lowering);
+  ORTOLAN_RULES(rules, decoder_masked_attention);
   ORTOLAN_RULES(rules, gate_lowering);
   ORTOLAN_RULES(rules, quantized_lowering);
   ORTOLAN_RULES(rules, q4_blob_lowering);
