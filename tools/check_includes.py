@@ -36,6 +36,8 @@ LENT = {
     "api/chrome_trace.h": {"hosts", "python"},
     "api/config_entries.h": {"hosts", "python"},
     "api/options.h": {"hosts", "python"},
+    "api/read_only.h": {"python"},
+    "api/save_model.h": {"python"},
     "api/survey.h": {"python"},
     "base/fork.h": {"hosts"},
 }

@@ -1,5 +1,6 @@
 #include "dlpack.h"
 
+#include "api/read_only.h"
 #include "gil.h"
 #include "ortolan/dlpack.h"
 #include "values.h"
@@ -13,12 +14,23 @@ using namespace nb::literals;
 template <class Managed>
 constexpr const char* kUnused = std::is_same_v<Managed, DLManagedTensor> ? "dltensor" : "dltensor_versioned";
 
+template <class Managed>
+nb::object import_tensor(nb::handle capsule, const char* used_name) {
+  const Value value = from_dlpack(static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), kUnused<Managed>)));
+  PyCapsule_SetName(capsule.ptr(), used_name);
+  nb::object array = view_array(value);
+  if (api::is_read_only(value)) array.attr("setflags")("write"_a = false);
+  return array;
+}
+
 nb::object import_capsule(nb::handle capsule) {
-  auto* const tensor = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule.ptr(), kUnused<DLManagedTensor>));
-  if (tensor == nullptr) throw nb::python_error();
-  const Value value = from_dlpack(tensor);
-  PyCapsule_SetName(capsule.ptr(), "used_dltensor");
-  return view_array(value);
+  if (PyCapsule_IsValid(capsule.ptr(), kUnused<DLManagedTensor>) != 0)
+    return import_tensor<DLManagedTensor>(capsule, "used_dltensor");
+  if (PyCapsule_IsValid(capsule.ptr(), kUnused<DLManagedTensorVersioned>) != 0)
+    return import_tensor<DLManagedTensorVersioned>(capsule, "used_dltensor_versioned");
+  if (PyCapsule_CheckExact(capsule.ptr()))
+    throw nb::value_error("the capsule holds no DLPack tensor, or it has been taken. Export the tensor again.");
+  throw nb::type_error("the object is no DLPack tensor. Pass one that has __dlpack__, or the capsule that it gives.");
 }
 
 template <class Managed>
@@ -54,7 +66,7 @@ nb::object export_array(nb::handle array, bool versioned) {
 }  // namespace
 
 void bind_dlpack(nb::module_& module) {
-  module.def("from_dlpack", import_capsule, "capsule"_a, "An array on the memory of a capsule in the legacy form.");
+  module.def("from_dlpack", import_capsule, "capsule"_a, "An array on the memory of a capsule, which it takes over.");
   module.def("to_dlpack", export_array, "array"_a, "versioned"_a, "A capsule on the memory of an array.");
 }
 

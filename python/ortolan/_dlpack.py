@@ -1,5 +1,6 @@
-"""DLPack in and out. NumPy converts its own types, and the native library the narrow floats that NumPy lacks."""
+"""DLPack in and out. NumPy exports its own types, and the native library the narrow floats that NumPy lacks."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,29 @@ from ortolan import _errors, _native
 from ortolan._types import Array
 
 _CPU = (1, 0)
+_VERSION = (1, 1)
 
 
 def import_array(tensor: Any) -> Array:
-    """An array on the memory of an object that has `__dlpack__`."""
+    """An array on the memory of a capsule, or of an object that has `__dlpack__`, writable unless that forbids it.
+
+    NumPy's own `from_dlpack` takes no capsule, and makes the memory read-only unless both sides know DLPack 1.0.
+    """
+    if isinstance(tensor, np.ndarray):
+        return tensor.view(np.ndarray)
+    if not hasattr(tensor, "__dlpack__"):
+        return _native.from_dlpack(tensor)
     try:
-        return np.from_dlpack(tensor)
-    except (RuntimeError, BufferError) as error:
-        try:
-            array: Array = _native.from_dlpack(tensor.__dlpack__())
-        except (RuntimeError, BufferError):
-            raise error from None
-        return array
+        capsule = tensor.__dlpack__(max_version=_VERSION)
+    except TypeError:
+        capsule = tensor.__dlpack__()
+    try:
+        return _native.from_dlpack(capsule)
+    except _errors.InvalidArgument:
+        # NumPy also takes memory that is unaligned, or pinned for a GPU.
+        with contextlib.suppress(RuntimeError, BufferError):
+            return np.from_dlpack(tensor)
+        raise
 
 
 def export_array(array: Array, **options: Any) -> Any:

@@ -56,7 +56,7 @@ class OrtValue:
 
     @classmethod
     def from_dlpack(cls, data: object, /) -> "OrtValue":
-        """Shares the memory of any tensor on the CPU."""
+        """Shares the memory of any tensor on the CPU, or of the capsule that one has given."""
         return cls(_dlpack.import_array(data))
 
     def numpy(self) -> Array:

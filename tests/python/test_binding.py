@@ -1,5 +1,7 @@
 """Outputs in the caller's memory: `IOBinding`, `OrtValue` and DLPack."""
 
+import weakref
+
 import ml_dtypes
 import numpy as np
 import onnx
@@ -265,6 +267,62 @@ def test_dlpack_shares_memory_both_ways(dtype):
     twin = OrtValue.from_dlpack(value).numpy()
     assert (twin.dtype, twin.strides, twin.ctypes.data) == (array.dtype, array.strides, array.ctypes.data)
     assert_close(ortolan.ops.Identity(Foreign(value)), array)
+
+
+class Older(Foreign):
+    """From before DLPack 1.0, as NumPy was up to 2.0."""
+
+    def __dlpack__(self, *, stream=None):
+        return self.value.__dlpack__()
+
+
+KNOWS_VERSIONS = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy lacks DLPack 1.0")
+
+
+@pytest.mark.parametrize(
+    "produce",
+    [
+        np.asarray,
+        Foreign,
+        Older,
+        lambda array: array.__dlpack__(),
+        pytest.param(lambda array: array.__dlpack__(max_version=(1, 0)), marks=KNOWS_VERSIONS),
+    ],
+)
+def test_a_dlpack_tensor_takes_an_output(produce):
+    array = np.zeros_like(X)
+    session = session_of([make_node("Neg", ["x"], ["y"])], {"x": X}, ["y"])
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_ortvalue_output("y", OrtValue.from_dlpack(produce(array)))
+    session.run_with_iobinding(binding)
+    assert_close(array, -X)
+
+
+@KNOWS_VERSIONS
+def test_a_read_only_dlpack_tensor_stays_so():
+    array = np.frombuffer(X.tobytes(), X.dtype)
+    for tensor in array, Foreign(array), array.__dlpack__(max_version=(1, 0)):
+        assert not OrtValue.from_dlpack(tensor).numpy().flags.writeable
+
+
+def test_a_capsule_is_taken_once_and_keeps_its_memory():
+    array = X.copy()
+    producer, capsule = weakref.ref(array), array.__dlpack__()
+    value = OrtValue.from_dlpack(capsule)
+    with pytest.raises(ValueError, match="has been taken"):
+        OrtValue.from_dlpack(capsule)
+    del array, capsule
+    assert producer() is not None
+    del value
+    assert producer() is None
+    with pytest.raises(TypeError, match="no DLPack tensor"):
+        OrtValue.from_dlpack([1.0])
+
+
+def test_an_unaligned_dlpack_tensor():
+    array = np.frombuffer(bytearray(b" " + X.tobytes()), X.dtype, offset=1)
+    assert_close(OrtValue.from_dlpack(Foreign(array)).numpy(), X.ravel())
 
 
 def test_rows_of_a_classifier_are_separate_dicts():
