@@ -6,6 +6,7 @@
 #include "operator.h"
 #include "options.h"
 #include "ortolan/ortolan.h"
+#include "save.h"
 #include "session.h"
 #include "survey.h"
 #include "values.h"
@@ -72,6 +73,7 @@ NB_MODULE(_native, module) {
   bind_session(module);
   bind_operator(module);
   bind_dlpack(module);
+  bind_save(module);
   bind_survey(module);
   module.def("vector_target", [] { return to_text(ortolan::vector_target()); }, "The instruction set in use.");
 }

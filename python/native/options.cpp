@@ -3,7 +3,6 @@
 #include <new>
 #include <string>
 
-#include "api/config_entries.h"
 #include "api/options.h"
 #include "values.h"
 
@@ -19,9 +18,7 @@ std::string text_of(nb::handle bytes) { return std::string(view_of(nb::cast<nb::
 SessionOptions options_from(const nb::dict& values, const nb::dict& entries) {
   SessionOptions options = api::default_options();
   for (const auto [name, text] : values) api::option_named(text_of(name)).set(options, text_of(text));
-  api::ConfigEntries pairs;
-  for (const auto [key, value] : entries) pairs.emplace_back(text_of(key), text_of(value));
-  api::apply_session_entries(options, pairs);
+  api::apply_session_entries(options, config_entries(entries));
   return options;
 }
 
@@ -47,6 +44,12 @@ nb::dict describe(const Option& option) {
 }
 
 }  // namespace
+
+api::ConfigEntries config_entries(const nb::dict& entries) {
+  api::ConfigEntries pairs;
+  for (const auto [key, value] : entries) pairs.emplace_back(text_of(key), text_of(value));
+  return pairs;
+}
 
 void bind_options(nb::module_& module) {
   module.def("option_table", [] { return list_of(api::all_options(), describe); });

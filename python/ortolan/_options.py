@@ -138,8 +138,8 @@ class SessionOptions:
     #: Records every call until `InferenceSession.end_profiling`, which writes PREFIX_DATE_TIME.json.
     enable_profiling: bool = False
     profile_file_prefix: str = "ortolan_profile"
-    #: Not supported: a session refuses any but the empty path.
-    optimized_model_filepath: str = ""
+    #: Where a new session writes an equivalent ONNX model, with its constants folded and nothing fused.
+    optimized_model_filepath: str | os.PathLike[str] = ""
 
     # These tune parts that Ortolan does not have, and are without effect.
     inter_op_num_threads: int = 0
@@ -209,7 +209,10 @@ class SessionOptions:
             value = getattr(self, field)
             if field in vars(self) or value is not getattr(SessionOptions, field):
                 values[encoded(name)] = option_text(name, convert(value))
-        return _native.Options(values, {encoded(key): encoded(value) for key, value in self._entries.items()})
+        return _native.Options(values, self._encoded_entries())
+
+    def _encoded_entries(self) -> dict[bytes, bytes]:
+        return {encoded(key): encoded(value) for key, value in self._entries.items()}
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
         """Without effect: a plan serves every size."""

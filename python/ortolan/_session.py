@@ -68,10 +68,11 @@ class InferenceSession(_native.Session):
         self._source = Bytes.shared(source) if self._model_path is None else File.at(self._model_path)
         # The native session holds them weakly.
         self._custom_operators = options._custom_operators
-        _native.Session.__init__(
-            self, source, self._model_path is not None, options._to_native(), self._custom_operators
-        )
+        model = source, self._model_path is not None, options._to_native(), self._custom_operators
+        _native.Session.__init__(self, *model)
         self._files = [File.at(os.fsdecode(path)) for path in self._source_files()]
+        if options.optimized_model_filepath:
+            _native.save_model(*model, options._encoded_entries(), os.fsencode(options.optimized_model_filepath))
         if options.log_severity_level < _ERRORS_ONLY:
             self._start_warning()
         self._profiling_start_ns = time.time_ns() if options.enable_profiling else 0
@@ -207,6 +208,8 @@ def _load_again(
     digests: Mapping[File, bytes] | None = None,
 ) -> InferenceSession:
     session = kind.__new__(kind)
+    options = copy.copy(options)
+    options.optimized_model_filepath = ""  # Only the original writes it.
     InferenceSession.__init__(session, model, options)
     for file in session._files:
         if digests and file not in digests and file.digest() not in digests.values():
@@ -231,11 +234,6 @@ def _checked_options(options: SessionOptions | None) -> SessionOptions:
     if not isinstance(options, SessionOptions):
         kind = type(options)
         raise TypeError(f"sess_options is a {kind.__module__}.{kind.__name__}. Pass an ortolan.SessionOptions.")
-    if options.optimized_model_filepath:
-        raise _errors.NotImplemented(
-            f"optimized_model_filepath is '{options.optimized_model_filepath}', but Ortolan's compiled plan is not an "
-            "ONNX model. Leave it empty; session.explain() shows the plan."
-        )
     return options._anchored()
 
 

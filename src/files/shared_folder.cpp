@@ -87,7 +87,7 @@ SharedFolder::SharedFolder(const std::string& path) {
   path_ = std::filesystem::current_path(no_working_folder) / path;
 }
 
-void SharedFolder::add(std::string_view name, std::initializer_list<ByteRange> contents, bool replaces) {
+void SharedFolder::add(std::string_view name, std::span<const ByteRange> contents, bool replaces) {
   size_t size = 0;
   for (const ByteRange& part : contents) size += part.bytes.size();
   check_file_size_limit(size);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <atomic>
-#include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -20,7 +20,7 @@ class SharedFolder {
 
   /// Writes a draft and renames it. Unless it `replaces`, a file that has the name already stays, so that all writers
   /// end up with the same one. Throws `std::system_error`, and then leaves nothing behind.
-  void add(std::string_view name, std::initializer_list<ByteRange> contents, bool replaces);
+  void add(std::string_view name, std::span<const ByteRange> contents, bool replaces);
 
  private:
   std::string path_;

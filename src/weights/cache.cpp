@@ -1,5 +1,6 @@
 #include "weights/cache.h"
 
+#include <array>
 #include <system_error>
 #include <utility>
 
@@ -89,7 +90,7 @@ std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, 
   const std::string trailer = trailer_for(name, digest_of(made));
   made.check_unchanged();
   try {
-    folder_.add(name, {made, {trailer}}, is_damaged);
+    folder_.add(name, std::array{made, ByteRange{trailer}}, is_damaged);
   } catch (const std::system_error& error) {
     give_up(error.code().message());
     return nullptr;

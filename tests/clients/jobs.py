@@ -158,6 +158,20 @@ def optimum(folder):
     return [*results, np.array(pipeline("feature-extraction", model=encoder, tokenizer=tokenizer)(TEXTS[0]))]
 
 
+def optimum_optimizer(folder):
+    import onnx
+    import transformers
+    from optimum.onnxruntime import AutoOptimizationConfig, ORTModelForFeatureExtraction, ORTOptimizer
+
+    path = minilm_in(folder / "model", "model.onnx")
+    tokens = transformers.AutoTokenizer.from_pretrained(path)(TEXTS, padding=True, return_tensors="pt")
+    optimizer = ORTOptimizer.from_pretrained(ORTModelForFeatureExtraction.from_pretrained(path))
+    saved = optimizer.optimize(AutoOptimizationConfig.O2(), folder / "optimized")
+    types = [node.op_type for node in onnx.load(saved / "model_optimized.onnx").graph.node]
+    encoder = ORTModelForFeatureExtraction.from_pretrained(saved, file_name="model_optimized.onnx")
+    return [types.count("Attention"), encoder(**tokens).last_hidden_state.numpy()]
+
+
 def torch(folder):
     import torch
 

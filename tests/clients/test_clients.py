@@ -52,6 +52,6 @@ def test_without_torch(job, tmp_path):
 
 
 @pytest.mark.skipif("ORTOLAN_TORCH_PYTHON" not in os.environ, reason="run scripts/test_clients.sh DIR")
-@pytest.mark.parametrize("job", ["optimum", "sentence_transformers", "silero_vad", "torch"])
+@pytest.mark.parametrize("job", ["optimum", "optimum_optimizer", "sentence_transformers", "silero_vad", "torch"])
 def test_with_torch(job, tmp_path):
     compare(os.environ["ORTOLAN_TORCH_PYTHON"], job, tmp_path)

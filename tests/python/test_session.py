@@ -174,7 +174,6 @@ def test_another_thread_can_stop_a_call():
         ({"memory_limit": "2GB"}, ortolan.InvalidArgument),
         ({"cache_dir": True}, ortolan.InvalidArgument),
         ({"cache_dir": "a\0b"}, ortolan.InvalidArgument),
-        ({"optimized_model_filepath": "out.onnx"}, ortolan.NotImplemented),
     ],
 )
 def test_a_bad_option_is_named(settings, error):
