@@ -10,9 +10,9 @@ from typing import Any
 import ortolan
 from ortolan._cli import options
 from ortolan._cli.output import progress
+from ortolan._hub import SCHEME, HubFile
 
 Report = dict[str, Any]
-_HUB = "hf://"
 
 
 class Status(enum.IntEnum):
@@ -54,22 +54,16 @@ def require(package: str, purpose: str) -> Any:
 
 def locate(model: str) -> str:
     """The path of a model, after downloading it if need be."""
-    if not model.startswith(_HUB):
+    if not model.startswith(SCHEME):
         return model
-    parts = model.removeprefix(_HUB).split("/", 2)
-    if len(parts) < 3 or not all(parts):
+    file = HubFile.named(model)
+    if file is None:
         raise Failure(f"'{model}' names no file. Write hf://OWNER/REPOSITORY/FILE.")
-    hub = require("huggingface_hub", _HUB)
-    repository, _, revision = "/".join(parts[:2]).partition("@")
+    require("huggingface_hub", SCHEME)
     try:
-        path: str = hub.hf_hub_download(repository, parts[2], revision=revision or None)
+        return file.download()
     except Exception as error:
         raise Failure(f"cannot download '{model}': {error}\nCheck its name and the network.", Status.MODEL) from error
-    # Exporters put external weights under one of these names. If the model does need them, loading will say so.
-    for suffix in ("_data", ".data"):
-        with contextlib.suppress(Exception):
-            hub.hf_hub_download(repository, parts[2] + suffix, revision=revision or None)
-    return path
 
 
 def engine(name: str) -> Any:
