@@ -21,6 +21,8 @@ constexpr int64_t kFewRows = 48;
 // One tile of rows reads the weights where they lie: packed, a few streams at a time, or else a few long rows.
 constexpr int64_t kStreamedColumns = 1024;
 constexpr int64_t kStreamedDepth = 16;
+// Going backwards reverses only the order of the regions, so those are narrower.
+constexpr int64_t kReversedColumns = 256;
 // In bytes, shared by the streams of a tile: enough to hide the latency of memory.
 constexpr int64_t kFetchDistance = 3072;
 
@@ -51,7 +53,9 @@ class DenseJob final : public MatrixJob {
     return {.row_unit = tile_.rows,
             .column_unit = column_unit(threads),
             .most_rows = is_ready(product) ? kRegionRows : kTallRegionRows,
-            .most_columns = is_streaming() && !product.backwards ? kStreamedColumns : kRegionColumns,
+            .most_columns = !is_streaming()     ? kRegionColumns
+                            : product.backwards ? kReversedColumns
+                                                : kStreamedColumns,
             // Weights that are not packed read faster in wide pieces.
             .regions_per_thread = std::holds_alternative<Panels>(product.matrix) ? 24 : 4};
   }
