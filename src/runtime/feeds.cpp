@@ -91,12 +91,8 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
   return facts;
 }
 
-bool stands_for_scalar(const ir::Port& input, const Value& feed) {
-  return declares_scalar(input) && feed.is_tensor() && feed.tensor().rank() == 1 && feed.tensor().size() == 1;
-}
-
 bool belies_scalar(const ir::Port& input, const Value* feed) {
-  return declares_scalar(input) && feed != nullptr && feed->tensor().rank() > 0 && !stands_for_scalar(input, *feed);
+  return declares_scalar(input) && feed != nullptr && feed->is_tensor() && feed->tensor().rank() > 0;
 }
 
 void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols) {

@@ -20,11 +20,8 @@ std::vector<Fact> declare_inputs(std::span<const ir::Port> inputs, SymbolTable& 
 /// A null feed stands for the input's default value, or for an empty optional.
 void check_feed(const ir::Port& input, const Value* feed, int64_t*& symbols);
 
-// Converters declare a scalar where they do not know the shape, so such an input takes any.
-
-/// Whether a scalar is declared and the feed has shape [1], which is taken for one.
-bool stands_for_scalar(const ir::Port& input, const Value& feed);
-/// Whether a scalar is declared and the feed has any other shape. It needs a plan that ignores the declaration.
+/// Whether a scalar is declared and the feed has axes. Converters declare one where they do not know the shape, so the
+/// call gets a plan that ignores the declaration.
 bool belies_scalar(const ir::Port& input, const Value* feed);
 
 }  // namespace ortolan::impl::runtime

@@ -261,7 +261,19 @@ std::string Session::explain() const {
 
 void Session::run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
                   const RunOptions& options) const {
-  state_->run(feeds, wanted, results, options);
+  try {
+    state_->run(feeds, wanted, results, options);
+  } catch (const Error& error) {
+    // Some bindings cannot make a scalar, and give shape [1] in its place. A model may really need the scalar.
+    std::vector<Value> scalars(feeds.size());
+    std::vector<const Value*> mended(feeds.begin(), feeds.end());
+    for (size_t i = 0; error.code() == ErrorCode::InvalidArgument && i < feeds.size(); ++i) {
+      if (!belies_scalar(inputs()[i], feeds[i]) || feeds[i]->tensor().shape() != Shape{1}) continue;
+      mended[i] = &(scalars[i] = feeds[i]->tensor().reshaped({}));
+    }
+    if (std::ranges::equal(mended, feeds)) throw;
+    state_->run(mended, wanted, results, options);
+  }
 }
 
 }  // namespace ortolan::impl::runtime

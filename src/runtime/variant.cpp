@@ -219,11 +219,7 @@ void Variant::run(std::span<const Value* const> feeds, std::span<const int> want
   workspace->threads.use(options.threads != nullptr ? *options.threads : *source_->threads);
   for (size_t i = 0; i < feeds.size(); ++i) {
     if (feeds[i] != nullptr && feeds[i]->is_tensor()) bytes += feeds[i]->tensor().byte_size();
-    if (feeds[i] != nullptr && stands_for_scalar(source_->model.inputs[i], *feeds[i])) {
-      workspace->frame.set_argument(i, feeds[i]->tensor().reshaped({}));
-    } else {
-      workspace->frame.set_argument(i, feeds[i] != nullptr ? *feeds[i] : defaults_[i]);
-    }
+    workspace->frame.set_argument(i, feeds[i] != nullptr ? *feeds[i] : defaults_[i]);
   }
   const Destinations destinations(options, feeds, wanted, output_positions_, plan_.outputs.size());
   const auto ask = [&](const Placement& placement, ElementType type, const Shape& shape) {

@@ -150,9 +150,20 @@ def test_a_model_that_was_optimised_for_one_cpu_is_refused():
 @pytest.mark.parametrize("optimize", [False, True])
 def test_a_declared_scalar_takes_any_shape(optimize):
     session = open_session(parse("g (float x) => (y, s) { y = Add(x, x)  s = Shape(x) }"), optimize=optimize)
-    for shape in [(), (2, 3), (0,), (1, 1), ()]:
+    for shape in [(), (2, 3), (0,), (1,), (1, 1), ()]:
         x = np.ones(shape, "f4")
         assert_close(session.run(None, {"x": x}), [x + x, np.int64(shape)])
+
+
+def test_shape_1_is_read_as_a_scalar_where_the_model_needs_one():
+    model = parse("""
+        g (float x) => (y) <int64[1] axes = {0}, float[1] w = {5}> {
+            v = Unsqueeze(x, axes)
+            y = Concat<axis = 0>(v, w)
+        }""")
+    assert_close(run_both_ways(model, x=np.float32([3])), [np.float32([3, 5])])
+    with pytest.raises(ortolan.InvalidArgument, match="cannot join"):
+        run_both_ways(model, x=X)
 
 
 def test_nesting_has_a_limit():
