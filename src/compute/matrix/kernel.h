@@ -68,9 +68,9 @@ struct Int8Kernel {
 
 /// Float32 rows, and low-bit weights that are dequantized on the way to a dense kernel.
 struct DequantizingKernel {
-  /// Sets `c`, [rows, 32], to the product of up to `kFewDequantizingRows` rows with two panels of whole words, which it
-  /// dequantizes in registers.
-  void (*multiply_few_rows)(const float* a, int64_t a_row_stride, int64_t rows, const std::array<BlockPanel, 2>& panels,
+  /// Sets `c`, [rows, kDequantizingColumns], to the product of up to `kFewDequantizingRows` rows with up to four panels
+  /// of whole words, which it dequantizes in registers.
+  void (*multiply_few_rows)(const float* a, int64_t a_row_stride, int64_t rows, std::span<const BlockPanel> panels,
                             float* c);
 
   static bool takes(const Rows& rows, const Matrix& matrix);

@@ -16,9 +16,9 @@ class DequantizingJob final : public MatrixJob {
   Blocking blocking(int /*threads*/) const override {
     const bool has_few_rows = rows().count <= kFewDequantizingRows;
     return {.row_unit = tile_shape().rows,
-            .column_unit = has_few_rows ? kPairColumns : kPanelColumns,
+            .column_unit = has_few_rows ? kDequantizingColumns : kPanelColumns,
             .most_rows = 192,
-            .most_columns = 4 * kPanelColumns};
+            .most_columns = kDequantizingColumns};
   }
 
   void compute(const PackedRows& /*packed*/, const Region& region, const Region& /*next*/) const override {
@@ -31,18 +31,17 @@ class DequantizingJob final : public MatrixJob {
     is_in_registers ? multiply_in_registers(region, panels.span()) : multiply_slices(region, panels.span());
   }
 
-  /// Two panels at a time; a last one goes with itself.
   void multiply_in_registers(const Region& region, std::span<const BlockPanel> panels) const {
     const Epilogue& epilogue = region.product->epilogue;
-    std::array<float, kFewDequantizingRows * kPairColumns> sums;
-    for (int64_t i = 0; i < std::ssize(panels); i += 2) {
-      kernel_.multiply_few_rows(rows().floats(region.rows.begin), rows().stride, region.rows.size(),
-                                {panels[i], panels[std::min(i + 1, std::ssize(panels) - 1)]}, sums.data());
-      const Interval columns = region.columns.from(region.columns.begin + i * kPanelColumns, kPairColumns);
-      for (int64_t row = 0; row < region.rows.size(); ++row) {
-        const TileOutput to = epilogue.bias_only().from(region.rows.begin + row, columns.begin);
-        const float* const from = &sums[row * kPairColumns];
-        for (int64_t j = 0; j < columns.size(); ++j) to.c[j] = to.bias != nullptr ? from[j] + to.bias[j] : from[j];
+    std::array<float, kFewDequantizingRows * kDequantizingColumns> sums;
+    kernel_.multiply_few_rows(rows().floats(region.rows.begin), rows().stride, region.rows.size(), panels, sums.data());
+    for (int64_t row = 0; row < region.rows.size(); ++row) {
+      const TileOutput to = epilogue.bias_only().from(region.rows.begin + row, region.columns.begin);
+      const std::span from(&sums[row * kDequantizingColumns], region.columns.size());
+      if (to.bias == nullptr) {
+        std::ranges::copy(from, to.c);
+      } else {
+        std::transform(from.begin(), from.end(), to.bias, to.c, std::plus());
       }
     }
     epilogue.finish(region.rows, region.columns);

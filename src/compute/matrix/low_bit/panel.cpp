@@ -83,20 +83,25 @@ void dequantize_row(const BlockPanel& panel, int64_t k, float* to) {
   }
 }
 
-constexpr int kPairVectors = 2 * kPanelVectors;
-
 /// As far as the depth has whole words.
-template <int Bits, int Rows, int Vectors = Rows == 1 ? std::min(kPairVectors, 4) : 2>
-HWY_NOINLINE HWY_FLATTEN void multiply_words(const float* a, int64_t stride, const std::array<BlockPanel, 2>& panels,
+template <int Bits, int Rows, int Vectors = Rows == 1 ? 4 : 2>
+HWY_NOINLINE HWY_FLATTEN void multiply_words(const float* a, int64_t stride, std::span<const BlockPanel> panels,
                                              float* c) {
   constexpr int kPerWord = 32 / Bits;
   const int64_t depth = panels[0].weights->depth;
   const int64_t block_size = panels[0].weights->block_size;
   const int64_t whole = depth / kPerWord * kPerWord;
-  const int64_t to_next_pair = panels[0].weights->stored_codes().column_words() * kPairColumns;
-  for (int64_t first = 0; first < kPairVectors; first += Vectors) {
-    const auto panel = [&](int64_t v) -> const BlockPanel& { return panels[(first + v) / kPanelVectors]; };
+  const int64_t to_next =
+      panels[0].weights->stored_codes().column_words() * std::max<int64_t>(Vectors * kTileLanes, kPairColumns);
+  for (int64_t first = 0; first < std::ssize(panels) * kPanelVectors; first += Vectors) {
+    // The last panel stands in for those that are missing.
+    const auto panel = [&](int64_t v) -> const BlockPanel& {
+      return panels[std::min((first + v) / kPanelVectors, std::ssize(panels) - 1)];
+    };
     const auto column = [&](int64_t v) { return (first + v) % kPanelVectors * kTileLanes; };
+    const uint32_t* codes[Vectors];
+    ORTOLAN_UNROLL
+    for (int v = 0; v < Vectors; ++v) codes[v] = panel(v).codes + column(v);
     Tile<Rows, Vectors> tile;
     tile.clear();
     for (int64_t k = 0, block = 0; k < whole; ++block) {
@@ -104,9 +109,9 @@ HWY_NOINLINE HWY_FLATTEN void multiply_words(const float* a, int64_t stride, con
       ORTOLAN_UNROLL
       for (int v = 0; v < Vectors; ++v) parameters[v] = BlockParameters::of(panel(v), block, column(v));
       for (const int64_t end = std::min(k + block_size, whole); k < end; k += kPerWord) {
-        const auto line = [&](int64_t v) { return panel(v).codes + (k * (kPanelColumns / kPerWord)) + column(v); };
+        const auto line = [&](int64_t v) { return codes[v] + (k * (kPanelColumns / kPerWord)); };
         ORTOLAN_UNROLL
-        for (int v = 0; v < Vectors; v += kPanelVectors) __builtin_prefetch(line(v) + to_next_pair, 0, 2);
+        for (int v = 0; v < Vectors; v += kPanelVectors) __builtin_prefetch(line(v) + to_next, 0, 2);
         ORTOLAN_UNROLL
         for (int i = 0; i < kPerWord; ++i) {
           tile.multiply_add([&](int64_t row) HWY_ATTR { return a[(row * stride) + k + i]; },
@@ -115,12 +120,12 @@ HWY_NOINLINE HWY_FLATTEN void multiply_words(const float* a, int64_t stride, con
         }
       }
     }
-    tile.store(c + (first * kTileLanes), kPairColumns);
+    tile.store(c + (first * kTileLanes), kDequantizingColumns);
   }
 }
 
 template <int Bits>
-void multiply_few(const float* a, int64_t stride, int64_t rows, const std::array<BlockPanel, 2>& panels, float* c) {
+void multiply_few(const float* a, int64_t stride, int64_t rows, std::span<const BlockPanel> panels, float* c) {
   with_constant<kFewDequantizingRows>(rows,
                                       [&]<int Rows>() HWY_ATTR { multiply_words<Bits, Rows>(a, stride, panels, c); });
 }
@@ -155,16 +160,17 @@ void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, flo
   for (int64_t k = by_words; k < count; ++k) dequantize_row(panel, first + k, to + (k * kPanelColumns));
 }
 
-void multiply_dequantizing(const float* a, int64_t stride, int64_t rows, const std::array<BlockPanel, 2>& panels,
-                           float* c) {
+void multiply_dequantizing(const float* a, int64_t stride, int64_t rows, std::span<const BlockPanel> panels, float* c) {
   const int bits = panels[0].weights->bits;
   const int64_t depth = panels[0].weights->depth;
   (bits == 4 ? multiply_few<4> : bits == 2 ? multiply_few<2> : multiply_few<8>)(a, stride, rows, panels, c);
   for (int64_t k = depth - (depth & (32 / bits - 1)); k < depth; ++k) {
-    for (int64_t i = 0; i < rows * kPairColumns; i += kTileLanes) {
-      const Floats factor = hn::Set(kFloats, a[(i / kPairColumns * stride) + k]);
-      const Floats weights = weights_at(panels[i / kPanelColumns % 2], k, i % kPanelColumns);
-      hn::StoreU(hn::MulAdd(factor, weights, hn::LoadU(kFloats, c + i)), kFloats, c + i);
+    for (int64_t i = 0; i < std::ssize(panels) * kPanelColumns; i += kTileLanes) {
+      const Floats weights = weights_at(panels[i / kPanelColumns], k, i % kPanelColumns);
+      for (int64_t row = 0; row < rows; ++row) {
+        float* const sum = c + (row * kDequantizingColumns) + i;
+        hn::StoreU(hn::MulAdd(hn::Set(kFloats, a[(row * stride) + k]), weights, hn::LoadU(kFloats, sum)), kFloats, sum);
+      }
     }
   }
 }
@@ -183,8 +189,7 @@ void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, flo
   ORTOLAN_SIMD(dequantize_panel)(panel, first, count, to);
 }
 
-void multiply_dequantizing(const float* a, int64_t stride, int64_t rows, const std::array<BlockPanel, 2>& panels,
-                           float* c) {
+void multiply_dequantizing(const float* a, int64_t stride, int64_t rows, std::span<const BlockPanel> panels, float* c) {
   ORTOLAN_SIMD(multiply_dequantizing)(a, stride, rows, panels, c);
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <span>
 
 #include "compute/matrix/low_bit/block_weights.h"
 
@@ -28,10 +28,12 @@ void dequantize_panel(const BlockPanel& panel, int64_t first, int64_t count, flo
 
 /// Up to this many rows would not repay the storing of dequantized weights.
 inline constexpr int64_t kFewDequantizingRows = 4;
+/// A single row needs this many sums in flight, even with the widest vectors.
+inline constexpr int64_t kDequantizingColumns = 4 * kPanelColumns;
 inline constexpr int64_t kPairColumns = 2 * kPanelColumns;
 
 /// The micro-kernel of `DequantizingKernel`.
-void multiply_dequantizing(const float* a, int64_t a_row_stride, int64_t rows, const std::array<BlockPanel, 2>& panels,
+void multiply_dequantizing(const float* a, int64_t a_row_stride, int64_t rows, std::span<const BlockPanel> panels,
                            float* c);
 
 }  // namespace ortolan::impl::compute
