@@ -145,8 +145,11 @@ void advance(const LinearAttention& head, const float* past, float* present) {
     std::fill_n(present, size, 0.0F);
     past = present;
   }
-  if (head.tokens > 0) {
+  if (head.tokens > 0 && size > 0) {
     ORTOLAN_SIMD(advance)(head, past, present);
+  } else if (head.tokens > 0 && head.outputs) {
+    for (int64_t token = 0; token < head.tokens; ++token)
+      std::fill_n(head.outputs[token], head.readers * head.value_size, 0.0F);
   } else if (past != present) {
     std::copy_n(past, size, present);
   }

@@ -46,7 +46,7 @@ struct HeadSizes {
   Dim value_size;
 };
 
-/// Each is [tokens, heads, size] with a last stride of 1, or has no axes if the rule has no use for it.
+/// Each is [tokens, heads, size] with a last stride of 1, or is empty if the rule has no use for it.
 struct Tokens {
   Tensor q;
   Tensor k;
@@ -57,7 +57,7 @@ struct Tokens {
 
 template <class Float = const float>
 compute::TokenRows<Float> rows_of(const Tensor& tokens, int64_t head) {
-  if (tokens.rank() == 0) return {};
+  if (tokens.size() == 0) return {};
   return {tokens.mutable_data<float>() + (head * tokens.stride(1)), tokens.stride(0)};
 }
 
@@ -212,7 +212,11 @@ class GatedDeltaNet final : public Kernel {
     if (activates_decay()) {
       op.expect_dims(LogSpeed, {heads});
       const Fact& bias = op.input(DecayBias);
-      if (!by_key || known_different(bias.size(), heads * key_size)) op.expect_dims(DecayBias, {heads});
+      if (by_key && bias.rank() == 2) {
+        op.expect_dims(DecayBias, {heads, key_size});
+      } else {
+        op.expect_dims(DecayBias, {by_key && known_different(bias.size(), heads) ? heads * key_size : heads});
+      }
     }
     return by_key ? key_size : 1;
   }

@@ -158,6 +158,12 @@ def test_decoding_gives_the_bits_of_a_prompt(op, inputs, time_axes):
     np.testing.assert_array_equal(state, last_state)
 
 
+def test_keys_of_no_size_retrieve_zeros():
+    q, _, v, state, *gates = linear_attention_inputs(5)
+    y, _ = LINEAR_ATTENTION(q[..., :0], q[..., :0], v, state[:, :, :0], *gates)
+    np.testing.assert_array_equal(y, np.zeros_like(v))
+
+
 DELTA, CONV = delta_inputs(), conv_inputs()
 
 
@@ -178,6 +184,11 @@ DELTA, CONV = delta_inputs(), conv_inputs()
         ({"update_rule": "delta"}, DELTA, "has no use for the input 'decay'"),
         ({"gate_activation": "softplus"}, DELTA, "Give both a_log and dt_bias"),
         ({"gate_activation": "kda"}, [*DELTA, floats(HEADS), floats(HEADS, KEY_SIZE)], "'x8'"),
+        (
+            {"gate_activation": "kda"},
+            [*delta_inputs(decays=(KEY_SIZE,)), floats(HEADS), floats(KEY_SIZE, HEADS)],
+            r"'x8'.*\[4, 10\]",
+        ),
         ({"state_update_capacity": 2}, DELTA, "'capture_count' is missing"),
     ],
 )
