@@ -91,7 +91,7 @@ class Node {
     return std::get_if<T>(find_attribute(op.attributes, attribute_name));
   }
   template <class T>
-  T attribute(std::string_view attribute_name, T fallback) const {
+  T attribute(std::string_view attribute_name, const T& fallback) const {
     const T* value = attribute<T>(attribute_name);
     return value != nullptr ? *value : fallback;
   }
