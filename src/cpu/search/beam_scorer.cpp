@@ -32,9 +32,7 @@ void BeamScorer::step(const Tensor& scores, Generation& generation, const Thread
     if (sample.is_done) return;
     choose(ranked_from(2 * beams * index), generation, sample, chosen.span().subspan(beams * index, beams));
     if (std::ssize(sample.hypotheses) < beams) return;
-    // ONNX Runtime looks for the best sum half as far into the list as the sample's own candidates lie. That decides
-    // when the later samples of a batch stop, and so which tokens they get.
-    const float best = std::ranges::max(ranked_from(beams * index), {}, &Candidate::sum).sum;
+    const float best = ranked_from(2 * beams * index).front().sum;
     sample.is_done = settings_.stops_early || !(sample.hypotheses.back().score < score_of(best, length));
   });
 

@@ -58,6 +58,21 @@ def whisper(outputs=SCORED, **settings):
     return beam_search(AUDIO, outputs, "WhisperBeamSearch", WHISPER, **(usual | settings))
 
 
+def each_alone(case):
+    """ONNX Runtime's beam search for one sample at a time. In a batch, it stops a sample by another one's scores."""
+    model, feeds = case
+    samples = [
+        {name: value[i : i + 1] if value.ndim > 1 else value for name, value in feeds.items()}
+        for i in range(len(feeds["input_ids"]))
+    ]
+    results = [run_onnxruntime(model, sample) for sample in samples]
+    return [np.concatenate(parts) for parts in zip(*results, strict=True)]
+
+
+def check_beams(case):
+    return check(case, each_alone(case))
+
+
 def check(case, expected=None):
     expected = expected or run_onnxruntime(*case)
     assert_close(run_ortolan(*case, optimize=False), expected, rtol=1e-4, atol=1e-5)
@@ -78,7 +93,7 @@ def check(case, expected=None):
     ids=lambda settings: "-".join(settings),
 )
 def test_beam_search_of_gpt(settings):
-    check(beam_search(**settings))
+    check_beams(beam_search(**settings))
 
 
 @pytest.mark.parametrize("early_stopping", [0, 1])
@@ -86,7 +101,7 @@ def test_beam_search_ends_with_any_token(early_stopping):
     ended = 0
     for end in range(1, VOCABULARY):
         case = beam_search(eos_token_id=end, early_stopping=early_stopping, max_length=20)
-        expected = run_onnxruntime(*case)
+        expected = each_alone(case)
         assert_close(run_ortolan(*case), expected, rtol=1e-4)
         ended += np.count_nonzero(expected[0][..., -1] == PADDING)
     assert ended > 20
@@ -111,7 +126,7 @@ def test_the_scores_of_each_step():
     ids=lambda settings: "-".join(settings),
 )
 def test_beam_search_of_t5(settings):
-    check(beam_search(family=T5, **settings))
+    check_beams(beam_search(family=T5, **settings))
 
 
 @pytest.mark.parametrize(
@@ -128,11 +143,11 @@ def test_beam_search_of_t5(settings):
     ids=lambda settings: "-".join(settings),
 )
 def test_beam_search_of_whisper(settings):
-    check(whisper(**settings))
+    check_beams(whisper(**settings))
 
 
 def test_beam_search_serves_whisper_too():
-    check(beam_search(AUDIO, family=WHISPER))
+    check_beams(beam_search(AUDIO, family=WHISPER))
 
 
 def test_the_probability_of_no_speech_is_that_of_the_first_step():
@@ -142,11 +157,11 @@ def test_the_probability_of_no_speech_is_that_of_the_first_step():
 
 def test_caches_in_shared_buffers_give_the_same_texts():
     """ONNX Runtime keeps such caches only on CUDA, so the plain model is the oracle."""
-    check(beam_search(decoder=gpt(shares_buffer=True)), run_onnxruntime(*beam_search()))
-    check(whisper(decoder=decoder(WHISPER, shares_buffer=True)), run_onnxruntime(*whisper()))
+    check(beam_search(decoder=gpt(shares_buffer=True)), each_alone(beam_search()))
+    check(whisper(decoder=decoder(WHISPER, shares_buffer=True)), each_alone(whisper()))
     for first in encoder(T5), encoder(T5, decodes=False):
         shared = beam_search(family=T5, encoder=first, decoder=decoder(T5, shares_buffer=True))
-        check(shared, run_onnxruntime(*beam_search(family=T5, encoder=first)))
+        check(shared, each_alone(beam_search(family=T5, encoder=first)))
 
 
 def test_a_vocabulary_may_be_smaller_than_the_logits():
