@@ -98,11 +98,19 @@ def cast(g, codes, scales, depth_axis):
     return g.Cast(codes, to=element_type(scales.dtype))
 
 
+def cast_in_groups(g, codes, scales, depth_axis):
+    groups = codes.reshape((37, 7, 10) if depth_axis else (7, 10, 37))
+    zeros = groups.take([0], depth_axis + 1)
+    blocks = np.resize(np.r_[scales, 0.01].astype(scales.dtype), zeros.shape)
+    return ((cast(g, groups, scales, 0) - zeros.astype(scales.dtype)) * blocks).reshape(codes.shape[0], -1)
+
+
 STORED_WEIGHTS = {
     "by tensor": by_tensor,
     "by column": by_column,
     **{f"blocks of {size}": in_blocks_of(size) for size in (1, 3, 8, 20, 48, 70, 4096)},
     "cast": cast,
+    "cast in groups": cast_in_groups,
     "cast less a zero point": lambda g, codes, scales, axis: cast(g, codes, scales, axis) - scales.dtype.type(1),
     "cast less cast zero points, and scaled": lambda g, codes, scales, axis: (
         (cast(g, codes, scales, axis) - cast(g, codes.take([0], axis), scales, axis)) * scales[0]
@@ -131,11 +139,12 @@ def test_integer_weights_are_multiplied_as_they_are_stored(name, dtype, depth_ax
     assert plan.linears == [("blocks", 1)]
 
 
+@pytest.mark.parametrize("dtype", [np.int8, ml_dtypes.int4])
 @pytest.mark.parametrize("flips_x", [0, 1])
-def test_scales_along_the_depth_go_to_the_other_factor(flips_x):
-    g, codes, scales = Graph(), random_array((24, 24), "i1"), random_array(24) / 64
+def test_scales_along_the_depth_go_to_the_other_factor(flips_x, dtype):
+    g, codes, scales = Graph(), random_array((24, 24), "i1").astype(dtype), random_array(24) / 64
     x = g.input((24, 24))
-    weights = g.DequantizeLinear(codes, scales, np.full(24, 3, "i1"), axis=0), g.Cast(codes, to=1) * scales[:, None]
+    weights = g.DequantizeLinear(codes, scales, np.full(24, 3, dtype), axis=0), g.Cast(codes, to=1) * scales[:, None]
     plan = g.check(*[g.Gemm(x, weight, transA=flips_x) for weight in weights])
     assert plan.linears == [("blocks", 2)]
 

@@ -23,9 +23,8 @@ bool flips_matrix(const ir::Node& transpose) {
   return transpose.attribute("perm", flipped) == flipped;
 }
 
-bool is_code_matrix(const ir::Value* value) {
-  return value != nullptr && value->constant() && kCodes.contains(value->fact.type) && value->fact.rank() == 2 &&
-         !value->fact.size().is(0);
+bool has_codes(const ir::Value* value) {
+  return value != nullptr && value->constant() && kCodes.contains(value->fact.type) && !value->fact.size().is(0);
 }
 
 /// Whether to multiply a DequantizeLinear's scales into the other factor would change no more than a product's
@@ -33,7 +32,10 @@ bool is_code_matrix(const ir::Value* value) {
 bool may_scale_x(const ir::Node& dequantize) {
   const ir::Value* zeros = dequantize.input(2);
   if (!is_float32(dequantize.input(1))) return false;
-  if (zeros != nullptr && !is_filled_with(zeros, zeros->constant()->read().number_at(0))) return false;
+  if (zeros != nullptr) {
+    const Tensor numbers = compute::converted(zeros->constant()->read(), ElementType::Float32, single_thread());
+    if (std::ranges::min(numbers.span<float>()) != std::ranges::max(numbers.span<float>())) return false;
+  }
   const Tensor scales = dequantize.input(1)->constant()->read();
   return std::ranges::all_of(scales.span<float>(),
                              [](float each) { return std::abs(each) > 1e-12F && std::abs(each) <= 1; });
@@ -44,8 +46,10 @@ struct QuantizedMatrix {
   /// Nothing unless the node's scales are for the whole matrix, for each column, for blocks along `depth_axis`, or for
   /// each position along it.
   static std::optional<QuantizedMatrix> of(const ir::Node& node, int depth_axis) {
-    if (!is_code_matrix(node.input(0)) || node.input(1) == nullptr || !std::ranges::all_of(node.inputs(), is_fixed))
+    if (!has_codes(node.input(0)) || node.input(0)->fact.rank() != 2 || node.input(1) == nullptr ||
+        !std::ranges::all_of(node.inputs(), is_fixed)) {
       return std::nullopt;
+    }
     const Fact& codes = node.input(0)->fact;
     const Fact& scales = node.input(1)->fact;
     const ir::Value* zeros = node.input(2);
@@ -183,8 +187,8 @@ std::optional<int> summed_axis(const ir::Value* value) {
 }
 
 /// If only a Sub or a Mul of this `name` reads `weight`, to apply a constant of the type `to`, moves `weight` on to its
-/// result, and gives the constant as a matrix. That may be integers whose Cast is not yet folded.
-std::optional<Tensor> step_over(const char* name, ir::Value*& weight, ElementType to) {
+/// result, and gives the constant with this rank. That may be integers whose Cast is not yet folded.
+std::optional<Tensor> step_over(const char* name, ir::Value*& weight, ElementType to, int rank) {
   const ir::Node* user = sole_user(weight);
   if (user == nullptr || !user->is(name) || user->output() == nullptr || !user->op.attributes.empty())
     return std::nullopt;
@@ -192,46 +196,81 @@ std::optional<Tensor> step_over(const char* name, ir::Value*& weight, ElementTyp
   const ir::Node* cast = made_by(other, "Cast");
   const bool casts = cast != nullptr && cast->attribute<int64_t>("to", 0) == static_cast<int64_t>(to);
   if (casts) other = cast->input(0);
-  if (other == nullptr || !other->constant() || other->fact.rank() > 2) return std::nullopt;
+  if (other == nullptr || !other->constant() || other->fact.rank() > rank) return std::nullopt;
   if (!(casts ? kCodes : TypeSet(to)).contains(other->fact.type) || other == weight->producer()->input(0))
     return std::nullopt;
   weight = user->output();
   const Tensor numbers = compute::converted(other->constant()->read(), to, single_thread());
-  return numbers.reshaped(Shape::filled(2 - numbers.rank(), 1) + numbers.shape());
+  return numbers.reshaped(Shape::filled(rank - numbers.rank(), 1) + numbers.shape());
+}
+
+/// How a DequantizeLinear lays out scales that broadcast against the codes.
+struct Scaling {
+  /// Of the product's matrix.
+  Shape matrix;
+  int depth_axis;
+  /// What the scales and the zero points are broadcast to, and then reshaped to.
+  Shape broadcast, stored;
+  std::vector<ir::Attribute> attributes;
+};
+
+/// For a matrix whose scales are the same throughout, or vary along one axis.
+std::optional<Scaling> along_one_axis(const Shape& codes, const Shape& scales, const ir::Value* weight) {
+  const std::optional<int> depth_axis = summed_axis(weight);
+  if (!depth_axis) return std::nullopt;
+  const int axis = scales[*depth_axis] > 1 ? *depth_axis : 1 - *depth_axis;
+  Shape shape{1, 1};
+  if (element_count(scales) > 1) shape[axis] = codes[axis];
+  return Scaling{codes, *depth_axis, shape, {shape[axis]}, {{"axis", int64_t{axis}}}};
+}
+
+/// For codes whose depth is split into blocks until a Reshape joins them. Moves `weight` on to its result.
+std::optional<Scaling> in_blocks(const Shape& codes, ir::Value*& weight) {
+  const ir::Node* reshape = sole_user(weight);
+  if (reshape == nullptr || !reshape->is("Reshape") || reshape->output() == nullptr) return std::nullopt;
+  const std::optional<Shape> target = integers_of(reshape->input(1));
+  const std::optional<int> axis = summed_axis(reshape->output());
+  if (!target || target->size() != 2 || !axis) return std::nullopt;
+  const Shape matrix = *axis == 0 ? Shape{codes[0] * codes[1], codes[2]} : Shape{codes[0], codes[1] * codes[2]};
+  if (*target != matrix && *target != Shape{-1, matrix[1]} && *target != Shape{matrix[0], -1}) return std::nullopt;
+  weight = reshape->output();
+  Scaling scaling{matrix, *axis, codes, matrix, {{"axis", int64_t{*axis}}, {"block_size", codes[*axis + 1]}}};
+  scaling.broadcast[*axis + 1] = 1;
+  scaling.stored[*axis] = codes[*axis];
+  return scaling;
 }
 
 /// A Cast of a product's integers, perhaps less a zero point and then times a scale, is a DequantizeLinear.
 bool cast_to_dequantize(Patch& patch, ir::Node& node) {
   const std::optional<ElementType> to = element_type_from_code(node.attribute<int64_t>("to", 0));
-  if (!is_code_matrix(node.input(0)) || node.output() == nullptr || !to || !(kFloat32 | kHalfFloats).contains(*to))
-    return false;
+  ir::Value* codes = node.input(0);
+  if (!has_codes(codes) || node.output() == nullptr || !to || !(kFloat32 | kHalfFloats).contains(*to)) return false;
+  const Shape& shape = codes->constant()->shape();
+  const int rank = codes->fact.rank();
+  if (rank != 2 && rank != 3) return false;
   ir::Value* weight = node.output();
-  const Tensor one = compute::converted(Tensor::scalar(1.0F), *to, single_thread()).reshaped({1, 1});
-  const std::optional<Tensor> zeros = step_over("Sub", weight, *to);
-  const Tensor scales = step_over("Mul", weight, *to).value_or(one);
-  const std::optional<int> depth_axis = summed_axis(weight);
-  if (!depth_axis) return false;
-
-  // Both are the same throughout, or vary along one axis.
+  const Tensor one = compute::converted(Tensor::scalar(1.0F), *to, single_thread()).reshaped(Shape::filled(rank, 1));
+  const std::optional<Tensor> zeros = step_over("Sub", weight, *to, rank);
+  const Tensor scales = step_over("Mul", weight, *to, rank).value_or(one);
   const Tensor& longest = zeros && zeros->size() > scales.size() ? *zeros : scales;
-  const int axis = longest.dim(*depth_axis) > 1 ? *depth_axis : 1 - *depth_axis;
-  Shape shape{1, 1};
-  if (longest.size() > 1) shape[axis] = node.input(0)->constant()->shape()[axis];
-  const auto fits = [&](const Tensor& each) { return each.size() == 1 || each.shape() == shape; };
-  if (!fits(scales) || (zeros && !fits(*zeros))) return false;
-  const auto as_vector = [&](const Tensor& each) {
-    return patch.constant(compute::clone(each.broadcast_to(shape), single_thread()).reshaped({shape[axis]}));
+  const auto scaling = rank == 2 ? along_one_axis(shape, longest.shape(), weight) : in_blocks(shape, weight);
+  const auto fits = [&](const Tensor& each) { return each.size() == 1 || each.shape() == scaling->broadcast; };
+  if (!scaling || !fits(scales) || (zeros && !fits(*zeros))) return false;
+
+  const auto constant = [&](const Tensor& each, const Shape& stored) {
+    return patch.constant(compute::clone(each, single_thread()).reshaped(stored));
   };
-  std::vector<ir::Value*> inputs{node.input(0), as_vector(scales)};
+  std::vector<ir::Value*> inputs{codes, constant(scales.broadcast_to(scaling->broadcast), scaling->stored)};
   if (zeros) {
-    const Tensor codes = compute::converted(*zeros, node.input(0)->fact.type, single_thread());
-    const Tensor back = compute::converted(codes, *to, single_thread());
+    const Tensor zero_codes = compute::converted(*zeros, codes->fact.type, single_thread());
+    const Tensor back = compute::converted(zero_codes, *to, single_thread());
     if (std::memcmp(back.data(), zeros->data(), back.byte_size()) != 0) return false;
-    inputs.push_back(as_vector(codes));
+    inputs.push_back(constant(zero_codes.broadcast_to(scaling->broadcast), scaling->stored));
   }
+  if (rank == 3) inputs[0] = constant(codes->constant()->read(), scaling->matrix);
   patch.compilation().operation(node);
-  ir::Value* dequantized = patch.add({"DequantizeLinear", {{"axis", int64_t{axis}}}}, inputs);
-  return QuantizedMatrix::of(*dequantized->producer(), *depth_axis) && patch.replace(weight, dequantized);
+  ir::Value* dequantized = patch.add({"DequantizeLinear", scaling->attributes}, inputs);
+  return QuantizedMatrix::of(*dequantized->producer(), scaling->depth_axis) && patch.replace(weight, dequantized);
 }
 
 }  // namespace
