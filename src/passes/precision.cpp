@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <numeric>
 
 #include "compute/matrix/rotated/pack.h"
 #include "ir/table.h"
@@ -142,8 +143,7 @@ struct Network {
   const ir::Node* first_attention = nullptr;
 };
 
-int64_t bits_for(const ir::Node& node, const Network& network, Compilation& compilation) {
-  const Precision precision = compilation.options().precision;
+int64_t bits_for(const ir::Node& node, const Network& network, Precision precision, Compilation& compilation) {
   if (node.is("Gather")) return bits_for_table(node, precision, compilation);
   // The kernel goes by each sample's own lengths. Scores need 16 bits at any level.
   if (node.is(ops::Attention::kName)) return 16;
@@ -163,12 +163,51 @@ int64_t bits_for(const ir::Node& node, const Network& network, Compilation& comp
                       shape[linear.transposed ? 1 : 0], 1, shape[linear.transposed ? 0 : 1]);
 }
 
+/// Whether some channel's codes are so near their zero points that its activations may be on a far larger scale.
+/// Rounding would then lose the other channels of its block. A sample of the columns tells.
+bool has_faint_channel(const ir::Node& linear) {
+  constexpr int64_t kSampledColumns = 64;
+  constexpr double kFaintSquares = 1.0 / 256;
+  const auto depth = linear.attribute<int64_t>("K", 0);
+  const auto bits = linear.attribute<int64_t>("bits", 4);
+  const auto block_size = linear.attribute<int64_t>("block_size", 0);
+  const int64_t blocks = ceil_div(depth, block_size);
+  const Tensor codes = linear.input(Weight)->constant()->read();
+  const Tensor zeros = linear.input(WeightZero) != nullptr ? linear.input(WeightZero)->constant()->read() : Tensor();
+  const int64_t column_bytes = ceil_div(blocks * block_size * bits, 8);
+  const bool packs_zeros = zeros.type() == ElementType::UInt8;
+  const int64_t zeros_per_column = packs_zeros ? ceil_div(blocks * bits, 8) : blocks;
+  const auto code_at = [&](const Tensor& packed, int64_t first_byte, int64_t index) -> double {
+    return (packed.data<uint8_t>()[first_byte + index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
+  };
+  const auto zero_at = [&](int64_t column, int64_t block) -> double {
+    if (linear.input(WeightZero) == nullptr) return 1 << (bits - 1);
+    return packs_zeros ? code_at(zeros, column * zeros_per_column, block) : zeros.number_at(column * blocks + block);
+  };
+  const int64_t columns = codes.size() / column_bytes;
+  // Wrong sizes are for the shape rule to report.
+  if (columns == 0 || (linear.input(WeightZero) != nullptr && zeros.size() != columns * zeros_per_column)) return true;
+  std::vector<double> squares(depth);
+  for (int64_t column = 0; column < columns; column += ceil_div(columns, kSampledColumns)) {
+    for (int64_t block = 0; block < blocks; ++block) {
+      const double zero = zero_at(column, block);
+      for (int64_t k = block * block_size; k < std::min((block + 1) * block_size, depth); ++k) {
+        const double weight = code_at(codes, column * column_bytes, k) - zero;
+        squares[k] += weight * weight;
+      }
+    }
+  }
+  const double mean = std::reduce(squares.begin(), squares.end()) / static_cast<double>(depth);
+  return std::ranges::min(squares) < kFaintSquares * mean;
+}
+
 /// Low-bit weights keep their format, and only the rows are rounded.
 bool may_round_rows(const ir::Node& node, Precision precision) {
   if (precision != Precision::Medium || !node.is(ops::Linear::kName)) return false;
   const auto block = node.attribute<int64_t>("block_size", 0);
   return ops::read<ops::Linear>(node).format == ops::Linear::kBlocks && block >= 16 &&
-         std::has_single_bit(static_cast<uint64_t>(block));
+         std::has_single_bit(static_cast<uint64_t>(block)) && node.attribute<int64_t>("accuracy_level", 0) != 4 &&
+         is_fixed(node.input(Weight)) && is_fixed(node.input(WeightZero)) && !has_faint_channel(node);
 }
 
 /// Whether the weight's other readers are content with its rounded form, which will be the only one.
@@ -186,8 +225,8 @@ void set_attribute(ir::Node& node, ir::Attribute attribute, Compilation& compila
   compilation.forget(node);
 }
 
-/// Returns the greatest demand on the graph's inputs, given that on its outputs.
-Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
+/// Returns the demand on each of the graph's values, given that on its outputs.
+ir::Table<ir::Value, Demand> lower(ir::Graph& graph, Demand on_outputs, Precision precision, Compilation& compilation) {
   ir::Table<ir::Value, Demand> demands(graph, Demand::None);
   for (const ir::Value* output : graph.outputs()) demands[output] = on_outputs;
   ir::Table<ir::Node, int64_t> bits(graph, 0);
@@ -198,7 +237,15 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
     Demand after = Demand::None;
     for (const ir::Value* output : node.outputs()) after = output != nullptr ? std::max(after, demands[output]) : after;
     Demand inside = Demand::None;
-    for (const ir::Body& body : node.bodies) inside = std::max(inside, lower(*body.graph, after, compilation));
+    for (const ir::Body& body : node.bodies) {
+      // Errors go round and round in a loop, as in an LSTM.
+      const bool recurs = node.is("Loop") || node.is("Scan");
+      const auto in_body = lower(*body.graph, after, recurs ? Precision::High : precision, compilation);
+      for (const ir::Value* input : body.graph->inputs())
+        inside = kFloats.contains(input->fact.type) ? std::max(inside, in_body[input]) : inside;
+      for (size_t i = 0; i < node.captures().size(); ++i)
+        demands[node.captures()[i]] = std::max(demands[node.captures()[i]], in_body[body.graph->captures()[i]]);
+    }
     for (const ir::Value* capture : node.captures()) demands[capture] = std::max(demands[capture], inside);
     for (size_t i = 0; i < node.inputs().size(); ++i) {
       const ir::Value* input = node.input(i);
@@ -206,24 +253,21 @@ Demand lower(ir::Graph& graph, Demand on_outputs, Compilation& compilation) {
       demands[input] = std::max({demands[input], inside, demand_on(*input, node, after, compilation)});
     }
     if (after != Demand::None) continue;
-    bits[&node] = bits_for(node, network, compilation);
-    if (may_round_rows(node, compilation.options().precision))
-      set_attribute(node, {"accuracy_level", int64_t{4}}, compilation);
+    bits[&node] = bits_for(node, network, precision, compilation);
+    if (may_round_rows(node, precision)) set_attribute(node, {"accuracy_level", int64_t{4}}, compilation);
   }
   for (ir::Node* node : nodes) {
     if (bits[node] != 0 && may_round_weight(*node, bits))
       set_attribute(*node, {ops::kIntegerBits, bits[node]}, compilation);
   }
-  Demand most = Demand::None;
-  for (const ir::Value* input : graph.inputs())
-    most = kFloats.contains(input->fact.type) ? std::max(most, demands[input]) : most;
-  return most;
+  return demands;
 }
 
 }  // namespace
 
 void lower_precision(ir::Graph& graph, Compilation& compilation) {
-  if (compilation.options().precision != Precision::Highest) lower(graph, Demand::None, compilation);
+  const Precision precision = compilation.options().precision;
+  if (precision != Precision::Highest) lower(graph, Demand::None, precision, compilation);
 }
 
 }  // namespace ortolan::impl::passes

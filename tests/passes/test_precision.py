@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from support.arrays import random_array
 from support.graphs import Graph, Plan
@@ -116,7 +116,7 @@ def test_a_nan_stays_in_its_window(level):
     spoilt = session.run(None, g.feeds)[0]
     reached = np.zeros(clean.shape, bool)
     reached[2, :, 13:15] = True
-    np.testing.assert_array_equal(~np.isfinite(spoilt), reached)
+    np.testing.assert_array_equal(np.isnan(spoilt), reached)
     np.testing.assert_array_equal(spoilt[~reached], clean[~reached])
 
 
@@ -152,6 +152,30 @@ def test_all_that_decides_a_shape_stays_exact():
     session = open_session(model, precision="medium")
     assert sorted(bits_of(session, "Linear")) == [0, 0, 0, 8]
     assert session.run(None, g.feeds)[0].shape == open_session(model).run(None, g.feeds)[0].shape
+
+
+def body(nodes, inputs, outputs):
+    untyped = helper.make_empty_tensor_value_info
+    return helper.make_graph(nodes, "body", list(map(untyped, inputs)), list(map(untyped, outputs)))
+
+
+def test_a_product_that_a_branch_ranks_stays_exact():
+    g = Graph()
+    scores = dense(g, g.Relu(dense(g, g.input((3, 256), (0,)))))
+    branch = body([helper.make_node("ArgMax", [scores.name], ["label"])], [], ["label"])
+    label = g.If(g.input(np.array(True), ()), then_branch=branch, else_branch=branch)
+    assert bits_of(open_session(g.model(label), precision="medium"), "Linear") == [8, 0]
+
+
+def test_a_recurrence_in_a_scan_keeps_the_bound():
+    g = Graph()
+    rotation = g.name_of(np.linalg.qr(random_array((256, 256)))[0].astype("f4"))
+    nodes = [
+        helper.make_node("MatMul", ["h", rotation], ["turned"]),
+        helper.make_node("Add", ["turned", "u"], ["next"]),
+    ]
+    steps = g.input((200, 4, 256), (0,))
+    check(g, [g.Scan(np.zeros((4, 256), "f4"), steps, num_scan_inputs=1, body=body(nodes, "hu", ["next"]))], "medium")
 
 
 def test_a_weight_that_an_exact_layer_shares_is_not_rounded():
@@ -213,6 +237,15 @@ def test_the_rows_of_low_bit_weights_are_rounded_at_medium_alone():
     y = g.MatMulNBits(g.input((3, 256), (0,)), *weights.inputs, **weights.attributes, domain="com.microsoft")
     assert "accuracy_level=4" in check(g, [y], "medium").explain()
     assert "accuracy_level=4" not in check(g, [y], "high").explain()
+
+
+@pytest.mark.parametrize("zero_point", [None, 3])
+def test_a_huge_feature_with_faint_low_bit_weights_spares_its_block(zero_point):
+    g, codes, x = Graph(), random_array((256, 64), "i1"), random_array((3, 256))
+    codes[::32], x[:, ::32] = zero_point or 0, 1e3
+    zeros = None if zero_point is None else np.full((8, 64), zero_point, "i1")
+    weight = g.DequantizeLinear(codes, random_array((8, 64)), zeros, axis=0, block_size=32)
+    check(g, [g.input(x, (0,)) @ weight], "medium")
 
 
 @EACH_LEVEL

@@ -147,6 +147,8 @@ def _nudged(feeds: inputs.Feeds) -> inputs.Feeds:
 def _locate_difference(
     path: str, output: str, error: float, feeds: inputs.Feeds, arguments: argparse.Namespace
 ) -> Report:
+    if path.endswith(".ort"):
+        raise Failure("naming the node needs the .onnx file that this one was made from.")
     onnx = require("onnx", "naming the node")
     try:
         model = onnx.load(path, load_external_data=False)

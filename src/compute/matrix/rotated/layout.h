@@ -79,7 +79,7 @@ struct RotatedProduct {
 };
 
 /// Takes the mean off each of `count` rows of floats, multiplies them by the factors, rotates them, and rounds each
-/// group to within the limits. The rounded rows lie end to end. A NaN or an infinity shows in the mean.
+/// group to within the limits. The rounded rows lie end to end. A NaN or an infinity makes the mean NaN.
 void round_rows(const float* rows, int64_t stride, int64_t count, const ChannelFactors& factors,
                 const RotatedLayout& layout, const CodeLimits& limits, std::byte* to);
 

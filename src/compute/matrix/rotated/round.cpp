@@ -1,6 +1,7 @@
 // Rotates rows and rounds them to integers.
 
 #include <cmath>
+#include <limits>
 
 #include "compute/matrix/rotated/layout.h"
 #include "compute/simd.h"
@@ -206,8 +207,12 @@ HWY_NOINLINE HWY_FLATTEN void round_rows_to(const float* rows, int64_t stride, i
                       codes + k * Bits / 8});
       }
     };
-    for (int64_t row = first; row < end; ++row)
-      mean_of(row) = factors.shares != nullptr ? weighted_sum(rows + row * stride, factors.shares, layout.channels) : 0;
+    for (int64_t row = first; row < end; ++row) {
+      const float mean =
+          factors.shares != nullptr ? weighted_sum(rows + row * stride, factors.shares, layout.channels) : 0;
+      // An infinite mean would give each result the sign of its column's sum, which may be the wrong one.
+      mean_of(row) = std::isinf(mean) ? std::numeric_limits<float>::quiet_NaN() : mean;
+    }
     for_each_group([&](const Group& group) HWY_ATTR {
       const float* from = rows + group.row * stride + group.first;
       for (int64_t i = 0; i < group.size; i += kPanelColumns) __builtin_prefetch(from + at_once * stride + i);
