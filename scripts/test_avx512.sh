@@ -22,7 +22,7 @@ export ORTOLAN_TEST_BEST_TARGET=1 GTEST_COLOR=no
 /busybox grep -q avx512_vnni /proc/cpuinfo && /ortolan_tests --gtest_filter='$tests' || failed=1
 if /busybox grep -q avx_vnni /proc/cpuinfo; then
   echo "AVX-VNNI:"
-  ORTOLAN_MAX_TARGET=avx2 /ortolan_tests --gtest_filter='Int8*:BlockGemm*' || failed=1
+  ORTOLAN_MAX_TARGET=avx2 /ortolan_tests --gtest_filter='Int8.*:LowBit.*:Rotated.*:IntegerAttention.*:*dot_product' || failed=1
 fi
 /ortolan_compare_targets /cases/* || failed=1
 [ "\$failed" ] || echo "All passed."
