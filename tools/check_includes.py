@@ -37,16 +37,20 @@ LENT = {
     "api/config_entries.h": {"hosts", "python"},
     "api/options.h": {"hosts", "python"},
     "api/read_only.h": {"python"},
-    "api/save_model.h": {"python"},
+    "api/save_model.h": {"hosts", "python"},
+    "api/seed.h": {"python"},
     "api/survey.h": {"python"},
+    "api/unaligned.h": {"hosts"},
     "base/fork.h": {"hosts"},
+    "parallel/thread_pool.h": {"hosts"},
 }
 SYSTEM_FOLDERS = ["src/base", "src/memory", "src/files"]
 # The beginnings of header names, and the folders that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): ["src/compute"],
     ("protozero/", "flatbuffers/"): ["src/onnx"],
-    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "dlfcn.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
+    ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
+    ("dlfcn.h",): [*SYSTEM_FOLDERS, "hosts/library/custom_library.cpp"],
     ("cpuid.h", "cpuinfo_"): ["src/base/cpu.cpp"],
     ("xxhash.h",): ["src/weights"],
     ("utf8proc.h",): ["src/cpu/text"],

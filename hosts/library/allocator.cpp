@@ -1,5 +1,6 @@
 #include "allocator.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "pairs.h"
@@ -57,7 +58,7 @@ void define_memory_info(Table& table) {
   table.define<&OrtApi::MemoryInfoGetVendorId>([](const Info& info) { return info.vendor; });
 }
 
-/// Ortolan plans its own memory, so an arena's settings change nothing.
+/// Ortolan plans its own memory, so neither an arena's settings nor a shared allocator change anything.
 void define_arenas(Table& table) {
   table.define<&OrtApi::CreateArenaCfg>([](size_t, int, int, int) { return new OrtArenaCfg; });
   table.define<&OrtApi::CreateArenaCfgV2>([](const char* const*, const size_t*, size_t) { return new OrtArenaCfg; });
@@ -67,7 +68,7 @@ void define_arenas(Table& table) {
   table.define<&OrtApi::CreateAndRegisterAllocatorV2>([](OrtEnv&, std::string_view, const OrtMemoryInfo& memory,
                                                          const OrtArenaCfg*, const char* const*, const char* const*,
                                                          size_t) { check_on_cpu(memory); });
-  table.accept<&OrtApi::UnregisterAllocator>();
+  table.accept<&OrtApi::RegisterAllocator, &OrtApi::UnregisterAllocator>();
 }
 
 }  // namespace
@@ -103,6 +104,16 @@ char* allocate_string(OrtAllocator& allocator, std::string_view text) {
   Allocated<char> copy = allocate<char>(allocator, text.size() + 1);
   copy[text.copy(copy.get(), text.size())] = '\0';
   return copy.release();
+}
+
+char** allocate_strings(OrtAllocator& allocator, const std::vector<std::string_view>& texts) {
+  std::vector<Allocated<char>> copies;
+  copies.reserve(texts.size());
+  for (const std::string_view text : texts)
+    copies.emplace_back(allocate_string(allocator, text), Deallocate{&allocator});
+  char** array = allocate<char*>(allocator, copies.size()).release();
+  std::ranges::transform(copies, array, [](Allocated<char>& copy) { return copy.release(); });
+  return array;
 }
 
 void define_allocators(Table& table) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 struct OrtMemoryInfo {
   std::string name = "Cpu";
@@ -45,5 +46,7 @@ Allocated<T> allocate(OrtAllocator& allocator, size_t count) {
 
 /// A C string that the caller frees with `allocator`.
 char* allocate_string(OrtAllocator& allocator, std::string_view text);
+/// An array of such, which the caller frees too. Null for none.
+char** allocate_strings(OrtAllocator& allocator, const std::vector<std::string_view>& texts);
 
 }  // namespace ortolan::library

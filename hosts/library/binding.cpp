@@ -36,8 +36,8 @@ void bind_input(OrtIoBinding& binding, std::string_view name, const OrtValue& va
   bind_name(binding.inputs, name, value.held);
 }
 
+/// As in ONNX Runtime, it is the run that checks the name.
 void bind_output(OrtIoBinding& binding, std::string_view name, const Value& value) {
-  binding.session->output_position(name);
   const size_t place = bind_name(binding.outputs, name, value);
   binding.results.resize(binding.outputs.size());
   binding.results[place] = value;

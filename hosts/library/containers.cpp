@@ -4,6 +4,7 @@
 #include <numeric>
 #include <vector>
 
+#include "api/unaligned.h"
 #include "table.h"
 #include "value.h"
 
@@ -18,12 +19,6 @@ void copy_elements(const Value& from, size_t from_index, const Value& to, size_t
     std::copy_n(static_cast<const char*>(from.data()) + from_index * size, count * size,
                 static_cast<char*>(to.data()) + to_index * size);
   }
-}
-
-Value copy_of(const Value& tensor, OrtAllocator& allocator) {
-  Value copy = allocate_tensor(allocator, tensor.type(), tensor.shape());
-  copy_elements(tensor, 0, copy, 0, tensor.size());
-  return copy;
 }
 
 template <class Key>
@@ -89,12 +84,12 @@ Value make_map(std::span<const Value> parts) {
                     gather(given.values(), order, default_allocator()));
 }
 
-/// As in ONNX Runtime, a sequence shares its tensors' elements, and a map copies them.
+/// As in ONNX Runtime, a sequence shares its tensors' elements (if they are aligned), and a map copies them.
 OrtValue* new_container(const OrtValue* const* values, size_t count, ONNXType kind) {
   if (count == 0) fail(ORT_FAIL, "no values are given, so the container would have no type. Give at least one.");
   std::vector<Value> parts;
   for (const OrtValue* value : array_of(values, count, "the array of values")) {
-    parts.push_back(required(value, "a value")->held);
+    parts.push_back(api::aligned(required(value, "a value")->held));
   }
   if (kind == ONNX_TYPE_MAP) return new OrtValue{make_map(parts)};
   if (kind == ONNX_TYPE_SEQUENCE) return new OrtValue{Value::sequence(parts[0].type(), parts)};
@@ -102,6 +97,13 @@ OrtValue* new_container(const OrtValue* const* values, size_t count, ONNXType ki
 }
 
 }  // namespace
+
+Value copy_of(const Value& tensor, OrtAllocator& allocator) {
+  check_whole_bytes(tensor.type());
+  Value copy = allocate_tensor(allocator, tensor.type(), tensor.shape());
+  copy_elements(tensor, 0, copy, 0, tensor.size());
+  return copy;
+}
 
 void define_containers(Table& table) {
   table.define<&OrtApi::CreateValue>(new_container);

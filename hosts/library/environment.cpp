@@ -62,6 +62,14 @@ void define_environments(Table& table) {
       [](OrtEnv& env, OrtLoggingLevel severity) { env.logger.least_severity = checked_severity(severity); });
   table.accept<&OrtApi::EnableTelemetryEvents, &OrtApi::DisableTelemetryEvents, &OrtApi::SetLanguageProjection>();
 
+  table.define<&OrtApi::Logger_LogMessage>(
+      [](const OrtLogger& logger, OrtLoggingLevel severity, std::string_view message, const char*, int, const char*) {
+        checked_severity(severity);
+        logger.log(severity, std::string(message));
+      });
+  table.define<&OrtApi::Logger_GetLoggingSeverityLevel>(
+      [](const OrtLogger& logger) { return static_cast<OrtLoggingLevel>(logger.least_severity); });
+
   table.define<&OrtApi::CreateThreadingOptions>(create<OrtThreadingOptions>);
   table.define<&OrtApi::ReleaseThreadingOptions>(destroy<OrtThreadingOptions>);
   table.define<&OrtApi::SetGlobalIntraOpNumThreads>([](OrtThreadingOptions& options, int n) { options.threads = n; });

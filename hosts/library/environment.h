@@ -22,6 +22,8 @@ int checked_severity(int severity);
 
 }  // namespace ortolan::library
 
+struct OrtLogger : ortolan::library::Logger {};
+
 struct OrtEnv {
   ortolan::library::Logger logger;
   /// For sessions that have no number of their own. All sessions share one pool in any case.

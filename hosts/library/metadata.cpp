@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "allocator.h"
 #include "session.h"
 #include "table.h"
@@ -23,14 +21,11 @@ char* look_up(const OrtModelMetadata& metadata, OrtAllocator& allocator, std::st
 }
 
 int64_t get_keys(const OrtModelMetadata& metadata, OrtAllocator& allocator, char**& keys) {
-  std::vector<Allocated<char>> copies;
-  copies.reserve(metadata.properties.size());
-  for (const auto& [key, value] : metadata.properties) {
-    copies.emplace_back(allocate_string(allocator, key), Deallocate{&allocator});
-  }
-  keys = allocate<char*>(allocator, copies.size()).release();
-  std::ranges::transform(copies, keys, [](Allocated<char>& copy) { return copy.release(); });
-  return std::ssize(copies);
+  std::vector<std::string_view> names;
+  names.reserve(metadata.properties.size());
+  for (const auto& [key, value] : metadata.properties) names.emplace_back(key);
+  keys = allocate_strings(allocator, names);
+  return std::ssize(names);
 }
 
 }  // namespace

@@ -19,11 +19,14 @@ int64_t now_ns() {
   return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
 }
 
-std::string date_and_time() {
-  const std::time_t now = std::time(nullptr);
+/// To the microsecond, since every run may have a file.
+std::string date_and_time(uint64_t ns) {
+  const auto seconds = static_cast<std::time_t>(ns / 1'000'000'000);
   std::tm local{};
-  char text[32];
-  return {text, std::strftime(text, sizeof text, "%Y-%m-%d_%H-%M-%S", localtime_r(&now, &local))};
+  char text[48];
+  const size_t length = std::strftime(text, sizeof text, "%Y-%m-%d_%H-%M-%S", localtime_r(&seconds, &local));
+  std::snprintf(text + length, sizeof text - length, "_%06d", static_cast<int>(ns / 1000 % 1'000'000));
+  return text;
 }
 
 }  // namespace
@@ -31,7 +34,7 @@ std::string date_and_time() {
 Profiler::Profiler(const std::optional<std::string>& prefix) : is_recording_(prefix.has_value()) {
   if (!prefix) return;
   start_ns_ = now_ns<std::chrono::system_clock>();
-  path_ = *prefix + "_" + date_and_time() + ".json";
+  path_ = *prefix + "_" + date_and_time(start_ns_) + ".json";
   trace_.emplace(api::ChromeTrace::Form::OnnxRuntime, now_ns<std::chrono::steady_clock>(), kProcess);
 }
 

@@ -64,6 +64,9 @@ void define_run_options(Table& table) {
   table.define<&OrtApi::ReleaseRunOptions>(destroy<Options>);
   table.define<&OrtApi::RunOptionsSetTerminate>([](Options& options) { options.terminate = true; });
   table.define<&OrtApi::RunOptionsUnsetTerminate>([](Options& options) { options.terminate = false; });
+  table.define<&LaterApi::RunOptionsEnableProfiling>(
+      [](Options& options, std::string_view prefix) { options.profile_prefix = prefix; });
+  table.define<&LaterApi::RunOptionsDisableProfiling>([](Options& options) { options.profile_prefix.reset(); });
 
   table.define<&OrtApi::RunOptionsSetRunTag>([](Options& options, const char* tag) { options.tag = tag ? tag : ""; });
   table.define<&OrtApi::RunOptionsGetRunTag>([](const Options& options) { return options.tag.c_str(); });

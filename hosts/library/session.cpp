@@ -5,6 +5,7 @@
 
 #include "allocator.h"
 #include "api/config_entries.h"
+#include "api/save_model.h"
 #include "table.h"
 
 struct OrtPrepackedWeightsContainer {};
@@ -39,8 +40,20 @@ void report(OrtSession& loaded) {
   if (logger.shows(ORT_LOGGING_LEVEL_VERBOSE)) logger.log(ORT_LOGGING_LEVEL_VERBOSE, session.explain());
 }
 
-template <class Load>
-OrtSession* new_session(const OrtEnv& env, const OrtSessionOptions* given, const Load& load) {
+template <class Source>
+Session load_cancellably(Session (*load)(Source, const SessionOptions&), std::type_identity_t<Source> source,
+                         const SessionOptions& options) {
+  try {
+    return load(source, options);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) fail(ORT_MODEL_LOAD_CANCELED, error.what());
+    throw;
+  }
+}
+
+/// `Load` and `Save` both take the source, which is a path or bytes.
+template <auto Load, auto Save>
+OrtSession* new_session(const OrtEnv& env, const auto& source, const OrtSessionOptions* given) {
   const OrtSessionOptions options = given != nullptr ? *given : OrtSessionOptions();
   SessionOptions engine = options.engine;
   // ONNX Runtime takes a negative number for the default too.
@@ -48,18 +61,18 @@ OrtSession* new_session(const OrtEnv& env, const OrtSessionOptions* given, const
   api::ConfigEntries entries;
   for (const char* key : options.entries.keys()) entries.emplace_back(key, options.entries.find(key));
   api::apply_session_entries(engine, entries);
-  auto session = std::make_unique<OrtSession>(load(engine), options, logger_for(env, options.logger));
+  const Logger logger = logger_for(env, options.logger);
+  engine.custom_operators = custom_operators(options.custom_domains, {{logger}, options.entries, engine.threads});
+  engine.cancelled = options.load_cancelled.get();
+
+  auto session = std::make_unique<OrtSession>(load_cancellably(Load, source, engine), options, logger);
+  if (!options.saved_model_path.empty()) Save(source, engine, entries, options.saved_model_path);
   report(*session);
   return session.release();
 }
 
 OrtSession* from_file(const OrtEnv& env, std::string_view path, const OrtSessionOptions* options) {
-  return new_session(env, options, [&](const auto& engine) { return Session::from_file(std::string(path), engine); });
-}
-
-OrtSession* from_bytes(const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options) {
-  const std::string_view bytes(array_of(static_cast<const char*>(data), size, "the model's data").data(), size);
-  return new_session(env, options, [&](const auto& engine) { return Session::from_bytes(bytes, engine); });
+  return new_session<Session::from_file, api::save_model_file>(env, std::string(path), options);
 }
 
 /// A profile that nobody asked for is written now.
@@ -70,7 +83,7 @@ void release(OrtSession* session) {
 
 void define_creation(Table& table) {
   table.define<&OrtApi::CreateSession>(from_file);
-  table.define<&OrtApi::CreateSessionFromArray>(from_bytes);
+  table.define<&OrtApi::CreateSessionFromArray>(session_from_bytes);
   table.define<&OrtApi::ReleaseSession>(release);
 
   using Container = OrtPrepackedWeightsContainer;
@@ -82,7 +95,7 @@ void define_creation(Table& table) {
       });
   table.define<&OrtApi::CreateSessionFromArrayWithPrepackedWeightsContainer>(
       [](const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options, Container*) {
-        return from_bytes(env, data, size, options);
+        return session_from_bytes(env, data, size, options);
       });
 }
 
@@ -108,7 +121,19 @@ void get_memory(const OrtSession& session, const OrtMemoryInfo** memories, size_
   std::ranges::fill(array_of(memories, needed, "the array"), &cpu_memory());
 }
 
+int opset_for(const OrtSession& session, std::string_view domain) {
+  const std::map<std::string, int>& opsets = session.engine.metadata().opsets;
+  const auto found = opsets.find(std::string(domain == "ai.onnx" ? "" : domain));
+  if (found == opsets.end()) fail(ORT_FAIL, "the model does not import the domain '", domain, "'. Ask for another.");
+  return found->second;
+}
+
 }  // namespace
+
+OrtSession* session_from_bytes(const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options) {
+  const std::string_view bytes(array_of(static_cast<const char*>(data), size, "the model's data").data(), size);
+  return new_session<Session::from_bytes, api::save_model_bytes>(env, bytes, options);
+}
 
 void define_sessions(Table& table) {
   define_creation(table);
@@ -126,7 +151,8 @@ void define_sessions(Table& table) {
   });
   table.define<&OrtApi::SessionGetProfilingStartTimeNs>(
       [](const OrtSession& session) { return session.profiler.start_ns(); });
-  table.accept<&OrtApi::SetEpDynamicOptions>();
+  table.define<&OrtModelEditorApi::SessionGetOpsetForDomain>(opset_for);
+  table.accept<&OrtApi::SetEpDynamicOptions, &LaterApi::SessionReleaseCapturedGraph>();
 }
 
 }  // namespace ortolan::library

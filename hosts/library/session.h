@@ -38,3 +38,9 @@ struct OrtSession {
   std::unordered_map<std::string_view, int> output_positions_;
   std::atomic<size_t> warnings_logged_ = 0;
 };
+
+namespace ortolan::library {
+
+OrtSession* session_from_bytes(const OrtEnv& env, const void* data, size_t size, const OrtSessionOptions* options);
+
+}  // namespace ortolan::library

@@ -1,7 +1,5 @@
 #include "session_options.h"
 
-#include <algorithm>
-
 #include "api/config_entries.h"
 #include "table.h"
 
@@ -18,10 +16,7 @@ void add_entry(Options& options, std::string_view key, std::string_view value) {
 void get_entry(const Options& options, std::string_view key, char* buffer, size_t& size) {
   const char* found = options.entries.find(key);
   if (found == nullptr) invalid_argument("there is no config entry '", key, "'. Add it before reading it.");
-  const size_t room = std::exchange(size, std::string_view(found).size() + 1);
-  if (buffer == nullptr) return;
-  if (room < size) invalid_argument("'", key, "' needs ", size, " bytes, but the buffer has ", room, ". Enlarge it.");
-  std::copy_n(found, size, buffer);
+  copy_out(found, buffer, size);
 }
 
 void set_optimization_level(Options& options, GraphOptimizationLevel level) {
@@ -30,16 +25,6 @@ void set_optimization_level(Options& options, GraphOptimizationLevel level) {
     invalid_argument("the optimization level is ", number, ". Give 0, 1, 2, 3 or 99.");
   }
   options.engine.optimize = level != ORT_DISABLE_ALL;
-}
-
-void set_optimized_model_path(Options&, std::string_view path) {
-  if (path.empty()) return;
-  fail(ORT_NOT_IMPLEMENTED, "cannot write '", path, "': Ortolan's plans are not ONNX models. Leave the path out.");
-}
-
-void append_provider(Options&, std::string_view name, const char* const*, const char* const*, size_t) {
-  if (name == "CPU" || name == "CPUExecutionProvider") return;
-  invalid_argument("there is no execution provider '", name, "': Ortolan runs on the CPU alone. Leave it out.");
 }
 
 void define_logging(Table& table) {
@@ -65,6 +50,19 @@ void define_entries(Table& table) {
       [](const Options& options) { return new OrtKeyValuePairs(options.entries); });
 }
 
+/// These tune parts that Ortolan does not have.
+void define_tuning(Table& table) {
+  table.define<&OrtApi::EnableMemPattern>([](Options& options) { options.has_memory_pattern = true; });
+  table.define<&OrtApi::DisableMemPattern>([](Options& options) { options.has_memory_pattern = false; });
+  table.define<&LaterApi::GetMemPatternEnabled>([](const Options& options) { return options.has_memory_pattern; });
+  table.define<&OrtApi::SetSessionExecutionMode>(
+      [](Options& options, ExecutionMode mode) { options.execution_mode = mode; });
+  table.define<&LaterApi::GetSessionExecutionMode>([](const Options& options) { return options.execution_mode; });
+  table.accept<&OrtApi::AddFreeDimensionOverride, &OrtApi::DisableCpuMemArena, &OrtApi::EnableCpuMemArena,
+               &OrtApi::SessionOptionsSetEpSelectionPolicy, &OrtApi::SetDeterministicCompute,
+               &OrtApi::SetInterOpNumThreads, &OrtApi::SetSessionLogVerbosityLevel>();
+}
+
 }  // namespace
 
 void define_session_options(Table& table) {
@@ -73,19 +71,17 @@ void define_session_options(Table& table) {
   table.define<&OrtApi::ReleaseSessionOptions>(destroy<Options>);
   define_logging(table);
   define_entries(table);
+  define_tuning(table);
 
   table.define<&OrtApi::SetIntraOpNumThreads>([](Options& options, int n) { options.engine.threads = n; });
   table.define<&OrtApi::DisablePerSessionThreads>([](Options& options) { options.uses_threads_of_env = true; });
   table.define<&OrtApi::SetSessionGraphOptimizationLevel>(set_optimization_level);
-  table.define<&OrtApi::SetOptimizedModelFilePath>(set_optimized_model_path);
-  table.define<&OrtApi::SessionOptionsAppendExecutionProvider>(append_provider);
+  table.define<&OrtApi::SetOptimizedModelFilePath>(
+      [](Options& options, std::string_view path) { options.saved_model_path = path; });
+  table.define<&OrtApi::SessionOptionsSetLoadCancellationFlag>(
+      [](Options& options, bool cancel) { *options.load_cancelled = cancel; });
   table.define<&OrtApi::AddFreeDimensionOverrideByName>(
       [](Options& options, std::string_view name, int64_t size) { options.dimensions[std::string(name)] = size; });
-
-  table.accept<&OrtApi::AddFreeDimensionOverride, &OrtApi::DisableCpuMemArena, &OrtApi::DisableMemPattern,
-               &OrtApi::EnableCpuMemArena, &OrtApi::EnableMemPattern, &OrtApi::SessionOptionsSetEpSelectionPolicy,
-               &OrtApi::SetDeterministicCompute, &OrtApi::SetInterOpNumThreads, &OrtApi::SetSessionExecutionMode,
-               &OrtApi::SetSessionLogVerbosityLevel>();
 }
 
 }  // namespace ortolan::library

@@ -1,10 +1,10 @@
 #include "status.h"
 
 #include <cstdio>
+#include <memory>
 #include <new>
 
 #include "error_code.h"
-#include "ortolan/error.h"
 #include "table.h"
 
 namespace ortolan::library {
@@ -22,11 +22,16 @@ OrtStatus* new_status(OrtErrorCode code, const Parts&... parts) noexcept {
   }
 }
 
+}  // namespace
+
 void release(OrtStatus* status) {
   if (status != &out_of_memory) delete status;
 }
 
-}  // namespace
+void throw_if_failed(OrtStatus* status, ErrorCode code, std::string_view context) {
+  const std::unique_ptr<OrtStatus, void (*)(OrtStatus*)> owned(status, release);
+  if (status != nullptr && status->code != ORT_OK) throw Error(code, concatenate(context, ": ", status->message));
+}
 
 OrtStatus* current_status(const char* entry) noexcept {
   try {

@@ -2,11 +2,15 @@
 
 #include <onnxruntime_c_api.h>
 
+#include <algorithm>
 #include <concepts>
 #include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <utility>
+
+#include "ortolan/error.h"
 
 struct OrtStatus {
   OrtErrorCode code;
@@ -49,6 +53,11 @@ OrtStatus* current_status(const char* entry) noexcept;
 /// Writes that status to stderr, for an entry that cannot return one.
 void print_current_status(const char* entry) noexcept;
 
+void release(OrtStatus* status);
+
+/// Releases what a function of the program's has returned, and throws its message unless that is success.
+void throw_if_failed(OrtStatus* status, ErrorCode code, std::string_view context);
+
 [[noreturn]] void fail_for_null(const char* what);
 
 template <class T>
@@ -61,6 +70,27 @@ T* required(T* pointer, const char* what) {
 template <class T>
 std::span<T> array_of(T* items, size_t count, const char* what) {
   return {count == 0 ? items : required(items, what), count};
+}
+
+/// For an entry that takes a buffer with its length, and gives back the length needed. A null buffer only asks for
+/// that.
+template <class T>
+void copy_out(std::span<const T> items, T* buffer, size_t& length) {
+  const size_t room = std::exchange(length, items.size());
+  if (buffer == nullptr) return;
+  if (room < length) invalid_argument("the buffer has room for ", room, ". Give it room for ", length, ".");
+  std::ranges::copy(items, buffer);
+}
+
+/// With the closing null character.
+inline void copy_out(const std::string& text, char* buffer, size_t& length) {
+  copy_out(std::span(text.c_str(), text.size() + 1), buffer, length);
+}
+
+template <class Items>
+auto& item_at(Items& items, size_t index) {
+  if (index >= items.size()) invalid_argument("index ", index, " is out of range. Keep it below ", items.size(), ".");
+  return items[index];
 }
 
 }  // namespace ortolan::library

@@ -17,8 +17,7 @@ static_assert(kNames.size() * sizeof(void*) == sizeof(OrtApi),
 const char* advice_for(std::string_view entry) {
   constexpr std::pair<std::string_view, const char*> kAdvice[] = {
       {"Provider", "It runs on the CPU alone: choose no other execution provider."},
-      {"CustomOp", "It does not run ONNX Runtime's custom operators: export the model with standard ones."},
-      {"Initializer", "It takes weights from the model and the files beside it: save them there, or feed them."},
+      {"OrtCustomOps", "It has no extensions built in: pass their library to RegisterCustomOpsLibrary_V2."},
       {"Lora", "It has no adapters: feed the adapter's weights as inputs."},
       {"Sparse", "Its tensors are dense: pass a dense one."},
       {"Thread", "It starts its own threads: leave this call out."},
@@ -54,8 +53,8 @@ constexpr auto refusal_like(Result (*)(Arguments...)) {
 
 [[gnu::noinline]] OrtStatus* refuse_newer(size_t index) noexcept {
   try {
-    fail(ORT_NOT_IMPLEMENTED, "the program called the function ", index + 1, " places past the end of API ",
-         ORT_API_VERSION, ", which Ortolan's libonnxruntime was built for. Build it with newer headers for the name.");
+    fail(ORT_NOT_IMPLEMENTED, "the program called the function ", index + 1, " places past the end of a table of API ",
+         ORT_API_VERSION, ", which Ortolan's libonnxruntime lacks. Leave this call out, or use ONNX Runtime.");
   } catch (...) {
     return current_status("A newer entry");
   }
@@ -80,35 +79,44 @@ struct Padded {
   decltype(kNewerEntries) newer = kNewerEntries;
 };
 
-#define ORTOLAN_REFUSE(entry)                   \
-  {                                             \
-    static constexpr char kName[] = #entry;     \
-    api.entry = refusal_like<kName>(api.entry); \
+template <class Api>
+Api& padded_table() {
+  static Padded<Api> padded{};
+  return padded.api;
+}
+
+#define ORTOLAN_REFUSE(entry)                               \
+  {                                                         \
+    static constexpr char kName[] = #entry;                 \
+    table.entry = refusal_like<kName>(table.entry);         \
+    names_[static_cast<const void*>(&table.entry)] = kName; \
   }
-#define ORTOLAN_REFUSING_TABLE(Api)                      \
-  []() -> Api& {                                         \
-    static Padded<Api> padded{};                         \
-    Api& api = padded.api;                               \
-    ORTOLAN_ENTRIES_OF_##Api(ORTOLAN_REFUSE) return api; \
-  }()
+#define ORTOLAN_REFUSE_ALL(Api, given)       \
+  {                                          \
+    auto& table = given;                     \
+    ORTOLAN_ENTRIES_OF_##Api(ORTOLAN_REFUSE) \
+  }
 
 }  // namespace
 
-Table::Table() : api_(ORTOLAN_REFUSING_TABLE(OrtApi)) {
-  // Bindings read the further tables when they start, and expect only that of training to be absent.
-  static const OrtCompileApi* const kCompile = &ORTOLAN_REFUSING_TABLE(OrtCompileApi);
-  static const OrtEpApi* const kEp = &ORTOLAN_REFUSING_TABLE(OrtEpApi);
-  static const OrtInteropApi* const kInterop = &ORTOLAN_REFUSING_TABLE(OrtInteropApi);
-  static const OrtModelEditorApi* const kModelEditor = &ORTOLAN_REFUSING_TABLE(OrtModelEditorApi);
-  api_.GetCompileApi = []() noexcept { return kCompile; };
-  api_.GetEpApi = []() noexcept { return kEp; };
-  api_.GetInteropApi = []() noexcept { return kInterop; };
-  api_.GetModelEditorApi = []() noexcept { return kModelEditor; };
-  api_.GetTrainingApi = [](uint32_t) noexcept -> const OrtTrainingApi* { return nullptr; };
-}
+Table::Table()
+    : tables_(padded_table<OrtApi>(), later_entries(padded_table<OrtApi>()), padded_table<OrtModelEditorApi>()) {
+  ORTOLAN_REFUSE_ALL(OrtApi, api())
+  ORTOLAN_REFUSE_ALL(LaterApi, later_entries(api()))
+  ORTOLAN_REFUSE_ALL(OrtCompileApi, padded_table<OrtCompileApi>())
+  ORTOLAN_REFUSE_ALL(OrtEpApi, padded_table<OrtEpApi>())
+  ORTOLAN_REFUSE_ALL(OrtInteropApi, padded_table<OrtInteropApi>())
+  ORTOLAN_REFUSE_ALL(OrtModelEditorApi, padded_table<OrtModelEditorApi>())
 
-const char* Table::name_at(const char* slot) const {
-  return kNames[(slot - reinterpret_cast<const char*>(&api_)) / sizeof(void*)];
+  // Bindings read these tables when they start, and expect them to be there.
+  api().GetCompileApi = []() noexcept -> const OrtCompileApi* { return &padded_table<OrtCompileApi>(); };
+  api().GetEpApi = []() noexcept -> const OrtEpApi* { return &padded_table<OrtEpApi>(); };
+  api().GetInteropApi = []() noexcept -> const OrtInteropApi* { return &padded_table<OrtInteropApi>(); };
+  api().GetModelEditorApi = []() noexcept -> const OrtModelEditorApi* { return &padded_table<OrtModelEditorApi>(); };
+  // A build of ONNX Runtime may lack these, so programs test them for null.
+  api().GetTrainingApi = [](uint32_t) noexcept -> const OrtTrainingApi* { return nullptr; };
+  entry(&LaterApi::GetExperimentalFunction) = [](const char*) -> const void* { return nullptr; };
+  entry(&LaterApi::GetModelPackageApi) = []() -> const void* { return nullptr; };
 }
 
 void detail::fail_for_null_argument(size_t index) { fail_for_null(concatenate("argument ", index + 1).c_str()); }

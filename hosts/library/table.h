@@ -2,8 +2,10 @@
 
 #include <tuple>
 #include <type_traits>
+#include <unordered_map>
 #include <utility>
 
+#include "later_api.h"
 #include "status.h"
 
 namespace ortolan::library {
@@ -64,12 +66,12 @@ auto ignoring(OrtStatus* (*)(Object*, Rest...)) {
 
 }  // namespace detail
 
-/// ONNX Runtime's table of functions. An entry that is never defined fails with its name.
+/// ONNX Runtime's tables of functions. An entry that is never defined fails with its name.
 class Table {
  public:
   Table();
 
-  OrtApi& api() const { return api_; }
+  OrtApi& api() const { return std::get<OrtApi&>(tables_); }
 
   /// Fills an entry with a C++ function that has the same parameters, with these freedoms:
   /// - A reference or a `std::string_view` stands for a pointer that must not be null.
@@ -77,19 +79,24 @@ class Table {
   /// - What it throws becomes the status.
   template <auto Slot, class Function>
   void define(Function function) {
-    api_.*Slot = detail::adapt<Slot>(api_.*Slot, name_at(reinterpret_cast<const char*>(&(api_.*Slot))), +function);
+    entry(Slot) = detail::adapt<Slot>(entry(Slot), names_.at(static_cast<const void*>(&entry(Slot))), +function);
   }
 
   /// For entries that tune a part which Ortolan does not have: they succeed, and do nothing.
   template <auto... Slots>
   void accept() {
-    (define<Slots>(detail::ignoring(api_.*Slots)), ...);
+    (define<Slots>(detail::ignoring(entry(Slots))), ...);
   }
 
  private:
-  const char* name_at(const char* slot) const;
+  template <class Api, class Entry>
+  Entry& entry(Entry Api::* slot) const {
+    return std::get<Api&>(tables_).*slot;
+  }
 
-  OrtApi& api_;
+  std::tuple<OrtApi&, LaterApi&, OrtModelEditorApi&> tables_;
+  /// By an entry's address.
+  std::unordered_map<const void*, const char*> names_;
 };
 
 template <class Object>
@@ -103,9 +110,17 @@ void destroy(Object* object) {
 }
 
 void define_allocators(Table& table);
+void define_attributes(Table& table);
 void define_bindings(Table& table);
 void define_containers(Table& table);
+void define_custom_domains(Table& table);
+void define_custom_libraries(Table& table);
+void define_devices(Table& table);
+void define_editor(Table& table);
 void define_environments(Table& table);
+void define_initializers(Table& table);
+void define_kernel_contexts(Table& table);
+void define_kernel_infos(Table& table);
 void define_metadata(Table& table);
 void define_pairs(Table& table);
 void define_runs(Table& table);

@@ -1,3 +1,4 @@
+#include "api/unaligned.h"
 #include "element_code.h"
 #include "table.h"
 #include "value.h"
@@ -35,7 +36,7 @@ std::unique_ptr<OrtValue> view(const OrtMemoryInfo& memory, void* data, size_t b
   if (const size_t needed = size_in_bytes(type, shape); bytes < needed) {
     invalid_argument("the tensor needs ", needed, " bytes, but its buffer has ", bytes, ". Give the length in bytes.");
   }
-  return std::make_unique<OrtValue>(OrtValue{Value::view(type, data, shape, {}, std::move(owner)), memory});
+  return std::make_unique<OrtValue>(OrtValue{api::view_at_any_address(type, data, shape, std::move(owner)), memory});
 }
 
 OrtValue* new_view(const OrtMemoryInfo& memory, void* data, size_t bytes, const int64_t* sizes, size_t rank,
@@ -108,7 +109,7 @@ Value allocate_tensor(OrtAllocator& allocator, ElementType type, List<int64_t> s
   if (&allocator == &default_allocator() || type == ElementType::String) return Value::allocate(type, shape);
   check_on_cpu(memory_of(allocator));
   const auto owner = std::make_shared<Allocated<char>>(allocate<char>(allocator, bytes));
-  return Value::view(type, owner->get(), shape, {}, owner);
+  return api::view_at_any_address(type, owner->get(), shape, owner);
 }
 
 void define_tensors(Table& table) {

@@ -13,16 +13,6 @@ using TensorInfo = OrtTensorTypeAndShapeInfo;
 
 std::shared_ptr<const OrtTypeInfo> shared(OrtTypeInfo type) { return std::make_shared<OrtTypeInfo>(std::move(type)); }
 
-TensorInfo describe_tensor(const Type& type) {
-  TensorInfo info{hosts::code_of(type.element), type.shape.has_value()};
-  if (!type.shape) return info;
-  for (const Dimension& axis : *type.shape) {
-    info.sizes.push_back(axis.size.value_or(-1));
-    info.names.push_back(axis.name);
-  }
-  return info;
-}
-
 TensorInfo describe_tensor(const Value& tensor) {
   return {hosts::code_of(tensor.type()), true, {tensor.shape().begin(), tensor.shape().end()}};
 }
@@ -112,6 +102,16 @@ void define_tensor_info(Table& table) {
 }
 
 }  // namespace
+
+TensorInfo describe_tensor(const Type& type) {
+  TensorInfo info{hosts::code_of(type.element), type.shape.has_value()};
+  if (!type.shape) return info;
+  for (const Dimension& axis : *type.shape) {
+    info.sizes.push_back(axis.size.value_or(-1));
+    info.names.push_back(axis.name);
+  }
+  return info;
+}
 
 OrtTypeInfo describe(const Type& type) {
   switch (type.kind) {

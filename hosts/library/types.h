@@ -37,7 +37,7 @@ struct OrtTypeInfo {
 
 namespace ortolan::library {
 
-/// Both enumerations have ONNX's numbers.
 OrtTypeInfo describe(const Type& type);
+OrtTensorTypeAndShapeInfo describe_tensor(const Type& type);
 
 }  // namespace ortolan::library

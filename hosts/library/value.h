@@ -3,7 +3,7 @@
 #include "allocator.h"
 #include "ortolan/value.h"
 
-/// Its tensors are always contiguous.
+/// Its tensors are always contiguous, but may be unaligned.
 struct OrtValue {
   ortolan::Value held;
   OrtMemoryInfo memory;
@@ -19,5 +19,6 @@ void check_whole_bytes(ElementType type);
 
 /// Its elements come from `allocator`, which must outlive it.
 Value allocate_tensor(OrtAllocator& allocator, ElementType type, List<int64_t> shape);
+Value copy_of(const Value& tensor, OrtAllocator& allocator);
 
 }  // namespace ortolan::library

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -35,6 +36,8 @@ struct Metadata {
   std::string graph_description;
   std::int64_t version = 0;
   std::vector<std::pair<std::string, std::string>> properties;
+  /// The version of each domain that the model imports. The empty one is ai.onnx.
+  std::map<std::string, int> opsets;
 };
 
 /// One run of one step of the compiled plan.
@@ -77,6 +80,14 @@ struct SessionOptions {
   Precision precision = Precision::Highest;
   /// Lets variables such as ORTOLAN_CACHE_DIR set the options above that are left at their defaults.
   bool use_environment = true;
+
+  // These are borrowed while the model loads, and no longer.
+  /// Tensors in place of the main graph's initializers of these names, whose types and shapes they must have.
+  std::map<std::string, Value> initializers;
+  /// The contents of files of external data, by the location that the model gives. Any other file is read from disk.
+  std::map<std::string, std::string_view> external_files;
+  /// For another thread to stop the loading, which then throws `ErrorCode::Cancelled`.
+  const std::atomic<bool>* cancelled = nullptr;
 };
 
 struct RunOptions {

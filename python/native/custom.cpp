@@ -8,6 +8,10 @@
 #include "gil.h"
 #include "values.h"
 
+#ifdef ORTOLAN_HAS_ONNXRUNTIME_API
+#include "library/custom_library.h"
+#endif
+
 namespace ortolan::python {
 namespace {
 
@@ -116,11 +120,10 @@ class Adapter {
 
 }  // namespace
 
-std::vector<CustomOperator> custom_operators(nb::handle adapters) {
-  std::vector<CustomOperator> operators;
+void add_custom_operators(SessionOptions& options, nb::handle adapters) {
   for (const nb::handle object : adapters) {
     const auto adapter = std::make_shared<const Adapter>(object);
-    CustomOperator& op = operators.emplace_back();
+    CustomOperator& op = options.custom_operators.emplace_back();
     from_text(object.attr("domain"), op.domain);
     from_text(object.attr("name"), op.name);
     op.pure = nb::cast<bool>(object.attr("pure"));
@@ -128,7 +131,21 @@ std::vector<CustomOperator> custom_operators(nb::handle adapters) {
     if (object.attr("rule").is_none()) continue;
     op.infer = [adapter](const Node& node, List<Type> inputs) { return adapter->infer(node, inputs); };
   }
-  return operators;
+}
+
+void add_custom_libraries([[maybe_unused]] SessionOptions& options, const nb::list& paths) {
+  if (paths.empty()) return;
+#ifdef ORTOLAN_HAS_ONNXRUNTIME_API
+  std::vector<std::string> names;
+  for (const nb::handle path : paths) from_text(path, names.emplace_back());
+  for (CustomOperator& op : library::load_custom_operators(names, options.threads)) {
+    options.custom_operators.push_back(std::move(op));
+  }
+#else
+  throw Error(ErrorCode::NotImplemented,
+              "a library of custom operators needs ONNX Runtime's C interface, but this Ortolan was built without its "
+              "headers. Run scripts/fetch_onnxruntime.sh, or set ORTOLAN_ONNXRUNTIME_DIR, and build it again.");
+#endif
 }
 
 }  // namespace ortolan::python

@@ -1,9 +1,12 @@
 #include "options.h"
 
+#include <map>
 #include <new>
 #include <string>
 
 #include "api/options.h"
+#include "api/seed.h"
+#include "custom.h"
 #include "values.h"
 
 namespace ortolan::python {
@@ -20,6 +23,25 @@ SessionOptions options_from(const nb::dict& values, const nb::dict& entries) {
   for (const auto [name, text] : values) api::option_named(text_of(name)).set(options, text_of(text));
   api::apply_session_entries(options, config_entries(entries));
   return options;
+}
+
+/// `arrays` has names as bytes, and outlives the result.
+std::map<std::string, Value> borrow_all(const nb::dict& arrays) {
+  std::map<std::string, Value> values;
+  for (const auto [name, array] : arrays) {
+    nb::object keeper;
+    if (try_borrow(array, {.kind = Type::Kind::Tensor}, values[text_of(name)], keeper)) continue;
+    throw Error(ErrorCode::InvalidArgument, "'" + text_of(name) + "' has a type that ONNX lacks. Convert the array.");
+  }
+  return values;
+}
+
+/// `files` are arrays of bytes.
+void lend_weights(SessionOptions& options, const nb::dict& initializers, const nb::dict& files) {
+  options.initializers = borrow_all(initializers);
+  for (const auto& [name, bytes] : borrow_all(files)) {
+    options.external_files[name] = {static_cast<const char*>(bytes.data()), static_cast<size_t>(bytes.size())};
+  }
 }
 
 const char* type_name(Option::Type type) {
@@ -59,7 +81,10 @@ void bind_options(nb::module_& module) {
           [](SessionOptions* self, const nb::dict& values, const nb::dict& entries) {
             new (self) SessionOptions(options_from(values, entries));
           },
-          "values"_a, "entries"_a);
+          "values"_a, "entries"_a)
+      .def("lend_weights", lend_weights, "initializers"_a, "files"_a, nb::keep_alive<1, 2>(), nb::keep_alive<1, 3>())
+      .def("add_custom_libraries", add_custom_libraries, "paths"_a);
+  module.def("set_default_seed", api::set_default_seed, "seed"_a);
 
   using Bytes = const nb::bytes&;
   module.def("check_session_entry",

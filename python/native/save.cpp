@@ -15,7 +15,7 @@ using namespace nb::literals;
 
 void save_model(const nb::bytes& source, bool is_path, SessionOptions options, const nb::tuple& operators,
                 const nb::dict& entries, const nb::bytes& destination) {
-  options.custom_operators = custom_operators(operators);
+  add_custom_operators(options, operators);
   const api::ConfigEntries pairs = config_entries(entries);
   const std::string_view model = view_of(source);
   const std::string path(view_of(destination));

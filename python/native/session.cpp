@@ -99,8 +99,10 @@ nb::object call_feeds(const char* function, auto... arguments) {
 
 nb::bytes to_bytes(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
-Session load(const nb::bytes& source, bool is_path, SessionOptions options, const nb::tuple& operators) {
-  options.custom_operators = custom_operators(operators);
+Session load(const nb::bytes& source, bool is_path, SessionOptions options, const nb::tuple& operators,
+             const Cancellation& cancellation) {
+  add_custom_operators(options, operators);
+  options.cancelled = &cancellation.requested;
   const std::string_view bytes = view_of(source);
   const WithoutGil unlocked;
   return is_path ? Session::from_file(std::string(bytes), options) : Session::from_bytes(bytes, options);
@@ -113,8 +115,9 @@ std::string explain(const Session& session) {
 
 class PythonSession {
  public:
-  PythonSession(const nb::bytes& source, bool is_path, const SessionOptions& options, const nb::tuple& operators)
-      : session_(load(source, is_path, options, operators)),
+  PythonSession(const nb::bytes& source, bool is_path, const SessionOptions& options, const nb::tuple& operators,
+                const Cancellation& cancellation)
+      : session_(load(source, is_path, options, operators, cancellation)),
         input_positions_(positions_of(session_.inputs())),
         output_positions_(positions_of(session_.outputs())),
         has_cache_(!options.cache_dir.empty()) {}
@@ -272,8 +275,8 @@ void bind_session(nb::module_& module) {
 
   using Self = const PythonSession&;
   nb::class_<PythonSession>(module, "Session")
-      .def(nb::init<const nb::bytes&, bool, const SessionOptions&, const nb::tuple&>(), "source"_a, "is_path"_a,
-           "options"_a, "custom_operators"_a)
+      .def(nb::init<const nb::bytes&, bool, const SessionOptions&, const nb::tuple&, const Cancellation&>(), "source"_a,
+           "is_path"_a, "options"_a, "custom_operators"_a, "cancellation"_a)
       .def("run", &PythonSession::run, "output_names"_a.none(), "input_feed"_a.none(),
            "run_options"_a.none() = nb::none(),
            "Computes the named outputs, or all of them for None, from a mapping of input names to values.")

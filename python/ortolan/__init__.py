@@ -16,6 +16,23 @@ import numpy as _numpy  # noqa: F401
 
 from ortolan import _feeds  # noqa: F401 (or else a call would import it)
 from ortolan._binding import IOBinding
+from ortolan._devices import CPU_PROVIDER as _CPU_PROVIDER
+from ortolan._devices import (
+    OrtAllocatorType,
+    OrtArenaCfg,
+    OrtDevice,
+    OrtDeviceMemoryType,
+    OrtEpDevice,
+    OrtExecutionProviderDevicePolicy,
+    OrtHardwareDevice,
+    OrtHardwareDeviceType,
+    OrtMemoryInfo,
+    OrtMemoryInfoDeviceType,
+    OrtMemType,
+    create_and_register_allocator,
+    create_and_register_allocator_v2,
+    get_ep_devices,
+)
 from ortolan._errors import (
     Cancelled,
     Error,
@@ -31,10 +48,17 @@ from ortolan._errors import (
 from ortolan._errors import NotImplemented as NotImplemented
 from ortolan._install import install, libonnxruntime_path, plugin_path
 from ortolan._native import vector_target
-from ortolan._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
-from ortolan._session import CPU_PROVIDER as _CPU_PROVIDER
+from ortolan._options import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    RunOptions,
+    SessionOptions,
+    set_global_thread_pool_sizes,
+    set_seed,
+)
 from ortolan._session import InferenceSession, ModelMetadata, NodeArg
-from ortolan._value import OrtValue
+from ortolan._value import OrtValue, OrtValueVector, copy_tensors
 
 if _typing.TYPE_CHECKING:
     from ortolan import ops
@@ -74,26 +98,44 @@ __all__ = [
     "NoSuchFile",
     "NodeArg",
     "OperatorFailed",
+    "OrtAllocatorType",
+    "OrtArenaCfg",
+    "OrtDevice",
+    "OrtDeviceMemoryType",
+    "OrtEpDevice",
+    "OrtExecutionProviderDevicePolicy",
+    "OrtHardwareDevice",
+    "OrtHardwareDeviceType",
+    "OrtMemType",
+    "OrtMemoryInfo",
+    "OrtMemoryInfoDeviceType",
     "OrtValue",
+    "OrtValueVector",
     "OutOfMemory",
     "Profile",
     "RunOptions",
     "SessionOptions",
     "TensorType",
+    "copy_tensors",
+    "create_and_register_allocator",
+    "create_and_register_allocator_v2",
     "disable_telemetry_events",
     "enable_telemetry_events",
     "get_all_providers",
     "get_available_providers",
     "get_build_info",
     "get_device",
+    "get_ep_devices",
     "get_version_string",
     "install",
     "libonnxruntime_path",
     "ops",
     "plugin_path",
     "preload_dlls",
+    "set_default_logger_callback",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_global_thread_pool_sizes",
     "set_seed",
     "vector_target",
 ]
@@ -123,10 +165,6 @@ def preload_dlls(cuda: bool = True, cudnn: bool = True, msvc: bool = True, direc
     """Without effect: Ortolan needs no GPU libraries."""
 
 
-def set_seed(seed: int) -> None:
-    raise NotImplemented("Ortolan has no global seed. Set the 'seed' attribute of the model's random operators.")  # noqa: F901
-
-
 def enable_telemetry_events() -> None:
     """Without effect: Ortolan has no telemetry."""
 
@@ -140,4 +178,8 @@ def set_default_logger_severity(severity: int) -> None:
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:
+    """Without effect: Ortolan has no log."""
+
+
+def set_default_logger_callback(callback: object, severity: int = 2) -> None:
     """Without effect: Ortolan has no log."""

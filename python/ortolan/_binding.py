@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from ortolan import _errors, _native
+from ortolan._devices import check_device
 from ortolan._types import Array, ElementType, as_dtype
-from ortolan._value import OrtValue, check_device, unwrapped
+from ortolan._value import OrtValue, OrtValueVector, unwrapped
 
 
 class IOBinding:
@@ -80,6 +81,12 @@ class IOBinding:
     def get_outputs(self) -> list[OrtValue]:
         """The last call's results, in the order in which the outputs were first bound."""
         return [OrtValue(result) for result in self._results.values()]
+
+    def get_outputs_as_ortvaluevector(self) -> OrtValueVector:
+        vector = OrtValueVector()
+        for value in self.get_outputs():
+            vector.push_back(value)
+        return vector
 
     def copy_outputs_to_cpu(self) -> list[Any]:
         """The same as `InferenceSession.run` would give them: later calls do not change them."""

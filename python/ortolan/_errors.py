@@ -37,6 +37,10 @@ class Cancelled(Fail):
     """`RunOptions.terminate` stopped the call."""
 
 
+class ModelLoadCanceled(Error):
+    """`SessionOptions.set_load_cancellation_flag` stopped the loading."""
+
+
 class OperatorFailed(Fail):
     """A custom operator raised the exception that is this one's `__cause__`, or gave what it should not."""
 
@@ -56,9 +60,6 @@ class EPFail(Error): ...
 
 
 class ModelLoaded(Error): ...
-
-
-class ModelLoadCanceled(Error): ...
 
 
 class ModelRequiresCompilation(Error): ...

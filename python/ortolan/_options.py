@@ -5,10 +5,14 @@ import enum
 import operator
 import os
 import sys
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from ortolan import _errors, _native
+from ortolan import _errors, _native, _weights
+from ortolan._devices import CPU_PROVIDER, OrtEpDevice, OrtExecutionProviderDevicePolicy
+from ortolan._types import Array
+from ortolan._value import OrtValue, unwrapped
 
 if TYPE_CHECKING:
     from ortolan._custom import CustomOperator
@@ -17,6 +21,7 @@ DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 #: The rows of the engine's table of options, by name.
 OPTIONS = {row["name"]: row for row in _native.option_table()}
 _MAX_THREADS = 4096
+_global_threads: object = 0
 
 
 class GraphOptimizationLevel(enum.IntEnum):
@@ -102,11 +107,29 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def _refuse_weights(method: str) -> NoReturn:
-    raise _errors.NotImplemented(
-        f"{method} is not supported: Ortolan takes weights from the model and the files beside it. "
-        "Save them there, or list them among the graph's inputs and feed them."
-    )
+def _add_libraries(options: _native.Options, paths: Sequence[bytes]) -> None:
+    if paths:
+        from ortolan._libraries import own_instance
+
+        options.add_custom_libraries([own_instance(path) for path in paths])
+
+
+def set_global_thread_pool_sizes(intra_op_num_threads: int = 0, inter_op_num_threads: int = 0) -> None:
+    """The first number becomes the `intra_op_num_threads` of new sessions that turn off `use_per_session_threads`."""
+    global _global_threads
+    _global_threads = _threads(intra_op_num_threads)
+
+
+def set_seed(seed: int) -> None:
+    """Makes the random operators of sessions that are loaded from now on repeatable. A node's own seed comes first."""
+    if not -(2**63) <= operator.index(seed) < 2**63:
+        raise _errors.InvalidArgument(f"the seed is {seed}. Give one that fits in an int64.")
+    _native.set_default_seed(operator.index(seed))
+
+
+def warn_of_other_provider(name: str, stacklevel: int) -> None:
+    if name != CPU_PROVIDER:
+        warnings.warn(f"Ortolan has no provider '{name}', and runs the model on the CPU.", stacklevel=stacklevel + 1)
 
 
 class SessionOptions:
@@ -114,6 +137,8 @@ class SessionOptions:
 
     #: The most threads that one call uses; 0 for all usable cores. Results do not depend on it.
     intra_op_num_threads: int = 0
+    #: Without it, a number from `set_global_thread_pool_sizes` takes the place of `intra_op_num_threads`.
+    use_per_session_threads: bool = True
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
 
     # The table of options gives these their defaults.
@@ -149,9 +174,14 @@ class SessionOptions:
     enable_mem_pattern: bool = True
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
-    use_per_session_threads: bool = True
     log_verbosity_level: int = 0
     logid: str = ""
+
+    # A pickle of an earlier release lacks these.
+    _initializers: Mapping[str, object] = {}
+    _external_files: Mapping[str, _weights.FileInMemory] = {}
+    _custom_libraries: tuple[bytes, ...] = ()
+    _has_providers: bool = False
 
     def __init__(self) -> None:
         self._entries: dict[str, str] = {}
@@ -159,9 +189,13 @@ class SessionOptions:
 
     def __setattr__(self, name: str, value: object) -> None:
         if not name.startswith("_") and not hasattr(type(self), name):
-            fields = ", ".join({**SessionOptions.__annotations__, **_DEFAULTS})
+            fields = ", ".join(field for field in {**SessionOptions.__annotations__, **_DEFAULTS} if field[0] != "_")
             raise AttributeError(f"SessionOptions has no field '{name}'. Its fields are {fields}.")
         super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy has a flag of its own."""
+        return {name: value for name, value in vars(self).copy().items() if name != "_cancellation"}
 
     def add_custom_operator(
         self,
@@ -209,7 +243,21 @@ class SessionOptions:
             value = getattr(self, field)
             if field in vars(self) or value is not getattr(SessionOptions, field):
                 values[encoded(name)] = option_text(name, convert(value))
-        return _native.Options(values, self._encoded_entries())
+        if _global_threads and not self.use_per_session_threads:
+            values[b"threads"] = option_text("threads", _global_threads)
+        options = _native.Options(values, self._encoded_entries())
+        _add_libraries(options, self._custom_libraries)
+        if self._initializers or self._external_files:
+            from ortolan._feeds import tensor
+
+            options.lend_weights(
+                {
+                    encoded(name): tensor(value, f"initializer '{name}'", "undefined")
+                    for name, value in self._initializers.items()
+                },
+                {encoded(name): file.contents() for name, file in self._external_files.items()},
+            )
+        return options
 
     def _encoded_entries(self) -> dict[bytes, bytes]:
         return {encoded(key): encoded(value) for key, value in self._entries.items()}
@@ -220,22 +268,56 @@ class SessionOptions:
     def add_free_dimension_override_by_denotation(self, denotation: str, size: int) -> None:
         """Without effect: a plan serves every size."""
 
-    def add_initializer(self, name: str, value: object) -> NoReturn:
-        _refuse_weights("add_initializer")
+    def add_initializer(self, name: str, value: OrtValue | Array) -> None:
+        """Takes the place of the model's initializer of this name, type and shape. A session reads it at load."""
+        self.add_external_initializers([name], [value])
 
-    def add_external_initializers(self, names: object, values: object) -> NoReturn:
-        _refuse_weights("add_external_initializers")
+    def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue | Array]) -> None:
+        """As `add_initializer` for each. The files in which the model looks for them need not exist."""
+        _weights.check_lengths(names=names, values=values)
+        self._initializers = _weights.extended(self._initializers, names, [unwrapped(value) for value in values])
 
     def add_external_initializers_from_files_in_memory(
-        self, names: object, buffers: object, lengths: object
-    ) -> NoReturn:
-        _refuse_weights("add_external_initializers_from_files_in_memory")
+        self, names: Sequence[str], buffers: Sequence[Any], lengths: Sequence[int]
+    ) -> None:
+        """The contents of files of external data, each under the location that the model gives."""
+        _weights.check_lengths(names=names, buffers=buffers, lengths=lengths)
+        files = [_weights.FileInMemory(*file) for file in zip(names, buffers, lengths, strict=True)]
+        self._external_files = _weights.extended(self._external_files, names, files)
 
-    def register_custom_ops_library(self, path: str) -> NoReturn:
-        raise _errors.NotImplemented(
-            f"cannot load '{path}': Ortolan does not run ONNX Runtime's custom operators. "
-            "Export the model with standard operators, or supply them with add_custom_operator."
-        )
+    def register_custom_ops_library(self, path: str | os.PathLike[str]) -> None:
+        """Adds the operators of a shared library that was written for ONNX Runtime, such as onnxruntime-extensions."""
+        name = os.fsencode(path)
+        # A bare name is for the system to find.
+        name = os.path.abspath(name) if b"/" in name else name
+        _add_libraries(_native.Options({}, {}), [name])
+        self._custom_libraries += (name,)
+
+    def set_load_cancellation_flag(self, cancel: bool) -> None:
+        """While it is set, from any thread, loading with these options stops with `ModelLoadCanceled`."""
+        self._load_cancellation().terminate = bool(cancel)
+
+    def _load_cancellation(self) -> _native.RunOptions:
+        """`setdefault` is atomic, so the thread that loads and the one that cancels get the same flag."""
+        flag: _native.RunOptions = vars(self).setdefault("_cancellation", _native.RunOptions())
+        return flag
+
+    def add_provider(self, provider_name: str, provider_options: Mapping[str, str], /) -> None:
+        warn_of_other_provider(CPU_PROVIDER if provider_name == "CPU" else provider_name, stacklevel=2)
+        self._has_providers = True
+
+    def add_provider_for_devices(self, devices: Sequence[OrtEpDevice], provider_options: Mapping[str, str], /) -> None:
+        if list(devices) != [OrtEpDevice()]:
+            raise _errors.InvalidArgument("Ortolan has one device. Give that alone, from get_ep_devices().")
+        self._has_providers = True
+
+    def set_provider_selection_policy(self, policy: OrtExecutionProviderDevicePolicy, /) -> None:
+        """Every policy finds the CPU."""
+        self._has_providers = True
+
+    def has_providers(self) -> bool:
+        """Whether one of the three methods above has been called."""
+        return self._has_providers
 
 
 _DEFAULTS = {name: _default(name) for name in OPTIONS if name not in _ONNXRUNTIME_FIELDS}

@@ -5,22 +5,22 @@ import functools
 import os
 import sys
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from ortolan import _errors, _native
 from ortolan._binding import IOBinding
-from ortolan._options import SessionOptions
+from ortolan._devices import CPU_PROVIDER, OrtDevice, OrtEpDevice, OrtMemoryInfo, cpu_memory
+from ortolan._options import SessionOptions, warn_of_other_provider
 from ortolan._sources import Bytes, File
-from ortolan._value import OrtValue, unwrapped
+from ortolan._types import ElementType
+from ortolan._value import OrtValue, OrtValueVector, unwrapped
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor
 
     from ortolan._profile import Profile
 
-CPU_PROVIDER = "CPUExecutionProvider"
 _ERRORS_ONLY = 3
 
 Provider = str | tuple[str, Mapping[str, Any]]
@@ -69,7 +69,10 @@ class InferenceSession(_native.Session):
         # The native session holds them weakly.
         self._custom_operators = options._custom_operators
         model = source, self._model_path is not None, options._to_native(), self._custom_operators
-        _native.Session.__init__(self, *model)
+        try:
+            _native.Session.__init__(self, *model, (sess_options or SessionOptions())._load_cancellation())
+        except _errors.Cancelled as error:
+            raise _errors.ModelLoadCanceled(*error.args) from None
         self._files = [File.at(os.fsdecode(path)) for path in self._source_files()]
         if options.optimized_model_filepath:
             _native.save_model(*model, options._encoded_entries(), os.fsencode(options.optimized_model_filepath))
@@ -129,6 +132,40 @@ class InferenceSession(_native.Session):
         feeds = {name: unwrapped(value) for name, value in input_dict_ort_values.items()}
         return [OrtValue(result) for result in _native.Session.run(self, output_names, feeds, run_options)]
 
+    def run_with_ortvaluevector(
+        self,
+        run_options: _native.RunOptions | None,
+        feed_names: Sequence[str],
+        feeds: OrtValueVector,
+        fetch_names: Sequence[str],
+        fetches: OrtValueVector,
+        fetch_devices: Sequence[OrtDevice],
+    ) -> None:
+        """The results are added to `fetches` if it is empty, and are otherwise written into its tensors."""
+        if len(feeds) != len(feed_names) or len(fetches) not in (0, len(fetch_names)):
+            raise _errors.InvalidArgument(
+                f"there are {len(feeds)} feeds for {len(feed_names)} names, and {len(fetches)} fetches for "
+                f"{len(fetch_names)}. Give a value for each name, or no fetches at all."
+            )
+        for device in fetch_devices:
+            device._check()
+        named = dict(zip(feed_names, feeds, strict=True))
+        if len(fetches) == 0:
+            for result in self.run_with_ort_values(fetch_names, named, run_options):
+                fetches.push_back(result)
+            return
+        binding = IOBinding(self)
+        for name, value in named.items():
+            binding.bind_ortvalue_input(name, value)
+        for name, value in zip(fetch_names, fetches, strict=True):
+            binding.bind_ortvalue_output(name, value)
+        binding._run(self, run_options)
+
+    def create_ortvalue_from_shape_and_type(
+        self, shape: Sequence[int], element_type: ElementType, device_type: str, device_id: int = 0, vendor_id: int = -1
+    ) -> OrtValue:
+        return OrtValue.ortvalue_from_shape_and_type(shape, element_type, device_type)
+
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
@@ -148,6 +185,15 @@ class InferenceSession(_native.Session):
     def get_outputs(self) -> list[NodeArg]:
         return [NodeArg(name, type_, shape) for name, type_, shape, _ in self._output_ports()]
 
+    def get_input_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [cpu_memory() for _ in self.get_inputs()]
+
+    def get_output_memory_infos(self) -> list[OrtMemoryInfo]:
+        return [cpu_memory() for _ in self.get_outputs()]
+
+    def get_input_epdevices(self) -> list[OrtEpDevice]:
+        return [OrtEpDevice() for _ in self.get_inputs()]
+
     def get_modelmeta(self) -> ModelMetadata:
         return ModelMetadata(*self._metadata())
 
@@ -164,6 +210,9 @@ class InferenceSession(_native.Session):
         self, providers: Sequence[Provider] | None = None, provider_options: Sequence[Mapping[str, Any]] | None = None
     ) -> None:
         _warn_of_other_providers(providers)
+
+    def set_ep_dynamic_options(self, options: Mapping[str, str]) -> None:
+        """Without effect: they tune other providers."""
 
     def disable_fallback(self) -> None:
         """Without effect: there is one provider."""
@@ -239,9 +288,7 @@ def _checked_options(options: SessionOptions | None) -> SessionOptions:
 
 def _warn_of_other_providers(providers: Sequence[Provider] | None) -> None:
     for provider in [providers] if isinstance(providers, str) else providers or []:
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != CPU_PROVIDER:
-            warnings.warn(f"Ortolan has no provider '{name}', and runs the model on the CPU.", stacklevel=3)
+        warn_of_other_provider(provider if isinstance(provider, str) else provider[0], stacklevel=3)
 
 
 def _path_bytes(path: str) -> bytes:

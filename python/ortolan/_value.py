@@ -1,17 +1,13 @@
 """`OrtValue`, a handle on an array or on any other result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ortolan import _dlpack, _errors
+from ortolan._devices import OrtMemoryInfo, check_device
 from ortolan._types import Array, ElementType, as_dtype, code_of, name_of
-
-
-def check_device(device_type: str) -> None:
-    if device_type != "cpu":
-        raise _errors.NotImplemented(f"the device is {device_type!r}, but Ortolan runs on CPUs only. Pass 'cpu'.")
 
 
 class OrtValue:
@@ -49,9 +45,10 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
+        memory_info: OrtMemoryInfo | None = None,
     ) -> "OrtValue":
-        """A new tensor of zeros."""
-        check_device(device_type)
+        """A new tensor of zeros. `memory_info` takes the place of the device."""
+        check_device(device_type if memory_info is None else memory_info._device)
         return cls(np.zeros(shape, as_dtype(element_type)))
 
     @classmethod
@@ -112,6 +109,9 @@ class OrtValue:
         """PyTorch looks here for a tensor to convert."""
         return self
 
+    #: Where the callers of `OrtValueVector.push_back` find what it takes.
+    _ortvalue = property(_get_c_value)
+
     def __array__(self, dtype: np.dtype[Any] | None = None, copy: bool | None = None) -> Array:
         return np.asarray(self.numpy(), dtype) if copy is None else np.array(self.numpy(), dtype, copy=copy)
 
@@ -123,6 +123,51 @@ class OrtValue:
 
     def __repr__(self) -> str:
         return f"OrtValue({self._contents!r})"
+
+
+class OrtValueVector:
+    """A list of values, for `InferenceSession.run_with_ortvaluevector`."""
+
+    def __init__(self) -> None:
+        self._values: list[OrtValue] = []
+
+    def push_back(self, value: object, /) -> None:
+        """Takes an `OrtValue`, or whatever `OrtValue.from_dlpack` takes."""
+        self._values.append(value if isinstance(value, OrtValue) else OrtValue.from_dlpack(value))
+
+    def reserve(self, count: int, /) -> None:
+        """Without effect: the list grows as it must."""
+
+    def shrink_to_fit(self) -> None:
+        """Without effect."""
+
+    def element_type_at(self, index: int, /) -> int:
+        return self[index].element_type()
+
+    def dlpack_at(self, index: int, /) -> Any:
+        return self[index].__dlpack__()
+
+    def to_dlpacks(self, to_tensor: Callable[[Any], Any] | None) -> list[Any]:
+        """A capsule for each tensor, or what `to_tensor` makes of it."""
+        capsules = [value.__dlpack__() for value in self]
+        return capsules if to_tensor is None else list(map(to_tensor, capsules))
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, index: int) -> OrtValue:
+        return self._values[index]
+
+    def __iter__(self) -> Iterator[OrtValue]:
+        return iter(self._values)
+
+
+def copy_tensors(src: Sequence[OrtValue], dst: Sequence[OrtValue], stream: None = None) -> None:
+    """Each into the tensor at its place, which has its type and shape."""
+    if len(src) != len(dst):
+        raise _errors.InvalidArgument(f"there are {len(src)} sources and {len(dst)} targets. Give as many of each.")
+    for source, target in zip(src, dst, strict=True):
+        target.update_inplace(source)
 
 
 def unwrapped(value: Any) -> Any:

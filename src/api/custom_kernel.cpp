@@ -44,7 +44,9 @@ Node publish(const CustomOperator& op, const impl::ir::Node& node) {
   for (const impl::ir::Value* input : node.inputs()) {
     result.inputs.push_back(input == nullptr ? "" : input->name.empty() ? "unnamed" : input->name);
   }
-  for (const impl::ir::Attribute& attribute : node.op.attributes) result.attributes.push_back(publish(attribute));
+  for (const impl::ir::Attribute& attribute : node.op.attributes) {
+    if (attribute.name() != kInstanceAttribute) result.attributes.push_back(publish(attribute));
+  }
   return result;
 }
 
@@ -110,6 +112,27 @@ std::string describe_tensor(const Type& type) {
   return impl::format("{}[{}]", element, impl::join(sizes));
 }
 
+/// Runs a function of the user's, and makes an `Error` of what it throws.
+template <class Function>
+auto guarded(const char* role, const Function& function) {
+  constexpr ErrorCode kFailed = ErrorCode::OperatorFailed;
+  // What the function asks of Ortolan must not reach `should_stop`, which may want a lock that the function holds.
+  const impl::CallScope uninterrupted(&impl::CallContext::cancellation, nullptr);
+  try {
+    const impl::ForkWindow may_fork;
+    return function();
+  } catch (const Error&) {
+    throw;
+  } catch (const std::bad_alloc&) {
+    throw;
+  } catch (const std::exception& error) {
+    throw Error(kFailed, impl::format("its {} threw: {}", role, error.what()), std::current_exception());
+  } catch (...) {
+    throw Error(kFailed, impl::format("its {} threw something other than a std::exception. See cause().", role),
+                std::current_exception());
+  }
+}
+
 class CustomKernel final : public impl::Kernel {
  public:
   CustomKernel(const CustomOperator& op, const impl::ir::Node& node)
@@ -127,7 +150,7 @@ class CustomKernel final : public impl::Kernel {
     try {
       outputs = op_->infer ? apply_rule(inputs) : declared_;
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::Cancelled) throw;
+      if (error.code() == ErrorCode::Cancelled || error.code() == ErrorCode::InvalidGraph) throw;
       return;  // The rule may need every size. If it fails with those too, the call reports that.
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
@@ -167,26 +190,10 @@ class CustomKernel final : public impl::Kernel {
   template <class T>
   std::vector<T> call(const char* role, const std::function<std::vector<T>(const Node&, List<T>)>& function,
                       const std::vector<T>& inputs) const {
-    constexpr ErrorCode kFailed = ErrorCode::OperatorFailed;
-    // What the function asks of Ortolan must not reach `should_stop`, which may want a lock that the function holds.
-    const impl::CallScope uninterrupted(&impl::CallContext::cancellation, nullptr);
-    std::vector<T> outputs;
-    try {
-      const impl::ForkWindow may_fork;
-      outputs = function(node_, inputs);
-    } catch (const Error&) {
-      throw;
-    } catch (const std::bad_alloc&) {
-      throw;
-    } catch (const std::exception& error) {
-      throw Error(kFailed, impl::format("its {} threw: {}", role, error.what()), std::current_exception());
-    } catch (...) {
-      throw Error(kFailed, impl::format("its {} threw something other than a std::exception. See cause().", role),
-                  std::current_exception());
-    }
+    std::vector<T> outputs = guarded(role, [&] { return function(node_, inputs); });
     if (std::ssize(outputs) != node_.output_count) {
-      impl::fail(kFailed, "its {} gave {} outputs, but the node has {}. Give one for each.", role, outputs.size(),
-                 node_.output_count);
+      impl::fail(ErrorCode::OperatorFailed, "its {} gave {} outputs, but the node has {}. Give one for each.", role,
+                 outputs.size(), node_.output_count);
     }
     return outputs;
   }
@@ -204,6 +211,24 @@ class CustomKernel final : public impl::Kernel {
 };
 
 }  // namespace
+
+CustomOperator instantiate(const CustomOperator& op, const impl::ir::Node& node) {
+  ModelNode described{publish(op, node), node.name};
+  const std::vector<Type> declared = declared_outputs(node);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    const impl::ir::Value* output = node.output(i);
+    described.outputs.push_back(
+        {output != nullptr ? output->name : "", declared[i], output != nullptr && !output->users().empty()});
+  }
+  for (const impl::ir::Value* input : node.inputs()) {
+    described.constants.push_back(input != nullptr && input->constant() ? outer(input->constant()->keep()) : Value());
+  }
+  CustomOperator instance = guarded("`instantiate`", [&] { return op.instantiate(described); });
+  if (!instance.compute) impl::invalid_argument("its `instantiate` gave an operator with no function. Set `compute`.");
+  instance.domain = op.domain;
+  instance.name = op.name;
+  return instance;
+}
 
 std::unique_ptr<impl::Kernel> make_custom_kernel(const CustomOperator& op, const impl::ir::Node& node) {
   return std::make_unique<CustomKernel>(op, node);

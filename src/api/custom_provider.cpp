@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/custom_kernel.h"
+#include "ir/walk.h"
 
 namespace ortolan::api {
 namespace {
@@ -13,7 +14,8 @@ void check(const CustomOperator& op, const impl::Registry& earlier) {
   if (op.name.empty()) {
     impl::invalid_argument("a custom operator of domain '{}' has no name. Give it its nodes' op_type.", op.domain);
   }
-  if (!op.compute) impl::invalid_argument("the custom operator {} has no function. Set its `compute`.", op.name);
+  if (!op.compute && !op.instantiate)
+    impl::invalid_argument("the custom operator {} has no function. Set its `compute`.", op.name);
   if (op.domain == impl::kFusedDomain) {
     impl::invalid_argument("the custom operator {} is in the domain '{}', which is Ortolan's own. Choose another.",
                            op.name, op.domain);
@@ -33,9 +35,30 @@ CustomProvider::CustomProvider(std::vector<CustomOperator> operators) : operator
   }
 }
 
-std::unique_ptr<impl::Kernel> CustomProvider::make_kernel(const impl::OperatorSpec& row, impl::NodeInfo& node) const {
-  const auto is_for_row = [&](const CustomOperator& op) { return op.domain == row.domain && op.name == row.name; };
-  return make_custom_kernel(*std::ranges::find_if(operators_, is_for_row), node.read_whole());
+void CustomProvider::instantiate(const impl::ir::Graph& graph) {
+  for_each_node(graph, [&](impl::ir::Node& node) {
+    const CustomOperator* op = find(node.op.domain, node.op.type);
+    if (op == nullptr || !op->instantiate) return;
+    try {
+      instances_.push_back(api::instantiate(*op, node));
+    } catch (const Error& error) {
+      impl::throw_with_context(error, node.label());
+    }
+    std::erase_if(node.op.attributes, [](const auto& attribute) { return attribute.name() == kInstanceAttribute; });
+    node.op.attributes.emplace_back(kInstanceAttribute, int64_t{std::ssize(instances_) - 1});
+  });
+}
+
+std::unique_ptr<impl::Kernel> CustomProvider::make_kernel(const impl::OperatorSpec& row, impl::NodeInfo& info) const {
+  const CustomOperator& op = *find(row.domain, row.name);
+  const impl::ir::Node& node = info.read_whole();
+  return make_custom_kernel(op.instantiate ? instances_[*node.attribute<int64_t>(kInstanceAttribute)] : op, node);
+}
+
+const CustomOperator* CustomProvider::find(std::string_view domain, std::string_view name) const {
+  const auto found = std::ranges::find_if(
+      operators_, [&](const CustomOperator& op) { return op.domain == domain && op.name == name; });
+  return found != operators_.end() ? &*found : nullptr;
 }
 
 }  // namespace ortolan::api

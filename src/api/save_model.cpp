@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "api/options.h"
+#include "api/origin.h"
 #include "base/call_context.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
 #include "files/file_watch.h"
 #include "memory/budget.h"
+#include "onnx/given_initializers.h"
 #include "onnx/graph_builder.h"
 #include "onnx/messages.h"
 #include "onnx/ort_format.h"
@@ -104,6 +106,18 @@ onnx::Edits fold_constants(onnx::ModelProto model, const SessionOptions& options
   return edits;
 }
 
+onnx::Edits edits_for(onnx::ModelProto model, const onnx::Origin& origin, const SessionOptions& options,
+                      const impl::CompileOptions& compile) {
+  const std::vector<std::string> unused = replace_initializers(model.graph, origin);
+  onnx::Edits edits = compile.optimize ? fold_constants(std::move(model), options, compile) : onnx::Edits();
+  for (const auto& [name, constant] : origin.initializers) {
+    if (std::ranges::count(unused, name) == 0 && edits.removed.insert(name).second) {
+      edits.initializers.push_back({name, constant});
+    }
+  }
+  return edits;
+}
+
 onnx::Destination destination_for(const std::string& path, const ConfigEntries& entries) {
   onnx::Destination destination{path};
   bool is_ort_format = path.ends_with(".ort");
@@ -123,8 +137,8 @@ onnx::Destination destination_for(const std::string& path, const ConfigEntries& 
 }
 
 /// `read` gives the model's bytes.
-void save(impl::FunctionRef<onnx::Stored()> read, const onnx::Origin& origin, const SessionOptions& options,
-          const ConfigEntries& entries, const std::string& path) {
+void save(impl::FunctionRef<onnx::Stored()> read, const std::optional<std::string>& model_path,
+          const SessionOptions& options, const ConfigEntries& entries, const std::string& path) {
   const impl::runtime::SessionOptions checked = runtime_options(options);
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, checked.memory_limit);
@@ -136,8 +150,9 @@ void save(impl::FunctionRef<onnx::Stored()> read, const onnx::Origin& origin, co
       if (onnx::is_ort_format(model.bytes))
         impl::fail(ErrorCode::NotImplemented,
                    "it is a .ort file, which Ortolan cannot write again. Load the .onnx file.");
-      onnx::Edits edits;
-      if (checked.compile.optimize) edits = fold_constants(parse_model(model, origin, false), options, checked.compile);
+      onnx::Origin origin = origin_of(options);
+      origin.model_path = model_path;
+      const onnx::Edits edits = edits_for(parse_model(model, origin, false), origin, options, checked.compile);
       onnx::save(model.bytes, origin, edits, destination);
     });
   } catch (const Error& error) {
@@ -153,12 +168,12 @@ void save_model_file(const std::string& model_path, const SessionOptions& option
     const auto file = impl::map_watched(model_path);
     return onnx::Stored{file->bytes(), file};
   };
-  save(read, {model_path, options.external_data_dir}, options, entries, path);
+  save(read, model_path, options, entries, path);
 }
 
 void save_model_bytes(std::string_view model, const SessionOptions& options, const ConfigEntries& entries,
                       const std::string& path) {
-  save([&] { return onnx::Stored{model}; }, {std::nullopt, options.external_data_dir}, options, entries, path);
+  save([&] { return onnx::Stored{model}; }, std::nullopt, options, entries, path);
 }
 
 std::vector<std::string> external_files(const std::string& model_path) {

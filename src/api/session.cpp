@@ -8,8 +8,12 @@
 #include "api/bridge.h"
 #include "api/custom_provider.h"
 #include "api/options.h"
+#include "api/origin.h"
 #include "api/read_only.h"
+#include "api/seed.h"
 #include "base/call_context.h"
+#include "base/cancellation.h"
+#include "base/check_cancelled.h"
 #include "base/error.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
@@ -47,7 +51,8 @@ std::vector<Port> publish(const std::vector<impl::ir::Port>& ports) {
 }
 
 Metadata publish(const impl::ir::Metadata& m) {
-  return {m.producer_name, m.graph_name, m.domain, m.description, m.graph_description, m.version, m.properties};
+  return {m.producer_name,     m.graph_name, m.domain,     m.description,
+          m.graph_description, m.version,    m.properties, m.opsets};
 }
 
 ProfileEvent publish(impl::runtime::ProfileEvent&& e) {
@@ -106,16 +111,29 @@ auto reporting_memory(const char* activity, const Function& function) {
   }
 }
 
+void until_cancelled(const std::atomic<bool>* flag, impl::FunctionRef<void()> load) {
+  if (flag == nullptr) return load();
+  const impl::Cancellation cancellation(flag, nullptr);
+  const impl::CallScope cancellable(&impl::CallContext::cancellation, &cancellation);
+  try {
+    impl::check_cancelled();
+    load();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::Cancelled || error.cause()) throw;
+    impl::fail(ErrorCode::Cancelled, "loading was asked to stop. Clear the session options' flag to load again.");
+  }
+}
+
 std::atomic<uint64_t> loads_begun{0};
 
 /// One budget covers reading a model and compiling it.
-void loading(size_t memory_limit, impl::FunctionRef<void()> work) {
+void loading(size_t memory_limit, const std::atomic<bool>* cancelled, impl::FunctionRef<void()> work) {
   const impl::ForkDelay no_fork;
   impl::MemoryBudget budget(impl::MemoryBudget::Work::Loading, memory_limit);
   const impl::CallScope charged(&impl::CallContext::budget, &budget);
   ++loads_begun;
   const uint64_t shared_before = impl::intern_hits();
-  reporting_memory("loading", work);
+  reporting_memory("loading", [&] { until_cancelled(cancelled, work); });
   // The heap would keep the room of the copies that were made only to be compared. A first load is spared.
   if (loads_begun > 1 && impl::intern_hits() != shared_before) impl::shrink_heap();
 }
@@ -126,9 +144,11 @@ struct Session::State {
   State(const SessionOptions& options, impl::FunctionRef<impl::ir::Model()> read) : custom(options.custom_operators) {
     const impl::runtime::SessionOptions checked = api::runtime_options(options);
     files.load([&] {
-      loading(checked.memory_limit, [&] {
+      loading(checked.memory_limit, options.cancelled, [&] {
         impl::ir::Model model = read();
         source_files = files.paths();
+        custom.instantiate(*model.graph);
+        api::apply_default_seed(*model.graph, custom);
         session.emplace(std::move(model), checked, impl::Providers({&custom, &impl::cpu::provider()}));
         inputs = publish(session->inputs());
         outputs = publish(session->outputs());
@@ -147,12 +167,12 @@ struct Session::State {
 };
 
 Session Session::from_file(const std::string& path, const SessionOptions& options) {
-  const auto read = [&] { return impl::onnx::load_file(path, value_info_for(options), options.external_data_dir); };
+  const auto read = [&] { return impl::onnx::load_file(path, value_info_for(options), api::origin_of(options)); };
   return Session(std::make_shared<State>(options, read));
 }
 
 Session Session::from_bytes(std::string_view bytes, const SessionOptions& options) {
-  const auto read = [&] { return impl::onnx::load_bytes(bytes, value_info_for(options), options.external_data_dir); };
+  const auto read = [&] { return impl::onnx::load_bytes(bytes, value_info_for(options), api::origin_of(options)); };
   return Session(std::make_shared<State>(options, read));
 }
 

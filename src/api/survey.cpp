@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "api/options.h"
+#include "api/origin.h"
 #include "base/call_context.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
@@ -66,7 +67,7 @@ Survey survey_file(const std::string& path, const SessionOptions& options) {
   const impl::CallScope charged(&impl::CallContext::budget, &budget);
   Survey survey;
   impl::FileWatch().load([&] {
-    survey = survey_of(impl::onnx::load_file(path, impl::onnx::ValueInfo::Skip, options.external_data_dir), checked);
+    survey = survey_of(impl::onnx::load_file(path, impl::onnx::ValueInfo::Skip, origin_of(options)), checked);
   });
   return survey;
 }

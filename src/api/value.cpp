@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "api/bridge.h"
+#include "api/unaligned.h"
 #include "base/error.h"
 #include "compute/copy/copy.h"
 
@@ -48,17 +49,23 @@ void check_extent(const impl::Tensor& tensor) {
   impl::checked_multiply(impl::checked_add(extent, 1), impl::element_size(tensor.type()));
 }
 
+uintptr_t alignment_of(ElementType type) {
+  const int64_t size = impl::element_size(type);
+  return static_cast<uintptr_t>(std::min<int64_t>(impl::kComplex.contains(type) ? size / 2 : size, 8));
+}
+
+bool is_aligned_for(ElementType type, const void* data) {
+  return (reinterpret_cast<uintptr_t>(data) & (alignment_of(type) - 1)) == 0;
+}
+
 void check_memory(const impl::Tensor& tensor) {
   if (tensor.size() == 0) return;
   if (tensor.data() == nullptr) {
     invalid_argument("a tensor of shape {} has a null pointer for its data. Only an empty one may.", tensor.shape());
   }
-  const int64_t size = impl::element_size(tensor.type());
-  const auto alignment =
-      static_cast<uintptr_t>(std::min<int64_t>(impl::kComplex.contains(tensor.type()) ? size / 2 : size, 8));
-  if ((reinterpret_cast<uintptr_t>(tensor.data()) & (alignment - 1)) != 0) {
+  if (!is_aligned_for(tensor.type(), tensor.data())) {
     invalid_argument("the data of a {} tensor is not aligned to {} bytes. Copy it to aligned memory.", tensor.type(),
-                     alignment);
+                     alignment_of(tensor.type()));
   }
   check_extent(tensor);
 }
@@ -66,6 +73,23 @@ void check_memory(const impl::Tensor& tensor) {
 }  // namespace
 
 const impl::Tensor& api::tensor_of(const Value& value) { return expect(value, ValueKind::Tensor).tensor(); }
+
+Value api::view_at_any_address(ElementType type, const void* data, List<int64_t> shape, Value::Owner owner) {
+  if (is_aligned_for(type, data)) return Value::view(type, data, shape, {}, std::move(owner));
+  return wrap(impl::Tensor(type, impl::Shape(shape), data, std::move(owner)));
+}
+
+bool api::is_aligned(const Value& value) {
+  return !inner(value).is_tensor() || is_aligned_for(value.type(), inner(value).tensor().data());
+}
+
+Value api::aligned(const Value& value) {
+  if (is_aligned(value)) return value;
+  const impl::Tensor& tensor = tensor_of(value);
+  impl::Tensor copy = impl::Tensor::allocate(tensor.type(), tensor.shape());
+  std::copy_n(tensor.data(), tensor.byte_size(), copy.mutable_data());
+  return wrap(std::move(copy));
+}
 
 std::string name_of(ElementType type) { return to_string(type); }
 size_t size_of(ElementType type) { return static_cast<size_t>(impl::element_size(type)); }

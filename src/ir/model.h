@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <utility>
@@ -25,6 +26,7 @@ struct Metadata {
   std::string graph_description;
   int64_t version = 0;
   std::vector<std::pair<std::string, std::string>> properties;
+  std::map<std::string, int> opsets;
 };
 
 /// The graph is sorted, has its local functions inlined, and has constants in place of Constant nodes.

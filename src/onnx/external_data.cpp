@@ -90,18 +90,23 @@ Stored ExternalData::find(const std::vector<Entry>& entries, size_t needed) {
   }
   if (length == 0) length = needed;
   if (length == 0) return {};
-  const std::shared_ptr<const MappedFile>& file = open(location);
-  const size_t size = file->bytes().size();
+  auto known = files_.find(location);
+  if (known == files_.end()) known = files_.emplace(location, open(location)).first;
+  const Stored& whole = known->second;
+  const size_t size = whole.bytes.size();
   if (offset > size || length > size - offset) {
     invalid_graph(
         "its external data is {} bytes at offset {} of '{}', but that file has only {} bytes. Download or export the "
         "file again.",
         length, offset, location, size);
   }
-  return {file->bytes().substr(offset, length), file};
+  return {whole.bytes.substr(offset, length), whole.file};
 }
 
-const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view location) {
+Stored ExternalData::open(std::string_view location) {
+  for (const auto& [name, contents] : origin_.files) {
+    if (Path(name).lexically_normal() == Path(location).lexically_normal()) return {contents};
+  }
   if (!origin_.model_path && origin_.data_folder.empty()) {
     fail(ErrorCode::NoSuchFile,
          "its external data is in '{}', which a model given as bytes cannot find. Load the model by its path, or name "
@@ -109,9 +114,8 @@ const std::shared_ptr<const MappedFile>& ExternalData::open(std::string_view loc
          "and C++).",
          location);
   }
-  std::shared_ptr<const MappedFile>& file = files_[location];
-  if (!file) file = map_watched(resolve(origin_, location).string());
-  return file;
+  const auto file = map_watched(resolve(origin_, location).string());
+  return {file->bytes(), file};
 }
 
 }  // namespace ortolan::impl::onnx

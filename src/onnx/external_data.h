@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 
 #include "files/mapped_file.h"
 #include "onnx/wire.h"
+#include "weights/constant.h"
 
 namespace ortolan::impl::onnx {
 
@@ -19,12 +21,16 @@ struct Stored {
   std::shared_ptr<const MappedFile> file;
 };
 
-/// Where a model's external data is to be found.
+/// Where the weights are to be found that a model's own bytes do not supply.
 struct Origin {
   /// A model that came as bytes has none.
   std::optional<std::string> model_path;
   /// Unless it is empty, it takes the place of the model's own folder.
   std::string data_folder;
+  /// The contents of files, by location, which then need not exist.
+  std::map<std::string, std::string_view> files;
+  /// In place of the main graph's initializers of these names.
+  std::map<std::string, ConstantPtr> initializers;
 };
 
 /// The files that hold a model's tensors, each mapped once. A model can reach no file outside their folder.
@@ -36,10 +42,10 @@ class ExternalData {
   Stored find(const std::vector<Entry>& entries, size_t needed);
 
  private:
-  const std::shared_ptr<const MappedFile>& open(std::string_view location);
+  Stored open(std::string_view location);
 
   Origin origin_;
-  std::unordered_map<std::string_view, std::shared_ptr<const MappedFile>> files_;
+  std::unordered_map<std::string_view, Stored> files_;
 };
 
 }  // namespace ortolan::impl::onnx

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "onnx/given_initializers.h"
 #include "onnx/graph_builder.h"
 #include "onnx/messages.h"
 #include "onnx/ort_format.h"
@@ -30,9 +31,16 @@ ir::Model load(const Stored& stored, const Origin& origin, ValueInfo value_info)
   try {
     const auto parse = is_ort_format(stored.bytes) ? parse_ort_model : parse_model;
     ModelProto proto = parse(stored, origin, value_info == ValueInfo::Read);
+    const std::vector<std::string> unused = replace_initializers(proto.graph, origin);
     ir::Model model = build_graph(proto);
+    if (!unused.empty()) {
+      model.warnings.push_back(
+          format("The options give {} initializers that the model's main graph lacks, such as '{}'. Check their names.",
+                 unused.size(), unused[0]));
+    }
     warn_of_versions(proto, model.warnings);
     model.metadata = std::move(proto.metadata);
+    for (const auto& [domain, version] : proto.opsets) model.metadata.opsets.emplace(domain, version);
     return model;
   } catch (const Error& error) {
     const std::string context =
@@ -44,13 +52,14 @@ ir::Model load(const Stored& stored, const Origin& origin, ValueInfo value_info)
 
 }  // namespace
 
-ir::Model load_file(const std::string& path, ValueInfo value_info, const std::string& data_folder) {
+ir::Model load_file(const std::string& path, ValueInfo value_info, Origin origin) {
   const auto file = map_watched(path);
-  return load({file->bytes(), file}, {path, data_folder}, value_info);
+  origin.model_path = path;
+  return load({file->bytes(), file}, origin, value_info);
 }
 
-ir::Model load_bytes(std::string_view bytes, ValueInfo value_info, const std::string& data_folder) {
-  return load({bytes}, {std::nullopt, data_folder}, value_info);
+ir::Model load_bytes(std::string_view bytes, ValueInfo value_info, const Origin& origin) {
+  return load({bytes}, origin, value_info);
 }
 
 }  // namespace ortolan::impl::onnx

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "ir/model.h"
+#include "onnx/external_data.h"
 
 namespace ortolan::impl::onnx {
 
@@ -13,12 +14,10 @@ enum class ValueInfo : uint8_t { Skip, Read };
 // Both take an ONNX model or a .ort one, which they tell apart by the bytes.
 
 /// The model's large constants stay in the mapped file, and in its external files, until they are detached.
-/// Those lie in `data_folder`, or beside the model if that is empty.
-ir::Model load_file(const std::string& path, ValueInfo value_info = ValueInfo::Skip,
-                    const std::string& data_folder = {});
+/// `path` becomes the origin's `model_path`.
+ir::Model load_file(const std::string& path, ValueInfo value_info = ValueInfo::Skip, Origin origin = {});
 
-/// The model's large constants borrow from `bytes` until they are detached. External data needs a `data_folder`.
-ir::Model load_bytes(std::string_view bytes, ValueInfo value_info = ValueInfo::Skip,
-                     const std::string& data_folder = {});
+/// The model's large constants borrow from `bytes` until they are detached.
+ir::Model load_bytes(std::string_view bytes, ValueInfo value_info = ValueInfo::Skip, const Origin& origin = {});
 
 }  // namespace ortolan::impl::onnx

@@ -15,15 +15,17 @@ namespace {
 constexpr TypeSet kFloat6s = TypeSet(ElementType::Float6E2M3) | ElementType::Float6E3M2;
 
 /// Keeps the error of a bad tensor for whatever uses it.
-NamedConstant constant_or_fault(std::string_view name, FunctionRef<ConstantPtr()> make) {
+NamedConstant constant_or_fault(const TensorProto& elements, const std::vector<int64_t>& dims,
+                                FunctionRef<ConstantPtr()> make) {
+  const std::string_view name = elements.name;
   try {
-    return {std::string(name), make()};
+    return {std::string(name), make(), nullptr, elements.type_code, dims};
   } catch (const Error& error) {
     // A bad shape in a file is the model's fault, not that of a call.
     const ErrorCode code = error.code() == ErrorCode::InvalidArgument ? ErrorCode::InvalidGraph : error.code();
     const Error fault(code, format("{}: {}", name.empty() ? "a tensor" : format("tensor '{}'", name), error.what()));
     if (code == ErrorCode::OutOfMemory || code == ErrorCode::Cancelled) throw Error(fault);
-    return {std::string(name), nullptr, std::make_exception_ptr(fault)};
+    return {std::string(name), nullptr, std::make_exception_ptr(fault), elements.type_code, dims};
   }
 }
 
@@ -148,7 +150,7 @@ SparseTensorProto parse_sparse_tensor(const Message& message) {
 }
 
 NamedConstant TensorReader::read(const TensorProto& tensor) {
-  NamedConstant named = constant_or_fault(tensor.name, [&] { return make_constant(tensor); });
+  NamedConstant named = constant_or_fault(tensor, tensor.dims, [&] { return make_constant(tensor); });
   // Reading a tensor's description has mapped the pages around it.
   const std::string_view nearby = tensor.name.empty() && !tensor.pieces.empty() ? tensor.pieces[0] : tensor.name;
   if (!nearby.empty()) ByteRange{nearby.substr(0, 1), file_.get()}.evict();
@@ -156,7 +158,7 @@ NamedConstant TensorReader::read(const TensorProto& tensor) {
 }
 
 NamedConstant TensorReader::read(const SparseTensorProto& tensor) {
-  return constant_or_fault(tensor.values.name, [&] { return make_constant(tensor); });
+  return constant_or_fault(tensor.values, tensor.dims, [&] { return make_constant(tensor); });
 }
 
 ConstantPtr TensorReader::make_constant(const TensorProto& tensor) {

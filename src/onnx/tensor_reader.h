@@ -43,6 +43,9 @@ struct NamedConstant {
   ConstantPtr constant;
   /// What is wrong with the tensor. That is an error only if the model uses it.
   std::exception_ptr fault;
+  /// As the model declares them, even for a tensor whose elements cannot be had.
+  int64_t type_code = 0;
+  std::vector<int64_t> dims;
 };
 
 /// Makes constants from a model's tensors. Those that the file holds in stored form are not copied.

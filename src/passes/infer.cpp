@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "compute/convert/convert.h"
 
 namespace ortolan::impl::passes {
@@ -110,6 +111,7 @@ void move_elements(const Operation& operation, std::span<const Fact* const> inpu
 }  // namespace
 
 void infer(ir::Node& node, Compilation& compilation) {
+  check_cancelled();
   const Operation& operation = compilation.operation(node);
   std::vector<const Fact*> inputs;
   for (const ir::Value* input : node.inputs()) inputs.push_back(input != nullptr ? &input->fact : nullptr);

@@ -70,6 +70,23 @@ TEST(CustomOperator, AnExceptionBecomesTheCause) {
   }));
 }
 
+TEST(CustomOperator, AnInstanceServesOneNode) {
+  std::vector<std::string> seen;
+  const auto instantiate = [&](const ModelNode& node) -> CustomOperator {
+    seen.push_back(node.name + " " + node.outputs[0].name + (node.outputs[0].is_read ? " read" : ""));
+    EXPECT_EQ(node.attributes.size(), 1);
+    EXPECT_TRUE(node.constants[0].is_none());
+    return {.compute = pass_on};
+  };
+  const Values results = run({.domain = "test", .name = "Mine", .instantiate = instantiate});
+  EXPECT_EQ(elements_of<float>(results[1]), (Floats{-1, -2, -3, -4}));
+  EXPECT_EQ(seen, std::vector<std::string>{"own t read"});
+  EXPECT_TRUE(fails(InvalidArgument, "Mine 'own': its `instantiate` gave an operator with no function", [] {
+    session_with(
+        {{.domain = "test", .name = "Mine", .instantiate = [](const ModelNode&) { return CustomOperator(); }}});
+  }));
+}
+
 TEST(CustomOperator, IsCheckedAtLoad) {
   EXPECT_TRUE(fails(InvalidArgument, "has no function", [] { session_with({{"test", "Mine"}}); }));
   EXPECT_TRUE(fails(InvalidArgument, "has no name", [] { session_with({{"test", "", pass_on}}); }));

@@ -6,6 +6,7 @@ usage: jobs.py JOB FOLDER      (pickles the job's results, and the module that r
 import pickle
 import shutil
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -116,6 +117,60 @@ def skl2onnx(folder):
     model = to_onnx(pipeline, initial_types=[("rows", StringTensorType([None, 2]))], options=options)
     labels, scores = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"rows": rows})
     return [labels.tolist(), [list(row) for row in scores], np.array([list(row.values()) for row in scores])]
+
+
+def onnxruntime_extensions(folder):
+    """A tokenizer ahead of an encoder in one graph, another with its decoder, and an operator in Python."""
+    import onnx
+    import onnxruntime
+    from onnxruntime_extensions import OrtPyFunction, PyOp, get_library_path, onnx_op
+
+    model = onnx.load(minilm_in(folder, "model.onnx") / "model.onnx")
+    graph, names = model.graph, ["input_ids", "token_type_ids", "attention_mask"]
+    vocabulary = (folder / "vocab.txt").read_bytes()
+    for name in names:
+        graph.node.insert(0, onnx.helper.make_node("Unsqueeze", [f"flat_{name}"], [name], axes=[0]))
+    flat = [f"flat_{name}" for name in names]
+    graph.node.insert(
+        0, onnx.helper.make_node("BertTokenizer", ["text"], flat, domain="ai.onnx.contrib", vocab_file=vocabulary)
+    )
+    del graph.input[:]
+    graph.input.append(onnx.helper.make_tensor_value_info("text", onnx.TensorProto.STRING, [None]))
+    graph.output.append(onnx.helper.make_tensor_value_info(flat[0], onnx.TensorProto.INT64, [None]))
+    model.opset_import.append(onnx.helper.make_opsetid("ai.onnx.contrib", 1))
+    options = onnxruntime.SessionOptions()
+    options.register_custom_ops_library(get_library_path())
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    encoded = [session.run(None, {"text": [text]}) for text in TEXTS]
+    assert encoded[-1][1].tolist() == [101, 2748, 1012, 102]
+
+    decode = OrtPyFunction.from_customop("BertTokenizerDecoder", vocab_file=str(folder / "vocab.txt"))
+    texts = [decode(ids, np.array([[0, len(ids)]])).tolist() for _, ids in encoded]
+
+    @onnx_op(op_type="Shout", inputs=[PyOp.dt_string], outputs=[PyOp.dt_string])
+    def shout(words):
+        return np.array([word.upper() for word in words])
+
+    text = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.contrib": 1]>
+        g (string[n] words) => (string[n] loud) { loud = ai.onnx.contrib.Shout(words) }"""
+    loud = OrtPyFunction.from_model(onnx.parser.parse_model(text))(TEXTS)
+    return [[[vectors, ids.tolist()] for vectors, ids in encoded], texts, loud.tolist()]
+
+
+def transformer_optimizer(folder):
+    """Given a `ModelProto`, it passes the weights through the session's options."""
+    import onnx
+    import onnxruntime
+    from onnxruntime.transformers.optimizer import optimize_model
+
+    # It imports PyTorch only to ask which kind of GPU there is.
+    sys.modules["torch"] = types.SimpleNamespace(version=None)
+    model = onnx.load(hf_hub_download(MINILM, "onnx/model.onnx"))
+    model = optimize_model(model, "bert", num_heads=12, hidden_size=384, opt_level=1).model
+    ids = np.array([[101, 7592, 2088, 102]])
+    feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    fused = [node.op_type for node in model.graph.node].count("Attention")
+    return [fused, *onnxruntime.InferenceSession(model.SerializeToString()).run(None, feeds)]
 
 
 def silero_vad(folder):

@@ -17,6 +17,8 @@ import pytest
 JOBS = Path(__file__).with_name("jobs.py")
 #: For the norm of the difference over that of the result, as in the model benchmark.
 TOLERANCES = {"piper": 1e-3}
+#: What a job needs, if not the package of its name.
+PACKAGES = {"transformer_optimizer": "sympy"}
 
 
 def run_job(python, job, folder, *launcher):
@@ -44,11 +46,39 @@ def compare(python, job, folder):
     assert_same(got, expected, TOLERANCES.get(job, 1e-4))
 
 
-@pytest.mark.parametrize("job", ["chromadb", "fastembed", "faster_whisper", "magika", "piper", "rapidocr", "skl2onnx"])
+@pytest.mark.parametrize(
+    "job",
+    [
+        *("chromadb", "fastembed", "faster_whisper", "magika", "onnxruntime_extensions"),
+        *("piper", "rapidocr", "skl2onnx", "transformer_optimizer"),
+    ],
+)
 def test_without_torch(job, tmp_path):
-    if importlib.util.find_spec(job) is None:
-        pytest.skip(f"{job} is not installed; run scripts/test.sh")
+    package = PACKAGES.get(job, job)
+    if importlib.util.find_spec(package) is None:
+        pytest.skip(f"{package} is not installed; run scripts/test.sh")
     compare(sys.executable, job, tmp_path)
+
+
+def map_a_word(engines):
+    """StringMapping reads an attribute, through a variable that GCC marks as unique in the process."""
+    import onnx
+    import onnxruntime_extensions
+
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21, "ai.onnx.contrib": 1]>
+        g (string[n] x) => (string[n] y) { y = ai.onnx.contrib.StringMapping<map = "a\tb">(x) }""")
+    for engine in map(importlib.import_module, engines):
+        options = engine.SessionOptions()
+        options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+        session = engine.InferenceSession(model.SerializeToString(), options)
+        assert session.run(None, {"x": np.array(["a"], object)})[0].tolist() == ["b"]
+
+
+@pytest.mark.skipif(importlib.util.find_spec("onnxruntime_extensions") is None, reason="run scripts/test.sh")
+@pytest.mark.parametrize("engines", [("onnxruntime", "ortolan"), ("ortolan", "onnxruntime")])
+def test_both_runtimes_use_the_extensions_in_one_process(engines):
+    program = f"import test_clients; test_clients.map_a_word({engines})"
+    subprocess.run([sys.executable, "-B", "-c", program], cwd=JOBS.parent, check=True)
 
 
 @pytest.mark.skipif("ORTOLAN_TORCH_PYTHON" not in os.environ, reason="run scripts/test_clients.sh DIR")

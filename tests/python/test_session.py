@@ -190,6 +190,35 @@ def test_options_copy_and_pickle():
     assert options.get_session_config_entry("key") == "value"
 
 
+def test_a_load_is_cancelled_while_the_flag_is_set():
+    options = ortolan.SessionOptions()
+    options.set_load_cancellation_flag(True)
+    with pytest.raises(onnxruntime_pybind11_state.ModelLoadCanceled, match="loading was asked to stop"):
+        ortolan.InferenceSession(MODEL, options)
+    session = ortolan.InferenceSession(MODEL, pickle.loads(pickle.dumps(options)))
+    options.set_load_cancellation_flag(False)
+    assert ortolan.InferenceSession(MODEL, options).get_outputs() == session.get_outputs()
+
+
+def test_a_load_that_has_begun_is_cancelled():
+    chain = " ".join(f"v{k + 1} = own.Step(v{k})" for k in range(50))
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 21, "own": 1]> g (float[1] v0) => (float[1] v50) {{ {chain} }}'
+    )
+    options, seen = ortolan.SessionOptions(), []
+
+    def cancel_from_another_thread(x):
+        seen.append(x)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(options.set_load_cancellation_flag, True)
+        return x
+
+    options.add_custom_operator("own", "Step", np.copy, infer=cancel_from_another_thread)
+    with pytest.raises(onnxruntime_pybind11_state.ModelLoadCanceled):
+        ortolan.InferenceSession(model, options)
+    assert len(seen) == 1
+
+
 def test_run_options_pickle():
     options = ortolan.RunOptions()
     options.terminate = True
@@ -198,19 +227,9 @@ def test_run_options_pickle():
     assert (twin.terminate, twin.get_run_config_entry("key")) == (True, "value")
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda: ortolan.SessionOptions().register_custom_ops_library("ops.so"),
-        lambda: ortolan.SessionOptions().add_initializer("w", DATA),
-        lambda: ortolan.SessionOptions().add_external_initializers(["w"], [DATA]),
-        lambda: ortolan.RunOptions().add_active_adapter(None),
-        lambda: ortolan.set_seed(1),
-    ],
-)
-def test_what_would_change_results_is_refused(call):
+def test_an_adapter_is_refused():
     with pytest.raises(ortolan.NotImplemented):
-        call()
+        ortolan.RunOptions().add_active_adapter(None)
 
 
 def test_has_all_of_onnxruntimes_exceptions():

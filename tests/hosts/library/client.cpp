@@ -1,11 +1,15 @@
 // A program written for ONNX Runtime and linked with it. It prints what it sees, so that two libraries can be compared.
 // usage: client SCENARIO, in a folder with the models of test_client.py
 
+#define ORT_API_MANUAL_INIT
+#include <dlfcn.h>
 #include <onnxruntime_cxx_api.h>
 #include <onnxruntime_entries.h>
 
 #include <atomic>
 #include <cmath>
+#include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <functional>
 #include <iostream>
@@ -17,6 +21,8 @@
 #include <thread>
 #include <vector>
 
+#include "library/later_api.h"
+
 // From cpu_provider_factory.h, whose folder differs between distributions.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" OrtStatus* OrtSessionOptionsAppendExecutionProvider_CPU(OrtSessionOptions* options, int use_arena) noexcept;
@@ -26,6 +32,13 @@ namespace {
 using Shape = std::vector<int64_t>;
 using Values = std::vector<Ort::Value>;
 using Names = std::vector<const char*>;
+
+/// That of the library which CLIENT_LIBRARY names, or else of the one that the loader has found.
+const OrtApiBase* api_base() {
+  const char* path = std::getenv("CLIENT_LIBRARY");
+  if (path == nullptr) return OrtGetApiBase();
+  return reinterpret_cast<decltype(&OrtGetApiBase)>(dlsym(dlopen(path, RTLD_NOW), "OrtGetApiBase"))();
+}
 
 Ort::Env& env() {
   static Ort::Env env(ORT_LOGGING_LEVEL_FATAL, "client");
@@ -222,6 +235,8 @@ void binding() {
   binding.ClearBoundOutputs();
   say(list(names), list(memory), show(results[0]), results[1].GetTensorData<float>() == memory.data());
   attempt("no outputs", [&] { session.Run({}, binding); });
+  binding.BindOutput("absent", cpu());
+  attempt("an unknown output", [&] { session.Run({}, binding); });
 }
 
 /// A decoder's past and present lie in one buffer.
@@ -323,12 +338,154 @@ void errors() {
   run(session, {"x"}, sample(), {"y"});
 }
 
+void custom() {
+  attempt("no library", [] { Ort::SessionOptions().RegisterCustomOpsLibrary("absent.so"); });
+  Ort::SessionOptions options;
+  options.RegisterCustomOpsLibrary("./operators.so");
+  Ort::Session session = load("custom.onnx", options);
+  run(session, {"x"}, sample(), {"y", "integers", "zeros", "text"});
+  run(session, {"x"}, sample(), {"text"});
+}
+
+void weights() {
+  std::vector<float> own = {5, 6, 7, 8};
+  const Values given = values(view(own, {2, 2}));
+  Ort::SessionOptions shared;
+  shared.AddInitializer("w", given[0]);
+  attempt("a second value", [&] { shared.AddInitializer("w", given[0]); });
+  Ort::SessionOptions by_name;
+  by_name.AddExternalInitializers({"w"}, given);
+  Ort::SessionOptions by_file;
+  by_file.AddExternalInitializersFromFilesInMemory({"./absent.bin"}, {reinterpret_cast<char*>(own.data())}, {16});
+  for (auto [path, options] :
+       {std::pair("affine.onnx", &shared), {"hollow.onnx", &by_name}, {"hollow.onnx", &by_file}}) {
+    options->SetOptimizedModelFilePath("saved.onnx");
+    Ort::Session session = load(path, *options);
+    run(session, {"x"}, sample(), {"y"});
+  }
+  Ort::Session saved = load("saved.onnx");
+  run(saved, {"x"}, sample(), {"y"});
+}
+
+void unaligned() {
+  alignas(8) char memory[40] = {};
+  const Shape shape{2, 2};
+  const auto at = [&](int offset) {
+    return Ort::Value::CreateTensor(cpu(), memory + offset, 16, shape.data(), 2, ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT);
+  };
+  Ort::Session session = load("affine.onnx");
+  Ort::IoBinding binding(session);
+  binding.BindInput("x", at(1));
+  binding.BindOutput("y", at(19));
+  for (std::vector<float> numbers : {std::vector<float>{1, 2, 3, 4}, {4, 3, 2, 1}}) {
+    std::memcpy(memory + 1, numbers.data(), 16);
+    session.Run({}, binding);
+    std::memcpy(numbers.data(), memory + 19, 16);
+    say(list(numbers), binding.GetOutputValues()[0].GetTensorRawData() == memory + 19);
+  }
+}
+
+void devices() {
+  const std::vector<Ort::ConstEpDevice> all = env().GetEpDevices();
+  for (const Ort::ConstEpDevice& device : all) say(device.EpName(), device.Device().Type());
+  Ort::SessionOptions options;
+  attempt("no device", [&] { options.AppendExecutionProvider_V2(env(), {}, Ort::KeyValuePairs()); });
+  options.AppendExecutionProvider_V2(env(), all, Ort::KeyValuePairs());
+  const Ort::Session session = load("affine.onnx", options);
+  say(session.GetOpset(""), session.GetOpset("ai.onnx.ml"));
+  attempt("an unknown domain", [&] { session.GetOpset("absent"); });
+}
+
+void cancelling() {
+  Ort::SessionOptions options;
+  options.SetLoadCancellationFlag(true);
+  attempt("a cancelled load", [&] { load("affine.onnx", options); });
+  options.SetLoadCancellationFlag(false);
+  attempt("the next", [&] { load("affine.onnx", options); });
+}
+
+/// ONNX Runtime takes only tensors as inputs and outputs.
+template <bool WithContainers>
+void building() {
+  const auto floats = [](const Shape& shape, const std::vector<std::string>& names) {
+    const Ort::TensorTypeAndShapeInfo info(ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, shape, &names);
+    return Ort::TypeInfo::CreateTensorInfo(info.GetConst());
+  };
+  const Ort::TypeInfo matrix = floats({-1, 2}, {"rows", ""});
+  const Ort::TypeInfo map =
+      Ort::TypeInfo::CreateMapTypeInfo(ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING, floats({}, {}).GetConst());
+  std::vector<Ort::ValueInfo> inputs;
+  inputs.emplace_back("x", matrix.GetConst());
+  if (WithContainers) inputs.emplace_back("maybe", Ort::TypeInfo::CreateOptionalTypeInfo(matrix.GetConst()).GetConst());
+  std::vector<Ort::ValueInfo> outputs;
+  const char* result = WithContainers ? "scores" : "scaled";
+  outputs.emplace_back(
+      result,
+      (WithContainers ? Ort::TypeInfo::CreateSequenceTypeInfo(map.GetConst()) : floats({2, 2}, {"", ""})).GetConst());
+  say(inputs[0].GetName());
+  Ort::Graph graph;
+  graph.SetInputs(inputs);
+  graph.SetOutputs(outputs);
+  Ort::Value weight = tensor<float>({1, 2, 3, 4}, {2, 2});
+  graph.AddInitializer("w", weight, false);
+
+  const auto add = [&](const char* type, const char* domain, const std::vector<std::string>& from, const char* to,
+                       auto... each) {
+    std::vector<Ort::OpAttr> attributes;
+    (attributes.push_back(std::move(each)), ...);
+    Ort::Node node(type, domain, to, from, {to}, attributes);
+    graph.AddNode(node);
+  };
+  const float numbers[] = {0.5, -300};
+  const int64_t axes[] = {1, 0};
+  const char* labels[] = {"a", "b"};
+  add("Gemm", "", {"x", "w"}, "product", Ort::OpAttr("alpha", numbers, 1, ORT_OP_ATTR_FLOAT),
+      Ort::OpAttr("transB", axes, 1, ORT_OP_ATTR_INT));
+  add("Transpose", "", {"product"}, "turned", Ort::OpAttr("perm", axes, 2, ORT_OP_ATTR_INTS));
+  add("Einsum", "", {"turned", "w"}, "again", Ort::OpAttr("equation", "ij,jk->ik", 9, ORT_OP_ATTR_STRING));
+  add("Scaler", "ai.onnx.ml", {"again"}, "scaled", Ort::OpAttr("scale", numbers, 2, ORT_OP_ATTR_FLOATS),
+      Ort::OpAttr("offset", numbers, 2, ORT_OP_ATTR_FLOATS));
+  add("ZipMap", "ai.onnx.ml", {"scaled"}, "scores",
+      Ort::OpAttr("classlabels_strings", static_cast<const void*>(labels), 2, ORT_OP_ATTR_STRINGS));
+
+  Ort::Model model(std::vector<Ort::Model::DomainOpsetPair>{{"", 21}, {"ai.onnx.ml", 3}});
+  model.AddGraph(graph);
+  Ort::Session session(env(), model, Ort::SessionOptions());
+  say_ports(session);
+  run(session, {"x"}, sample(), {result});
+}
+
+/// It needs ONNX Runtime 1.32.
+void later() {
+  const ortolan::library::LaterApi& api = ortolan::library::later_entries(*api_base()->GetApi(32));
+  say(api_base()->GetVersionString(), api.GetExperimentalFunction("absent") == nullptr);
+  Ort::SessionOptions options;
+  for (int round = 0; round < 2; ++round, options.DisableMemPattern().SetExecutionMode(ORT_PARALLEL)) {
+    int has_pattern = -1;
+    ExecutionMode mode{};
+    Ort::ThrowOnError(api.GetMemPatternEnabled(options, &has_pattern));
+    Ort::ThrowOnError(api.GetSessionExecutionMode(options, &mode));
+    say(has_pattern, mode);
+  }
+  Ort::Session session = load("affine.onnx");
+  Ort::RunOptions run_options;
+  Ort::ThrowOnError(api.RunOptionsEnableProfiling(run_options, "run"));
+  run(session, {"x"}, sample(), {"y"}, run_options);
+  run(session, {"x"}, sample(), {"y"}, run_options);
+  Ort::ThrowOnError(api.RunOptionsDisableProfiling(run_options));
+  run(session, {"x"}, sample(), {"y"}, run_options);
+}
+
 // The scenarios from here on are for Ortolan alone.
 
 void refusals() {
-  attempt("a custom library", [] { Ort::SessionOptions().RegisterCustomOpsLibrary("library.so"); });
+  attempt("extensions", [] { Ort::SessionOptions().EnableOrtCustomOps(); });
   attempt("a GPU", [] { Ort::SessionOptions().AppendExecutionProvider_CUDA({}); });
-  attempt("a saved model", [] { Ort::SessionOptions().SetOptimizedModelFilePath("saved.onnx"); });
+  attempt("a .ort file", [] {
+    Ort::SessionOptions options;
+    options.SetOptimizedModelFilePath("saved.ort");
+    load("affine.onnx", options);
+  });
   attempt("a misspelt option", [] { Ort::SessionOptions().AddConfigEntry("ortolan.skip", "1"); });
   attempt("another layout", [] { Ort::SessionOptions().AddConfigEntry("session.gqa_value_layout", "BNHS"); });
   attempt("an adapter", [] { Ort::RunOptions().AddConfigEntry("qnn.lora_config", "adapter.txt"); });
@@ -343,8 +500,28 @@ void refusals() {
   attempt("2 bits", [] { Ort::Value::CreateTensor(heap(), nullptr, 0, ONNX_TENSOR_ELEMENT_DATA_TYPE_UINT2); });
   attempt("a newer entry", [] {
     const auto* newer = reinterpret_cast<OrtStatus* (*const*)()>(OrtGetApiBase()->GetApi(ORT_API_VERSION + 9) + 1);
-    Ort::ThrowOnError(newer[2]());
+    Ort::ThrowOnError(newer[29]());
   });
+}
+
+void misbuilding() {
+  const OrtModelEditorApi& editor = Ort::GetModelEditorApi();
+  Ort::Model model(std::vector<Ort::Model::DomainOpsetPair>{{"", 21}});
+  attempt("no graph", [&] { Ort::Session(env(), model, Ort::SessionOptions()); });
+  Ort::Graph graph;
+  OrtNode* node = Ort::Node("Absent", "", "node", {}, {"y"}).release();
+  OrtValue* weight = tensor<float>({1}, {1}).release();
+  for (const char* name : {"v", "w"}) {
+    attempt("a node", [&] { Ort::ThrowOnError(editor.AddNodeToGraph(graph, node)); });
+    attempt("a weight", [&] { Ort::ThrowOnError(editor.AddInitializerToGraph(graph, name, weight, false)); });
+  }
+  Ort::ValueInfo input("x", load("affine.onnx").GetInputTypeInfo(0).GetConst());
+  OrtValueInfo* twice[] = {input, input};
+  attempt("an input twice", [&] { Ort::ThrowOnError(editor.SetGraphInputs(graph, twice, 2)); });
+  model.AddGraph(graph);
+  Ort::Graph second;
+  attempt("a second graph", [&] { model.AddGraph(second); });
+  attempt("a graph as an attribute", [] { Ort::OpAttr("body", "", 1, ORT_OP_ATTR_GRAPH); });
 }
 
 void elsewhere() {
@@ -377,21 +554,40 @@ void call_with_zeros(const char* name, Result (*entry)(Arguments...)) {
 
 void zeros() {
 #define ORTOLAN_CALL(entry) call_with_zeros(#entry, Ort::GetApi().entry);
-  ORTOLAN_ENTRIES_OF_OrtApi(ORTOLAN_CALL)
+  ORTOLAN_ENTRIES_OF_OrtApi(ORTOLAN_CALL);
+#define ORTOLAN_CALL_LATER(entry) call_with_zeros(#entry, ortolan::library::later_entries(Ort::GetApi()).entry);
+  ORTOLAN_ENTRIES_OF_LaterApi(ORTOLAN_CALL_LATER);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::map<std::string, void (*)()> scenarios = {{"allocators", allocators}, {"asynchronous", asynchronous},
-                                                       {"binding", binding},       {"cache", cache},
-                                                       {"containers", containers}, {"errors", errors},
-                                                       {"logging", logging},       {"metadata", metadata},
-                                                       {"options", options},       {"refusals", refusals},
-                                                       {"tensors", tensors},       {"text", text},
-                                                       {"types", types},           {"zeros", zeros},
-                                                       {"elsewhere", elsewhere}};
+  const std::map<std::string, void (*)()> scenarios = {{"allocators", allocators},
+                                                       {"asynchronous", asynchronous},
+                                                       {"binding", binding},
+                                                       {"cache", cache},
+                                                       {"containers", containers},
+                                                       {"errors", errors},
+                                                       {"logging", logging},
+                                                       {"metadata", metadata},
+                                                       {"options", options},
+                                                       {"refusals", refusals},
+                                                       {"tensors", tensors},
+                                                       {"text", text},
+                                                       {"types", types},
+                                                       {"zeros", zeros},
+                                                       {"elsewhere", elsewhere},
+                                                       {"custom", custom},
+                                                       {"weights", weights},
+                                                       {"unaligned", unaligned},
+                                                       {"devices", devices},
+                                                       {"cancelling", cancelling},
+                                                       {"building", building<false>},
+                                                       {"building_containers", building<true>},
+                                                       {"misbuilding", misbuilding},
+                                                       {"later", later}};
   if (argc != 2 || !scenarios.contains(argv[1])) return 2;
+  Ort::InitApi(api_base()->GetApi(ORT_API_VERSION));
   say(Ort::GetBuildInfoString().starts_with("Ortolan") ? "ortolan" : "onnxruntime");
   env();
   scenarios.at(argv[1])();

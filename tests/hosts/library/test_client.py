@@ -1,5 +1,6 @@
 """A C++ program that is linked with ONNX Runtime prints the same on Ortolan's library, under LD_LIBRARY_PATH."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -17,8 +18,8 @@ pytestmark = pytest.mark.skipif(
     not CLIENT.exists() and os.environ.get("CI") != "true", reason="needs ONNX Runtime's headers and library"
 )
 
-HEADER = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1], producer_name: "tests",
-             domain: "example", model_version: 3, doc_string: "a model">"""
+HEADER = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1, "example": 1],
+             producer_name: "tests", domain: "example", model_version: 3, doc_string: "a model">"""
 MODELS = {
     "affine": """
         affine (float[batch, 2] x, float[2] bias) => (float[batch, 2] y, int64[2] shape)
@@ -26,6 +27,15 @@ MODELS = {
             product = MatMul(x, w)
             y = Add(product, bias)
             shape = Shape(x)
+        }""",
+    "custom": """
+        custom (float[n, 2] x) => (float[n, 2] y, int64[n, 2] integers, int64[3] zeros, string[1] text)
+        <float one = {1}, int64 nine = {9}> {
+            y = example.Scale<factor = 3>(x, one)
+            whole = Cast<to = 7>(y)
+            integers = example.Scale<factor = -2>(whole)
+            zeros = example.Zeros<shape = [3]>(x)
+            [describer] text = example.Describe<word = "w", numbers = [1.5, 2.0], table = int64[2] {7, 8}>(y, nine)
         }""",
     "text": "text (string[n] words) => (string[m] twice) { twice = Concat<axis = 0>(words, words) }",
     "containers": """
@@ -53,6 +63,11 @@ def run(tmp_path):
             model.graph.doc_string = "a graph"
             onnx.helper.set_model_props(model, {"rate": "16000", "language": "en"})
         onnx.save(model, tmp_path / f"{name}.onnx")
+    hollow = onnx.load(tmp_path / "affine.onnx")
+    hollow.graph.initializer[0].CopyFrom(onnx.numpy_helper.from_array(np.ones((2, 2), "f4"), "w"))
+    onnx.save(hollow, tmp_path / "hollow.onnx", save_as_external_data=True, location="absent.bin", size_threshold=0)
+    (tmp_path / "absent.bin").unlink()
+    (tmp_path / "operators.so").symlink_to(BUILT / "libortolan_onnxruntime_operators.so")
 
     def run(scenario, library="ortolan", **variables):
         if library == "ortolan" and not variables:
@@ -71,8 +86,8 @@ def run(tmp_path):
 @pytest.mark.parametrize(
     "scenario",
     [
-        *("allocators", "asynchronous", "binding", "cache", "containers", "errors"),
-        *("metadata", "options", "tensors", "text", "types"),
+        *("allocators", "asynchronous", "binding", "building", "cache", "cancelling", "containers", "custom"),
+        *("devices", "errors", "metadata", "options", "tensors", "text", "types", "unaligned", "weights"),
     ],
 )
 def test_same_as_onnxruntime(run, scenario):
@@ -84,6 +99,29 @@ def test_same_as_onnxruntime(run, scenario):
 )
 def test_the_loader_takes_it_silently(run, variable, value):
     assert run("tensors", **{variable: value})[1] == ""
+
+
+def test_the_entries_after_api_24_are_where_onnxruntime_1_32_has_them(run, tmp_path):
+    ours = run("later")[0]
+    profiles = [json.loads(path.read_text()) for path in tmp_path.glob("run_*.json")]
+    assert [[event["name"] for event in profile].count("model_run") for profile in profiles] == [1, 1]
+    assert ours[0] == "1.32.0 1"
+    # Its symbols have another version than the program asks for, so only dlopen can reach it.
+    (stock,) = Path(importlib.util.find_spec("onnxruntime").origin).parent.glob("capi/libonnxruntime.so.1.32.*")
+    assert run("later", "onnxruntime", CLIENT_LIBRARY=stock)[0] == ours
+
+
+def test_it_has_onnxruntimes_soname():
+    assert "[libonnxruntime.so.1]" in subprocess.check_output(
+        ["readelf", "-d", ortolan.libonnxruntime_path()], text=True
+    )
+
+
+def test_it_leaves_room_on_a_small_stack():
+    """Once it is preloaded, each thread's stack holds its thread-local data. Node has a thread with 32 KB."""
+    segments = subprocess.check_output(["readelf", "-lW", ortolan.libonnxruntime_path()], text=True)
+    (size,) = (int(line.split()[5], 16) for line in segments.splitlines() if line.startswith("  TLS "))
+    assert size < 1024
 
 
 def test_it_exports_two_symbols():
@@ -102,7 +140,7 @@ def test_every_entry_survives_zeros_and_names_itself(run):
     assert unnamed == {"CreateStatus", "ReleaseAvailableProviders"}
     assert messages["SessionEndProfiling"] == "SessionEndProfiling: argument 3 is null. Pass a valid pointer."
     assert "ClearBoundInputs: argument 1 is null" in printed
-    assert "EpDevice_EpName: Ortolan's libonnxruntime lacks this function" in printed
+    assert "SyncStream_GetHandle: Ortolan's libonnxruntime lacks this function" in printed
     assert "Release" not in printed
 
 
@@ -110,15 +148,33 @@ def test_what_it_lacks_is_an_error_with_advice(run):
     lines, printed = run("refusals")
     assert [line.rpartition(" ")[2] for line in lines] == ["9", "9", "9", "2", "9", "9", "1", "9", "9", "9", "9"]
     for part in [
-        "RegisterCustomOpsLibrary_V2: Ortolan's libonnxruntime lacks this function. It does not run",
+        "EnableOrtCustomOps: Ortolan's libonnxruntime lacks this function. It has no extensions built in",
         "SessionOptionsAppendExecutionProvider_CUDA: Ortolan's libonnxruntime lacks this function. It runs on the CPU",
-        "SetOptimizedModelFilePath: cannot write 'saved.onnx'",
+        "CreateSession: Cannot save the model as 'saved.ort'",
         "AddSessionConfigEntry: Ortolan has no option 'ortolan.skip'",
         "CreateModelCompilationOptionsFromSessionOptions: Ortolan's",
         "CreateTensorAsOrtValue: tensors of int4",
         "CreateTensorAsOrtValue: tensors of uint2",
-        "the function 3 places past the end",
+        "the function 30 places past the end",
     ]:
+        assert part in printed
+
+
+def test_a_model_that_is_built_with_containers(run):
+    *ports, scores = run("building_containers")[0][1:]
+    assert ports == [
+        "input x 1[-1,2,][rows,,]",
+        "input maybe optional 1[-1,2,][rows,,]",
+        "output scores sequence map 8 1[][]",
+    ]
+    assert scores.count("[a,b,]") == 2
+    assert "[9.250000,-98100.000000,]" in scores
+
+
+def test_a_model_that_is_built_wrongly(run):
+    lines, printed = run("misbuilding")
+    assert [line.rpartition(" ")[2] for line in lines] == ["2", "succeeds", "succeeds", *"22222"]
+    for part in "has no graph", "already owns", "already has this name or value", "twice", "already has a graph":
         assert part in printed
 
 
