@@ -53,8 +53,10 @@ void test_case(std::string_view bytes) {
   // The bytes decide every choice, so that a finding can be repeated.
   const std::size_t hash = std::hash<std::string_view>()(bytes);
   const auto one_in = [&](unsigned odds, int byte) { return (hash >> 8 * byte) % odds == 0; };
-  const Session session = Session::from_bytes(
-      bytes, {.threads = 1, .optimize = !one_in(4, 0), .skip_padding = one_in(4, 1), .memory_limit = kMemoryLimit});
+  SessionOptions options{
+      .threads = 1, .optimize = !one_in(4, 0), .skip_padding = one_in(4, 1), .memory_limit = kMemoryLimit};
+  if (one_in(4, 4)) options.precision = one_in(2, 5) ? Precision::High : Precision::Medium;
+  const Session session = Session::from_bytes(bytes, options);
   if (one_in(16, 2)) session.explain();
   allow_refusal([&] { run(session, recorded_feeds(session, bytes), {}); });
   const std::vector<Feed> feeds = made_up_feeds(session, static_cast<unsigned>(hash >> 32));

@@ -143,7 +143,7 @@ Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
     memory.buffer = Buffer(with_room_to_grow(bytes), bytes);
   }
   memory.buffer.reuse(bytes);
-  if (!placement.in_place) poison_beyond(memory.buffer.data(), bytes, memory.buffer.size());
+  poison_beyond(memory.buffer.data(), bytes, placement.in_place ? bytes : memory.buffer.size());
   return {type, shape, memory.buffer.data()};
 }
 

@@ -15,7 +15,7 @@ BlockFormat::BlockFormat(NodeInfo& node, const LayerInputs& inputs, int64_t colu
              .bits = read_bits(node),
              .block_size = read_at_least(node, "block_size", 1),
              .may_round = allows_int8_activations(node)} {
-  checked_multiply(checked_add(sizes_.depth, sizes_.block_size), sizes_.columns);
+  checked_multiply(checked_multiply(checked_add(sizes_.depth, sizes_.block_size), sizes_.bits), sizes_.columns);
   if (const int64_t layout = node.integer("weight_prepacked", 0); layout != 0) {
     fail(ErrorCode::NotImplemented, "attribute 'weight_prepacked' is {}, a layout for GPUs. Export for the CPU.",
          layout);

@@ -76,7 +76,8 @@ class LayerNormalization final : public Kernel {
 
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
-    const Tensor& y = op.output();
+    const Tensor unwanted = op.has_output(0) ? Tensor() : Tensor::allocate(x.type(), x.shape());
+    const Tensor& y = op.has_output(0) ? op.output() : unwanted;
     if (x.type() != y.type()) {
       const Tensor wide = Tensor::allocate(ElementType::Float64, x.shape());
       compute::convert(x, wide, op.threads());

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onnx import helper
 
 import ortolan
 from support.arrays import layouts, random_array, seeds, shapes, with_layout
-from support.models import Op, assert_close
+from support.models import Op, assert_close, make_model, run_ortolan
 
 filled = st.sampled_from([1, 2, 3, 7, 8, 9, 17, 33])
 dtypes = st.sampled_from(["f4", "f8", "f2"])
@@ -46,6 +47,12 @@ def test_layer_normalization_broadcasts_and_gives_its_moments(shape, dtype, layo
 def test_layer_normalization_of_a_large_mean(size):
     x = random_array((3, size)) + np.float32(1e6)
     check(Op("LayerNormalization")(x, np.ones(size, "f4")), standardized(x, -1), "f4")
+
+
+def test_layer_normalization_may_give_its_statistics_alone():
+    feeds = {"x": random_array((3, 8)), "scale": random_array(8)}
+    node = helper.make_node("LayerNormalization", list(feeds), ["", "mean"])
+    assert_close(run_ortolan(make_model([node], feeds, ["mean"]), feeds), [feeds["x"].mean(-1, keepdims=True)])
 
 
 def test_layer_normalization_of_nothing():
