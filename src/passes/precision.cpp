@@ -148,13 +148,14 @@ int64_t bits_for(const ir::Node& node, const Network& network, Precision precisi
   // The kernel goes by each sample's own lengths. Scores need 16 bits at any level.
   if (node.is(ops::Attention::kName)) return 16;
   const ir::Value* weight = node.input(Weight);
-  if (weight == nullptr || !weight->constant() || !is_float32(node.input(X))) return 0;
+  if (weight == nullptr || !weight->constant() || weight->constant()->size() == 0 || !is_float32(node.input(X)))
+    return 0;
   const Shape& shape = weight->constant()->shape();
   if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision, network.is_separable);
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
     // Errors go round and round in the recurrence, so 8 bits are too few.
-    return shape.size() == 3 ? fastest_bits(Precision::High, node.attribute<int64_t>("hidden_size", 0), 1, shape[1])
-                             : 0;
+    const auto hidden = node.attribute<int64_t>("hidden_size", 0);
+    return shape.size() == 3 && hidden <= shape[1] ? fastest_bits(Precision::High, hidden, 1, shape[1]) : 0;
   }
   if (!node.is(ops::Linear::kName)) return 0;
   const auto linear = ops::read<ops::Linear>(node);
