@@ -26,7 +26,7 @@ HeadDims unpacked(const Inference& op, Input live, Input packed, HeadDims rows) 
   Dim count = rows.length;
   if (const Tensor* flags = op.contents(live)) {
     count = 0;
-    for (int64_t b = 0; b < flags->dim(0); ++b) count = count + count_true(*flags, b);
+    for (int64_t b = 0; flags->size() > 0 && b < flags->dim(0); ++b) count = count + count_true(*flags, b);
   }
   agreed(op, "number of packed rows", packed, rows.batch * rows.length, live, count);
   agreed(op, "packed batch size", packed, rows.batch, live, 1);
