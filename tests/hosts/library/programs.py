@@ -1,4 +1,4 @@
-"""Uses a package that is built on libonnxruntime, and prints its results and the library that served it, as JSON.
+"""Uses a package that is built on libonnxruntime, and prints its results as JSON.
 
 usage: programs.py (sherpa_onnx | onnxruntime_genai) ZOO
 """
@@ -50,6 +50,4 @@ def onnxruntime_genai(zoo):
 
 
 if __name__ == "__main__":
-    results = globals()[sys.argv[1]](Path(sys.argv[2]))
-    mapped = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    print(json.dumps([results, [path for path in mapped if Path(path).name.startswith("libonnxruntime.so")]]))
+    print(json.dumps(globals()[sys.argv[1]](Path(sys.argv[2]))))

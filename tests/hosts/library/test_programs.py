@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-import ortolan
 from support.docs import code_under
 
 pytestmark = pytest.mark.skipif("ORTOLAN_ZOO" not in os.environ, reason="run scripts/test_hosts.sh DIR")
@@ -20,8 +19,11 @@ def run(package, folder, recipe=None):
     shutil.copy(Path(__file__).with_name("programs.py"), folder / "program.py")
     command = f'{(recipe or "python program.py").strip()} {package} "$ORTOLAN_ZOO"'
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    results, libraries = json.loads(subprocess.check_output(command, shell=True, cwd=folder, env=environment))
-    assert (libraries == [os.path.realpath(ortolan.libonnxruntime_path())]) == bool(recipe), libraries
+    results = json.loads(subprocess.check_output(command, shell=True, cwd=folder, env=environment))
+    # The program's own copy may be loaded too, so only a call shows which library serves it.
+    environment["ORTOLAN_PRECISION"] = "unheard of"
+    refused = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, check=False)
+    assert (b"unheard of" in refused.stderr) == bool(recipe), refused.stderr
     return results
 
 
