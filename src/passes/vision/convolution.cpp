@@ -30,6 +30,9 @@ std::optional<Numbers> per_channel(const ir::Value* value, const Fact& image) {
   if (!is_float32_constant(value) || value->fact.rank() > image.rank() || !image.dim(1).is_constant())
     return std::nullopt;
   const int64_t channels = image.dim(1).value();
+  // A weight that is empty or fed may claim any number of filters.
+  constexpr int64_t kMostChannels = int64_t{1} << 20;
+  if (channels > kMostChannels) return std::nullopt;
   const int64_t size = value->constant()->size();
   const int axis = value->fact.rank() - image.rank() + 1;
   if (size != 1 && (size != channels || axis < 0 || !value->fact.dim(axis).is(channels))) return std::nullopt;
