@@ -7,6 +7,7 @@
 #include <bit>
 #include <numeric>
 
+#include "compute/matrix/low_bit/block_weights.h"
 #include "compute/matrix/rotated/pack.h"
 #include "ir/table.h"
 #include "ops/layers.h"
@@ -172,12 +173,13 @@ bool has_faint_channel(const ir::Node& linear) {
   const auto depth = linear.attribute<int64_t>("K", 0);
   const auto bits = linear.attribute<int64_t>("bits", 4);
   const auto block_size = linear.attribute<int64_t>("block_size", 0);
-  const int64_t blocks = ceil_div(depth, block_size);
+  const compute::BlockWeights layout{.depth = depth, .bits = static_cast<int>(bits), .block_size = block_size};
+  const int64_t blocks = layout.blocks();
   const Tensor codes = linear.input(Weight)->constant()->read();
   const Tensor zeros = linear.input(WeightZero) != nullptr ? linear.input(WeightZero)->constant()->read() : Tensor();
-  const int64_t column_bytes = ceil_div(blocks * block_size * bits, 8);
+  const int64_t column_bytes = layout.stored_codes().column_bytes;
   const bool packs_zeros = zeros.type() == ElementType::UInt8;
-  const int64_t zeros_per_column = packs_zeros ? ceil_div(blocks * bits, 8) : blocks;
+  const int64_t zeros_per_column = packs_zeros ? layout.stored_zero_codes().column_bytes : blocks;
   const auto code_at = [&](const Tensor& packed, int64_t first_byte, int64_t index) -> double {
     return (packed.data<uint8_t>()[first_byte + index * bits / 8] >> (index * bits % 8)) & ((1 << bits) - 1);
   };
