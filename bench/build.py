@@ -140,6 +140,14 @@ def embedding_workloads(repo):
     }
 
 
+def export_genai(source, folder):
+    """In 4 bits, by onnxruntime-genai's builder."""
+    with tempfile.TemporaryDirectory() as scratch:
+        places = ["-i", source, "-o", folder, "-c", scratch]
+        options = ["-p", "int4", "-e", "cpu", "--extra_options", "hf_token=false"]
+        subprocess.run([sys.executable, "-m", "onnxruntime_genai.models.builder", *places, *options], check=True)
+
+
 def decoder_workloads(repo, folder, prompt_length=128, past_length=256):
     inputs = onnxruntime.InferenceSession(folder / "model.onnx").get_inputs()
     ids = tokenize(repo, [words(400)])["input_ids"]
@@ -288,27 +296,7 @@ def smollm2_q4(folder):
     from huggingface_hub import snapshot_download
 
     repo = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    with tempfile.TemporaryDirectory() as scratch:
-        subprocess.run(
-            [
-                sys.executable,
-                "-m",
-                "onnxruntime_genai.models.builder",
-                "-i",
-                snapshot_download(repo),
-                "-o",
-                folder,
-                "-p",
-                "int4",
-                "-e",
-                "cpu",
-                "-c",
-                scratch,
-                "--extra_options",
-                "hf_token=false",
-            ],
-            check=True,
-        )
+    export_genai(snapshot_download(repo), folder)
     return decoder_workloads(repo, folder)
 
 

@@ -1,4 +1,4 @@
-"""Ortolan on a shared machine: what an idle pool costs, what two busy processes lose, and how soon a call stops.
+"""Ortolan on a shared machine: an idle pool, many callers, two busy processes, and how soon a call stops.
 
 usage: production.py ZOO
 """
@@ -8,6 +8,7 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,25 @@ def calls_per_second(zoo: Path, name: str, processes: int) -> float:
     return min(rates.get() for _ in range(processes))
 
 
+def shared_calls_per_second(session, feeds, callers: int) -> float:
+    """Of all the threads that call one session."""
+    start = threading.Barrier(callers)
+
+    def count(_):
+        for _ in range(3):
+            session.run(None, feeds)
+        start.wait()
+        started, calls = time.perf_counter(), 0
+        while time.perf_counter() < started + 1:
+            session.run(None, feeds)
+            calls += 1
+        return started, time.perf_counter(), calls
+
+    with ThreadPoolExecutor(callers) as pool:
+        starts, ends, calls = zip(*pool.map(count, range(callers)), strict=True)
+    return sum(calls) / (max(ends) - min(starts))
+
+
 def seconds_to_stop(session, feeds, by_signal: bool) -> float:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     options, asked = ortolan.RunOptions(), []
@@ -75,6 +95,12 @@ def main(zoo: Path) -> None:
     for name in ("silero-vad/stream", "minilm-int8/query"):
         own_work, all_of_it = share_of_a_core(zoo, name, 1), share_of_a_core(zoo, name, 0)
         print(f"{name} every 30 ms: {own_work:.1%} of a core on one thread, {all_of_it:.1%} with the pool")
+    for name in ("minilm/query", "minilm-int8/query", "smollm2-q4/token"):
+        session, feeds = workload(zoo, name)
+        rates = [
+            f"{shared_calls_per_second(session, feeds, callers):.0f} from {callers}" for callers in (1, 2, 4, 16, 64)
+        ]
+        print(f"{name}, calls a second: {', '.join(rates)} callers")
     for name in ("minilm/query", "resnet50/image", "smollm2-q4/token"):
         share = calls_per_second(zoo, name, 2) / calls_per_second(zoo, name, 1)
         print(f"{name}: the slower of two processes keeps {share:.0%} of its speed")

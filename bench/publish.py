@@ -107,8 +107,8 @@ def draw_precision(text: str) -> None:
         points = [row[column].rstrip(")").split(" (") for row in rows if row[column]]
         speeds, errors = ([float(point[k]) for point in points] for k in (0, 1))
         middle = statistics.geometric_mean(errors), statistics.geometric_mean(speeds)
-        axes.scatter(errors, speeds, 14, colour, marker, alpha=0.35, linewidths=0)
-        axes.scatter(*middle, 110, colour, marker, linewidths=0, zorder=3)
+        axes.scatter(errors, speeds, s=14, c=colour, marker=marker, alpha=0.35, linewidths=0)
+        axes.scatter(*middle, s=110, c=colour, marker=marker, linewidths=0, zorder=3)
         label = name + (f"\n({len(points)} of {len(rows)} models)" if len(points) < len(rows) else "")
         place = {"ha": "left", "va": "center"}
         if colour == OURS:

@@ -5,7 +5,9 @@ usage: unseen.py DIR [MODEL...]      (in the environment that setup.sh makes)
 Where no trained weights are at hand, a published architecture has random ones.
 """
 
+import itertools
 import shutil
+import tempfile
 
 import numpy as np
 import timm
@@ -24,11 +26,11 @@ torch.manual_seed(0)
 def export_untrained(module, feed, folder, **options):
     """First sets the statistics of its batch norms, without which the activations would fade to nothing."""
     for layer in module.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
+        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
             layer.momentum = 1
             torch.nn.init.uniform_(layer.weight, 0.5, 1)
     with torch.no_grad():
-        if any(isinstance(layer, torch.nn.BatchNorm2d) for layer in module.modules()):
+        if any(isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d) for layer in module.modules()):
             module.train()(*(torch.from_numpy(np.concatenate([x, x[..., ::-1] / 2])) for x in feed.values()))
     tensors = tuple(torch.from_numpy(value) for value in feed.values())
     torch.onnx.export(module.eval(), tensors, folder / "model.onnx", input_names=list(feed), **options)
@@ -208,6 +210,110 @@ def raft(folder):
     return export_untrained(Flow(), feed, folder, dynamo=False)
 
 
+# The fourth.
+
+
+def conv_block(inputs, outputs, size=1, stride=1):
+    convolution = torch.nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
+    return torch.nn.Sequential(convolution, torch.nn.BatchNorm2d(outputs), torch.nn.SiLU())
+
+
+class CrossStage(torch.nn.Module):
+    """Half of the channels pass through residual blocks, and every step on the way is joined."""
+
+    def __init__(self, inputs, outputs, depth):
+        super().__init__()
+        half = outputs // 2
+        self.first, self.last = conv_block(inputs, outputs), conv_block((2 + depth) * half, outputs)
+        pairs = [(conv_block(half, half, 3), conv_block(half, half, 3)) for _ in range(depth)]
+        self.blocks = torch.nn.ModuleList(torch.nn.Sequential(*pair) for pair in pairs)
+
+    def forward(self, x):
+        parts = list(self.first(x).chunk(2, 1))
+        for block in self.blocks:
+            parts.append(parts[-1] + block(parts[-1]))
+        return self.last(torch.cat(parts, 1))
+
+
+@model
+def detector(folder):
+    """In the manner of YOLOv8's smallest."""
+
+    class Detector(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            chain, modules = torch.nn.Sequential, torch.nn.ModuleList
+            self.stem = conv_block(3, 16, 3, 2)
+            self.stages = modules(
+                chain(conv_block(n, 2 * n, 3, 2), CrossStage(2 * n, 2 * n, depth))
+                for n, depth in ((16, 1), (32, 2), (64, 2), (128, 1))
+            )
+            self.before_pools, self.after_pools = conv_block(256, 128), conv_block(512, 256)
+            self.up = modules(CrossStage(3 * n, n, 1) for n in (128, 64))
+            self.shrink = modules(conv_block(n, n, 3, 2) for n in (64, 128))
+            self.down = modules(CrossStage(3 * n, 2 * n, 1) for n in (64, 128))
+            self.heads = modules(
+                chain(conv_block(n, 80, 3), conv_block(80, 80, 3), torch.nn.Conv2d(80, 144, 1)) for n in (64, 128, 256)
+            )
+
+        def forward(self, x):
+            levels = [self.stem(x)]
+            for stage in self.stages:
+                levels.append(stage(levels[-1]))
+            pools = [self.before_pools(levels.pop())]
+            for _ in range(3):
+                pools.append(torch.nn.functional.max_pool2d(pools[-1], 5, 1, 2))
+            rising = [self.after_pools(torch.cat(pools, 1))]
+            for stage in self.up:
+                rising.append(stage(torch.cat([torch.nn.functional.interpolate(rising[-1], None, 2), levels.pop()], 1)))
+            falling = [rising.pop()]
+            for shrink, stage in zip(self.shrink, self.down, strict=True):
+                falling.append(stage(torch.cat([shrink(falling[-1]), rising.pop()], 1)))
+            found = torch.cat([head(level).flatten(2) for head, level in zip(self.heads, falling, strict=True)], 2)
+            edges = found[:, :64].unflatten(1, (4, 16)).softmax(2) * torch.arange(16.0)[:, None]
+            return torch.cat([edges.sum(2), found[:, 64:].sigmoid()], 1)
+
+    return export_untrained(Detector(), {"x": photo(640, 640)}, folder, dynamo=False)
+
+
+@model
+def regnet(folder):
+    return export_timm("regnety_016", folder, dynamo=False)
+
+
+@model
+def video(folder):
+    frames = np.stack([np.roll(photo(112, 112), 3 * step, -1) for step in range(8)], 2)
+    return export_untrained(torchvision.models.video.r2plus1d_18(), {"x": frames}, folder, dynamo=False)
+
+
+@model
+def recommender(folder):
+    """In the manner of DLRM: bags of embeddings, and the products of each pair of them."""
+
+    def layers(*sizes):
+        pairs = [(torch.nn.Linear(a, b), torch.nn.ReLU()) for a, b in itertools.pairwise(sizes)]
+        return torch.nn.Sequential(*itertools.chain(*pairs))
+
+    class Recommender(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tables = torch.nn.ModuleList(torch.nn.Embedding(5000, 32) for _ in range(26))
+            self.bottom, self.top = layers(13, 256, 32), layers(32 + 351, 256, 128)
+            self.score = torch.nn.Linear(128, 1)
+
+        def forward(self, numbers, ids):
+            dense = self.bottom(numbers)
+            features = torch.stack([dense, *(table(ids[:, k]).mean(1) for k, table in enumerate(self.tables))], 1)
+            rows, columns = np.tril_indices(27, -1)
+            pairs = (features @ features.transpose(1, 2)).flatten(1)[:, rows * 27 + columns]
+            return self.score(self.top(torch.cat([dense, pairs], 1))).sigmoid()
+
+    numbers = np.random.default_rng(0).random((256, 13), "f4")
+    feed = {"numbers": numbers, "ids": token_ids(256, 260).reshape(256, 26, 10)}
+    return export_untrained(Recommender(), feed, folder, dynamo=False)
+
+
 # Quantized as ONNX Runtime's tools do it, in ways that the zoo lacks.
 
 
@@ -245,6 +351,21 @@ def whisper_decoder_q4(folder):
     quantizer.process()
     quantizer.model.save_model_to_file(str(folder / "model.onnx"))
     return workloads
+
+
+@model
+def llama_q4(folder):
+    """Four layers as wide as those of Llama 3.2 1B."""
+    repo = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    sizes = {"hidden_size": 2048, "intermediate_size": 8192, "num_attention_heads": 32, "num_key_value_heads": 8}
+    config = transformers.LlamaConfig(vocab_size=49152, num_hidden_layers=4, **sizes)
+    with tempfile.TemporaryDirectory() as source:
+        transformers.LlamaForCausalLM(config).save_pretrained(source)
+        transformers.AutoTokenizer.from_pretrained(repo).save_pretrained(source)
+        build.export_genai(source, folder)
+    workloads = build.decoder_workloads(repo, folder, prompt_length=32, past_length=64)
+    (token,) = workloads["token"]
+    return workloads | {f"{rows}-rows": [{name: x.repeat(rows, 0) for name, x in token.items()}] for rows in (2, 4)}
 
 
 if __name__ == "__main__":
