@@ -11,6 +11,7 @@
 #include "base/fork.h"
 #include "base/system.h"
 #include "memory/scratch.h"
+#include "parallel/callers.h"
 #include "parallel/job.h"
 #include "parallel/spin.h"
 
@@ -26,6 +27,7 @@ constexpr int kWokenByEach = 2;
 constexpr size_t kScratchKeptAsleep = size_t{4} << 20;
 
 thread_local bool inside_job = false;
+thread_local bool inside_call = false;
 
 class Pool {
  public:
@@ -39,12 +41,17 @@ class Pool {
     return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
   }
 
+  Callers& callers() { return callers_; }
+
   /// Returns false, with nothing run, if too many callers are here already.
   bool try_run(int64_t count, int width, const FunctionRef<void(int64_t)>& body) {
+    if (workers_.load(std::memory_order_relaxed) < width - 1) grow(width - 1);
+    const int helpers = workers_with_a_core();
+    if (helpers == 0) return false;
     auto* const job = std::find_if(jobs_.begin(), jobs_.end(), [](Job& each) { return each.try_acquire(); });
     if (job == jobs_.end()) return false;
-    if (workers_.load(std::memory_order_relaxed) < width - 1) grow(width - 1);
-    job->publish(count, width, body);
+    if (helpers_.load(std::memory_order_relaxed) != helpers) helpers_.store(helpers, std::memory_order_relaxed);
+    job->publish(count, std::min(width, helpers + 1), body);
     epoch_.fetch_add(1);
     wake(static_cast<int>(job - jobs_.begin()));
     inside_job = true;
@@ -56,6 +63,13 @@ class Pool {
 
  private:
   static constexpr int kAsleep = -1;
+
+  /// A worker without a core of its own would only take turns with a caller, and hold up whoever waits for its chunk.
+  /// A pool that was asked for more threads than there are cores is taken at its word.
+  int workers_with_a_core() {
+    const int workers = workers_.load(std::memory_order_relaxed);
+    return std::clamp(std::max(cores_, workers + 1) - callers_.count(), 0, workers);
+  }
 
   void grow(int workers) {
     const std::scoped_lock lock(mutex_);
@@ -78,7 +92,7 @@ class Pool {
   /// Wakes a few sleepers that have a rank in the job. They wake more, so no thread pays for all.
   void wake(int job) {
     if (sleepers_.load() == 0) return;
-    const int workers = workers_.load(std::memory_order_relaxed);
+    const int workers = helpers_.load(std::memory_order_relaxed);
     const int ranks = jobs_[job].width();
     for (int rank = 1, woken = 0; rank < ranks && woken < kWokenByEach; ++rank) {
       std::atomic<int>& state = states_[(first_worker(job, workers) + rank - 1) % workers];
@@ -90,9 +104,9 @@ class Pool {
   }
 
   bool work_on_all_jobs(int index) {
-    const int workers = workers_.load(std::memory_order_relaxed);
+    const int workers = helpers_.load(std::memory_order_relaxed);
     bool worked = false;
-    for (int job = 0; job < kMaxCallers; ++job) {
+    for (int job = 0; job < kMaxCallers && index < workers; ++job) {
       worked |= jobs_[job].work(1 + (index + workers - first_worker(job, workers)) % workers);
     }
     return worked;
@@ -131,16 +145,32 @@ class Pool {
   }
 
   std::array<Job, kMaxCallers> jobs_;
+  Callers callers_;
   /// Counts the jobs that have been published.
   alignas(kCacheLine) std::atomic<uint32_t> epoch_{0};
   alignas(kCacheLine) std::atomic<int> sleepers_{0};
   std::atomic<int> workers_{0};
+  /// So many of the first workers take jobs.
+  std::atomic<int> helpers_{1};
+  int cores_ = usable_cores();
   std::mutex mutex_;
   /// Of each worker: `kAsleep`, or else the job that it was last woken for.
   alignas(kCacheLine) std::array<std::atomic<int>, kMaxThreads> states_{};
 };
 
 }  // namespace
+
+BusyCaller::BusyCaller() : callers_(inside_job || inside_call ? nullptr : &Pool::instance().callers()) {
+  if (callers_ == nullptr) return;
+  inside_call = true;
+  callers_->enter();
+}
+
+BusyCaller::~BusyCaller() {
+  if (callers_ == nullptr) return;
+  callers_->leave();
+  inside_call = false;
+}
 
 PoolThreads::PoolThreads(int width) : width_(std::min(width > 0 ? width : usable_cores(), kMaxThreads)) {}
 

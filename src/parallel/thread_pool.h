@@ -4,6 +4,8 @@
 
 namespace ortolan::impl {
 
+class Callers;
+
 /// A share of the process's one thread pool. Workers start with the first job that needs them.
 class PoolThreads final : public Threads {
  public:
@@ -15,6 +17,19 @@ class PoolThreads final : public Threads {
 
  private:
   int width_;
+};
+
+/// Tells the pool that a call keeps this thread busy. The pool's workers take only the cores that callers leave.
+class BusyCaller {
+ public:
+  BusyCaller();
+  BusyCaller(const BusyCaller&) = delete;
+  BusyCaller& operator=(const BusyCaller&) = delete;
+  ~BusyCaller();
+
+ private:
+  /// Null within another call or a job, whose thread is counted already.
+  Callers* callers_;
 };
 
 }  // namespace ortolan::impl

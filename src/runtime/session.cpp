@@ -105,6 +105,7 @@ class Session::State {
 
   void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
            const RunOptions& options) {
+    const BusyCaller busy;
     const Scratch<int64_t> symbols(symbol_count_);
     int64_t* next_symbol = symbols.data();
     for (size_t i = 0; i < feeds.size(); ++i) check_feed(model().inputs[i], feeds[i], next_symbol);

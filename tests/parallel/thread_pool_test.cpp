@@ -4,12 +4,14 @@
 
 #include <algorithm>
 #include <atomic>
+#include <latch>
 #include <limits>
 #include <thread>
 #include <vector>
 
 #include "base/error.h"
 #include "parallel/call_threads.h"
+#include "parallel/job.h"
 #include "parallel/spin.h"
 
 namespace ortolan::impl {
@@ -28,6 +30,30 @@ TEST(ThreadPool, ServesManyCallersAtOnce) {
       for (int64_t count = 0; count < 200; ++count) EXPECT_TRUE(runs_each_chunk_once(PoolThreads(width), count));
     });
   }
+}
+
+TEST(ThreadPool, LeavesTheCoresToCallersThatFillThem) {
+  std::latch arrived(kMaxThreads);
+  std::latch done(1);
+  std::vector<std::jthread> others;
+  others.reserve(kMaxThreads);
+  for (int i = 0; i < kMaxThreads; ++i) {
+    others.emplace_back([&] {
+      const BusyCaller busy;
+      arrived.count_down();
+      done.wait();
+    });
+  }
+  arrived.wait();
+  const std::thread::id caller = std::this_thread::get_id();
+  PoolThreads(2).run(20, [&](int64_t) {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  });
+  done.count_down();
+  others.clear();
+  // Callers count for a moment after they have left.
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
 }
 
 TEST(ThreadPool, WorkersTakeOverTheCallersContextForItsChunksAlone) {
