@@ -38,7 +38,7 @@ class Execution {
 
   const Threads& threads() const { return host_->threads(); }
   std::span<const int64_t> symbols() const { return host_->symbols(); }
-  /// Runs one of the node's bodies. The outputs own their contents.
+  /// Runs one of the node's bodies. The outputs own their contents. An input that is also among them is handed over.
   void run_body(size_t body, std::span<const Value> inputs, std::span<Value> outputs) const {
     host_->run_body(body, inputs, outputs);
   }

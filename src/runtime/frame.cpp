@@ -20,6 +20,12 @@ size_t with_room_to_grow(size_t bytes) {
   return bytes + std::min(bytes / 4, kMostRoom);
 }
 
+/// Whether a value that is about to die has memory of this form, which nothing else can see.
+bool is_spare(const Value& value, ElementType type, const Shape& shape) {
+  return value.is_tensor() && value.is_sole_owner() && value.type() == type && type != ElementType::String &&
+         value.tensor().is_contiguous() && value.tensor().shape() == shape;
+}
+
 /// Lists the shapes of `values`, and adds their size to `bytes`.
 template <class Values>
 std::string describe(const Values& values, int64_t& bytes) {
@@ -129,6 +135,8 @@ const Tensor* Frame::usable_destination(const Placement& placement, ElementType 
 Tensor Frame::allocate(size_t output, ElementType type, const Shape& shape) {
   const auto bytes = static_cast<size_t>(checked_multiply(element_count(shape), element_size(type)));
   const Placement& placement = plan_->steps[step_].placements[output];
+  if (placement.takes_over && is_spare(*wiring_[step_].inputs[*placement.takes_over], type, shape))
+    return wiring_[step_].inputs[*placement.takes_over]->tensor();
   if (placement.buffer == Placement::kFresh || type == ElementType::String) {
     if (depth_ == 0) *call_->bytes += bytes;
     if (const Tensor* destination = usable_destination(placement, type, shape))
@@ -162,6 +170,7 @@ void Frame::run_body(size_t body, std::span<const Value> inputs, std::span<Value
   if (!frame || frame->plan_ != &plan) frame = std::make_unique<Frame>(plan, threads(), depth_ + 1);
   for (size_t i = 0; i < inputs.size(); ++i) frame->set_argument(i, inputs[i]);
   for (size_t i = 0; i < step.captures.size(); ++i) frame->set_argument(inputs.size() + i, *find(step.captures[i]));
+  for (Value& output : outputs) output.reset();
   frame->run(*call_, outputs);
   for (Value& output : outputs) {
     const bool is_strided = output.is_tensor() && !output.tensor().is_contiguous();

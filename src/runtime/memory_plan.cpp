@@ -170,6 +170,16 @@ class Planner {
     for (const ir::Value* output : node.outputs()) {
       if (output != nullptr) bury_if_dead(output, node);
     }
+    if (node.output() != nullptr && &node.graph() != compilation_->main_graph)
+      plan.placements[node.output()].takes_over = dying_input(node);
+  }
+
+  std::optional<size_t> dying_input(const ir::Node& node) {
+    for (size_t i = 0; i < node.inputs().size(); ++i) {
+      const ir::Value* input = node.input(i);
+      if (input != nullptr && traits(node).overwrites.contains(i) && !input->constant() && is_dead(input)) return i;
+    }
+    return std::nullopt;
   }
 
   passes::Compilation* compilation_;

@@ -26,6 +26,9 @@ struct Placement {
   bool is_reshaped = false;
   /// For such a value, an input that nothing else reads and that the kernel can update where it lies.
   std::optional<size_t> updates;
+  /// In a body, an input that dies here. It may turn out to be a state that a loop has handed over, and then serves in
+  /// place of the buffer.
+  std::optional<size_t> takes_over;
 };
 
 /// Which values share memory. It is decided once, from lifetimes, and holds for every shape.

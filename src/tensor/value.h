@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -23,6 +24,11 @@ class Value {
   static Value sequence(ElementType type, std::vector<Value> items);
   /// From two vectors of one length.
   static Value map(Tensor keys, Tensor values);
+  /// A sequence with a map for each row of a matrix of values.
+  static Value maps(const Tensor& keys, const Tensor& rows);
+
+  /// This sequence with one more item. The two share their items, so that a chain of these takes linear time.
+  Value appended(Value item) const;
 
   ValueKind kind() const { return kind_; }
   bool is_none() const { return kind_ == ValueKind::None; }
@@ -32,10 +38,12 @@ class Value {
 
   const Tensor& tensor() const { return tensor_; }
   /// A sequence's items; or a map's keys and values.
-  const std::vector<Value>& items() const { return *tensor_.data<std::vector<Value>>(); }
+  std::span<const Value> items() const { return {tensor_.data<Value>(), item_count_}; }
   const Tensor& keys() const { return items()[0].tensor(); }
   const Tensor& values() const { return items()[1].tensor(); }
 
+  /// Whether it is or holds a tensor that does not own its elements.
+  bool borrows() const { return is_tensor() ? tensor_.owner() == nullptr : !is_none() && items_borrow_; }
   /// Whether this value owns its contents and no other shares them.
   bool is_sole_owner() const { return tensor_.owner().use_count() == 1; }
 
@@ -43,9 +51,11 @@ class Value {
   void reset();
 
  private:
-  Value(ValueKind kind, ElementType type, std::vector<Value> items);
+  Value(ValueKind kind, ElementType type, std::span<const Value> items, Tensor::Owner owner, bool borrows);
 
   ValueKind kind_ = ValueKind::None;
+  bool items_borrow_ = false;
+  uint32_t item_count_ = 0;
   Tensor tensor_;  // For a sequence or a map, a handle on its items.
 };
 

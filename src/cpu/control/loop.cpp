@@ -87,20 +87,21 @@ class Loop final : public Kernel {
     int64_t iteration = 0;
     static constexpr bool kTrue = true;
 
-    const ScratchValues inputs(body_.input_count);
-    const ScratchValues outputs(body_.declared_outputs.size());
-    // Borrowed, so that a body that returns them has to copy them.
+    // Each state's next value takes the place of the last, which the body may therefore update where it lies.
+    const ScratchValues values(1 + body_.declared_outputs.size());
+    const std::span<Value> inputs = values.span().first(body_.input_count);
+    const std::span<Value> outputs = values.span().subspan(1);
+    // The first two are borrowed, so that a body that returns them has to copy them.
     inputs[0] = Tensor(ElementType::Int64, {}, &iteration);
-    inputs[1] = Tensor(ElementType::Bool, {}, &kTrue);
     for (size_t i = 0; i < states_; ++i) inputs[2 + i] = op.value(2 + i);
     std::vector<SliceStack> stacks;
     for (size_t i = states_; i < op.output_count(); ++i) stacks.emplace_back(i);
 
     for (; goes_on && iteration < trips; ++iteration) {
       check_cancelled();
-      op.run_body(body_.index, inputs.span(), outputs.span());
+      inputs[1] = Tensor(ElementType::Bool, {}, &kTrue);
+      op.run_body(body_.index, inputs, outputs);
       goes_on = read_condition(outputs[0]);
-      for (size_t i = 0; i < states_; ++i) inputs[2 + i] = std::move(outputs[1 + i]);
       for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push(outputs[1 + states_ + i], op.threads());
     }
     for (size_t i = 0; i < states_; ++i) op.set_output(i, std::move(inputs[2 + i]));

@@ -68,13 +68,12 @@ class SequenceInsert final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    const std::vector<Value>& before = op.value(0).items();
-    const auto place = before.begin() + read_position(op, 2, /*inserts=*/true);
-    std::vector<Value> items;
-    items.reserve(before.size() + 1);
-    items.insert(items.end(), before.begin(), place);
-    items.push_back(compute::owned(op.value(1), op.threads()));
-    items.insert(items.end(), place, before.end());
+    const std::span<const Value> before = op.value(0).items();
+    const int64_t position = read_position(op, 2, /*inserts=*/true);
+    Value item = compute::owned(op.value(1), op.threads());
+    if (position == std::ssize(before)) return op.set_output(0, op.value(0).appended(std::move(item)));
+    std::vector<Value> items(before.begin(), before.end());
+    items.insert(items.begin() + position, std::move(item));
     op.set_output(0, Value::sequence(op.value(0).type(), std::move(items)));
   }
 };
@@ -87,7 +86,7 @@ class SequenceErase final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    std::vector<Value> items = op.value(0).items();
+    std::vector<Value> items(op.value(0).items().begin(), op.value(0).items().end());
     items.erase(items.begin() + read_position(op, 1));
     op.set_output(0, Value::sequence(op.value(0).type(), std::move(items)));
   }

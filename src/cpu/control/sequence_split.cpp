@@ -73,7 +73,7 @@ class ConcatFromSequence final : public Kernel {
   void infer(Inference& /*op*/) const override {}
 
   void execute(Execution& op) const override {
-    const std::vector<Value>& items = op.value(0).items();
+    const std::span<const Value> items = op.value(0).items();
     if (items.empty()) {
       invalid_argument("the sequence '{}' is empty, so the result has no shape. Give at least one tensor.",
                        op.input_name(0));
@@ -94,7 +94,7 @@ class ConcatFromSequence final : public Kernel {
 
  private:
   Shape joined_shape(const Execution& op, int axis) const {
-    const std::vector<Value>& items = op.value(0).items();
+    const std::span<const Value> items = op.value(0).items();
     const auto has_rank = [&](const Value& item) {
       return item.is_tensor() && item.tensor().rank() == items[0].tensor().rank();
     };

@@ -191,3 +191,47 @@ def test_an_endless_loop_can_be_stopped():
 def test_errors(node, n, message):
     with pytest.raises(ortolan.Error, match=message):
         run_both_ways(parse(f"g (int64 n, bool c, float[3] x) => (y) {{ {node} }}"), n=np.array(n), c=YES, x=X)
+
+
+def test_a_state_that_is_updated_where_it_lies_changes_no_other_value():
+    model = parse("""
+        g (int64 n, float[N] x) => (a, b, c, earlier) <int64[2] axes = {0, 1}, float[1] nine = {9}> {
+            a, b, c, earlier = Loop(n, "", x, x, x) <body = body (i, go, p, q, r) => (go, next, p, sum, q) {
+                at = Unsqueeze(i, axes)
+                next = ScatterND(p, at, nine)
+                sum = Add(r, r)
+            }>
+        }""")
+    expected = [[9, 9, 9], [9, 9, 3], 8 * X, [X, X, [9, 2, 3]]]
+    x = X.copy()
+    assert_close(run_both_ways(model, n=np.array(3), x=x), [np.float32(each) for each in expected])
+    assert_close(x, X)
+
+
+def test_a_loop_that_writes_rows_holds_its_state_once():
+    model = parse("""
+        g (int64 n, float[N, 256] x) => (y) <int64[2] axes = {0, 1}> {
+            y = Loop(n, "", x) <body = body (i, go, rows) => (go, next) {
+                at = Unsqueeze(i, axes)
+                before = GatherND(rows, at)
+                row = Neg(before)
+                next = ScatterND(rows, at, row)
+            }>
+        }""")
+    x = np.ones((4096, 256), "f4")
+    (y,) = open_session(model, memory_limit=x.nbytes * 3 // 2).run(None, {"n": np.array(4096), "x": x})
+    assert_close(y, -x)
+
+
+def test_sequences_that_grow_from_one_do_not_see_each_other():
+    model = parse("""
+        g (int64 n, float[N] x) => (base, left, right) {
+            empty = SequenceEmpty()
+            base = Loop(n, "", empty) <body = body (i, go, items) => (go, more) { more = SequenceInsert(items, x) }>
+            negative = Neg(x)
+            square = Mul(x, x)
+            left = SequenceInsert(base, negative)
+            right = SequenceInsert(base, square)
+        }""")
+    for n in (0, 1, 2, 5):
+        assert_close(run_both_ways(model, n=np.array(n), x=X), [[X] * n, [X] * n + [-X], [X] * n + [X * X]])
