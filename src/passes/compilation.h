@@ -15,7 +15,9 @@ namespace ortolan::impl::passes {
 
 /// How many more bytes folding may make, so that a small file cannot unfold to fill the memory.
 struct FoldingBudget {
-  int64_t bytes = int64_t{32} << 20;
+  static constexpr int64_t kAllowance = int64_t{32} << 20;
+
+  int64_t bytes = kAllowance;
   /// The constants that have added to the budget, or that folding has made and that therefore never will.
   std::unordered_set<const Constant*> counted;
 };

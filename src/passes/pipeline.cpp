@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "passes/canonical/precompute.h"
 #include "passes/infer.h"
 #include "passes/lowering/half_floats.h"
 #include "passes/lowering/lowering.h"
@@ -50,6 +51,7 @@ Rules with_lowering_rules(Rules rules) {
 Rules canonical_rules() {
   Rules rules = with_lowering_rules(folding_rules());
   ORTOLAN_RULES(rules, shape);
+  ORTOLAN_RULES(rules, rank);
   ORTOLAN_RULES(rules, no_op);
   ORTOLAN_RULES(rules, view);
   ORTOLAN_RULES(rules, broadcast);
@@ -63,6 +65,7 @@ Rules recognition_rules() {
   ORTOLAN_RULES(rules, activation);
   ORTOLAN_RULES(rules, normalization);
   ORTOLAN_RULES(rules, quantized_tensor);
+  ORTOLAN_RULES(rules, table_row);
   ORTOLAN_RULES(rules, int8_layer);
   ORTOLAN_RULES(rules, linear);
   ORTOLAN_RULES(rules, convolution);
@@ -167,6 +170,7 @@ void optimize(ir::Graph& graph, Compilation& compilation) {
   simplify(graph, canonical_rules(), compilation);
   if (widen_half_floats(graph, compilation)) simplify(graph, canonical_rules(), compilation);
   simplify(graph, recognition_rules(), compilation);
+  if (precompute(graph, compilation)) simplify(graph, recognition_rules(), compilation);
   if (rewrite(graph, channels_last_rules(), compilation)) {
     rewrite(graph, transpose_sinking_rules(), compilation);
     simplify(graph, recognition_rules(), compilation);

@@ -43,8 +43,9 @@ class Squeeze final : public ReshapingKernel {
   static std::optional<Axes> axes_of_size_one(const Dims& dims) {
     Axes axes;
     for (int axis = 0; axis < dims.size(); ++axis) {
-      if (known_different(dims[axis], 1)) continue;
-      if (!dims[axis].is(1)) return std::nullopt;
+      // Nothing that follows could be optimised without the rank, so it is worth a plan for each case.
+      if (known_different(dims[axis], 1) || assume_at_most(2, dims[axis])) continue;
+      if (!assume_equal(dims[axis], 1)) return std::nullopt;
       axes.push_back(axis);
     }
     return axes;

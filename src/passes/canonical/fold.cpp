@@ -1,3 +1,5 @@
+#include "passes/canonical/fold.h"
+
 #include <algorithm>
 
 #include "compute/copy/copy.h"
@@ -7,20 +9,12 @@
 namespace ortolan::impl::passes {
 namespace {
 
-// A folded constant may be this much larger than what it is made from.
+// A folded constant may be this much larger than what it is made from. What grows more waits for `precompute`, since
+// the rules in between may find a way to do without it.
 constexpr int64_t kMaxGrowth = int64_t{1} << 20;
 // Each of the model's own constants pays for this many copies of itself.
 constexpr int64_t kCopiesPerConstant = 8;
 
-int64_t bytes_held_by(const Tensor& tensor) {
-  int64_t bytes = tensor.byte_size();
-  for (int64_t i = 0; tensor.type() == ElementType::String && i < tensor.size(); ++i) {
-    bytes += std::ssize(tensor.data<std::string>()[i]);
-  }
-  return bytes;
-}
-
-/// Refuses to expand constants: that is cheaper done at run time, where an Expand is a view.
 class FoldingHost final : public Host {
  public:
   FoldingHost(const Threads& threads, int64_t limit) : Host(threads), limit_(limit) {}
@@ -45,49 +39,49 @@ bool stays_for_packing(const ir::Node& node) {
          std::ranges::all_of(node.output()->users(), multiplies_by_it);
 }
 
-bool fold_node(Patch& patch, ir::Node& node) {
-  if (node.inputs().empty() || !node.bodies.empty() || !std::ranges::all_of(node.inputs(), is_fixed)) return false;
-  if (!patch.compilation().providers().of(node).runs_at_load()) return false;
-  const Operation& operation = patch.compilation().operation(node);
-  if (operation.traits().random || node.output() == nullptr || stays_for_packing(node)) return false;
+/// The largest constant that `value` is about to be combined with, as a low-rank update is with its weight.
+const Constant* constant_ahead(const ir::Value* value) {
+  constexpr int kMostSteps = 4;
+  const Constant* largest = nullptr;
+  for (int step = 0; step < kMostSteps; ++step) {
+    const ir::Node* user = sole_user(value);
+    const auto is_at_hand = [&](const ir::Value* input) { return input == value || is_fixed(input); };
+    if (user == nullptr || user->output() == nullptr || !std::ranges::all_of(user->inputs(), is_at_hand)) break;
+    for (const ir::Value* input : user->inputs()) {
+      const Constant* constant = input != nullptr ? input->constant().get() : nullptr;
+      if (constant != nullptr && (largest == nullptr || constant->size() > largest->size())) largest = constant;
+    }
+    value = user->output();
+  }
+  return largest;
+}
 
-  std::vector<Value> values(node.inputs().size() + node.outputs().size());
-  std::vector<const Value*> inputs;
-  std::vector<Value*> outputs;
-  auto next = values.begin();
-  FoldingBudget& budget = patch.compilation().folding;
+bool fold_node(Patch& patch, ir::Node& node) {
+  Compilation& compilation = patch.compilation();
+  if (!std::ranges::all_of(node.inputs(), is_fixed) || !can_fold(node, compilation) || stays_for_packing(node))
+    return false;
+  FoldingBudget& budget = compilation.folding;
+  std::vector<Value> inputs;
   int64_t limit = kMaxGrowth;
   for (const ir::Value* input : node.inputs()) {
-    if (input != nullptr) {
-      *next = input->constant()->read();
-      limit += bytes_held_by(next->tensor());
-      if (budget.counted.insert(input->constant().get()).second) {
-        budget.bytes += kCopiesPerConstant * bytes_held_by(next->tensor());
-      }
-    }
-    inputs.push_back(input != nullptr ? &*next : nullptr);
-    ++next;
+    inputs.push_back(input != nullptr ? Value(input->constant()->read()) : Value());
+    if (input == nullptr) continue;
+    limit += bytes_held_by(inputs.back().tensor());
+    count_source(*input->constant(), budget);
   }
-  for (const ir::Value* output : node.outputs()) outputs.push_back(output != nullptr ? &*next++ : nullptr);
-  if (budget.bytes <= 0) return false;
-  try {
-    FoldingHost host(patch.compilation().threads(), limit);
-    operation.run(inputs, outputs, host);
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::Cancelled) throw;
-    return false;  // If the node ever runs, it fails then.
+  if (const Constant* weight = node.is("Cast") ? nullptr : constant_ahead(node.output())) {
+    limit += weight->size() * element_size(weight->type());
+    count_source(*weight, budget);
   }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i] == nullptr) continue;
-    if (!outputs[i]->is_tensor()) return false;
-    const Value result = compute::unshared(std::move(*outputs[i]), patch.compilation().threads());
-    if (bytes_held_by(result.tensor()) > limit) return false;  // The host saw no characters of strings.
-    ir::Value* folded = patch.constant(result.tensor());
-    budget.bytes -= bytes_held_by(result.tensor());
+  const auto outputs = budget.bytes > 0 ? evaluate(node, inputs, limit, compilation) : std::nullopt;
+  for (size_t i = 0; outputs && i < outputs->size(); ++i) {
+    if (node.output(i) == nullptr) continue;
+    ir::Value* folded = patch.constant((*outputs)[i].tensor());
+    budget.bytes -= bytes_held_by((*outputs)[i].tensor());
     budget.counted.insert(folded->constant().get());
     patch.replace(node.output(i), folded);
   }
-  return true;
+  return outputs.has_value();
 }
 
 bool inline_decided_branch(Patch& patch, ir::Node& node) {
@@ -115,6 +109,49 @@ bool move_to_standard_domain(Patch& patch, ir::Node& node) {
 }
 
 }  // namespace
+
+bool can_fold(const ir::Node& node, Compilation& compilation) {
+  return !node.inputs().empty() && node.bodies.empty() && compilation.providers().of(node).runs_at_load() &&
+         !compilation.operation(node).traits().random && node.output() != nullptr;
+}
+
+void count_source(const Constant& constant, FoldingBudget& budget) {
+  if (!budget.counted.insert(&constant).second) return;
+  const bool is_text = constant.type() == ElementType::String;
+  budget.bytes +=
+      kCopiesPerConstant * (is_text ? bytes_held_by(constant.read()) : constant.size() * element_size(constant.type()));
+}
+
+int64_t bytes_held_by(const Tensor& tensor) {
+  int64_t bytes = tensor.byte_size();
+  for (int64_t i = 0; tensor.type() == ElementType::String && i < tensor.size(); ++i) {
+    bytes += std::ssize(tensor.data<std::string>()[i]);
+  }
+  return bytes;
+}
+
+std::optional<std::vector<Value>> evaluate(const ir::Node& node, std::span<const Value> inputs, int64_t limit,
+                                           Compilation& compilation) {
+  std::vector<Value> results(node.outputs().size());
+  std::vector<const Value*> given(inputs.size());
+  std::vector<Value*> wanted(results.size());
+  for (size_t i = 0; i < given.size(); ++i) given[i] = node.input(i) != nullptr ? &inputs[i] : nullptr;
+  for (size_t i = 0; i < wanted.size(); ++i) wanted[i] = node.output(i) != nullptr ? &results[i] : nullptr;
+  try {
+    FoldingHost host(compilation.threads(), limit);
+    compilation.operation(node).run(given, wanted, host);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::Cancelled) throw;
+    return std::nullopt;  // If the node ever runs, it fails then.
+  }
+  for (Value* result : wanted) {
+    if (result == nullptr) continue;
+    if (!result->is_tensor()) return std::nullopt;
+    *result = compute::unshared(std::move(*result), compilation.threads());
+    if (bytes_held_by(result->tensor()) > limit) return std::nullopt;  // The host saw no characters of strings.
+  }
+  return results;
+}
 
 void add_fold_rules(Rules& rules) {
   rules.push_back({microsoft("QuantizeLinear"), move_to_standard_domain});
