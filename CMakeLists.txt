@@ -39,7 +39,7 @@ endif()
 include(cmake/dependencies.cmake)
 
 # Contraction is off so that results do not depend on what the compiler fuses; kernels ask for FMA by name.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-math-errno -ffp-contract=off
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-math-errno -fno-trapping-math -ffp-contract=off
                     -fno-strict-aliasing $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   add_compile_options(-march=x86-64-v2)

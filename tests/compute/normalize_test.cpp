@@ -45,18 +45,5 @@ TEST(Normalize, RowsOfAnyLength) {
   });
 }
 
-TEST(Normalize, DividesByANormOnlyIfFloat32HoldsIt) {
-  testing::for_each_target([] {
-    const Guarded<float> x(25, 1, -2, -2);
-    const Guarded<float> y(25);
-    ASSERT_TRUE(try_divide_by_norm(x.data(), 25, 2, y.data()));
-    EXPECT_EQ(y[24], -0.2F);
-    ASSERT_TRUE(try_divide_by_norm(x.data(), 25, 1, y.data()));
-    EXPECT_EQ(y[24], -0.04F);
-    x[3] = 1e30F;
-    EXPECT_FALSE(try_divide_by_norm(x.data(), 25, 2, y.data()));
-  });
-}
-
 }  // namespace
 }  // namespace ortolan::impl::compute

@@ -38,7 +38,7 @@ def test_normalisation_scale_bias_and_padding_fold_away():
 
 def test_a_scale_folds_into_each_group_of_a_transposed_convolution():
     g = Graph()
-    plan = g.check(batch_norm(g, g.ConvTranspose(image(g), g.weight(16, 3, 2, 2), group=2, strides=[2, 2]), 6))
+    plan = g.check(batch_norm(g, g.ConvTranspose(image(g), g.weight(16, 5, 2, 2), group=2, strides=[2, 2]), 10))
     assert plan.work == ["ChannelsLastConvTranspose", "Transpose"]
     assert "(x0" not in plan.text.replace("# x0", "")
 

@@ -138,12 +138,19 @@ class Op:
         assert_close(optimised, plain, rtol=0, atol=0)
         return plain
 
+    def each_way(self, *inputs):
+        """Not optimised; optimised; and that with all inputs but the first as constants."""
+        return [
+            self.unwrap(run_ortolan(*self.model(*inputs), optimize=False)),
+            self.unwrap(run_ortolan(*self.model(*inputs, dynamic=True), threads=2)),
+            self.unwrap(run_ortolan(*self.model(*inputs, dynamic=True, constants=True))),
+        ]
+
     def plain_and_optimised(self, *inputs):
         """For an operator that has a faster algorithm when optimised."""
-        plain = run_ortolan(*self.model(*inputs), optimize=False)
-        optimised = run_ortolan(*self.model(*inputs, dynamic=True), threads=2)
-        assert_close(run_ortolan(*self.model(*inputs, dynamic=True, constants=True)), optimised, rtol=0, atol=0)
-        return self.unwrap(plain), self.unwrap(optimised)
+        plain, optimised, with_constants = self.each_way(*inputs)
+        assert_close(with_constants, optimised, rtol=0, atol=0)
+        return plain, optimised
 
     def reference(self, *inputs):
         return self.unwrap(run_reference(*self.model(*inputs)))

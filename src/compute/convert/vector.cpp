@@ -116,17 +116,29 @@ void convert_plainly(const From* __restrict from, To* __restrict to, int64_t cou
 void bools_to_floats(const uint8_t* from, float* to, int64_t count) { map<from_bool>(from, to, count); }
 void floats_to_bytes(const float* from, uint8_t* to, int64_t count) { map<truncate_to_byte>(from, to, count); }
 
-void floats_to_int64s(const float* from, int64_t* to, int64_t count) {
-  int64_t i = 0;
-  // Few targets convert to 64 bits in vectors, but nearly all numbers fit 32.
-  for (; i + kLanes <= count; i += kLanes) {
-    const Floats numbers = hn::LoadU(kFloat, from + i);
-    if (!hn::AllTrue(kFloat, hn::Abs(numbers) < hn::Set(kFloat, 0x1p31F))) break;
-    int32_t narrow[kLanes];
-    hn::StoreU(hn::ConvertTo(kWide, numbers), kWide, narrow);
-    std::copy_n(narrow, kLanes, to + i);
+/// Few targets convert to 64 bits in vectors, and none saturates as Cast does. But nearly all numbers are in range, and
+/// fit 32 bits.
+template <class From, class To>
+void truncate_reals(const From* __restrict from, To* __restrict to, int64_t count) {
+  constexpr int64_t kBlock = 256;
+  constexpr auto kAbove = static_cast<From>(std::is_signed_v<To> ? 0x1p31 : 0x1p8);
+  static_assert(std::is_signed_v<To> ? sizeof(To) >= 4 : sizeof(To) == 1);
+  constexpr From kBelow = std::is_signed_v<To> ? -kAbove : -1;
+  using Count = std::conditional_t<sizeof(From) == 4, int32_t, int64_t>;
+  for (; count > 0; from += kBlock, to += kBlock, count -= kBlock) {
+    const int64_t size = std::min(count, kBlock);
+    Count inside = 0;
+    for (int64_t i = 0; i < size; ++i) inside += Count{from[i] > kBelow} & Count{from[i] < kAbove};
+    if (inside == size) {
+      for (int64_t i = 0; i < size; ++i) to[i] = static_cast<To>(static_cast<int32_t>(from[i]));
+    } else {
+      for (int64_t i = 0; i < size; ++i) to[i] = convert_number<To>(from[i]);
+    }
   }
-  for (; i < count; ++i) to[i] = convert_number<int64_t>(from[i]);
+}
+
+void bytes_to_flags(const uint8_t* __restrict from, uint8_t* __restrict to, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) to[i] = std::min<uint8_t>(from[i], 1);
 }
 
 constexpr int pair_of(ElementType from, ElementType to) {
@@ -160,7 +172,16 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
     case pair_of(Float32, Float16): return run(narrow_to_float16);
     case pair_of(Float32, BFloat16): return run(narrow_to_bfloat16);
     case pair_of(Float32, UInt8): return run(floats_to_bytes);
-    case pair_of(Float32, Int64): return run(floats_to_int64s);
+    case pair_of(Float32, Int64): return run(truncate_reals<float, int64_t>);
+    case pair_of(Float64, Int64): return run(truncate_reals<double, int64_t>);
+    case pair_of(Float64, Int32): return run(truncate_reals<double, int32_t>);
+    case pair_of(Float64, UInt8): return run(truncate_reals<double, uint8_t>);
+    case pair_of(UInt8, Float64): return run(convert_plainly<uint8_t, double>);
+    case pair_of(UInt8, Int64): return run(convert_plainly<uint8_t, int64_t>);
+    case pair_of(UInt8, Bool):
+    case pair_of(Int8, Bool):
+    case pair_of(Bool, UInt8):
+    case pair_of(Bool, Int8): return run(bytes_to_flags);
     case pair_of(Float32, Bool): return run(convert_plainly<float, bool>);
     case pair_of(Int64, Int32): return run(convert_plainly<int64_t, int32_t>);
     case pair_of(Int32, Int64): return run(convert_plainly<int32_t, int64_t>);

@@ -39,18 +39,10 @@ Value map_items(const Value& value, FunctionRef<Value(const Value&)> change) {
   return Value::sequence(value.type(), std::move(items));
 }
 
-bool all_tensors(const Value& value, bool (*holds)(const Value&)) {
-  if (value.is_none()) return true;
-  if (value.is_tensor()) return holds(value);
-  return std::all_of(value.items().begin(), value.items().end(),
-                     [&](const Value& item) { return all_tensors(item, holds); });
-}
-
 bool is_unshared(const Value& value) {
   if (value.is_none()) return true;
-  if (value.kind() == ValueKind::Map) {
-    return all_tensors(value, [](const Value& each) { return each.tensor().owner() && each.tensor().is_contiguous(); });
-  }
+  if (value.kind() == ValueKind::Map)
+    return !value.borrows() && value.keys().is_contiguous() && value.values().is_contiguous();
   if (!value.is_sole_owner()) return false;
   if (value.is_tensor()) return value.tensor().is_contiguous();
   return std::all_of(value.items().begin(), value.items().end(), is_unshared);
@@ -81,7 +73,7 @@ Tensor clone(const Tensor& tensor, const Threads& threads) {
 }
 
 Value owned(Value value, const Threads& threads) {
-  if (all_tensors(value, [](const Value& each) { return each.tensor().owner() != nullptr; })) return value;
+  if (!value.borrows()) return value;
   if (value.is_tensor()) return clone(value.tensor(), threads);
   return map_items(value, [&](const Value& item) { return owned(item, threads); });
 }

@@ -13,8 +13,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Shuffles are cheap only within 16-byte blocks, so a tile is one block wide, and a vector of two blocks holds two
-// squares, one above the other.
+// Shuffles are cheap only within 16-byte blocks, so a tile is one block wide, and a vector of several blocks holds as
+// many squares, one above the other.
 template <class T>
 constexpr int64_t kTileWidth = 16 / sizeof(T);
 
@@ -25,9 +25,8 @@ HWY_INLINE hn::Vec<D> load_rows(D tag, const std::byte* row, int64_t stride) {
   if constexpr (hn::MaxLanes(D()) == kTileWidth<T>) {
     return hn::LoadU(tag, reinterpret_cast<const T*>(row));
   } else {
-    const hn::Half<D> block;
-    return hn::Combine(tag, hn::LoadU(block, reinterpret_cast<const T*>(row + kTileWidth<T> * stride)),
-                       hn::LoadU(block, reinterpret_cast<const T*>(row)));
+    const hn::Half<D> half;
+    return hn::Combine(tag, load_rows(half, row + hn::MaxLanes(half) * stride, stride), load_rows(half, row, stride));
   }
 }
 
@@ -103,7 +102,8 @@ bool try_transpose(const std::byte* from, int64_t from_stride, std::byte* to, in
              try_weave<uint8_t>(from, from_stride, to, to_stride, height, width);
     case 2: return try_tiles<uint16_t, 32>(from, from_stride, to, to_stride, height, width);
     case 4:
-      return try_tiles<uint32_t, 32>(from, from_stride, to, to_stride, height, width) ||
+      return try_tiles<uint32_t, 64>(from, from_stride, to, to_stride, height, width) ||
+             try_tiles<uint32_t, 32>(from, from_stride, to, to_stride, height, width) ||
              try_tiles<uint32_t, 16>(from, from_stride, to, to_stride, height, width) ||
              try_weave<uint32_t>(from, from_stride, to, to_stride, height, width);
     case 8: return try_tiles<uint64_t, 32>(from, from_stride, to, to_stride, height, width);

@@ -169,4 +169,27 @@ void map_elements(std::span<const Tensor* const> inputs, const Tensor& output, c
                         [&](int64_t begin, int64_t end) { map_tiles(loop, inputs, output, begin, end, body); });
 }
 
+void map_pairs(std::span<const Tensor* const> inputs, const Tensor& output, const Threads& threads, int64_t cost,
+               PairLoop body) {
+  const auto gather = [&] {
+    map_elements(inputs, output, threads, cost,
+                 [&](const void* const* from, void* to, int64_t count) { body(from, Repeated::Neither, to, count); });
+  };
+  if (inputs.size() < 2 || output.size() < kLongRow) return gather();
+  const StridedLoop loop(output.shape(), inputs);
+  if (loop.sizes()[0] < kLongRow / 4 ||
+      std::minmax({loop.stride(0), loop.stride(1)}) != std::pair<int64_t, int64_t>(0, 1))
+    return gather();
+  const Repeated repeated = loop.stride(0) == 0 ? Repeated::First : Repeated::Second;
+  const int64_t input_size = element_size(inputs[0]->type());
+  const int64_t output_size = element_size(output.type());
+  parallel_for_elements(threads, output.size(), cost, [&](int64_t begin, int64_t end) {
+    loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t count) {
+      const std::array<const void*, 2> from{inputs[0]->data() + at[0] * input_size,
+                                            inputs[1]->data() + at[1] * input_size};
+      body(from.data(), repeated, output.mutable_data() + std::exchange(begin, begin + count) * output_size, count);
+    });
+  });
+}
+
 }  // namespace ortolan::impl::compute

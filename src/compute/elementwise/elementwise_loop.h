@@ -3,6 +3,7 @@
 #include <span>
 #include <utility>
 
+#include "compute/vectorized.h"
 #include "parallel/threads.h"
 #include "tensor/strided_loop.h"
 
@@ -39,15 +40,37 @@ using DenseLoop = FunctionRef<void(const void* const* inputs, void* output, int6
 void map_elements(std::span<const Tensor* const> inputs, const Tensor& output, const Threads& threads, int64_t cost,
                   DenseLoop body);
 
+/// Which of two inputs has one element for a whole run of the output.
+enum class Repeated : uint8_t { Neither, First, Second };
+using PairLoop = FunctionRef<void(const void* const* inputs, Repeated repeated, void* output, int64_t count)>;
+
+/// `map_elements` for one or two inputs, which does not gather an element that is repeated along a row.
+void map_pairs(std::span<const Tensor* const> inputs, const Tensor& output, const Threads& threads, int64_t cost,
+               PairLoop body);
+
 /// The `DenseLoop` of `function(Inputs...)`.
 template <class Output, class... Inputs, class Function>
 void apply_to_each(const void* const* inputs, void* output, int64_t count, Function function) {
   auto* const to = static_cast<Output*>(output);
+  const auto run = [=](const Inputs*... from) {
+    vectorized([=] {
+#pragma GCC unroll 2
+      for (int64_t i = 0; i < count; ++i) to[i] = static_cast<Output>(function(from[i]...));
+    });
+  };
   [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    [](Output* results, int64_t size, Function each, const Inputs*... from) {
-      for (int64_t i = 0; i < size; ++i) results[i] = static_cast<Output>(each(from[i]...));
-    }(to, count, function, static_cast<const Inputs*>(inputs[kIndex])...);
+    run(static_cast<const Inputs*>(inputs[kIndex])...);
   }(std::index_sequence_for<Inputs...>());
+}
+
+/// The `PairLoop` of `function(T, T)`.
+template <class Output, class T, class Function>
+void apply_to_pairs(const void* const* inputs, Repeated repeated, void* output, int64_t count, Function function) {
+  if (repeated == Repeated::Neither) return apply_to_each<Output, T, T>(inputs, output, count, function);
+  const T one = *static_cast<const T*>(inputs[repeated == Repeated::First ? 0 : 1]);
+  if (repeated == Repeated::First)
+    return apply_to_each<Output, T>(inputs + 1, output, count, [=](T each) { return function(one, each); });
+  apply_to_each<Output, T>(inputs, output, count, [=](T each) { return function(each, one); });
 }
 
 /// `map_elements` with a function of one element of each input.

@@ -4,6 +4,7 @@
 #include "compute/image/pool.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "base/check_cancelled.h"
@@ -90,11 +91,11 @@ class Pooling {
     const Scratch<const T*> taps(along_.kernel);
     for (int64_t tap = 0; tap < along_.kernel; ++tap) taps[tap] = lines + tap * along_.dilation * channels_;
     if (along_.stride == 1) return reduction_.combine({taps.span(), to, row_size, count, line_size_});
-    if (channels_ == 1 && along_.stride <= 3) {
+    if (channels_ == 1 && along_.stride <= 4) {
       // It is quicker to slide by one pixel with whole vectors, and drop the surplus.
       const Scratch<T> slid(count * starts_);
       reduction_.combine({taps.span(), slid.data(), starts_, count, line_size_});
-      const auto take = along_.stride == 2 ? take_every<2, T> : take_every<3, T>;
+      const auto take = std::array{take_every<2, T>, take_every<3, T>, take_every<4, T>}[along_.stride - 2];
       for (int64_t i = 0; i < count; ++i) take(slid.data() + i * starts_, to + i * row_size, along_.output);
       return;
     }

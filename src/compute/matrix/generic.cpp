@@ -2,6 +2,7 @@
 #include <array>
 #include <cstring>
 
+#include "compute/interval.h"
 #include "compute/matrix/float/block.h"
 #include "compute/simd.h"
 #include "memory/scratch.h"
@@ -15,39 +16,60 @@ HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kRows = 4;
+constexpr int64_t kRows = 6;
 constexpr int64_t kVectors = 2;
-constexpr int64_t kBlockRows = 128;
+constexpr int64_t kBlockRows = 120;
 // A panel of this depth fits the L1 cache.
 constexpr int64_t kDepth = 256;
-constexpr int64_t kRowBlockColumns = 256;
+constexpr int64_t kRowBlockColumns = 1024;
 
-/// The product for one type. It uses the compiler's own vectors, since Highway 1.0 cannot multiply 64-bit integers.
+/// The product for one type. Each sum is one sequence along the depth, whichever way is taken. It uses the compiler's
+/// own vectors, since Highway 1.0 cannot multiply 64-bit integers.
 template <class T>
 struct Generic {
   using Vector [[gnu::vector_size(HWY_MAX_BYTES)]] = T;
   struct Line {
     Vector vectors[kVectors];
   };
-  static constexpr int64_t kColumns = sizeof(Line) / sizeof(T);
+  static constexpr int64_t kLanes = sizeof(Vector) / sizeof(T);
+  static constexpr int64_t kColumns = kVectors * kLanes;
 
   const Tensor& a;
   const Tensor& b;
   const Tensor& c;
 
-  static void accumulate(const std::array<const T*, kRows>& rows, int64_t stride, std::span<const Line> panel,
-                         Line* lines) {
-    Vector sums[kRows * kVectors];
-    ORTOLAN_UNROLL
-    for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] = lines[i / kVectors].vectors[i % kVectors];
+  /// For a vector or for one element.
+  template <class V>
+  static HWY_INLINE V multiply_add(T factor, V other, V sum) {
+    if constexpr (!std::is_same_v<T, double> || HWY_TARGET == HWY_SSE4) {
+      return sum + factor * other;
+    } else if constexpr (std::is_same_v<V, T>) {
+      return __builtin_fma(factor, other, sum);
+    } else {
+      const hwy::HWY_NAMESPACE::ScalableTag<T> d;
+      using Wrapped = decltype(Zero(d));
+      return MulAdd(Set(d, factor), Wrapped{other}, Wrapped{sum}).raw;
+    }
+  }
+
+  template <int64_t Vectors>
+  static HWY_NOINLINE void multiply_tile(const std::array<const T*, kRows>& rows, int64_t stride,
+                                         std::span<const Line> panel, bool goes_on, T* to, int64_t to_stride) {
+    Vector sums[kRows * Vectors] = {};
+    const auto place = [=](int64_t i) { return to + i / Vectors * to_stride + i % Vectors * kLanes; };
+    if (goes_on) {
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < kRows * Vectors; ++i) std::memcpy(&sums[i], place(i), sizeof(Vector));
+    }
     int64_t at = 0;
     for (const Line& line : panel) {
       ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kRows * kVectors; ++i) sums[i] += rows[i / kVectors][at] * line.vectors[i % kVectors];
+      for (int64_t i = 0; i < kRows * Vectors; ++i)
+        sums[i] = multiply_add(rows[i / Vectors][at], line.vectors[i % Vectors], sums[i]);
       at += stride;
     }
     ORTOLAN_UNROLL
-    for (int64_t i = 0; i < kRows * kVectors; ++i) lines[i / kVectors].vectors[i % kVectors] = sums[i];
+    for (int64_t i = 0; i < kRows * Vectors; ++i) std::memcpy(place(i), &sums[i], sizeof(Vector));
   }
 
   void pack(int64_t first_k, int64_t first_column, int64_t columns, std::span<Line> panel) const {
@@ -65,48 +87,103 @@ struct Generic {
     }
   }
 
-  void multiply_block(int64_t first_row, int64_t first_column) const {
-    const int64_t rows = std::min(kBlockRows, c.dim(0) - first_row);
-    const int64_t columns = std::min(kColumns, c.dim(1) - first_column);
-    const Scratch<Line> buffer(kDepth);
-    const Scratch<Line> sums(round_up(rows, kRows));
-    std::memset(sums.data(), 0, sums.size() * sizeof(Line));
-    for (int64_t k = 0; k < a.dim(1); k += kDepth) {
-      const std::span<Line> panel = buffer.span().first(std::min(kDepth, a.dim(1) - k));
-      pack(k, first_column, columns, panel);
-      for (int64_t row = 0; row < rows; row += kRows) {
-        // The last row stands in for those beyond it.
-        std::array<const T*, kRows> starts{};
-        for (int64_t i = 0; i < kRows; ++i) {
-          starts[i] = a.data<T>() + (first_row + std::min(row + i, rows - 1)) * a.stride(0) + k * a.stride(1);
-        }
-        accumulate(starts, a.stride(1), panel, &sums[row]);
+  /// `edge` has room for a tile that sticks out of `c`.
+  void multiply_panel(Interval rows, int64_t first_column, int64_t k, std::span<const Line> panel, T* edge) const {
+    const int64_t width = c.dim(1);
+    const int64_t columns = std::min(kColumns, width - first_column);
+    const auto multiply = columns > kLanes ? multiply_tile<kVectors> : multiply_tile<1>;
+    for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+      const int64_t height = std::min(kRows, rows.end - row);
+      // The last row stands in for those beyond it.
+      std::array<const T*, kRows> starts{};
+      for (int64_t i = 0; i < kRows; ++i)
+        starts[i] = a.data<T>() + (row + std::min(i, height - 1)) * a.stride(0) + k * a.stride(1);
+      T* const to = c.mutable_data<T>() + row * width + first_column;
+      // What a row's last vector writes beyond its end, the following rows of this block overwrite.
+      const bool may_spill = columns == width && k == 0 && (rows.end - row - kRows) * width >= kLanes;
+      if (height == kRows && (columns % kLanes == 0 || may_spill)) {
+        multiply(starts, a.stride(1), panel, k > 0, to, width);
+        continue;
       }
-    }
-    for (int64_t row = 0; row < rows; ++row) {
-      std::memcpy(c.mutable_data<T>() + (first_row + row) * c.dim(1) + first_column, &sums[row], columns * sizeof(T));
+      for (int64_t i = 0; k > 0 && i < height; ++i) std::copy_n(to + i * width, columns, edge + i * kColumns);
+      multiply(starts, a.stride(1), panel, k > 0, edge, kColumns);
+      for (int64_t i = 0; i < height; ++i) std::copy_n(edge + i * kColumns, columns, to + i * width);
     }
   }
 
-  /// A single row reads `b` once, so it does so in the order of memory. The sums are the same.
-  void multiply_row(int64_t first, int64_t last) const {
-    T* __restrict sums = c.mutable_data<T>();
-    std::fill(sums + first, sums + last, 0);
-    for (int64_t k = 0; k < a.dim(1); ++k) {
-      const T factor = a.data<T>()[k * a.stride(1)];
-      const T* row = b.data<T>() + k * b.stride(0);
-      for (int64_t j = first; j < last; ++j) sums[j] += factor * row[j];
+  void multiply_block(Interval rows, Interval columns) const {
+    const Scratch<Line> buffer(kDepth);
+    std::array<T, kRows * kColumns> edge{};
+    for (int64_t k = 0; k < a.dim(1); k += kDepth) {
+      const std::span<Line> panel = buffer.span().first(std::min(kDepth, a.dim(1) - k));
+      pack(k, columns.begin, columns.size(), panel);
+      multiply_panel(rows, columns.begin, k, panel, edge.data());
+    }
+  }
+
+  /// For few rows or little depth: reads `b` and writes `c` in the order of memory.
+  void multiply_by_rows(Interval rows, Interval columns) const {
+    const int64_t depth = a.dim(1);
+    for (int64_t row = rows.begin; depth == 0 && row < rows.end; ++row)
+      std::fill_n(c.mutable_data<T>() + row * c.dim(1) + columns.begin, columns.size(), 0);
+    for (int64_t k = 0; k < depth; ++k) {
+      const T* const from = b.data<T>() + k * b.stride(0);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
+        const T factor = a.data<T>()[row * a.stride(0) + k * a.stride(1)];
+        T* const sums = c.mutable_data<T>() + row * c.dim(1);
+        (k == 0 ? add_row<false> : add_row<true>)(factor, from + columns.begin, columns.size(), sums + columns.begin);
+      }
+    }
+  }
+
+  template <bool kGoesOn>
+  static void add_row(T factor, const T* __restrict from, int64_t count, T* __restrict sums) {
+#pragma GCC unroll 2
+    for (int64_t j = 0; j < count; ++j) sums[j] = multiply_add(factor, from[j], kGoesOn ? sums[j] : 0);
+  }
+
+  template <int64_t Rows>
+  HWY_INLINE void multiply_column(int64_t row, int64_t column) const {
+    const int64_t row_stride = a.stride(0);
+    const T* left = a.data<T>() + row * row_stride;
+    const T* right = b.data<T>() + column * b.stride(1);
+    T sums[Rows] = {};
+    for (int64_t k = a.dim(1), a_step = a.stride(1), b_step = b.stride(0); k > 0;
+         --k, left += a_step, right += b_step) {
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < Rows; ++i) sums[i] = multiply_add(*right, left[i * row_stride], sums[i]);
+    }
+    T* const to = c.mutable_data<T>() + row * c.dim(1) + column;
+    const int64_t width = c.dim(1);
+    ORTOLAN_UNROLL
+    for (int64_t i = 0; i < Rows; ++i) to[i * width] = sums[i];
+  }
+
+  /// For too few columns to fill a vector: several rows at a time hide the latency of each sum.
+  void multiply_by_columns(Interval rows, Interval columns) const {
+    constexpr int64_t kAtOnce = 8;
+    for (int64_t column = columns.begin; column < columns.end; ++column) {
+      int64_t row = rows.begin;
+      for (; row + kAtOnce <= rows.end; row += kAtOnce) multiply_column<kAtOnce>(row, column);
+      for (; row < rows.end; ++row) multiply_column<1>(row, column);
     }
   }
 
   void run(const Threads& threads) const {
-    const bool by_row = c.dim(0) == 1 && b.stride(1) == 1;
-    const int64_t width = by_row ? kRowBlockColumns : kColumns;
+    const bool by_columns = c.dim(1) < 3;
+    const bool by_rows = !by_columns && (a.dim(1) == 0 || (b.stride(1) == 1 && std::min(c.dim(0), a.dim(1)) <= 2));
+    const int64_t width = by_columns ? c.dim(1) : by_rows ? kRowBlockColumns : kColumns;
+    const int64_t height = by_rows ? 2 : kBlockRows;
     const int64_t across = ceil_div(c.dim(1), width);
-    const int64_t cost = std::min(kBlockRows, c.dim(0)) * width * a.dim(1);
-    parallel_for(threads, across * ceil_div(c.dim(0), kBlockRows), cost, [&](int64_t begin, int64_t end) HWY_ATTR {
-      if (by_row) return multiply_row(begin * width, std::min(end * width, c.dim(1)));
-      for (int64_t i = begin; i < end; ++i) multiply_block(i / across * kBlockRows, i % across * width);
+    const int64_t cost = std::min(height, c.dim(0)) * std::min(width, c.dim(1)) * (a.dim(1) + 1);
+    const auto multiply = by_columns ? &Generic::multiply_by_columns
+                          : by_rows  ? &Generic::multiply_by_rows
+                                     : &Generic::multiply_block;
+    parallel_for(threads, across * ceil_div(c.dim(0), height), cost, [&](int64_t begin, int64_t end) HWY_ATTR {
+      for (int64_t i = begin; i < end; ++i) {
+        (this->*multiply)(Interval{0, c.dim(0)}.from(i / across * height, height),
+                          Interval{0, c.dim(1)}.from(i % across * width, width));
+      }
     });
   }
 };

@@ -60,7 +60,7 @@ struct VectorLoops {
   }
 
   /// For at least a vector of elements.
-  static HWY_INLINE Total fold_row(const T* x, int64_t count) {
+  static HWY_INLINE V fold_row(const T* x, int64_t count) {
     V a = splat<V>(kNeutral);
     V b = a;
     V c = a;
@@ -77,13 +77,35 @@ struct VectorLoops {
       const auto is_repeat = hn::FirstN(D(), static_cast<size_t>(kLanes - (count - i)));
       b = take(b, hn::IfThenElse(is_repeat, splat<V>(kNeutral), load(x + count - kLanes)));
     }
-    return across_lanes(combine(combine(a, b), combine(c, d)));
+    return combine(combine(a, b), combine(c, d));
+  }
+
+  /// Folding across the lanes would take most of a short row's time, so as many rows as there are lanes share that.
+  static void along_short_rows(const T* x, int64_t rows, int64_t columns, Total* results) {
+    for (int64_t first = 0; first < rows; first += kLanes) {
+      const int64_t count = std::min(kLanes, rows - first);
+      V totals[kLanes];
+      for (int64_t i = 0; i < kLanes; ++i)
+        totals[i] = fold_row(x + (first + std::min(i, count - 1)) * columns, columns);
+#pragma GCC unroll 4
+      for (int64_t left = kLanes / 2; left > 0; left /= 2) {
+#pragma GCC unroll 8
+        for (int64_t i = 0; i < left; ++i) {
+          const V low = totals[2 * i];
+          const V high = totals[2 * i + 1];
+          totals[i] = combine(hn::ConcatEven(D(), high, low), hn::ConcatOdd(D(), high, low));
+        }
+      }
+      store_first(totals[0], D(), results + first, count);
+    }
   }
 
   static void along_rows(const void* x, int64_t rows, int64_t columns, void* results) {
     if (columns < std::max<int64_t>(kLanes, 8)) return fold_rows_plainly<kFold, T>(x, rows, columns, results);
+    if (columns < 4 * kLanes)
+      return along_short_rows(static_cast<const T*>(x), rows, columns, static_cast<Total*>(results));
     for (int64_t i = 0; i < rows; ++i) {
-      static_cast<Total*>(results)[i] = fold_row(static_cast<const T*>(x) + (i * columns), columns);
+      static_cast<Total*>(results)[i] = across_lanes(fold_row(static_cast<const T*>(x) + (i * columns), columns));
     }
   }
 

@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "compute/reduce/reduce.h"
+#include "compute/vectorized.h"
 
 namespace ortolan::impl::compute {
 
@@ -50,12 +51,16 @@ Accumulator<kFold, T> fold_in(Accumulator<kFold, T> total, T element) {
 /// `FoldLoops::along_rows`, an element at a time.
 template <Fold kFold, class T>
 void fold_rows_plainly(const void* x, int64_t rows, int64_t columns, void* results) {
-  const T* row = static_cast<const T*>(x);
-  for (int64_t i = 0; i < rows; ++i, row += columns) {
-    auto total = neutral<kFold, Accumulator<kFold, T>>();
-    for (int64_t j = 0; j < columns; ++j) total = fold_in<kFold, T>(total, row[j]);
-    static_cast<Accumulator<kFold, T>*>(results)[i] = total;
-  }
+  with_short_length(columns, [=](auto length) {
+    const T* row = static_cast<const T*>(x);
+    for (int64_t i = 0; i < rows; ++i, row += length) {
+      auto total = neutral<kFold, Accumulator<kFold, T>>();
+      const int64_t count = length;
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < count; ++j) total = fold_in<kFold, T>(total, row[j]);
+      static_cast<Accumulator<kFold, T>*>(results)[i] = total;
+    }
+  });
 }
 
 /// `Loops<fold, T>::kLoops`.

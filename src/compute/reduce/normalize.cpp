@@ -1,6 +1,7 @@
 #include "compute/reduce/normalize.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <functional>
 #include <numeric>
@@ -136,42 +137,49 @@ Moments<T> normalize(const NormalizedRow<T>& row, const Standardization& how) {
   return {spread.centre + spread.offset, inverse_deviation};
 }
 
-bool try_divide_by_norm(const float* x, int64_t size, int power, float* y) {
-  const hn::ScalableTag<float> d;
-  const float total = power == 1 ? sum_over(d, size, [=](auto at) HWY_ATTR { return hn::Abs(at.load(x)); })
-                                 : first_pass<true, float>(x, nullptr, size, nullptr);
-  if (!std::isfinite(total) || total < 0x1p-80F) return false;
-  const auto norm = hn::Set(d, power == 1 ? total : std::sqrt(total));
-  for_each_vector(d, 0, size, [=](auto at) HWY_ATTR { at.store(hn::Div(at.load(x), norm), y); });
-  return true;
-}
-
-void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y) {
-#pragma GCC ivdep
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
-}
-
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortolan::impl::compute {
+namespace {
+
+// A shorter row fills no vector, and is faster without.
+constexpr int64_t kShortestVectorRow = 8;
+
+/// In float64, which needs no care for rounding. As in the spelled-out norm, a square may overflow.
+Moments<float> normalize_short(const NormalizedRow<float>& row, const Standardization& how) {
+  std::array<float, kShortestVectorRow> x;
+  const double share = 1 / static_cast<double>(row.size);
+  double total = 0;
+  for (int64_t i = 0; i < row.size; ++i)
+    total += x[i] = row.residual != nullptr ? row.x[i] + row.residual[i] : row.x[i];
+  const double mean = how.rms ? 0 : total * share;
+  double squares = 0;
+  for (int64_t i = 0; i < row.size; ++i) {
+    const auto deviation = static_cast<float>(x[i] - mean);
+    squares += deviation * deviation;
+  }
+  const float factor = 1 / (std::sqrt(static_cast<float>(squares * share) + how.epsilon) + how.deviation_epsilon);
+  for (int64_t i = 0, parameter = 0, left = row.run; i < row.size; ++i) {
+    if (row.sum != nullptr && row.residual != nullptr) row.sum[i] = x[i];
+    const float scaled = static_cast<float>(x[i] - mean) * factor * row.scale[parameter];
+    row.y[i] = row.bias != nullptr ? scaled + row.bias[parameter] : scaled;
+    if (--left > 0) continue;
+    left = row.run;
+    ++parameter;
+  }
+  return {static_cast<float>(mean), factor};
+}
+
+}  // namespace
 
 Moments<float> normalize(const NormalizedRow<float>& row, const Standardization& how) {
-  return ORTOLAN_SIMD(normalize<float>)(row, how);
+  return row.size < kShortestVectorRow ? normalize_short(row, how) : ORTOLAN_SIMD(normalize<float>)(row, how);
 }
 
 Moments<double> normalize(const NormalizedRow<double>& row, const Standardization& how) {
   return ORTOLAN_SIMD(normalize<double>)(row, how);
-}
-
-void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y) {
-  ORTOLAN_SIMD(standardize)(x, size, mean, factor, bias, y);
-}
-
-bool try_divide_by_norm(const float* x, int64_t size, int power, float* y) {
-  return ORTOLAN_SIMD(try_divide_by_norm)(x, size, power, y);
 }
 
 }  // namespace ortolan::impl::compute

@@ -41,11 +41,4 @@ struct Moments {
 Moments<float> normalize(const NormalizedRow<float>& row, const Standardization& how);
 Moments<double> normalize(const NormalizedRow<double>& row, const Standardization& how);
 
-/// y = (x - mean) * factor + bias, for statistics that are known. `y` may be `x`.
-void standardize(const float* x, int64_t size, float mean, float factor, float bias, float* y);
-
-/// Divides a row by its L1 or L2 norm. Returns false, and writes nothing, if float32 cannot hold the sum of the powers
-/// with full precision.
-bool try_divide_by_norm(const float* x, int64_t size, int power, float* y);
-
 }  // namespace ortolan::impl::compute

@@ -5,6 +5,8 @@
 #include <limits>
 
 #include "base/check_cancelled.h"
+#include "compute/elementwise/float64.h"
+#include "compute/reduce/narrow_columns.h"
 #include "compute/simd.h"
 #include "memory/scratch.h"
 #undef HWY_TARGET_INCLUDE
@@ -114,24 +116,40 @@ HWY_AFTER_NAMESPACE();
 namespace ortolan::impl::compute {
 namespace {
 
-void softmax_columns(const double* x, int64_t size, int64_t stride, int64_t columns, SoftmaxForm form, double* y) {
-  const int64_t end = size * stride;
-  Progress progress;
-  for (int64_t column = 0; column < columns; ++column) {
-    int64_t top = column;
-    for (int64_t i = column; i < end; i += stride) top = x[i] > x[top] ? i : top;
-    const double peak = x[top];
-    double excess = 0;
-    for (int64_t i = column; i < end; i += stride) {
-      progress.add(32);
-      const double power = std::exp(x[i] - peak);
-      y[i] = form == SoftmaxForm::Logarithms ? x[i] - peak : power;
-      excess += i == top ? power - 1 : power;
-    }
-    const double shift = std::log1p(excess);
-    for (int64_t i = column; i < end; i += stride)
-      y[i] = form == SoftmaxForm::Logarithms ? y[i] - shift : y[i] / (1 + excess);
+/// For `count` whole rows.
+void softmax_rows(const double* x, int64_t size, int64_t count, SoftmaxForm form, double* y) {
+  for (int64_t first = 0; first < count * size; first += size) {
+    double peak = x[first];
+    for (int64_t i = first; i < first + size; ++i) peak = std::max(peak, x[i]);
+    for (int64_t i = first; i < first + size; ++i) y[i] = x[i] - peak;
   }
+  const Scratch<double> powers(count * size);
+  for_ranges_cancellably(powers.size(), 8,
+                         [&](int64_t begin, int64_t end) { exp_of(y + begin, end - begin, &powers[begin]); });
+  for (const double* power = powers.begin(); power != powers.end(); power += size, y += size) {
+    double peaks = 0;
+    double rest = 0;
+    for (int64_t i = 0; i < size; ++i) {
+      peaks += y[i] == 0 ? 1 : 0;
+      rest += y[i] == 0 ? 0 : power[i];
+    }
+    if (form == SoftmaxForm::Logarithms) {
+      const double shift = std::log1p(peaks - 1 + rest);
+      for (int64_t i = 0; i < size; ++i) y[i] -= shift;
+    } else {
+      for (int64_t i = 0; i < size; ++i) y[i] = power[i] / (peaks + rest);
+    }
+  }
+}
+
+void softmax_float64(const Tensor& x, int64_t size, SoftmaxForm form, const Tensor& y, const Threads& threads) {
+  const int64_t at_once = ceil_div(1024, size);
+  parallel_for(threads, x.size() / size, 16 * size, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; row += at_once) {
+      softmax_rows(x.data<double>() + row * size, size, std::min(at_once, end - row), form,
+                   y.mutable_data<double>() + row * size);
+    }
+  });
 }
 
 /// Whether a vector along the axis, or across it, would be mostly empty.
@@ -177,7 +195,14 @@ void softmax(const Tensor& x, int first_axis, int end_axis, SoftmaxForm form, co
   constexpr int64_t kTaskColumns = 256;
   const int64_t size = element_count(x.shape().slice(first_axis, end_axis));
   const int64_t inner = element_count(x.shape().slice(end_axis));
-  if (x.type() == ElementType::Float32 && is_too_narrow(size, inner)) {
+  const bool is_wide = x.type() == ElementType::Float64;
+  if (is_wide ? inner > 1 : has_narrow_columns(size, inner)) {
+    const ColumnsAsRows columns(x, size, inner, threads);
+    softmax(columns.rows(), 2, 3, form, columns.rows(), threads);
+    return columns.write(y, threads);
+  }
+  if (is_wide) return softmax_float64(x, size, form, y, threads);
+  if (is_too_narrow(size, inner)) {
     return softmax_narrow(x.data<float>(), size, inner, x.size() / size, form, y.mutable_data<float>(), threads);
   }
   const int64_t parts = ceil_div(inner, kTaskColumns);
@@ -188,11 +213,7 @@ void softmax(const Tensor& x, int first_axis, int end_axis, SoftmaxForm form, co
       const int64_t first = task % parts * kTaskColumns;
       const int64_t columns = std::min(kTaskColumns, inner - first);
       const int64_t at = (task / parts * size * inner) + first;
-      if (x.type() == ElementType::Float32) {
-        float_columns(x.data<float>() + at, size, inner, columns, form, y.mutable_data<float>() + at);
-      } else {
-        softmax_columns(x.data<double>() + at, size, inner, columns, form, y.mutable_data<double>() + at);
-      }
+      float_columns(x.data<float>() + at, size, inner, columns, form, y.mutable_data<float>() + at);
     }
   });
 }

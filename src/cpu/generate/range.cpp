@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compute/vectorized.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -75,7 +76,9 @@ class Range final : public Kernel {
         const auto start = static_cast<Wide>(*op.input(0).data<T>());
         const auto delta = static_cast<Wide>(*op.input(2).data<T>());
         T* to = op.output().mutable_data<T>();
-        for (int64_t i = begin; i < end; ++i) to[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
+        compute::vectorized([=] {
+          for (int64_t i = begin; i < end; ++i) to[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
+        });
       });
     });
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/check_cancelled.h"
+#include "compute/vectorized.h"
 #include "cpu/linear/shape_rules.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
@@ -30,6 +31,7 @@ void invert(double* matrix, int64_t size) {
       if (i == step) continue;
       progress.add(size);
       const double factor = std::exchange(row(i)[step], 0);
+#pragma GCC unroll 4
       for (int64_t column = 0; column < size; ++column) row(i)[column] -= factor * top[column];
     }
   }
@@ -56,7 +58,7 @@ class Inverse final : public Kernel {
       dispatch<kNativeFloats>(x.type(), [&]<class T>() {
         for (int64_t i = begin; i < end; ++i) {
           std::copy_n(x.data<T>() + i * matrix.size(), matrix.size(), matrix.data());
-          invert(matrix.data(), size);
+          compute::vectorized([size, elements = matrix.data()] { invert(elements, size); });
           std::ranges::transform(matrix, op.output().mutable_data<T>() + i * matrix.size(),
                                  [](double each) { return static_cast<T>(each); });
         }

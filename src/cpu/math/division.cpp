@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "base/check_cancelled.h"
 #include "cpu/math/elementwise.h"
@@ -12,21 +13,37 @@ constexpr bool kMayTrap = std::is_integral_v<T> && std::is_signed_v<T>;
 
 template <class T>
 T quotient(T a, T b) {
-  if constexpr (kMayTrap<T>) {
-    if (b == -1) return static_cast<T>(0 - wrapping(a));
+  if constexpr (std::is_integral_v<T> && (sizeof(T) < 4 || std::is_same_v<T, int32_t>)) {
+    // Vectors divide only floats. These have so many more digits that truncating their quotient is exact.
+    using Real = std::conditional_t<sizeof(T) < 4, float, double>;
+    const bool negates = kMayTrap<T> && b == static_cast<T>(-1);
+    const auto result = static_cast<int32_t>(static_cast<Real>(a) / static_cast<Real>(b + (negates ? 2 : 0)));
+    return static_cast<T>(negates ? 0 - wrapping(result) : wrapping(result));
+  } else if constexpr (std::is_integral_v<T>) {
+    // Most integers are small, and a narrow division takes less time.
+    if (static_cast<uint64_t>(a | b) <= UINT32_MAX) return static_cast<uint32_t>(a) / static_cast<uint32_t>(b);
+    if (kMayTrap<T> && b == static_cast<T>(-1)) return static_cast<T>(0 - wrapping(a));
+    return a / b;
+  } else {
+    return a / b;
   }
-  return static_cast<T>(a / b);
 }
 
 /// Has the sign of `a`.
 template <class T>
 T truncated_remainder(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) {
+    // The rounded quotient is right or one too large, and what it leaves is exact.
+    const T whole = std::trunc(std::abs(a) / std::abs(b));
+    if (whole < 1 / std::numeric_limits<T>::epsilon() && std::isfinite(b)) {
+      const T rest = std::fma(-whole, std::abs(b), std::abs(a));
+      return std::copysign(rest < 0 ? rest + std::abs(b) : rest, a);
+    }
     // Its time grows with the digits of the quotient, up to microseconds.
-    if (std::abs(a) > 65536 * std::abs(b)) check_cancelled();
+    check_cancelled();
     return std::fmod(a, b);
   } else {
-    return kMayTrap<T> && b == static_cast<T>(-1) ? T{0} : static_cast<T>(a % b);
+    return static_cast<T>(wrapping(a) - wrapping(quotient(a, b)) * wrapping(b));
   }
 }
 
@@ -63,13 +80,23 @@ class Division final : public Elementwise {
   }
 
  private:
+  template <class T>
+  static bool has_zero(const T* numbers, int64_t count) {
+    return compute::vectorized([=] {
+      T found = 0;
+      for (int64_t i = 0; i < count; ++i) found |= numbers[i] == 0 ? 1 : 0;
+      return found != 0;
+    });
+  }
+
   static void check_no_zero(const Tensor& divisor, const std::string& name) {
     const StridedLoop loop(divisor.shape(), {&divisor});
     int64_t position = 0;
     dispatch<kSignless>(without_sign(divisor.type()), [&]<class T>() {
       loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
         const T* run = divisor.data<T>() + at[0];
-        for (int64_t i = 0; i < count; ++i) {
+        const bool may_have_zero = loop.stride(0) != 1 || has_zero(run, count);
+        for (int64_t i = 0; may_have_zero && i < count; ++i) {
           if (run[i * loop.stride(0)] != 0) continue;
           invalid_argument(
               "the divisor {}{} is 0, and integer division by zero has no result. Feed a divisor without zeros, or "

@@ -63,9 +63,10 @@ void Elementwise::apply(std::span<const Tensor* const> inputs, const Tensor& out
   const ElementType type = inputs[0]->type();
   if (type == ElementType::Float32 && formula_.program) return run(*formula_.program, inputs, output, threads);
   if (const ElementLoop loop = formula_.loops(type)) {
-    return compute::map_elements(
-        inputs, output, threads, formula_.loop_cost,
-        [&](const void* const* from, void* to, int64_t count) { loop(from, to, count, formula_.coefficients); });
+    return compute::map_pairs(inputs, output, threads, formula_.loop_cost,
+                              [&](const void* const* from, compute::Repeated repeated, void* to, int64_t count) {
+                                loop(from, repeated, to, count, formula_.coefficients);
+                              });
   }
   const Tensor first = compute::converted(*inputs.front(), ElementType::Float64, threads);
   const Tensor result = Tensor::allocate(ElementType::Float64, output.shape());

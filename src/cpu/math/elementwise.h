@@ -21,7 +21,8 @@ struct Coefficients {
   double beta = 0;
 };
 
-using ElementLoop = void (*)(const void* const* inputs, void* output, int64_t count, Coefficients coefficients);
+using ElementLoop = void (*)(const void* const* inputs, compute::Repeated repeated, void* output, int64_t count,
+                             Coefficients coefficients);
 /// The loop for inputs of a type, or null.
 using ElementLoops = ElementLoop (*)(ElementType type);
 
@@ -71,7 +72,8 @@ inline constexpr TypeSet kSignless = kUnsignedIntegers;
 namespace detail {
 
 template <class T, class Function, class... Inputs>
-void element_loop(const void* const* inputs, void* output, int64_t count, Coefficients coefficients) {
+void element_loop(const void* const* inputs, compute::Repeated repeated, void* output, int64_t count,
+                  Coefficients coefficients) {
   const auto function = [coefficients](Inputs... elements) {
     if constexpr (std::is_invocable_v<Function, Inputs...>) {
       return Function()(elements...);
@@ -80,7 +82,11 @@ void element_loop(const void* const* inputs, void* output, int64_t count, Coeffi
     }
   };
   using Output = std::conditional_t<std::is_same_v<decltype(function(Inputs()...)), bool>, uint8_t, T>;
-  compute::apply_to_each<Output, Inputs...>(inputs, output, count, function);
+  if constexpr (sizeof...(Inputs) == 2) {
+    compute::apply_to_pairs<Output, T>(inputs, repeated, output, count, function);
+  } else {
+    compute::apply_to_each<Output, T>(inputs, output, count, function);
+  }
 }
 
 template <TypeSet Types, class Function, int kArity>

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "compute/elementwise/float64.h"
 #include "cpu/math/elementwise.h"
 
 namespace ortolan::impl::cpu {
@@ -18,6 +19,17 @@ KernelFactory function(Function /*function*/) {
     return elementwise(node,
                        {.program = program_of(kOpcode), .loops = unary_loops<kFloat64>(Function()), .loop_cost = 8});
   };
+}
+
+/// The same, where float64 has a vector routine too.
+template <Opcode kOpcode, void (*kRoutine)(const double*, int64_t, double*)>
+std::unique_ptr<Kernel> make_vector_function(NodeInfo& node) {
+  static constexpr ElementLoop kLoop = [](const void* const* inputs, compute::Repeated, void* output, int64_t count,
+                                          Coefficients) {
+    kRoutine(static_cast<const double*>(inputs[0]), count, static_cast<double*>(output));
+  };
+  return elementwise(node,
+                     {.program = program_of(kOpcode), .loops = [](ElementType) { return kLoop; }, .loop_cost = 8});
 }
 
 /// A function that is too rare to have an instruction.
@@ -56,7 +68,10 @@ std::unique_ptr<Kernel> make_abs(NodeInfo& node) {
 }
 
 std::unique_ptr<Kernel> make_sign(NodeInfo& node) {
-  const auto sign = []<class T>(T x) { return std::isnan(x) ? x : static_cast<T>(int{x > 0} - int{is_negative(x)}); };
+  const auto sign = []<class T>(T x) {
+    const T unit = (x > 0 ? T{1} : T{0}) - (is_negative(x) ? T{1} : T{0});
+    return std::isnan(x) ? x : unit;
+  };
   return elementwise(node, {.program = program_of(Opcode::Sign), .loops = unary_loops<kIntegers | kFloat64>(sign)});
 }
 
@@ -75,19 +90,19 @@ void add_function_operators(Registry& registry) {
   add("Floor", 1, function<Opcode::Floor>([](double x) { return std::floor(x); })).is(Discontinuous);
   add("Ceil", 1, function<Opcode::Ceil>([](double x) { return std::ceil(x); })).is(Discontinuous);
   add("Round", 11, function<Opcode::Round>([](double x) { return std::nearbyint(x); })).is(Discontinuous);
-  add("Exp", 1, function<Opcode::Exp>([](double x) { return std::exp(x); }));
+  add("Exp", 1, make_vector_function<Opcode::Exp, compute::exp_of>);
   add("Expm1", 29, function<Opcode::Expm1>([](double x) { return std::expm1(x); }));
   add("Log", 1, function<Opcode::Log>([](double x) { return std::log(x); }));
   add("Log1p", 29, function<Opcode::Log1p>([](double x) { return std::log1p(x); }));
-  add("Sin", 7, function<Opcode::Sin>([](double x) { return std::sin(x); }));
-  add("Cos", 7, function<Opcode::Cos>([](double x) { return std::cos(x); }));
+  add("Sin", 7, make_vector_function<Opcode::Sin, compute::sin_of>);
+  add("Cos", 7, make_vector_function<Opcode::Cos, compute::cos_of>);
   add("Tan", 7, make_tan);
   add("Asin", 7, function<Opcode::Asin>([](double x) { return std::asin(x); }));
   add("Acos", 7, function<Opcode::Acos>([](double x) { return std::acos(x); }));
   add("Atan", 7, function<Opcode::Atan>([](double x) { return std::atan(x); }));
   add("Sinh", 9, library_function([](auto x) { return std::sinh(x); }));
   add("Cosh", 9, library_function([](auto x) { return std::cosh(x); }));
-  add("Tanh", 1, function<Opcode::Tanh>([](double x) { return std::tanh(x); })).is(KeepsFinite);
+  add("Tanh", 1, make_vector_function<Opcode::Tanh, compute::tanh_of>).is(KeepsFinite);
   add("Asinh", 9, library_function([](auto x) { return std::asinh(x); }));
   add("Acosh", 9, library_function([](auto x) { return std::acosh(x); }));
   add("Atanh", 9, function<Opcode::Atanh>([](double x) { return std::atanh(x); }));

@@ -49,9 +49,18 @@ void power_in_float64(const Tensor& x, const Tensor& y, const Tensor& output, co
   const bool narrows = output.type() != ElementType::Float64;
   const Tensor result = narrows ? Tensor::allocate(ElementType::Float64, output.shape()) : output;
   compute::map_each<double, double, double>(
-      {&bases, &exponents}, result, threads, kCost,
-      [](double base, double exponent) { return exponent == 2 ? base * base : std::pow(base, exponent); });
+      {&bases, &exponents}, result, threads, kCost, [](double base, double exponent) {
+        return exponent == 2 ? base * base : exponent == 3 ? base * base * base : std::pow(base, exponent);
+      });
   if (narrows) compute::convert(result, output, threads);
+}
+
+/// Has the bits of the two above.
+void square_or_cube(const Tensor& x, bool cubes, const Tensor& output, const Threads& threads) {
+  dispatch<kIndices | ElementType::Float64>(x.type(), [&]<class T>() {
+    if (!cubes) return compute::map_each<T, T>({&x}, output, threads, 1, [](T n) { return wrapping(n) * wrapping(n); });
+    compute::map_each<T, T>({&x}, output, threads, 1, [](T n) { return wrapping(n) * wrapping(n) * wrapping(n); });
+  });
 }
 
 /// Nothing unless float32 holds the exponent exactly.
@@ -78,6 +87,9 @@ class Pow final : public ops::ProgramSource {
       }
     }
     const bool is_integral = kIntegers.contains(x.type()) && kIntegers.contains(y.type());
+    if ((is_integral || x.type() == ElementType::Float64) && y.size() == 1 &&
+        (y.number_at(0) == 2 || y.number_at(0) == 3))
+      return square_or_cube(x, y.number_at(0) == 3, op.output(), op.threads());
     (is_integral ? power_of_integers : power_in_float64)(x, y, op.output(), op.threads());
   }
 

@@ -48,12 +48,7 @@ class ZipMap final : public Kernel {
 
   void execute(Execution& op) const override {
     const int64_t rows = op.input(0).rank() == 1 ? 1 : op.input(0).dim(0);
-    const Tensor scores = compute::clone(op.input(0), op.threads()).reshaped({rows, keys_.size()});
-    std::vector<Value> maps;
-    check_allocation(checked_multiply(rows, sizeof(Value)));
-    maps.reserve(rows);
-    for_each_cancellably(rows, 512, [&](int64_t row) { maps.push_back(Value::map(keys_, scores.selected(0, row))); });
-    op.set_output(0, Value::sequence(ElementType::Float32, std::move(maps)));
+    op.set_output(0, Value::maps(keys_, compute::clone(op.input(0), op.threads()).reshaped({rows, keys_.size()})));
   }
 
  private:

@@ -113,9 +113,9 @@ void scatter(const Updates& updates, Reduction reduction) {
   if (type == ElementType::Complex128) return apply_arithmetic<std::complex<double>>(updates, reduction);
   dispatch<kOrdered - kHalfFloats>(type, [&]<class T>() {
     if (reduction == Reduction::Add || reduction == Reduction::Multiply) return apply_arithmetic<T>(updates, reduction);
-    apply<T>(updates, [greatest = reduction == Reduction::Max](const T& a, const T& b) {
-      return (greatest ? a < b : b < a) || is_nan(b) ? b : a;
-    });
+    if (reduction == Reduction::Max)
+      return apply<T>(updates, [](const T& a, const T& b) { return is_nan(b) ? b : T{std::max(a, b)}; });
+    apply<T>(updates, [](const T& a, const T& b) { return is_nan(b) ? b : T{std::min(a, b)}; });
   });
 }
 

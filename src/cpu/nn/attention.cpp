@@ -196,19 +196,21 @@ class Attention final : public Kernel {
     const ElementType type = is_wide ? ElementType::Float64 : ElementType::Float32;
     const Tensor scores = scaled_scores(compute::converted(attention.q, type, threads),
                                         compute::converted(attention.k, type, threads), scale, threads);
+    // Returns whether nothing later is wanted.
     const auto reach = [&](Stage stage) {
       if (stage == shown_ && op.has_output(Scores)) compute::convert(scores, op.output(Scores), threads);
+      return stage == shown_ && !is_wide;
     };
     dispatch<kNativeFloats>(type, [&]<class T>() {
-      reach(Stage::Product);
+      if (reach(Stage::Product)) return;
       if (softcap_ != 0) {
         T* const all = scores.mutable_data<T>();
         for_each_cancellably(scores.size(), 32, [&](int64_t i) { all[i] = softcap_ * std::tanh(all[i] / softcap_); });
       }
-      reach(Stage::Capped);
+      if (reach(Stage::Capped)) return;
       const Scratch<bool> is_empty(element_count(scores.shape().slice(0, 3)));
       mask_scores<T>(attention, scores, is_empty.span());
-      reach(Stage::Masked);
+      if (reach(Stage::Masked)) return;
       compute::softmax(scores, 3, 4, compute::SoftmaxForm::Probabilities, scores, threads);
       for (int64_t row = 0; row < is_empty.size(); ++row) {
         if (is_empty[row]) std::fill_n(scores.mutable_data<T>() + (row * scores.dim(3)), scores.dim(3), T{0});

@@ -3,7 +3,11 @@
 
 #include "base/check_cancelled.h"
 #include "compute/copy/copy.h"
+#include "compute/reduce/narrow_columns.h"
 #include "compute/reduce/normalize.h"
+#include "compute/reduce/reduce.h"
+#include "compute/vectorized.h"
+#include "cpu/reduce/lines.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -45,12 +49,13 @@ class GroupNormalization final : public Kernel {
     const int64_t scales = op.input(1).size() / groups;
     dispatch<kNativeFloats>(x.type(), [&]<class T>() {
       parallel_for(op.threads(), x.dim(0) * groups, (2 * size) + 128, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
+        const int64_t run = size / scales;
+        for (int64_t i = begin, group = begin % groups; i < end; ++i, group = group + 1 < groups ? group + 1 : 0) {
           const compute::NormalizedRow<T> row{.size = size,
                                               .x = x.data<T>() + (i * size),
-                                              .scale = op.input(1).data<T>() + (i % groups * scales),
-                                              .bias = op.input(2).data<T>() + (i % groups * scales),
-                                              .run = size / scales,
+                                              .scale = op.input(1).data<T>() + (group * scales),
+                                              .bias = op.input(2).data<T>() + (group * scales),
+                                              .run = run,
                                               .y = op.output().mutable_data<T>() + (i * size)};
           compute::normalize(row, how_);
         }
@@ -114,32 +119,47 @@ class MeanVarianceNormalization final : public Kernel {
   std::optional<Axes> axes_;
 };
 
-constexpr int64_t kMostColumns = 64;
-
-/// For neighbouring columns of `size` elements that lie `stride` apart. Scaling each by its largest element keeps the
-/// sum of powers within range.
+/// Scaling the line by its largest element keeps the sum of powers within range.
 template <class T>
-void divide_by_norms(const T* x, int64_t size, int64_t stride, int64_t columns, int power, T* y) {
-  T largest[kMostColumns] = {};
-  double norms[kMostColumns] = {};
-  const auto sweep = [&](const auto& visit) {
-    Progress progress;
-    for (int64_t row = 0; row < size * stride; row += stride) {
-      progress.add(columns);
-      for (int64_t column = 0; column < columns; ++column) visit(row + column, column);
-    }
+void divide_by_norm_carefully(T* line, int64_t length, int64_t stride, int power) {
+  const auto sweep = [=](const auto& visit) {
+    for_each_cancellably(length, 8, [&](int64_t i) { visit(line[i * stride]); });
   };
-  sweep([&](int64_t i, int64_t column) { largest[column] = std::max(largest[column], std::abs(x[i])); });
-  for (T& scale : std::span(largest, columns)) scale = scale == 0 || std::isinf(scale) ? 1 : scale;
-  sweep([&](int64_t i, int64_t column) {
-    y[i] = x[i] / largest[column];
-    norms[column] += power == 1 ? std::abs(y[i]) : y[i] * y[i];
+  T largest = 0;
+  sweep([&](T x) { largest = std::max(largest, std::abs(x)); });
+  if (largest == 0 || std::isinf(largest)) largest = 1;
+  double total = 0;
+  sweep([&](T& x) {
+    x /= largest;
+    total += power == 1 ? std::abs(x) : x * x;
   });
-  for (int64_t column = 0; column < columns; ++column) {
-    const double norm = power == 1 ? norms[column] : std::sqrt(norms[column]);
-    largest[column] = norm == 0 ? 1 : static_cast<T>(norm);
+  const auto norm = static_cast<T>(total == 0 ? 1 : power == 1 ? total : std::sqrt(total));
+  sweep([=](T& x) { x /= norm; });
+}
+
+/// For the lines `begin` to `end`-1.
+template <class T>
+void divide_lines(const T* x, const T* divisors, const Lines& lines, int64_t begin, int64_t end, T* y) {
+  if (lines.inner == 1) {
+    return compute::with_short_length(lines.length, [=](auto length) {
+      compute::vectorized([=] {
+        const int64_t size = length;
+        for (int64_t line = begin; line < end; ++line) {
+          const T divisor = divisors[line];
+#pragma GCC ivdep
+          for (int64_t i = 0; i < size; ++i) y[line * size + i] = x[line * size + i] / divisor;
+        }
+      });
+    });
   }
-  sweep([&](int64_t i, int64_t column) { y[i] /= largest[column]; });
+  lines.for_each_block(begin, end, lines.inner, [=](int64_t first, int64_t width) {
+    compute::vectorized([=] {
+      for (int64_t i = 0, at = lines.start(first); i < lines.length; ++i, at += lines.inner) {
+#pragma GCC ivdep
+        for (int64_t j = 0; j < width; ++j) y[at + j] = x[at + j] / divisors[first + j];
+      }
+    });
+  });
 }
 
 class LpNormalization final : public Kernel {
@@ -160,27 +180,39 @@ class LpNormalization final : public Kernel {
   void execute(Execution& op) const override {
     const Tensor& x = op.input(0);
     const int axis = normalize_axis(axis_, x.rank());
-    const int64_t size = x.dim(axis);
-    const int64_t inner = element_count(x.shape().slice(axis + 1));
-    const int64_t parts = ceil_div(inner, kMostColumns);
-    const int64_t cost = 4 * size * std::min(inner, kMostColumns);
+    const Lines lines(x.shape(), axis);
+    if (!compute::has_narrow_columns(lines.length, lines.inner)) return normalize(x, lines, op.output(), op.threads());
+    const compute::ColumnsAsRows columns(x, lines.length, lines.inner, op.threads());
+    normalize(columns.rows(), Lines(columns.rows().shape(), 2), columns.rows(), op.threads());
+    columns.write(op.output(), op.threads());
+  }
+
+ private:
+  void normalize(const Tensor& x, const Lines& lines, const Tensor& y, const Threads& threads) const {
+    const Scratch<double> totals(lines.count());
+    reduce(power_ == 1 ? compute::Fold::AbsSum : compute::Fold::SquareSum,
+           x.reshaped({lines.outer, lines.length, lines.inner}),
+           {ElementType::Float64, {lines.outer, 1, lines.inner}, totals.data()}, threads);
     dispatch<kNativeFloats>(x.type(), [&]<class T>() {
-      parallel_for(op.threads(), x.size() / (size * inner) * parts, cost, [&](int64_t begin, int64_t end) {
-        for (int64_t task = begin; task < end; ++task) {
-          const int64_t first = task % parts * kMostColumns;
-          const int64_t start = (task / parts * size * inner) + first;
-          const T* from = x.data<T>() + start;
-          T* to = op.output().mutable_data<T>() + start;
-          if constexpr (std::is_same_v<T, float>) {
-            if (inner == 1 && compute::try_divide_by_norm(from, size, power_, to)) continue;
-          }
-          divide_by_norms(from, size, inner, std::min(kMostColumns, inner - first), power_, to);
+      const Scratch<T> divisors(lines.count());
+      parallel_for(threads, lines.count(), 2 * lines.length + 8, [&](int64_t begin, int64_t end) {
+        // Within these bounds, the sum has lost nothing to underflow, and the norm fits either type.
+        const auto is_usual = [total = totals.data()](int64_t i) {
+          return (total[i] > 0x1p-100) & (total[i] < 0x1p100);
+        };
+        compute::vectorized([=, total = totals.data(), to = divisors.data(), takes_root = power_ == 2] {
+          for (int64_t i = begin; i < end; ++i)
+            to[i] = static_cast<T>(!is_usual(i) ? 1 : takes_root ? std::sqrt(total[i]) : total[i]);
+        });
+        divide_lines(x.data<T>(), divisors.data(), lines, begin, end, y.mutable_data<T>());
+        for (int64_t i = begin; i < end; ++i) {
+          if (!is_usual(i))
+            divide_by_norm_carefully(y.mutable_data<T>() + lines.start(i), lines.length, lines.inner, power_);
         }
       });
     });
   }
 
- private:
   int64_t axis_;
   int power_;
 };

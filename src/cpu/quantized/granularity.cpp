@@ -29,6 +29,12 @@ void Granularity::check(const Inference& op) const {
       op.input_name(1), scale.dims, op.input_name(0), x.dims, axis_, block_size_, expected);
 }
 
+int64_t Granularity::shared_length(const Tensor& x, const Tensor& scale) const {
+  if (scale.size() == 1) return x.size();
+  const int64_t inner = element_count(x.shape().slice((x.rank() == 1 ? 0 : normalize_axis(axis_, x.rank())) + 1));
+  return block_size_ == 0 ? inner : inner == 1 ? block_size_ : 1;
+}
+
 void Granularity::for_each_run(const Tensor& x, const Tensor& scale, int64_t begin, int64_t end,
                                FunctionRef<void(const Run&)> body) const {
   if (scale.size() == 1) return body({begin, end - begin, 0, true});

@@ -23,6 +23,9 @@ class Granularity {
   /// For a shape rule: throws if the parameters are known not to suit the input.
   void check(const Inference& op) const;
 
+  /// How many consecutive elements of `x` share their parameters, as a rule.
+  int64_t shared_length(const Tensor& x, const Tensor& scale) const;
+
   /// Covers elements `begin` to `end`-1 of `x`.
   void for_each_run(const Tensor& x, const Tensor& scale, int64_t begin, int64_t end,
                     FunctionRef<void(const Run&)> body) const;

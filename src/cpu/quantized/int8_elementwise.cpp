@@ -61,7 +61,26 @@ class Int8Elementwise final : public Kernel {
   }
 
  private:
+  compute::Quantization quantization_of(const Execution& op, int input) const {
+    return {op.input(input).type(), quantizations_[input].scale, quantizations_[input].zero_point};
+  }
+
+  bool is_sum_or_product(const Execution& op) const {
+    if (program_.instructions.size() != 1) return false;
+    const auto [opcode, a, b, alpha, beta] = program_.instructions[0];
+    return (opcode == compute::Opcode::Add || opcode == compute::Opcode::Mul) && kBytes.contains(op.input(a).type()) &&
+           kBytes.contains(op.input(b).type());
+  }
+
   void compute_run(const Execution& op, const void* const* from, uint8_t* to, int64_t size) const {
+    if (is_sum_or_product(op)) {
+      const auto bytes = [&](int i) -> compute::QuantizedBytes {
+        return {static_cast<const uint8_t*>(from[i]), quantization_of(op, i)};
+      };
+      const compute::Instruction& only = program_.instructions[0];
+      return compute::combine(bytes(only.a), bytes(only.b), only.opcode == compute::Opcode::Mul, size,
+                              quantizations_.back(), to);
+    }
     constexpr int64_t kPiece = 1024;
     const Scratch<float> scratch((program_.operand_count + 1) * kPiece);
     float* const result = scratch.end() - kPiece;
@@ -69,13 +88,12 @@ class Int8Elementwise final : public Kernel {
     for (int64_t first = 0; first < size; first += kPiece) {
       const int64_t count = std::min(kPiece, size - first);
       for (int i = 0; i < program_.operand_count; ++i) {
-        const ElementType type = op.input(i).type();
-        if (type == ElementType::Float32) {
+        if (op.input(i).type() == ElementType::Float32) {
           operands[i] = {static_cast<const float*>(from[i]) + first, 0, 1};
           continue;
         }
-        compute::dequantize(static_cast<const uint8_t*>(from[i]) + first, count,
-                            {type, quantizations_[i].scale, quantizations_[i].zero_point}, &scratch[i * kPiece]);
+        compute::dequantize(static_cast<const uint8_t*>(from[i]) + first, count, quantization_of(op, i),
+                            &scratch[i * kPiece]);
         operands[i] = {&scratch[i * kPiece], 0, 1};
       }
       run(program_, std::span(operands).first(program_.operand_count), 1, count, result, count);

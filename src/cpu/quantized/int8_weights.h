@@ -13,6 +13,8 @@ class Int8Weights {
  public:
   void prepare(Preparation& op, size_t input, const compute::StoredInt8Matrix& matrix);
 
+  bool is_packed() const { return packed_ != nullptr; }
+
   /// The input as the right side of a product. Unless it was packed at load, `stored` is packed into `packed_now`.
   compute::Int8Matrix matrix(const compute::StoredInt8Matrix& layout, const std::byte* stored,
                              Buffer& packed_now) const;

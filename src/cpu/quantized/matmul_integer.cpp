@@ -4,7 +4,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
-#include "compute/matrix/matrix.h"
+#include "compute/matrix/int8/unpacked.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/quantized/int8_weights.h"
 #include "memory/scratch.h"
@@ -60,7 +60,8 @@ class ZeroPointProduct {
 
   void prepare(Preparation& op) {
     const Constant* b = op.constant(b_);
-    if (b != nullptr && b->shape().size() == 2) weights_.prepare(op, b_, {b->type(), b->shape()[0], b->shape()[1]});
+    if (b != nullptr && b->shape().size() == 2 && b->shape()[1] > 1)
+      weights_.prepare(op, b_, {b->type(), b->shape()[0], b->shape()[1]});
   }
 
   /// The output's, with the axes that vectors leave out.
@@ -87,19 +88,27 @@ class ZeroPointProduct {
 
     parallel_for(op.threads(), count, rows * depth * columns / 4 + 256, [&](int64_t begin, int64_t end) {
       for (int64_t i = begin; i < end; ++i) {
+        const compute::Rows left{.type = op.input(0).type(),
+                                 .data = matrix_of(op.input(0), batch, i),
+                                 .count = rows,
+                                 .channels = depth,
+                                 .zero_point = by_rows ? 0 : a_zeros[0],
+                                 .row_zero_points = by_rows ? &a_zeros[i * rows] : nullptr};
+        compute::Epilogue own = epilogue;
+        own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
+        own.row_stride = columns;
+        if (!weights_.is_packed() && compute::is_faster_unpacked(rows, columns)) {
+          const Scratch<int32_t> integers(rows * columns);
+          compute::multiply_unpacked(left, {b.type(), {depth, columns}, matrix_of(b, batch, i)}, &b_zeros[i * columns],
+                                     integers.data(), op.threads());
+          own.finish(integers.data(), columns, {0, rows}, {0, columns});
+          continue;
+        }
         Buffer packed_now;
         compute::Int8Matrix matrix = weights_.matrix({b.type(), depth, columns}, matrix_of(b, batch, i), packed_now);
-        matrix.zero_points = &b_zeros[i * columns];
-        compute::Product product{matrix, columns, epilogue};
-        product.epilogue.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
-        product.epilogue.row_stride = columns;
-        compute::multiply({.type = op.input(0).type(),
-                           .data = matrix_of(op.input(0), batch, i),
-                           .count = rows,
-                           .channels = depth,
-                           .zero_point = by_rows ? 0 : a_zeros[0],
-                           .row_zero_points = by_rows ? &a_zeros[i * rows] : nullptr},
-                          product, op.threads());
+        const std::span zeros = b_zeros.span().subspan(i * columns, columns);
+        if (std::ranges::count(zeros, matrix.stored.middle()) < columns) matrix.zero_points = zeros.data();
+        compute::multiply(left, {matrix, columns, own}, op.threads());
       }
     });
   }

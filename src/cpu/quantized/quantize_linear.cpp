@@ -6,6 +6,7 @@
 #include "cpu/quantized/granularity.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
+#include "tensor/dispatch.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 using compute::kBytes;
 using Run = Granularity::Run;
 
-constexpr TypeSet kQuantizedIntegers = kBytes | ElementType::Int16 | ElementType::UInt16 | kSubByteIntegers;
+constexpr TypeSet kQuantizedIntegers = kBytes | compute::kShorts | kSubByteIntegers;
 constexpr TypeSet kQuantized = kQuantizedIntegers | kFloat8s | kSubByteFloats;
 constexpr TypeSet kReals = kFloat32 | kHalfFloats;
 
@@ -64,16 +65,24 @@ class Rescaling : public Kernel {
  protected:
   explicit Rescaling(NodeInfo& node) : granularity_(node) {}
 
-  /// Between float32 and bytes, with one scale, `body(first, count, quantization)` does all the work.
+  /// Between float32 and integers of 8 or 16 bits, where long runs share a scale, `body(reals, integers, count,
+  /// quantization)` does all the work.
   template <class Body>
-  bool try_bytes(const Execution& op, const Tensor& reals, const Tensor& bytes, Body body) const {
+  bool try_runs(const Execution& op, const Tensor& reals, const Tensor& integers, Body body) const {
+    constexpr int64_t kShortestRun = 32;
     const Tensor& scale = op.input(1);
-    if (reals.type() != ElementType::Float32 || !kBytes.contains(bytes.type()) || scale.size() != 1) return false;
-    if (scale.type() != ElementType::Float32) return false;
-    const compute::Quantization quantization{bytes.type(), *scale.data<float>(),
-                                             op.has_input(2) ? static_cast<int32_t>(op.input(2).integer_at(0)) : 0};
-    parallel_for(op.threads(), reals.size(), 1,
-                 [&](int64_t begin, int64_t end) { body(begin, end - begin, quantization); });
+    if (reals.type() != ElementType::Float32 || scale.type() != ElementType::Float32) return false;
+    if (!(kBytes | compute::kShorts).contains(integers.type())) return false;
+    if (scale.size() > 1 && granularity_.shared_length(reals, scale) < kShortestRun) return false;
+    dispatch<kBytes | compute::kShorts>(integers.type(), [&]<class T>() {
+      parallel_for(op.threads(), reals.size(), 1, [&](int64_t begin, int64_t end) {
+        granularity_.for_each_run(reals, scale, begin, end, [&](const Run& run) {
+          const int32_t zero_point = op.has_input(2) ? op.input(2).data<T>()[run.parameter] : 0;
+          body(reals.mutable_data<float>() + run.first, integers.mutable_data<std::make_unsigned_t<T>>() + run.first,
+               run.count, compute::Quantization{integers.type(), scale.data<float>()[run.parameter], zero_point});
+        });
+      });
+    });
     return true;
   }
 
@@ -137,11 +146,10 @@ class QuantizeLinear final : public Rescaling {
   void execute(Execution& op) const override {
     const ElementType precision = precision_for(op.input(1).type());
     if (precision == ElementType::Float64) return quantize<double>(op, precision);
-    const auto quantize_run = [&](int64_t first, int64_t count, const compute::Quantization& quantization) {
-      compute::quantize(op.input(0).data<float>() + first, count, quantization,
-                        op.output().mutable_data<uint8_t>() + first);
+    const auto quantize_run = [](const float* from, auto* to, int64_t count, const compute::Quantization& how) {
+      compute::quantize(from, count, how, to);
     };
-    if (precision == ElementType::Float32 && try_bytes(op, op.input(0), op.output(), quantize_run)) return;
+    if (precision == ElementType::Float32 && try_runs(op, op.input(0), op.output(), quantize_run)) return;
     quantize<float>(op, precision);
   }
 
@@ -192,11 +200,10 @@ class DequantizeLinear final : public Rescaling {
   }
 
   void execute(Execution& op) const override {
-    const auto dequantize_run = [&](int64_t first, int64_t count, const compute::Quantization& quantization) {
-      compute::dequantize(op.input(0).data<uint8_t>() + first, count, quantization,
-                          op.output().mutable_data<float>() + first);
+    const auto dequantize_run = [](float* to, const auto* from, int64_t count, const compute::Quantization& how) {
+      compute::dequantize(from, count, how, to);
     };
-    if (try_bytes(op, op.output(), op.input(0), dequantize_run)) return;
+    if (try_runs(op, op.output(), op.input(0), dequantize_run)) return;
     transform(op, Parameters<float>(op), true, [](std::span<float> x, const float* scales, const float* zero_points) {
       for (size_t i = 0; i < x.size(); ++i) x[i] = (x[i] - zero_points[i]) * scales[i];
     });

@@ -71,6 +71,7 @@ std::vector<Activation> Activation::read(NodeInfo& node, std::span<const std::st
   for (size_t i = 0; i < activations.size(); ++i) {
     const Kind& kind = find_kind(names.empty() ? defaults[i % defaults.size()] : names[i]);
     Activation& activation = activations[i];
+    activation.name_ = kind.name;
     activation.function_ = kind.function;
     activation.alpha_ = take(alphas, kind.alpha);
     activation.beta_ = take(betas, kind.beta);

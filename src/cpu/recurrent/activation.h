@@ -16,6 +16,8 @@ class Activation {
   /// Reads the attributes: for each direction, as many activations as there are `defaults`.
   static std::vector<Activation> read(NodeInfo& node, std::span<const std::string_view> defaults, int64_t directions);
 
+  std::string_view name() const { return name_; }
+
   /// In place, for float or double.
   template <class T>
   void apply(T* x, int64_t count) const;
@@ -23,6 +25,7 @@ class Activation {
  private:
   using Function = double (*)(double x, double alpha, double beta);
 
+  std::string_view name_;
   Function function_ = nullptr;
   float alpha_ = 0;
   float beta_ = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compute/elementwise/gates.h"
+
 namespace ortolan::impl::cpu {
 namespace {
 
@@ -122,10 +124,44 @@ void step_lstm(const Cell<T>& cell, std::span<const T* const> inputs) {
   }
 }
 
+void step_usual_gru(const Cell<float>& cell, std::span<const float* const> inputs) {
+  const int64_t size = cell.size;
+  float* const update = cell.work;
+  float* const reset = update + cell.rows * size;
+  float* const candidate = reset + cell.rows * size;
+  const bool resets_last = cell.options.linear_before_reset;
+  recur(cell, 0, cell.hidden, update);
+  recur(cell, 1, cell.hidden, reset);
+  if (resets_last) recur(cell, 2, cell.hidden, candidate);
+  for (int64_t row = 0, at = 0; row < cell.rows; ++row, at += size) {
+    if (inputs[row] == nullptr) continue;
+    compute::pass_through_gate({inputs[row] + size, reset + at}, (resets_last ? candidate : cell.hidden) + at, size,
+                               (resets_last ? candidate : reset) + at);
+  }
+  if (!resets_last) recur(cell, 2, reset, candidate);
+  for (int64_t row = 0, at = 0; row < cell.rows; ++row, at += size) {
+    if (inputs[row] != nullptr)
+      compute::update_gru({inputs[row], update + at}, {inputs[row] + 2 * size, candidate + at}, size, cell.hidden + at);
+  }
+}
+
+void step_usual_lstm(const Cell<float>& cell, std::span<const float* const> inputs) {
+  recur(cell, 0, cell.hidden, cell.work);
+  for (int64_t row = 0, at = 0; row < cell.rows; ++row, at += cell.size) {
+    if (inputs[row] != nullptr)
+      compute::update_lstm({inputs[row], cell.work + 4 * at}, cell.size, cell.memory + at, cell.hidden + at);
+  }
+}
+
 }  // namespace
 
 template <class T>
 void Cell<T>::step(std::span<const T* const> inputs) const {
+  if constexpr (std::is_same_v<T, float>) {
+    if (options.is_usual && options.kind == CellKind::Gru) return step_usual_gru(*this, inputs);
+    if (options.is_usual && options.kind == CellKind::Lstm && peepholes == nullptr)
+      return step_usual_lstm(*this, inputs);
+  }
   switch (options.kind) {
     case CellKind::Rnn: return step_rnn(*this, inputs);
     case CellKind::Gru: return step_gru(*this, inputs);

@@ -15,6 +15,8 @@ struct CellOptions {
   std::optional<float> clip;
   bool linear_before_reset = false;
   bool input_forget = false;
+  /// Whether the activations are the defaults, with no clip and no `input_forget`.
+  bool is_usual = false;
 
   int64_t gates() const { return kind == CellKind::Lstm ? 4 : kind == CellKind::Gru ? 3 : 1; }
   /// Into how many matrices the recurrent weights of a direction are cut: a GRU's gates do not all read the same state.

@@ -139,6 +139,9 @@ CellOptions read_cell(NodeInfo& node, CellKind kind, int64_t directions) {
   }
   options.linear_before_reset = kind == CellKind::Gru && node.flag("linear_before_reset");
   options.input_forget = kind == CellKind::Lstm && node.flag("input_forget");
+  options.is_usual = !options.clip && !options.input_forget;
+  for (size_t i = 0; i < options.activations.size(); ++i)
+    options.is_usual &= options.activations[i].name() == defaults[i % defaults.size()];
   return options;
 }
 

@@ -1,9 +1,11 @@
-#include <bit>
+#include <algorithm>
 #include <cmath>
 
 #include "base/check_cancelled.h"
 #include "compute/copy/copy.h"
+#include "compute/reduce/narrow_columns.h"
 #include "compute/reduce/reduce.h"
+#include "compute/vectorized.h"
 #include "cpu/reduce/lines.h"
 #include "memory/scratch.h"
 #include "ops/softmax_axes.h"
@@ -25,16 +27,33 @@ bool is_match(T element, T extremum) {
 
 template <class T>
 int64_t locate_in_row(const T* row, int64_t length, T extremum, Tie tie) {
-  // In a short row, the branch that ends a search costs more than reading on.
-  if (length <= 16) {
-    uint32_t matches = 0;
-    for (int64_t i = 0; i < length; ++i) matches |= uint32_t{is_match(row[i], extremum)} << i;
-    return tie == Tie::First ? std::countr_zero(matches) : 31 - std::countl_zero(matches);
-  }
   if (tie == Tie::First) return find_first(row, 0, length, [=](T element) { return is_match(element, extremum); });
   int64_t position = length - 1;
   while (!is_match(row[position], extremum)) --position;
   return position;
+}
+
+// In a row of up to this many, the branch that ends a search costs more than reading on.
+constexpr int64_t kShortRow = 128;
+
+template <class T>
+void locate_in_short_rows(const T* x, int32_t length, const T* extrema, int64_t count, Tie tie, int64_t* positions) {
+  // With these, the preferred match has the largest number.
+  const int32_t flip = tie == Tie::First ? -1 : 0;
+  const int32_t raise = tie == Tie::First ? length : 0;
+  compute::with_short_length(length, [=](auto known) {
+    compute::vectorized([=] {
+      const auto size = static_cast<int32_t>(known);
+      for (int64_t line = 0; line < count; ++line) {
+        const T* const row = x + line * size;
+        const T extremum = extrema[line];
+        int32_t best = 0;
+        for (int32_t i = 0; i < size; ++i)
+          best = std::max(best, ((i ^ flip) + raise) & -int32_t{is_match(row[i], extremum)});
+        positions[line] = (best - raise) ^ flip;
+      }
+    });
+  });
 }
 
 /// Visits the preferred match last.
@@ -54,12 +73,20 @@ void locate_in_columns(const T* x, const Lines& lines, int64_t width, const T* e
 /// The position of each line's minimum or maximum. Finding its value first lets both passes run on vectors.
 void locate_extrema(Fold fold, Tie tie, const Tensor& x, const Lines& lines, int64_t* positions,
                     const Threads& threads) {
+  if (compute::has_narrow_columns(lines.length, lines.inner)) {
+    const compute::ColumnsAsRows columns(x, lines.length, lines.inner, threads);
+    return locate_extrema(fold, tie, columns.rows(), Lines(columns.rows().shape(), 2), positions, threads);
+  }
   const Scratch<std::byte> memory(lines.count() * element_size(x.type()));
   const Tensor extrema(x.type(), {lines.outer, 1, lines.inner}, memory.data());
   reduce(fold, Tensor(x.type(), {lines.outer, lines.length, lines.inner}, x.data()), extrema, threads);
   dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
     const T* values = extrema.data<T>();
     parallel_for(threads, lines.count(), lines.length + 8, [&](int64_t begin, int64_t end) {
+      if (lines.inner == 1 && lines.length <= kShortRow) {
+        return locate_in_short_rows(x.data<T>() + begin * lines.length, static_cast<int32_t>(lines.length),
+                                    values + begin, end - begin, tie, positions + begin);
+      }
       if (lines.inner == 1) {
         for (int64_t i = begin; i < end; ++i) {
           positions[i] = locate_in_row(x.data<T>() + (i * lines.length), lines.length, values[i], tie);

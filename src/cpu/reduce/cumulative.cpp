@@ -2,9 +2,11 @@
 #include <cmath>
 #include <limits>
 #include <type_traits>
+#include <utility>
 
 #include "base/check_cancelled.h"
 #include "compute/reduce/running_sum.h"
+#include "compute/vectorized.h"
 #include "cpu/reduce/lines.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -51,9 +53,12 @@ struct Block {
 constexpr int64_t kWidestBlock = 512;
 
 /// Floats accumulate in float64, and integers wrap around.
+template <class T>
+using TotalOf = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+
 template <class Rule, class T>
 void scan(Block<T> block, bool exclusive) {
-  using Total = std::conditional_t<std::is_integral_v<T>, uint64_t, double>;
+  using Total = TotalOf<T>;
   constexpr auto kEmpty = static_cast<Total>(Rule::kEmpty);
   if (exclusive) {
     std::fill_n(block.to, block.width, static_cast<T>(kEmpty));
@@ -77,12 +82,29 @@ void scan(Block<T> block, bool exclusive) {
                                     block.step);
     });
   } else {
-    for_each_cancellably(block.length, kWidestBlock, [&](int64_t i) {
-      for (int64_t j = 0; j < block.width; ++j) {
-        totals[j] = Rule::combine(totals[j], static_cast<Total>(block.from[i * block.step + j]));
-        block.to[i * block.step + j] = static_cast<T>(totals[j]);
-      }
+    for_ranges_cancellably(block.length, kWidestBlock, [&](int64_t begin, int64_t end) {
+      compute::vectorized([=, total = totals.data()] {
+        for (int64_t i = begin; i < end; ++i) {
+          for (int64_t j = 0; j < block.width; ++j) {
+            total[j] = Rule::combine(total[j], static_cast<Total>(block.from[i * block.step + j]));
+            block.to[i * block.step + j] = static_cast<T>(total[j]);
+          }
+        }
+      });
     });
+  }
+}
+
+/// `scan` for the `width` short rows that follow one another, each along a `step` of 1 or -1.
+template <class Rule, class T>
+void scan_rows(Block<T> rows, bool exclusive) {
+  using Total = TotalOf<T>;
+  for (int64_t row = 0; row < rows.width; ++row, rows.from += rows.length, rows.to += rows.length) {
+    auto total = static_cast<Total>(Rule::kEmpty);
+    for (int64_t i = 0; i != rows.length * rows.step; i += rows.step) {
+      const Total before = std::exchange(total, Rule::combine(total, static_cast<Total>(rows.from[i])));
+      rows.to[i] = static_cast<T>(exclusive ? before : total);
+    }
   }
 }
 
@@ -111,11 +133,16 @@ class Cumulative final : public Kernel {
     // Threads get whole groups of adjacent lines, or else they would write to the same cache lines.
     const int64_t group = std::min<int64_t>(lines.inner, 128);
     dispatch<Rule::kTypes>(x.type(), [&]<class T>() {
-      const auto scan_block = [&](int64_t line, int64_t width) {
+      const auto block_at = [&](int64_t line, int64_t width) {
         const int64_t first = lines.start(line) + (reverse_ ? (lines.length - 1) * lines.inner : 0);
-        scan<Rule, T>({x.data<T>() + first, op.output().mutable_data<T>() + first, lines.length, step, width},
-                      exclusive_);
+        return Block<T>{x.data<T>() + first, op.output().mutable_data<T>() + first, lines.length, step, width};
       };
+      if (lines.inner == 1 && lines.length <= kWidestBlock) {
+        return parallel_for(op.threads(), lines.count(), lines.length * Rule::kCost, [&](int64_t begin, int64_t end) {
+          scan_rows<Rule, T>(block_at(begin, end - begin), exclusive_);
+        });
+      }
+      const auto scan_block = [&](int64_t line, int64_t width) { scan<Rule, T>(block_at(line, width), exclusive_); };
       parallel_for(op.threads(), ceil_div(lines.count(), group), group * lines.length * Rule::kCost,
                    [&](int64_t begin, int64_t end) {
                      lines.for_each_block(begin * group, std::min(end * group, lines.count()), kWidestBlock,

@@ -22,6 +22,7 @@ struct Lines {
   int64_t count() const { return outer * inner; }
   /// The offset of a line's first element, in a tensor whose lines have `line_length` elements.
   int64_t start(int64_t line, int64_t line_length) const {
+    if (inner == 1) return line * line_length;
     return (line / inner * line_length * inner) + (line % inner);
   }
   int64_t start(int64_t line) const { return start(line, length); }

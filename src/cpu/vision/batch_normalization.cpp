@@ -5,7 +5,7 @@
 
 #include "base/check_cancelled.h"
 #include "compute/convert/convert.h"
-#include "compute/reduce/normalize.h"
+#include "compute/vectorized.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
@@ -13,17 +13,32 @@
 namespace ortolan::impl::cpu {
 namespace {
 
+constexpr int64_t kShortRun = 16;
+
 /// A contiguous tensor seen as [samples, features, inner].
 struct Features {
   int64_t samples, count, inner;
 };
 
+/// y = (x - mean) * factor + bias for the samples `begin` to `end`-1, with parameters for each of a sample's elements.
+template <class T>
+void standardize_samples(const T* x, int64_t begin, int64_t end, int64_t size, const T* parameters, T* y) {
+  compute::vectorized([=] {
+    for (int64_t first = begin * size; first < end * size; first += size) {
+#pragma GCC ivdep
+      for (int64_t i = 0; i < size; ++i)
+        y[first + i] = (x[first + i] - parameters[i]) * parameters[size + i] + parameters[2 * size + i];
+    }
+  });
+}
+
 template <class T>
 void standardize(const T* x, int64_t size, T mean, T factor, T bias, T* y) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (size >= 32) return compute::standardize(x, size, mean, factor, bias, y);
-  }
-  for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
+  compute::vectorized([=] {
+#pragma GCC ivdep
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
+  });
 }
 
 class BatchNormalization final : public Kernel {
@@ -108,6 +123,18 @@ class BatchNormalization final : public Kernel {
     for (int64_t i = 0; i < features.count; ++i)
       factors[i] = static_cast<T>(scales[i] / std::sqrt(variances[i] + epsilon_));
     const int64_t inner = features.inner;
+    if (inner < kShortRun && features.samples > 2) {
+      const int64_t size = features.count * inner;
+      const Scratch<T> parameters(3 * size);
+      for (int64_t i = 0; i < features.count; ++i) {
+        std::fill_n(parameters.data() + i * inner, inner, static_cast<T>(means[i]));
+        std::fill_n(parameters.data() + size + i * inner, inner, factors[i]);
+        std::fill_n(parameters.data() + 2 * size + i * inner, inner, static_cast<T>(biases[i]));
+      }
+      return parallel_for(op.threads(), features.samples, size, [&](int64_t begin, int64_t end) {
+        standardize_samples(op.input(0).data<T>(), begin, end, size, parameters.data(), op.output().mutable_data<T>());
+      });
+    }
     parallel_for(
         op.threads(), inner > 0 ? features.samples * features.count : 0, inner + 2, [&](int64_t begin, int64_t end) {
           const T* from = op.input(0).data<T>() + begin * inner;

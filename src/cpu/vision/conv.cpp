@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "compute/conv/planar.h"
 #include "compute/copy/copy.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/support/window_attributes.h"
@@ -53,10 +54,15 @@ class Conv final : public Kernel {
     op.set_output(0, op.input(X).type, result);
   }
 
-  void prepare(Preparation& op) override { weights_.prepare(op, attributes_.groups, transposed_, integer_bits_); }
+  void prepare(Preparation& op) override {
+    const Constant* weight = op.constant(Weight);
+    if (weight != nullptr && !is_planar(weight->shape()))
+      weights_.prepare(op, attributes_.groups, transposed_, integer_bits_);
+  }
 
   void execute(Execution& op) const override {
     if (op.output().type() == ElementType::Float64) return execute_float64(op);
+    if (is_planar(op.input(Weight).shape()) && try_planar(op)) return;
     with_channels_last(op, layout_, [&](const Tensor& input, const Tensor& output) { convolve(op, input, output); });
   }
 
@@ -96,6 +102,17 @@ class Conv final : public Kernel {
     const Shape kernel = op.input(Weight).shape().slice(2);
     if (!transposed_) return attributes_.window.resolve(sizes, kernel);
     return attributes_.window.resolve_transposed(sizes, kernel, output_padding_, wanted_sizes(sizes.size()));
+  }
+
+  bool is_planar(const Shape& weight) const {
+    return layout_ == ops::Layout::ChannelsFirst && weight.size() >= 3 &&
+           compute::PlanarConvolution::suits({weight, attributes_.groups, transposed_});
+  }
+
+  bool try_planar(const Execution& op) const {
+    return compute::try_convolve({filter(op), window(op), op.input(X), op.output(), op.input(Weight).data<float>(),
+                                  op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr},
+                                 op.threads());
   }
 
   void convolve(const Execution& op, const Tensor& input, const Tensor& output) const {

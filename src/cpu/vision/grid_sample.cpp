@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "compute/vectorized.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/real_parts.h"
 #include "cpu/vision/resampler.h"
@@ -135,12 +136,33 @@ class GridSample final : public Kernel {
     });
   }
 
+  /// The usual case, a point between four pixels of an image.
+  template <class T>
+  static bool try_add_between(double y, double x, int64_t height, int64_t width, Samples<T>& samples) {
+    if (!(y >= 0 && y < static_cast<double>(height - 1) && x >= 0 && x < static_cast<double>(width - 1))) return false;
+    const auto row = static_cast<int64_t>(y);
+    const auto column = static_cast<int64_t>(x);
+    const auto down = static_cast<T>(y - static_cast<double>(row));
+    const auto right = static_cast<T>(x - static_cast<double>(column));
+    const int64_t corner = row * width + column;
+    samples.add_point({{{corner, (1 - down) * (1 - right)},
+                        {corner + 1, (1 - down) * right},
+                        {corner + width, down * (1 - right)},
+                        {corner + width + 1, down * right}}});
+    return true;
+  }
+
   template <class T>
   void interpolate(const Block& block, const Tensor& input, const Tensor& output) const {
     const int64_t reach = mode_ == Mode::Cubic ? 2 : 1;
     Samples<T> samples;
     const double* next = block.places;
+    const bool is_bilinear = mode_ == Mode::Linear && input.rank() == 4;
     for (int64_t point = 0; point < block.count; ++point) {
+      if (is_bilinear && try_add_between(next[0], next[1], input.dim(2), input.dim(3), samples)) {
+        next += 2;
+        continue;
+      }
       samples.begin_point(1);
       for (int axis = 2; axis < input.rank(); ++axis) {
         const double place = mode_ == Mode::Cubic ? *next++ : fold_in(*next++, input.dim(axis));
@@ -200,9 +222,12 @@ class AffineGrid final : public Kernel {
   void execute(Execution& op) const override {
     const Tensor& grid = op.output();
     const int64_t row_size = grid.dim(-2) * grid.dim(-1);
-    parallel_for(op.threads(), grid.size() / row_size, 4 * row_size, [&](int64_t begin, int64_t end) {
+    const Scratch<double> across(grid.dim(-2));
+    for_each_cancellably(across.size(), 8, [&](int64_t x) { across[x] = coordinate(x, across.size()); });
+    parallel_for(op.threads(), grid.size() / row_size, row_size + 64, [&](int64_t begin, int64_t end) {
       dispatch<kNativeFloats>(grid.type(), [&]<class T>() {
-        for (int64_t row = begin; row < end; ++row) fill_row<T>(op.input(0), grid, row);
+        const auto fill = grid.dim(-1) == 2 ? &AffineGrid::fill_row<T, 2> : &AffineGrid::fill_row<T, 3>;
+        for (int64_t row = begin; row < end; ++row) (this->*fill)(op.input(0), across.span(), grid, row);
       });
     });
   }
@@ -214,26 +239,27 @@ class AffineGrid final : public Kernel {
     return size > 1 ? static_cast<double>(2 * pixel) / static_cast<double>(size - 1) - 1 : -1;
   }
 
-  template <class T>
-  void fill_row(const Tensor& theta, const Tensor& grid, int64_t row) const {
-    const int64_t rank = grid.dim(-1);
-    const int64_t width = grid.dim(-2);
-    T* to = grid.mutable_data<T>() + row * width * rank;
+  /// `across` has the x of each point.
+  template <class T, int64_t kRank>
+  void fill_row(const Tensor& theta, std::span<const double> across, const Tensor& grid, int64_t row) const {
+    T* const to = grid.mutable_data<T>() + row * std::ssize(across) * kRank;
     // x, y, perhaps z, and 1.
     std::array<double, 4> point{0, 0, 1, 1};
-    for (int64_t i = 1; i < rank; row /= grid.dim(rank - i++))
-      point[i] = coordinate(row % grid.dim(rank - i), grid.dim(rank - i));
-    const T* matrix = theta.data<T>() + row * rank * (rank + 1);
-    Progress progress;
-    for (int64_t x = 0; x < width; ++x) {
-      progress.add(16);
-      point[0] = coordinate(x, width);
-      for (int64_t i = 0; i < rank; ++i) {
-        double sum = 0;
-        for (int64_t k = 0; k <= rank; ++k) sum += matrix[i * (rank + 1) + k] * point[k];
-        *to++ = static_cast<T>(sum);
-      }
+    for (int64_t i = 1; i < kRank; row /= grid.dim(kRank - i++))
+      point[i] = coordinate(row % grid.dim(kRank - i), grid.dim(kRank - i));
+    std::array<double, kRank> slopes;
+    std::array<double, kRank> offsets{};
+    const T* matrix = theta.data<T>() + row * kRank * (kRank + 1);
+    for (int64_t i = 0; i < kRank; ++i, matrix += kRank + 1) {
+      slopes[i] = matrix[0];
+      for (int64_t k = 1; k <= kRank; ++k) offsets[i] += matrix[k] * point[k];
     }
+    compute::vectorized([=] {
+      for (int64_t x = 0; x < std::ssize(across); ++x) {
+#pragma GCC unroll 3
+        for (int64_t i = 0; i < kRank; ++i) to[x * kRank + i] = static_cast<T>(slopes[i] * across[x] + offsets[i]);
+      }
+    });
   }
 
   bool aligns_corners_;

@@ -20,6 +20,28 @@ namespace {
 
 constexpr TypeSet kBytes = TypeSet(ElementType::Int8) | ElementType::UInt8;
 
+/// Gives each element of `output` what `finish` makes of the sum of the elements of `input` that it stands for.
+void finish_sums(compute::Fold fold, const Tensor& input, const Tensor& output, const Threads& threads,
+                 FunctionRef<double(double)> finish) {
+  const Scratch<double> sums(output.size());
+  const Tensor results(ElementType::Float64, output.shape(), sums.data());
+  compute::reduce(fold, input, results, threads);
+  for_each_cancellably(sums.size(), 16, [&](int64_t i) { sums[i] = finish(sums[i]); });
+  compute::convert(results, output, threads);
+}
+
+void average(const Tensor& input, const Tensor& output, const Threads& threads) {
+  const auto count = static_cast<double>(std::max<int64_t>(input.size() / output.size(), 1));
+  finish_sums(compute::Fold::Sum, input, output, threads, [=](double sum) { return sum / count; });
+}
+
+/// Whether there is one window, which is the image.
+bool is_global(const compute::Window& window) {
+  return std::ranges::all_of(window, [](const compute::WindowAxis& axis) {
+    return axis.output == 1 && axis.kernel == axis.input && axis.dilation == 1 && axis.pad_before == 0;
+  });
+}
+
 class Pool : public Kernel {
  public:
   Pool(NodeInfo& node, ops::Layout layout)
@@ -88,7 +110,11 @@ class MaxPool final : public Pool {
   void execute(Execution& op) const override {
     const compute::Window slide = window(op);
     const Tensor input = samples(op.input(0));
-    if (op.has_output(0)) compute::max_pool(slide, input, samples(op.output()), op.threads());
+    if (op.has_output(0) && is_global(slide)) {
+      compute::reduce(compute::Fold::Max, op.input(0), op.output(), op.threads());
+    } else if (op.has_output(0)) {
+      compute::max_pool(slide, input, samples(op.output()), op.threads());
+    }
     if (!op.has_output(1)) return;
     const compute::WindowAxis& along = slide.back();
     const int64_t cost = 16 * checked_multiply(along.output, max_rows(slide));
@@ -118,7 +144,9 @@ class AveragePool final : public Pool {
   AveragePool(NodeInfo& node, ops::Layout layout) : Pool(node, layout), divisor_(read_divisor(node)) {}
 
   void execute(Execution& op) const override {
-    compute::sum_pool(window(op), divisor_, samples(op.input(0)), samples(op.output()), op.threads());
+    const compute::Window slide = window(op);
+    if (is_global(slide)) return average(op.input(0), op.output(), op.threads());
+    compute::sum_pool(slide, divisor_, samples(op.input(0)), samples(op.output()), op.threads());
   }
 
  private:
@@ -180,17 +208,6 @@ class GlobalPool : public Kernel {
     if (input.rank() < 2) expect_image(op, 0);
     op.set_output(0, input.type, input.dims.slice(0, 2) + Dims::filled(input.rank() - 2, 1));
   }
-
- protected:
-  /// Gives each plane of `input` the result that `finish` makes of its sum.
-  static void sum_planes(const Execution& op, compute::Fold fold, const Tensor& input,
-                         FunctionRef<double(double)> finish) {
-    const Scratch<double> sums(op.output().size());
-    const Tensor results(ElementType::Float64, op.output().shape(), sums.data());
-    compute::reduce(fold, input, results, op.threads());
-    for_each_cancellably(sums.size(), 16, [&](int64_t i) { sums[i] = finish(sums[i]); });
-    compute::convert(results, op.output(), op.threads());
-  }
 };
 
 class GlobalMaxPool final : public GlobalPool {
@@ -202,10 +219,7 @@ class GlobalMaxPool final : public GlobalPool {
 
 class GlobalAveragePool final : public GlobalPool {
  public:
-  void execute(Execution& op) const override {
-    const auto count = static_cast<double>(std::max<int64_t>(element_count(op.input(0).shape().slice(2)), 1));
-    sum_planes(op, compute::Fold::Sum, op.input(0), [=](double sum) { return sum / count; });
-  }
+  void execute(Execution& op) const override { average(op.input(0), op.output(), op.threads()); }
 };
 
 class GlobalLpPool final : public GlobalPool {
@@ -215,11 +229,12 @@ class GlobalLpPool final : public GlobalPool {
   void execute(Execution& op) const override {
     const Tensor& input = op.input(0);
     const auto root = [&](double sum) { return power_of_size(sum, 1 / p_); };
-    if (p_ == 2) return sum_planes(op, compute::Fold::SquareSum, input, root);
+    if (p_ == 2) return finish_sums(compute::Fold::SquareSum, input, op.output(), op.threads(), root);
     dispatch<kNativeFloats>(input.type(), [&]<class T>() {
       const Scratch<T> powers(input.size());
       raise_all(input.data<T>(), p_, powers.span(), op.threads());
-      sum_planes(op, compute::Fold::Sum, Tensor(input.type(), input.shape(), powers.data()), root);
+      finish_sums(compute::Fold::Sum, Tensor(input.type(), input.shape(), powers.data()), op.output(), op.threads(),
+                  root);
     });
   }
 

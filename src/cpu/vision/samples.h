@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <optional>
 #include <vector>
 
@@ -31,6 +33,13 @@ class Samples {
     int64_t offset;
     T weight;
   };
+
+  void add_point(const std::array<Tap, 4>& taps) {
+    first_ = tap_count();
+    ends_.push_back(first_ + std::ssize(taps));
+    reserve_one();
+    std::ranges::copy(taps, &taps_[first_]);
+  }
 
   /// Spreads the latest point along one more axis: each of its taps becomes one for each of these, of which there may
   /// be none.

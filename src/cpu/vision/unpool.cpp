@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compute/copy/copy.h"
+#include "compute/vectorized.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/real_parts.h"
 #include "memory/scratch.h"
@@ -55,8 +56,14 @@ class MaxUnpool final : public Kernel {
   static void check_indices(const Tensor& indices, const Dims& output, const Inference& op) {
     const int64_t limit = product(output).value();
     const std::span<const int64_t> all = indices.span<int64_t>();
+    // One of these has its sign bit set for any index that is outside.
+    const uint64_t signs = compute::vectorized([=] {
+      uint64_t found = 0;
+      for (const uint64_t index : all) found |= index | (limit - 1 - index);
+      return found;
+    });
+    if (signs >> 63 == 0) return;
     const auto wrong = std::ranges::find_if(all, [=](int64_t index) { return index < 0 || index >= limit; });
-    if (wrong == all.end()) return;
     invalid_argument(
         "index {} at {}{} is outside the output {}. Valid indices are 0..{}; give the shape of MaxPool's input as "
         "'output_shape'.",
@@ -66,23 +73,53 @@ class MaxUnpool final : public Kernel {
   WindowAttributes attributes_;
 };
 
-/// Adds [taps, windows] to one plane of the image.
+/// What one tap of a row of windows adds to a plane: `count` adjacent elements, which go a stride apart.
+struct TapRun {
+  int64_t from;
+  int64_t to;
+  int64_t count;
+};
+
 template <class T>
-void add_windows(const compute::Window& window, const Strides& strides, const T* columns, T* plane,
-                 ElementWriter<T>& writer) {
+void add_runs(std::span<const TapRun> runs, int64_t stride, const T* columns, T* plane, ElementWriter<T>& writer) {
+  const auto add = [=, &writer](auto step) {
+    for (const TapRun run : runs) {
+#pragma GCC ivdep
+      for (int64_t i = 0; i < run.count; ++i) writer.add(plane[run.to + i * step], columns[run.from + i]);
+    }
+  };
+  if constexpr (std::is_floating_point_v<T>) {
+    if (stride == 1) return compute::vectorized([=] { add(std::integral_constant<int64_t, 1>()); });
+  }
+  add(stride);
+}
+
+/// Adds [planes, taps, windows] to some planes of the image.
+template <class T>
+void add_windows(const compute::Window& window, const Tensor& columns, const Tensor& image, compute::Interval planes) {
   const compute::WindowAxis& along = window.back();
   const int64_t windows = volume(window, &compute::WindowAxis::output);
+  const int64_t plane_size = volume(window, &compute::WindowAxis::input);
+  const int64_t column_size = windows * volume(window, &compute::WindowAxis::kernel);
+  const Strides strides = image.strides().slice(1);
   const Scratch<compute::WindowRow> rows(max_rows(window));
+  const Scratch<TapRun> runs(rows.size() * along.kernel);
+  ElementWriter<T> writer(image);
   Progress progress;
   for (int64_t first = 0; first < windows; first += along.output) {
-    for (const auto& row : rows.span().first(find_rows(window, strides, first / along.output, rows.data()))) {
-      for (int64_t tap = 0; tap < along.kernel; ++tap) {
-        const T* from = columns + (row.tap * along.kernel + tap) * windows + first;
-        const compute::Interval inside = along.outputs_inside(tap);
-        progress.add(along.output + 8);
-        for (int64_t at = inside.begin; at < inside.end; ++at)
-          writer.add(plane[row.offset + along.position(at, tap)], from[at]);
+    const auto found = rows.span().first(find_rows(window, strides, first / along.output, rows.data()));
+    size_t count = 0;
+    for (int64_t tap = 0; tap < along.kernel; ++tap) {
+      const compute::Interval inside = along.outputs_inside(tap);
+      for (const auto& row : found) {
+        runs[count++] = {(row.tap * along.kernel + tap) * windows + first + inside.begin,
+                         row.offset + along.position(inside.begin, tap), inside.size()};
       }
+    }
+    for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
+      progress.add(runs.size() * (along.output + 8));
+      add_runs<T>(runs.span().first(count), along.stride, columns.data<T>() + plane * column_size,
+                  image.mutable_data<T>() + plane * plane_size, writer);
     }
   }
 }
@@ -116,14 +153,11 @@ class Col2Im final : public Kernel {
     for_each_real_part(op.input(0), op.output(), op.threads(), [&](const Tensor& columns, const Tensor& image) {
       compute::fill_zero(image, op.threads());
       const int64_t planes = image.dim(0) * image.dim(1);
-      const Strides strides = image.strides().slice(1);
       const auto add_planes = [&]<class T>() {
         parallel_for(op.threads(), planes, 2 * columns.size() / planes, [&](int64_t begin, int64_t end) {
-          ElementWriter<T> writer(image);
-          for (int64_t plane = begin; plane < end; ++plane) {
-            add_windows(window, strides, columns.data<T>() + plane * (columns.size() / planes),
-                        image.mutable_data<T>() + plane * (image.size() / planes), writer);
-          }
+          // A few planes at a time stay in the cache from one row of windows to the next.
+          for (int64_t first = begin; first < end; first += 8)
+            add_windows<T>(window, columns, image, compute::Interval{begin, end}.from(first, 8));
         });
       };
       dispatch<kUnsignedIntegers | kNativeFloats | kBool | kString>(wrapping(image.type()), add_planes);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "compute/conv/planar.h"
 #include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
@@ -66,10 +67,36 @@ Values inputs_on_image(const ir::Node& node) {
   return inputs_with_first(node, image);
 }
 
+/// Whether a node is near, before or after `value`, that would gladly give or take an image with its channels last.
+bool wants_channels_last(const ir::Value* value, bool looks_ahead, const Compilation& compilation, int& budget) {
+  const auto wants = [&](const ir::Node* node) {
+    if (node == nullptr) return false;
+    if (node->is("Transpose") || compilation.has(*node, Windowed) || --budget <= 0) return true;
+    const auto goes_on = [&](const ir::Value* next) {
+      return wants_channels_last(next, looks_ahead, compilation, budget);
+    };
+    return looks_ahead ? std::ranges::any_of(node->outputs(), goes_on) : std::ranges::any_of(node->inputs(), goes_on);
+  };
+  return value != nullptr && (looks_ahead ? std::ranges::any_of(value->users(), wants) : wants(value->producer()));
+}
+
+/// A convolution stays as it is if its channels would fill no vector, or if it alone would need its images transposed.
+bool is_faster_planar(const ir::Node& conv, const Compilation& compilation) {
+  constexpr int64_t kFewChannels = 4;
+  const std::optional<Shape> weight = constant_shape(conv.input(ops::layer::Weight)->fact.dims);
+  if (!weight || conv.is(ops::kInt8Conv)) return false;
+  const compute::Filter filter(*weight, conv.attribute<int64_t>("group", 1), conv.is("ConvTranspose"));
+  if (std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels) return true;
+  int budget = 64;
+  return compute::PlanarConvolution::suits(filter) && !wants_channels_last(conv.input(0), false, compilation, budget) &&
+         !wants_channels_last(conv.output(), true, compilation, budget);
+}
+
 template <const OperatorName& kChannelsLast>
 bool lower_convolution(Patch& patch, ir::Node& node) {
   const Fact& result = node.output()->fact;
-  if (!result.is_tensor() || result.type == ElementType::Float64) return false;
+  if (!result.is_tensor() || result.type == ElementType::Float64 || is_faster_planar(node, patch.compilation()))
+    return false;
   Values inputs = inputs_with_first(node, to_channels_last(patch, node.input(0), result.rank()));
   return replace_on_images(patch, node, ops::named(kChannelsLast, node.op.attributes), std::move(inputs));
 }

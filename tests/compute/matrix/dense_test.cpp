@@ -133,7 +133,12 @@ void check_generic(int64_t rows, int64_t depth, int64_t columns) {
          Tensor(kElementType<T>, {rows, columns}, c.data()), PoolThreads(2));
   for (int64_t i = 0; i < rows * columns; ++i) {
     T sum = 0;
-    for (int64_t k = 0; k < depth; ++k) sum += a[i / columns * depth + k] * b[k * columns + i % columns];
+    for (int64_t k = 0; k < depth; ++k) {
+      const T left = a[i / columns * depth + k];
+      const T right = b[k * columns + i % columns];
+      const bool fuses = std::is_floating_point_v<T> && current_target() != Target::Sse4;
+      sum = fuses ? static_cast<T>(std::fma(left, right, sum)) : sum + left * right;
+    }
     ASSERT_EQ(c[i], sum) << i;
   }
 }

@@ -60,7 +60,8 @@ def test_conv(rank, data, group, dtype, layout, seed):
     w = random_array((group * outputs, inputs, *kernel), dtype, seed + 1)
     b = random_array(group * outputs, dtype, seed + 2) if seed % 2 else None
     attributes = {"group": group, "strides": strides, "dilations": dilations, "pads": pads}
-    assert_sums_close(Op("Conv", **attributes)(x, w, b), convolve(x, w, b, **attributes))
+    for y in Op("Conv", **attributes).each_way(x, w, b):
+        assert_sums_close(y, convolve(x, w, b, **attributes))
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ def test_conv(rank, data, group, dtype, layout, seed):
 )  # fmt: skip
 def test_each_algorithm_and_that_the_batch_changes_no_bit(x_shape, w_shape, attributes):
     x, w, b = random_array(x_shape), random_array(w_shape, seed=1), random_array(w_shape[0], seed=2)
-    conv = Op("Conv", **attributes).plain_and_optimised
+    conv = Op("Conv", **attributes).each_way
     results = conv(x, w, b)
     for y in results:
         assert_sums_close(y, convolve(x, w, b, **attributes))
@@ -142,7 +143,8 @@ def test_conv_transpose(rank, data, group, dtype, seed):
     x = random_array((2, group * inputs, *per_axis(data, rank, 3, 9 - rank)), dtype, seed)
     w = random_array((group * inputs, outputs, *per_axis(data, rank, 1, 4)), dtype, seed + 1)
     b = random_array(group * outputs, dtype)
-    assert_sums_close(Op("ConvTranspose", **attributes)(x, w, b), convolve_transposed(x, w, b, **attributes))
+    for y in Op("ConvTranspose", **attributes).each_way(x, w, b):
+        assert_sums_close(y, convolve_transposed(x, w, b, **attributes))
 
 
 @pytest.mark.parametrize(

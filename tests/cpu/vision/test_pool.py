@@ -62,7 +62,7 @@ def test_a_window_may_exceed_the_input(name, placing, opset):
 
 def test_a_wide_window_after_a_convolution():
     g = Graph(opset=18)
-    image = g.Conv(g.input((1, 4, 5, 9), dynamic=(2, 3)), g.weight(4, 4, 1, 1))
+    image = g.Conv(g.input((1, 4, 5, 9), dynamic=(2, 3)), g.weight(8, 4, 1, 1))
     pooled = g.AveragePool(image, kernel_shape=[3, 4], strides=[3, 4], count_include_pad=1)
     assert (
         "ChannelsLastAveragePool" in g.check(pooled, g.Shape(pooled), also=[{"x0": random_array((1, 4, 2, 1))}]).steps

@@ -55,7 +55,7 @@ HWY_INLINE void fetch(const std::byte* ahead, int64_t panel_stride, int64_t byte
 template <class T, int Rows, int PanelCount, bool Keeps, int Vectors = PanelCount * kPanelVectors>
 HWY_NOINLINE HWY_FLATTEN void multiply_tile(const Block& block, const TileRow& rows, int64_t panel) {
   const int64_t first = panel * kPanelColumns;
-  const int64_t columns = PanelCount > 1 ? PanelCount * kPanelColumns : block.columns - first;
+  const int64_t columns = block.columns - first;
   compute_tile<Rows, Vectors>(block.output, rows.first, first, columns, [&](Tile<Rows, Vectors>& tile) HWY_ATTR {
     const int64_t a_row_stride = block.a_row_stride;
     const int64_t panel_stride = block.b.panel_stride;
@@ -91,11 +91,14 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tile(const Block& block, const TileRow& r
 
 template <class T, int Rows, bool Keeps = false, int PanelCount = most_panels(Rows)>
 HWY_INLINE void multiply_tile_row(const Block& block, const TileRow& rows, int64_t panel = 0) {
-  for (; (panel + PanelCount) * kPanelColumns <= block.columns; panel += PanelCount) {
+  // Only the last panel of a tile may stick out.
+  constexpr int64_t kLeastColumns = PanelCount > 1 ? (PanelCount - 1) * kPanelColumns + 1 : kPanelColumns;
+  for (; panel * kPanelColumns + kLeastColumns <= block.columns; panel += PanelCount) {
     multiply_tile<T, Rows, PanelCount, Keeps>(block, rows, panel);
   }
   if constexpr (PanelCount > 1) {
-    multiply_tile_row<T, Rows, Keeps, Rows == 1 ? PanelCount - 1 : PanelCount / 2>(block, rows, panel);
+    constexpr bool kHasEveryWidth = Rows == 1 || std::is_same_v<T, float>;
+    multiply_tile_row<T, Rows, Keeps, kHasEveryWidth ? PanelCount - 1 : PanelCount / 2>(block, rows, panel);
   } else if (panel * kPanelColumns < block.columns) {
     // A tile of one vector is worth its code for float32 alone.
     constexpr int kThin = std::is_same_v<T, float> ? 1 : kPanelVectors;

@@ -1,7 +1,10 @@
 // A region is computed block by block. A block is a part of the weights that stays in the L2 cache while all the
 // region's rows pass over it, and while the next one is fetched.
 
+#include "compute/convert/convert.h"
+#include "compute/float_mode.h"
 #include "compute/matrix/float/block.h"
+#include "compute/matrix/float/thin.h"
 #include "compute/matrix/job.h"
 #include "compute/matrix/kernel.h"
 #include "compute/tuning.h"
@@ -26,6 +29,11 @@ constexpr int64_t kReversedColumns = 256;
 // In bytes, shared by the streams of a tile: enough to hide the latency of memory.
 constexpr int64_t kFetchDistance = 3072;
 
+// A product of no more than this depth is bound by writing its output, which goes fastest in long rows.
+constexpr int64_t kShallowDepth = 2;
+// So few multiply-adds take less time than dividing them up.
+constexpr int64_t kTinyProduct = 32768;
+
 /// Some of a product's weights.
 struct WeightBlock {
   const Product* product;
@@ -38,8 +46,70 @@ class DenseJob final : public MatrixJob {
   DenseJob(const DenseKernel& kernel, const Rows& rows, std::span<const Product> products)
       : MatrixJob(rows, products), kernel_(kernel), tile_(kernel.tile()), row_count_(rows.count - rows.first) {}
 
+  /// As one region, and if the weights are packed, as one block.
+  void run_alone() const {
+    const Product& product = products()[0];
+    const Region all{&product, {rows().first, rows().count}, {0, product.columns}};
+    const FlushDenormals flush;
+    if (!is_ready(product) || is_thin(product)) return compute({}, all, all);
+    const PanelView b = panels_of({&product, {0, rows().channels}, all.columns}, nullptr);
+    const TileOutput output = product.epilogue.in_registers();
+    kernel_.multiply_block({row_count_,
+                            rows().channels,
+                            product.columns,
+                            rows().floats(rows().first),
+                            rows().stride,
+                            b,
+                            nullptr,
+                            {b.data, 0, 0},
+                            output.from(rows().first, 0)});
+    product.epilogue.finish(output, all.rows, all.columns);
+  }
+
  private:
   bool is_streaming() const { return row_count_ <= tile_.rows; }
+
+  /// Whether each row is multiplied by itself, without tiles.
+  bool goes_by_rows(const Product& product) const {
+    const auto* b = std::get_if<MatrixView>(&product.matrix);
+    if (row_count_ == 1) return b != nullptr && (b->column_stride == 1 || b->row_stride == 1);
+    const bool is_row_major = b == nullptr || b->column_stride == 1;
+    return rows().channels <= kShallowDepth && is_row_major && product.columns >= kRegionColumns;
+  }
+
+  bool is_thin(const Product& product) const {
+    return product.columns <= kThinColumns && product.epilogue.row_stride == product.columns &&
+           row_count_ >= kPanelColumns;
+  }
+
+  void multiply_without_tiles(const Region& region) const {
+    const Product& product = *region.product;
+    const int64_t depth = rows().channels;
+    const int64_t columns = region.columns.size();
+    const auto* unpacked = std::get_if<MatrixView>(&product.matrix);
+    const int64_t width = std::min(columns, kPanelColumns);
+    const Shape shape{unpacked != nullptr ? 0 : depth, ceil_div(columns, width), width};
+    const Scratch<float> plain(element_count(shape));
+    MatrixView b{plain.data(), shape[1] * width};
+    if (unpacked != nullptr) {
+      b = {unpacked->data + region.columns.begin * unpacked->column_stride, unpacked->row_stride,
+           unpacked->column_stride};
+    } else if (const PanelView panels = panels_of({&product, {0, depth}, region.columns}, nullptr);
+               panels.type == ElementType::Float32 && columns == width) {
+      b = {reinterpret_cast<const float*>(panels.data), kPanelColumns};
+    } else {
+      convert({panels.type, shape, {kPanelColumns, panel_size(depth), 1}, panels.data},
+              {ElementType::Float32, shape, plain.data()}, single_thread());
+    }
+    const TileOutput output = product.epilogue.bias_only().from(region.rows.begin, region.columns.begin);
+    if (is_thin(product)) {
+      multiply_thin({rows().floats(region.rows.begin), rows().stride}, region.rows.size(), depth, b, columns, output);
+    } else {
+      for (int64_t i = 0; i < region.rows.size(); ++i)
+        multiply_one_row(rows().floats(region.rows.begin + i), b, depth, columns, output.from(i, 0));
+    }
+    product.epilogue.finish(region.rows, region.columns);
+  }
 
   /// Whether the tiles read the weights as they are.
   bool is_ready(const Product& product) const {
@@ -50,6 +120,18 @@ class DenseJob final : public MatrixJob {
 
   Blocking blocking(int threads) const override {
     const Product& product = products().front();
+    if (is_thin(product)) {
+      return {.row_unit = 2 * kPanelColumns,
+              .column_unit = kPanelColumns,
+              .most_rows = std::max(4 * kTinyProduct / (rows().channels + 1), 8 * kPanelColumns),
+              .regions_per_thread = 4};
+    }
+    if (goes_by_rows(product))
+      return {.row_unit = 1,
+              .column_unit = kPanelColumns,
+              .most_rows = kRegionRows,
+              .most_columns = 4 * kStreamedColumns,
+              .regions_per_thread = 2};
     return {.row_unit = tile_.rows,
             .column_unit = column_unit(threads),
             .most_rows = is_ready(product) ? kRegionRows : kTallRegionRows,
@@ -99,6 +181,7 @@ class DenseJob final : public MatrixJob {
 
   void compute(const PackedRows& /*packed*/, const Region& region, const Region& next_region) const override {
     const Product& product = *region.product;
+    if (is_thin(product) || goes_by_rows(product)) return multiply_without_tiles(region);
     const Interval depth{0, rows().channels};
     const auto [block_depth, block_columns] = block_shape(region);
     const auto block_at = [&, shape = std::pair(block_depth, block_columns)](const Region& in, int64_t k, int64_t at) {
@@ -175,7 +258,12 @@ bool DenseKernel::takes(const Rows& /*rows*/, const Matrix& matrix) {
 }
 
 void DenseKernel::multiply(const Rows& rows, std::span<const Product> products, const Threads& threads) const {
-  DenseJob(*this, rows, products).run(threads);
+  const DenseJob job(*this, rows, products);
+  const int64_t columns = products[0].columns;
+  const bool is_tiny = products.size() == 1 && columns > 0 &&
+                       std::max({rows.count, rows.channels, columns}) <= kTinyProduct &&
+                       rows.count * (rows.channels + 1) * columns <= kTinyProduct;
+  is_tiny ? job.run_alone() : job.run(threads);
 }
 
 void add_dense_kernels(MatrixKernels& kernels) {

@@ -52,11 +52,12 @@ inline HWY_NOINLINE void finish_rows(TileOutput output, int64_t rows, int64_t co
 }
 
 /// Computes the tile of `output` at this row and column, whose products `accumulate(tile)` adds. Only `columns` of it
-/// are written, which may be fewer than it has.
+/// are written, which may end anywhere in its last panel.
 template <int Rows, int Vectors, class Accumulate>
 HWY_INLINE void compute_tile(const TileOutput& output, int64_t row, int64_t column, int64_t columns,
                              const Accumulate& accumulate) {
   constexpr int64_t kWidth = int64_t{Vectors} * kTileLanes;
+  constexpr bool kHasMaskedStores = kTileLanes == kPanelColumns;
   // A tile that sticks out past the last column passes through these.
   float edge[Rows * kWidth];
   float edge_bias[kWidth];
@@ -86,8 +87,15 @@ HWY_INLINE void compute_tile(const TileOutput& output, int64_t row, int64_t colu
     tile.for_each([low = output.low, high = output.high](auto& sum, int64_t, int64_t)
                       HWY_ATTR { sum = clipped(sum, low, high); });
   }
-  tile.store(is_whole ? c : edge, is_whole ? output.row_stride : kWidth);
-  if (!is_whole) copy_rows(edge, kWidth, c, output.row_stride, Rows, columns);
+  if (kHasMaskedStores && !is_whole) {
+    tile.for_each([=, stride = output.row_stride](auto sum, int64_t i, int64_t lane) HWY_ATTR {
+      const int64_t count = lane + kTileLanes < kWidth ? kTileLanes : columns - lane;
+      store_first(sum, hn::ScalableTag<float>(), c + i * stride + lane, count);
+    });
+  } else {
+    tile.store(is_whole ? c : edge, is_whole ? output.row_stride : kWidth);
+    if (!is_whole) copy_rows(edge, kWidth, c, output.row_stride, Rows, columns);
+  }
   if (HWY_UNLIKELY(finishes_later)) finish_rows(output.from(row, column), Rows, HWY_MIN(columns, kWidth));
 }
 

@@ -11,7 +11,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/lanes-inl.h"
+#include "compute/matrix/float/transpose-inl.h"
 #include "compute/matrix/float/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -63,37 +63,14 @@ void copy_panels(const MatrixView& from, int64_t depth, int64_t columns, float* 
   }
 }
 
-/// Four floats from each of every fourth column, side by side.
-template <class D>
-HWY_INLINE hn::Vec<D> load_fours(D d, const float* from, int64_t column_stride) {
-  if constexpr (kLanesOf<D> == 4) {
-    return LoadU(d, from);
-  } else {
-    const hn::Half<D> half;
-    return Combine(d, load_fours(half, from + kLanesOf<D> / 2 * column_stride, column_stride),
-                   load_fours(half, from, column_stride));
-  }
-}
-
-/// Transposes 4 x 4 squares, one in each 128 bits of a vector. `depth` is a multiple of 4.
+/// `depth` is a multiple of 4.
 void transpose_panel(const float* from, int64_t column_stride, int64_t depth, float* to) {
-  const FloatTag d;
   for (int64_t column = 0; column < kPanelColumns; column += kStep) {
-    const float* source = from + column * column_stride;
     for (int64_t k = 0; k < depth; k += 4) {
-      const auto c0 = load_fours(d, source + k, column_stride);
-      const auto c1 = load_fours(d, source + k + column_stride, column_stride);
-      const auto c2 = load_fours(d, source + k + 2 * column_stride, column_stride);
-      const auto c3 = load_fours(d, source + k + 3 * column_stride, column_stride);
-      const auto even_low = InterleaveLower(d, c0, c2);
-      const auto odd_low = InterleaveLower(d, c1, c3);
-      const auto even_high = InterleaveUpper(d, c0, c2);
-      const auto odd_high = InterleaveUpper(d, c1, c3);
-      float* target = to + k * kPanelColumns + column;
-      StoreU(InterleaveLower(d, even_low, odd_low), d, target);
-      StoreU(InterleaveUpper(d, even_low, odd_low), d, target + kPanelColumns);
-      StoreU(InterleaveLower(d, even_high, odd_high), d, target + 2 * kPanelColumns);
-      StoreU(InterleaveUpper(d, even_high, odd_high), d, target + 3 * kPanelColumns);
+      float* const target = to + k * kPanelColumns + column;
+      transpose_fours(from + column * column_stride + k, column_stride, [=](int64_t row, auto floats) HWY_ATTR {
+        StoreU(floats, FloatTag(), target + row * kPanelColumns);
+      });
     }
   }
 }

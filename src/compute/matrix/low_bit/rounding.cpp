@@ -241,7 +241,13 @@ void multiply_tiles(const RoundedRows& a, int64_t rows, const BlockPanel& panel,
   for (; row + kMostRows <= rows; row += kMostRows) {
     multiply_tile<Bits, Dot, kMostRows>(a.from(row), panel, bias, c + (row * stride), stride);
   }
-  for (; row < rows; ++row) multiply_tile<Bits, Dot, 1>(a.from(row), panel, bias, c + (row * stride), stride);
+  // Batched decoding has a few rows, which should share the unpacking of the codes too.
+  constexpr int kFewRows = std::min(kMostRows, 4);
+  for (; row < rows; row += kFewRows) {
+    with_constant<kFewRows>(rows - row, [&]<int Rows>() HWY_ATTR {
+      multiply_tile<Bits, Dot, Rows>(a.from(row), panel, bias, c + (row * stride), stride);
+    });
+  }
 }
 
 }  // namespace

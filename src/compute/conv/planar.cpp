@@ -1,0 +1,218 @@
+// A slab of the input is copied with its padding, so that each tap reads one long run of it, across the ends of rows.
+// The sums for those ends are thrown away. A stride parts the pixels into phases, such as the even and the odd ones:
+// the input's phases get planes of their own, and those of a transposed convolution's output are summed in turn.
+
+#include "compute/conv/planar.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+#include "compute/conv/planar_tile.h"
+#include "compute/copy/copy.h"
+#include "compute/tasks.h"
+#include "memory/scratch.h"
+
+namespace ortolan::impl::compute {
+namespace {
+
+constexpr int64_t kFewChannels = 4;
+constexpr int64_t kMostPhases = 16;
+constexpr int64_t kFewestPixels = 16;
+constexpr double kMostWaste = 4;
+// The floats of a slab and its sums, which then stay in the cache.
+constexpr int64_t kSlabSize = 16384;
+
+/// Position `j` of a plane holds the input's `first + phase + j * input_step`, and position `j` of the sums is the
+/// output's `phase + j * output_step`.
+struct Axis {
+  struct Tap {
+    int64_t phase;
+    /// How far ahead of a sum's position it reads.
+    int64_t shift;
+  };
+
+  Axis() = default;
+  Axis(const WindowAxis& along, bool is_transposed)
+      : window(along),
+        transposed(is_transposed),
+        input_step(transposed ? 1 : along.stride),
+        output_step(transposed ? along.stride : 1),
+        positions(transposed ? ceil_div(along.input, along.stride) : along.output),
+        first(transposed ? floor_div(along.pad_before - (along.extent() - 1), along.stride) : -along.pad_before),
+        halo(transposed ? floor_div(along.stride - 1 + along.pad_before, along.stride) - first
+                        : (along.extent() - 1) / along.stride) {}
+
+  Tap tap(int64_t index) const {
+    const int64_t reach = index * window.dilation;
+    if (!transposed) return {reach % window.stride, reach / window.stride};
+    const int64_t steps = floor_div(reach - window.pad_before, window.stride);
+    return {reach - window.pad_before - steps * window.stride, -steps - first};
+  }
+
+  WindowAxis window;
+  bool transposed = false;
+  int64_t input_step = 1, output_step = 1;
+  int64_t positions = 1, first = 0, halo = 0;
+};
+
+class Planar {
+ public:
+  explicit Planar(const PlanarConvolution& convolution) : job_(convolution), filter_(convolution.filter) {
+    for (const WindowAxis& axis : job_.window) axes_.push_back({axis, filter_.transposed});
+  }
+
+  bool is_worthwhile() const {
+    double phases = 1;
+    double pixels = 1;
+    double padded = 1;
+    for (const Axis& axis : axes_) {
+      phases *= static_cast<double>(axis.window.stride);
+      pixels *= static_cast<double>(axis.positions);
+      padded *= static_cast<double>(axis.positions + axis.halo);
+    }
+    return job_.input.size() > 0 && phases <= kMostPhases && pixels >= kFewestPixels && padded <= kMostWaste * pixels;
+  }
+
+  void run(const Threads& threads) {
+    choose_slabs();
+    const Scratch<ShiftedSums::Term> terms(filter_.taps * filter_.inputs);
+    list_terms(terms.data());
+    const int64_t slabs = ceil_div(axes_[0].positions, slab_length_);
+    const int64_t blocks = ceil_div(filter_.groups, block_groups_);
+    const int64_t work = checked_multiply(job_.output.size(), terms.size() / output_phases_ + 8);
+    run_tasks(threads, job_.output.dim(0) * blocks * slabs, work, [&](int64_t task) {
+      convolve_slab(task / slabs / blocks,
+                    Interval{0, filter_.groups}.from(task / slabs % blocks * block_groups_, block_groups_),
+                    task % slabs * slab_length_, terms.span());
+    });
+  }
+
+ private:
+  void choose_slabs() {
+    (filter_.transposed ? output_phases_ : input_phases_) = volume(job_.window, &WindowAxis::stride);
+    pitches_ = Strides::filled(axes_.size(), 1);
+    for (int i = axes_.size() - 1; i > 0; --i) pitches_[i - 1] = pitches_[i] * (axes_[i].positions + axes_[i].halo);
+    const int64_t planes = filter_.inputs * input_phases_ + filter_.outputs;
+    const int64_t longest = std::max({kSlabSize / planes / pitches_[0], 2 * axes_[0].halo, ceil_div(256, pitches_[0])});
+    slab_length_ = ceil_div(axes_[0].positions, ceil_div(axes_[0].positions, longest));
+    plane_size_ = (slab_length_ + axes_[0].halo) * pitches_[0];
+    block_groups_ = std::clamp<int64_t>(kSlabSize / checked_multiply(planes, plane_size_), 1, filter_.groups);
+  }
+
+  /// In the order of the output's phases.
+  void list_terms(ShiftedSums::Term* terms) {
+    const int64_t input_stride = filter_.transposed ? filter_.outputs * filter_.taps : filter_.taps;
+    ShiftedSums::Term* next = terms;
+    for (int64_t output_phase = 0; output_phase < output_phases_; ++output_phase) {
+      for (int64_t tap = 0; tap < filter_.taps; ++tap) {
+        int64_t phase = 0;
+        int64_t shift = 0;
+        for (int64_t i = axes_.size() - 1, rest = tap; i >= 0; rest /= axes_[i--].window.kernel) {
+          const Axis::Tap own = axes_[i].tap(rest % axes_[i].window.kernel);
+          phase = phase * axes_[i].window.stride + own.phase;
+          shift += own.shift * pitches_[i];
+        }
+        if (filter_.transposed && std::exchange(phase, 0) != output_phase) continue;
+        for (int64_t input = 0; input < filter_.inputs; ++input)
+          *next++ = {(input * input_phases_ + phase) * plane_size_ + shift, input * input_stride + tap};
+      }
+      phase_starts_[output_phase + 1] = next - terms;
+    }
+  }
+
+  void convolve_slab(int64_t sample, Interval groups, int64_t start, std::span<const ShiftedSums::Term> terms) const {
+    const auto channels_of = [&](const Tensor& image, int64_t each) {
+      return image.selected(0, sample).sliced(0, groups.begin * each, groups.size() * each);
+    };
+    const Tensor input = channels_of(job_.input, filter_.inputs);
+    const Tensor output = channels_of(job_.output, filter_.outputs);
+    const int64_t group_size = filter_.inputs * input_phases_ * plane_size_;
+    const Scratch<float> planes(groups.size() * group_size + ShiftedSums::kRoom);
+    std::ranges::fill(planes, 0.0F);
+    for (int64_t phase = 0; phase < input_phases_; ++phase)
+      copy_phase(input, phase, start, &planes[phase * plane_size_]);
+
+    int64_t pixels = 1 + (std::min(slab_length_, axes_[0].positions - start) - 1) * pitches_[0];
+    for (int i = 1; i < axes_.size(); ++i) pixels += (axes_[i].positions - 1) * pitches_[i];
+    const int64_t sum_stride = round_up(pixels, 16) + ShiftedSums::kRoom;
+    const Scratch<float> sums(output.dim(0) * sum_stride);
+    for (int64_t phase = 0; phase < output_phases_; ++phase) {
+      for (int64_t i = 0, group = groups.begin; group < groups.end; ++i, ++group) {
+        add_shifted({.terms = terms.subspan(phase_starts_[phase], phase_starts_[phase + 1] - phase_starts_[phase]),
+                     .pixels = &planes[i * group_size],
+                     .pixel_count = pixels,
+                     .channels = filter_.outputs,
+                     .weights = job_.weights + group * filter_.outputs * filter_.inputs * filter_.taps,
+                     .weight_stride = filter_.transposed ? filter_.taps : filter_.inputs * filter_.taps,
+                     .bias = job_.bias != nullptr ? job_.bias + group * filter_.outputs : nullptr,
+                     .sums = &sums[i * filter_.outputs * sum_stride],
+                     .sum_stride = sum_stride});
+      }
+      write_phase(sums.data(), sum_stride, phase, start, output);
+    }
+  }
+
+  /// Copies what of one phase is not padding into each channel's plane.
+  void copy_phase(Tensor input, int64_t phase, int64_t start, float* planes) const {
+    for (int i = 0; i < axes_.size(); phase /= axes_[i++].input_step) {
+      const Axis& axis = axes_[i];
+      const int64_t first = axis.first + phase % axis.input_step + (i == 0 ? start * axis.input_step : 0);
+      const int64_t length = (i == 0 ? slab_length_ : axis.positions) + axis.halo;
+      const Interval inside = steps_within(first, axis.input_step, length, input.dim(i + 1));
+      if (inside.size() == 0) return;
+      input = input.sliced(i + 1, first + inside.begin * axis.input_step, inside.size(), axis.input_step);
+      planes += inside.begin * pitches_[i];
+    }
+    copy(input, {input.type(), input.shape(), Strides{input_phases_ * plane_size_} + pitches_, planes},
+         single_thread());
+  }
+
+  void write_phase(const float* sums, int64_t sum_stride, int64_t phase, int64_t start, Tensor output) const {
+    for (int i = 0; i < axes_.size(); phase /= axes_[i++].output_step) {
+      const Axis& axis = axes_[i];
+      const int64_t first = phase % axis.output_step + (i == 0 ? start * axis.output_step : 0);
+      const int64_t count =
+          steps_within(first, axis.output_step, i == 0 ? slab_length_ : axis.positions, output.dim(i + 1)).size();
+      if (count == 0) return;
+      output = output.sliced(i + 1, first, count, axis.output_step);
+    }
+    copy({output.type(), output.shape(), Strides{sum_stride} + pitches_, sums}, output, single_thread());
+  }
+
+  const PlanarConvolution& job_;
+  const Filter& filter_;
+  AxisVector<Axis> axes_;
+  /// Phases are numbered with the first axis fastest.
+  int64_t input_phases_ = 1, output_phases_ = 1;
+  std::array<int64_t, kMostPhases + 1> phase_starts_{};
+  /// The strides of a plane, and of the sums.
+  Strides pitches_;
+  /// Along the first axis.
+  int64_t slab_length_ = 1;
+  int64_t plane_size_ = 1;
+  int64_t block_groups_ = 1;
+};
+
+}  // namespace
+
+bool PlanarConvolution::suits(const Filter& filter) {
+  // Across its channels, a depthwise convolution uses each vector that it loads several times.
+  const bool fills_vectors = filter.is_depthwise() && !filter.transposed && filter.groups >= kFewestPixels;
+  return std::min(filter.inputs, filter.outputs) <= kFewChannels && !fills_vectors;
+}
+
+bool try_convolve(const PlanarConvolution& convolution, const Threads& threads) {
+  Planar planar(convolution);
+  if (!planar.is_worthwhile()) return false;
+  // A transposed convolution has no padding, so the zeros that stand for what is not there must add nothing.
+  const Filter& filter = convolution.filter;
+  const std::span weights(convolution.weights,
+                          filter.transposed ? filter.all_outputs() * filter.inputs * filter.taps : 0);
+  if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) return false;
+  planar.run(threads);
+  return true;
+}
+
+}  // namespace ortolan::impl::compute

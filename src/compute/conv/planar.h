@@ -1,0 +1,31 @@
+#pragma once
+
+#include "compute/conv/filter.h"
+#include "compute/image/window.h"
+#include "tensor/tensor.h"
+
+namespace ortolan::impl::compute {
+
+/// A convolution of float32 images that have their channels first. Its vectors run across pixels, so it needs no
+/// channels to fill them, and no change of layout.
+struct PlanarConvolution {
+  /// Whether its groups have so few inputs or outputs that it is faster this way than between two transpositions.
+  static bool suits(const Filter& filter);
+
+  Filter filter;
+  /// A transposed filter runs it backwards: the window's input is then this output.
+  Window window;
+  /// With any strides.
+  const Tensor& input;
+  const Tensor& output;
+  /// As ONNX stores them.
+  const float* weights;
+  /// One for each output channel, or null.
+  const float* bias = nullptr;
+};
+
+/// Returns false, with nothing done, if a sample is so small beside the filter that most lanes would hold padding.
+/// The bits depend neither on the batch nor on the threads. Denormals are flushed.
+bool try_convolve(const PlanarConvolution& convolution, const Threads& threads);
+
+}  // namespace ortolan::impl::compute

@@ -1,0 +1,152 @@
+#include "compute/matrix/float/thin.h"
+
+#include <algorithm>
+
+#include "compute/matrix/float/block.h"
+#include "compute/simd.h"
+#define HWY_TARGET_INCLUDE "compute/matrix/float/thin.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "compute/matrix/float/tile-inl.h"
+#include "compute/matrix/float/transpose-inl.h"
+#include "compute/vector_loop-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace ortolan::impl::compute::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::ScalableTag<float> kTag;
+using Floats = hn::Vec<hn::ScalableTag<float>>;
+
+/// Adds a few rows of `b` to the sums, which start from nothing unless it `GoesOn`.
+template <int Rows, bool GoesOn>
+HWY_INLINE void add_rows(const float* a, const float* b, int64_t row_stride, int64_t columns, float* c) {
+  Floats factors[Rows];
+  ORTOLAN_UNROLL
+  for (int k = 0; k < Rows; ++k) factors[k] = hn::Set(kTag, a[k]);
+  for_each_vector(kTag, 0, columns, [&](auto at) HWY_ATTR {
+    Floats sum = GoesOn ? at.load(c) : hn::Zero(kTag);
+    ORTOLAN_UNROLL
+    for (int k = 0; k < Rows; ++k) sum = hn::MulAdd(factors[k], at.load(b + k * row_stride), sum);
+    at.store(sum, c);
+  });
+}
+
+HWY_FLATTEN void multiply_by_rows(const float* a, const MatrixView& b, int64_t depth, int64_t columns, float* c) {
+  constexpr int kRows = 4;
+  const int64_t first = (depth - 1) % kRows + 1;
+  with_constant<kRows>(first, [&]<int Rows>() HWY_ATTR { add_rows<Rows, false>(a, b.data, b.row_stride, columns, c); });
+  for (int64_t k = first; k < depth; k += kRows)
+    add_rows<kRows, true>(a + k, b.data + k * b.row_stride, b.row_stride, columns, c);
+}
+
+/// The sums of `Columns` for as many rows of `a` as some `Vectors` have lanes. Each sum is one sequence along the
+/// depth, so the rows are transposed on their way into the lanes. Up to three floats after each row are read too.
+template <int Columns, int Vectors>
+HWY_INLINE void add_across_rows(Tile<Columns, Vectors>& tile, const MatrixView& a, int64_t depth, MatrixView b) {
+  constexpr int64_t kRows = int64_t{Vectors} * kTileLanes;
+  const auto add_steps = [&](int64_t k, int64_t steps) HWY_ATTR {
+    ORTOLAN_UNROLL
+    for (int64_t v = 0; v < Vectors; ++v) {
+      const float* const rows = opaque(a.data + v * kTileLanes * a.row_stride + k);
+      transpose_fours(rows, a.row_stride, [&](int64_t step, Floats lanes) HWY_ATTR {
+        if (step >= steps) return;
+        ORTOLAN_UNROLL
+        for (int64_t j = 0; j < Columns; ++j) {
+          const Floats factor = hn::Set(kTag, b.data[(k + step) * b.row_stride + j * b.column_stride]);
+          tile.sums[j][v] = hn::MulAdd(factor, lanes, tile.sums[j][v]);
+        }
+      });
+    }
+  };
+  // The hardware does not follow so many streams. The next rows mostly lie in one piece after these.
+  const float* ahead = a.data + kRows * a.row_stride;
+  int64_t k = 0;
+  for (; k + 4 <= depth; k += 4, ahead += 4 * kRows) {
+    ORTOLAN_UNROLL
+    for (int64_t line = 0; line < 4 * kRows; line += kPanelColumns) __builtin_prefetch(ahead + line, 0, 2);
+    add_steps(k, 4);
+  }
+  if (k < depth) add_steps(k, depth - k);
+}
+
+/// Does the first rows, as far as they fill its vectors, and returns their number. `c` has no gaps.
+template <int Columns, int Vectors>
+HWY_NOINLINE HWY_FLATTEN int64_t multiply_across_rows(MatrixView a, int64_t rows, int64_t depth, MatrixView b,
+                                                      float* c) {
+  constexpr int64_t kRows = int64_t{Vectors} * kTileLanes;
+  int64_t done = 0;
+  for (; done + kRows <= rows; done += kRows, a.data += kRows * a.row_stride) {
+    Tile<Columns, Vectors> tile;
+    tile.clear();
+    add_across_rows(tile, a, depth, b);
+    const auto& sums = tile.sums;
+    ORTOLAN_UNROLL
+    for (int64_t v = 0; v < Vectors; ++v, c += Columns * kTileLanes) {
+      if constexpr (Columns == 1) hn::StoreU(sums[0][v], kTag, c);
+      if constexpr (Columns == 2) hn::StoreInterleaved2(sums[0][v], sums[1][v], kTag, c);
+      if constexpr (Columns == 3) hn::StoreInterleaved3(sums[0][v], sums[1][v], sums[2][v], kTag, c);
+      if constexpr (Columns == 4) hn::StoreInterleaved4(sums[0][v], sums[1][v], sums[2][v], sums[3][v], kTag, c);
+    }
+  }
+  return done;
+}
+
+void multiply_thin_densely(const MatrixView& a, int64_t rows, int64_t depth, const MatrixView& b, int64_t columns,
+                           float* c) {
+  // What is read after a row must be part of later ones.
+  const int64_t spare = depth % 4 == 0 ? 0 : a.row_stride > 0 ? ceil_div(3, a.row_stride) : rows;
+  int64_t done = 0;
+  const auto rest = [&] { return MatrixView{a.data + done * a.row_stride, a.row_stride}; };
+  // Two sequences of multiply-adds hide each other's latency.
+  if (columns == 1) done = multiply_across_rows<1, 2>(a, rows - spare, depth, b, c);
+  with_constant<kThinColumns>(columns, [&]<int Columns>() HWY_ATTR {
+    done += multiply_across_rows<Columns, 1>(rest(), rows - spare - done, depth, b, c + done * Columns);
+  });
+  for (int64_t j = 0; j < columns; ++j) {
+    compute::multiply_rows(rows - done, depth, rest(), {b.data + j * b.column_stride, 0, b.row_stride},
+                           c + done * columns + j, columns);
+  }
+}
+
+}  // namespace
+
+void multiply_one_row(const float* a, const MatrixView& b, int64_t depth, int64_t columns, const TileOutput& output) {
+  float* const c = output.c;
+  if (depth == 0) {
+    std::fill_n(c, columns, 0.0F);
+  } else if (b.column_stride == 1 && (columns > 1 || b.row_stride != 1)) {
+    multiply_by_rows(a, b, depth, columns, c);
+  } else {
+    multiply_thin_densely({b.data, b.column_stride}, columns, depth, {a, 1}, 1, c);
+  }
+  if (const float* bias = output.bias)
+    for_each_vector(kTag, 0, columns, [=](auto at) HWY_ATTR { at.store(hn::Add(at.load(c), at.load(bias)), c); });
+}
+
+void multiply_thin(const MatrixView& a, int64_t rows, int64_t depth, const MatrixView& b, int64_t columns,
+                   const TileOutput& output) {
+  multiply_thin_densely(a, rows, depth, b, columns, output.c);
+  for (int64_t j = 0; output.bias != nullptr && j < columns; ++j) {
+    for (int64_t row = 0; row < rows; ++row) output.c[row * columns + j] += output.bias[j];
+  }
+}
+
+}  // namespace ortolan::impl::compute::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ortolan::impl::compute {
+
+void multiply_one_row(const float* a, const MatrixView& b, int64_t depth, int64_t columns, const TileOutput& output) {
+  ORTOLAN_SIMD(multiply_one_row)(a, b, depth, columns, output);
+}
+
+void multiply_thin(const MatrixView& a, int64_t rows, int64_t depth, const MatrixView& b, int64_t columns,
+                   const TileOutput& output) {
+  ORTOLAN_SIMD(multiply_thin)(a, rows, depth, b, columns, output);
+}
+
+}  // namespace ortolan::impl::compute
+#endif
