@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/checked.h"
+#include "base/once.h"
 #include "base/system.h"
 
 namespace ortolan::impl {
@@ -78,9 +79,11 @@ std::vector<Mount> read_mounts(const std::string& root, std::string_view hierarc
 /// The system's table is read once, since it can be long and every session asks.
 std::vector<Mount> mounts_of(const std::string& root, std::string_view hierarchy) {
   if (!root.empty()) return read_mounts(root, hierarchy);
-  static const auto* const kSystems = new std::map<std::string_view, std::vector<Mount>>{
-      {kUnified, read_mounts("", kUnified)}, {"cpu", read_mounts("", "cpu")}, {"memory", read_mounts("", "memory")}};
-  return kSystems->at(hierarchy);
+  const auto& systems = once([] {
+    return std::map<std::string_view, std::vector<Mount>>{
+        {kUnified, read_mounts("", kUnified)}, {"cpu", read_mounts("", "cpu")}, {"memory", read_mounts("", "memory")}};
+  });
+  return systems.at(hierarchy);
 }
 
 /// The folders of this process's group and of the ancestors that it can see.

@@ -18,6 +18,7 @@
 #endif
 
 #include "base/format.h"
+#include "base/once.h"
 #include "base/system.h"
 
 namespace ortolan::impl {
@@ -116,8 +117,7 @@ CoreKind kind_of(const std::string& sysfs, int cpu) {
 }  // namespace
 
 bool has(Feature feature) {
-  static const unsigned kFeatures = read_features();
-  return (kFeatures & bit_if(true, feature)) != 0;
+  return (once([] { return read_features(); }) & bit_if(true, feature)) != 0;
 }
 
 Cpu describe_cpu(const std::string& sysfs) {

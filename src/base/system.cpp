@@ -11,6 +11,7 @@
 
 #include "base/cgroups.h"
 #include "base/cpu.h"
+#include "base/once.h"
 
 namespace ortolan::impl {
 
@@ -28,9 +29,7 @@ std::string read_system_file(const std::string& path) {
 int usable_cores() { return static_cast<int>(std::min(allowed_cores(), cgroup_core_limit())); }
 
 size_t usable_memory() {
-  static const int64_t kBytes =
-      std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory_limit());
-  return static_cast<size_t>(kBytes);
+  return once([] { return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory_limit()); });
 }
 
 size_t private_memory() {

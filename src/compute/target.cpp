@@ -26,10 +26,8 @@ Target choose_target() {
                    join(kNames));
 }
 
-std::atomic<Target>& chosen() {
-  static std::atomic<Target> target = choose_target();
-  return target;
-}
+constexpr int kUnchosen = -1;
+std::atomic<int> chosen{kUnchosen};
 
 }  // namespace
 
@@ -46,8 +44,12 @@ std::vector<Target> supported_targets() {
 #endif
 }
 
-Target current_target() { return chosen().load(std::memory_order_relaxed); }
+Target current_target() {
+  if (chosen.load(std::memory_order_relaxed) == kUnchosen) [[unlikely]]
+    set_current_target(choose_target());
+  return static_cast<Target>(chosen.load(std::memory_order_relaxed));
+}
 
-void set_current_target(Target target) { chosen().store(target, std::memory_order_relaxed); }
+void set_current_target(Target target) { chosen.store(static_cast<int>(target), std::memory_order_relaxed); }
 
 }  // namespace ortolan::impl::compute

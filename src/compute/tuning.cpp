@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/once.h"
+
 namespace ortolan::impl::compute {
 namespace {
 
@@ -57,13 +59,13 @@ Tuning tuning_for(const Cpu& cpu, Target target) {
 }
 
 const Tuning& tuning() {
-  static const auto kByTarget = [] {
+  const auto& by_target = once([] {
     const Cpu cpu = describe_cpu();
     std::array<Tuning, static_cast<size_t>(Target::Neon) + 1> all{};
     for (size_t i = 0; i < all.size(); ++i) all[i] = tuning_for(cpu, static_cast<Target>(i));
     return all;
-  }();
-  return kByTarget[static_cast<size_t>(current_target())];
+  });
+  return by_target[static_cast<size_t>(current_target())];
 }
 
 }  // namespace ortolan::impl::compute

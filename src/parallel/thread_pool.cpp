@@ -29,16 +29,18 @@ constexpr size_t kScratchKeptAsleep = size_t{4} << 20;
 thread_local bool inside_job = false;
 thread_local bool inside_call = false;
 
+class Pool;
+std::atomic<Pool*> current_pool{nullptr};
+[[maybe_unused]] const bool kForkAware = (on_fork_in_child([] { current_pool.store(nullptr); }), true);
+
 class Pool {
  public:
   /// The pool is never destroyed, so that exit need not wait for its workers. A forked child has none, and starts anew.
   static Pool& instance() {
-    static std::atomic<Pool*> current{nullptr};
-    [[maybe_unused]] static const bool kForkAware = (on_fork_in_child([] { current.store(nullptr); }), true);
-    Pool* pool = current.load(std::memory_order_acquire);
+    Pool* pool = current_pool.load(std::memory_order_acquire);
     if (pool != nullptr) return *pool;
     auto fresh = std::make_unique<Pool>();
-    return current.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
+    return current_pool.compare_exchange_strong(pool, fresh.get()) ? *fresh.release() : *pool;
   }
 
   Callers& callers() { return callers_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check_cancelled.h"
+#include "base/once.h"
 
 namespace ortolan::impl {
 namespace {
@@ -28,9 +29,7 @@ class SingleThread final : public Threads {
 }  // namespace
 
 const Threads& single_thread() {
-  // Never destroyed: another thread may be in a call while the process exits.
-  static const Threads* const kThreads = new SingleThread;
-  return *kThreads;
+  return once([] { return SingleThread(); });
 }
 
 void parallel_for(const Threads& threads, int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> body) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/once.h"
 #include "symbolic/symbol_table.h"
 
 namespace ortolan::impl {
@@ -11,10 +12,9 @@ namespace {
 using detail::both_constant;
 using detail::DimOperation;
 
-// Belongs to no table. Never destroyed: another thread may be in a call while the process exits.
+// Belongs to no table.
 const Expression* unknown_expression() {
-  static const Expression* const kUnknown = new Expression;
-  return kUnknown;
+  return &once([] { return Expression(); });
 }
 
 /// The table of two dimensions that are not both constant; null if either is unknown.

@@ -3,6 +3,8 @@
 #include <array>
 #include <limits>
 
+#include "base/once.h"
+
 namespace ortolan::impl::compute {
 namespace {
 
@@ -14,14 +16,14 @@ float decode_scale(int code) { return code == kScaleNan ? kNan : std::ldexp(1.0F
 
 template <ElementType Type>
 const float* table_of() {
-  static const auto kTable = [] {
+  const auto& numbers = once([] {
     std::array<float, 256> table{};
     for (int code = 0; code < std::ssize(table); ++code) {
       table[code] = Type == ElementType::Float8E8M0 ? decode_scale(code) : float_format(Type).decode(code);
     }
     return table;
-  }();
-  return kTable.data();
+  });
+  return numbers.data();
 }
 
 }  // namespace

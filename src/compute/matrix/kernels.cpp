@@ -1,5 +1,6 @@
 // The one list of matrix kernels, which dispatch, the tests and the benchmarks all read.
 
+#include "base/once.h"
 #include "compute/matrix/kernel.h"
 
 /// One line of the list: declares and calls `add_<name>_kernels(kernels)`, which a source file defines.
@@ -24,9 +25,7 @@ MatrixKernels list_kernels() {
 }
 
 const MatrixKernels& matrix_kernels() {
-  // Never destroyed: another thread may be in a call while the process exits.
-  static const MatrixKernels* const kKernels = new MatrixKernels(list_kernels());
-  return *kKernels;
+  return once([] { return list_kernels(); });
 }
 
 const MatrixKernel& fastest_kernel(const Rows& rows, const Matrix& matrix) {

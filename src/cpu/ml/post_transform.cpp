@@ -5,6 +5,7 @@
 #include <limits>
 #include <numbers>
 
+#include "base/once.h"
 #include "compute/elementwise/program.h"
 #include "tensor/dispatch.h"
 
@@ -13,9 +14,9 @@ namespace {
 
 template <compute::Opcode Function>
 void apply_vectorised(std::span<float> values) {
-  static const auto* const kProgram = new compute::Program{.instructions = {{Function}}};
+  const auto& program = once([] { return compute::Program{.instructions = {{Function}}}; });
   const compute::Operand operand{values.data(), 0, 1};
-  compute::run(*kProgram, {&operand, 1}, 1, std::ssize(values), values.data(), 0);
+  compute::run(program, {&operand, 1}, 1, std::ssize(values), values.data(), 0);
 }
 
 void exponentiate(std::span<float> values) { apply_vectorised<compute::Opcode::Exp>(values); }

@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/once.h"
 #include "compute/convert/convert.h"
 #include "cpu/quantized/int8_weights.h"
 #include "cpu/recurrent/layer.h"
@@ -53,8 +54,7 @@ class QuantizedGates {
 
   void operator()(const GateProduct<float>& product, RowFilter counts) const {
     using enum compute::Opcode;
-    // Never destroyed: another thread may be in a call while the process exits.
-    static const auto* const kScaleRowsAndAddBias = new compute::Program{3, {{Mul, 0, 1}, {Add, 3, 2}}};
+    const auto& scale_rows_and_add_bias = once([] { return compute::Program{3, {{Mul, 0, 1}, {Add, 3, 2}}}; });
     if (product.rows * matrix_.columns == 0) return;
     const int64_t depth = matrix_.channels;
     const Scratch<uint8_t> bytes(product.rows * depth);
@@ -76,7 +76,7 @@ class QuantizedGates {
     const compute::Epilogue epilogue{.output = product.c,
                                      .row_stride = matrix_.columns,
                                      .bias = zeros_.data(),
-                                     .program = kScaleRowsAndAddBias,
+                                     .program = &scale_rows_and_add_bias,
                                      .operands = operands,
                                      .scales = &scales_[first]};
     compute::multiply({.type = ElementType::UInt8,
