@@ -39,7 +39,7 @@ template <class D>
 HWY_INLINE hn::Vec<D> load_first(D d, const hn::TFromD<D>* from, int64_t count) {
   using T = hn::TFromD<D>;
   constexpr std::size_t kBytes = sizeof(T) * kLanesOf<D>;
-  if constexpr (kBytes >= 32 && sizeof(T) >= 4) {
+  if constexpr (HWY_TARGET == HWY_AVX3 || (kBytes == 32 && sizeof(T) >= 4)) {
     return hn::MaskedLoad(hn::FirstN(d, static_cast<std::size_t>(count)), d, from);
   } else {
     HWY_ALIGN T lanes[kLanesOf<D>] = {};
@@ -54,7 +54,7 @@ HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count)
   using T = hn::TFromD<D>;
   constexpr std::size_t kBytes = sizeof(T) * kLanesOf<D>;
   // AVX2's masked store takes twenty cycles on some cores.
-  if constexpr (kBytes == 64 && sizeof(T) >= 4) {
+  if constexpr (HWY_TARGET == HWY_AVX3) {
     hn::BlendedStore(v, hn::FirstN(d, static_cast<std::size_t>(count)), d, to);
   } else {
     HWY_ALIGN T lanes[kLanesOf<D>];

@@ -23,6 +23,11 @@ struct WholeVector {
   HWY_INLINE hn::Vec<D> load(const T* array) const { return hn::LoadU(D(), array + offset); }
   HWY_INLINE void store(hn::Vec<D> v, T* array) const { hn::StoreU(v, D(), array + offset); }
   HWY_INLINE hn::Vec<D> padded(hn::Vec<D> v, T /*rest*/) const { return v; }
+  /// The same place in an array of another type, whose vectors have as many lanes.
+  template <class Other>
+  HWY_INLINE WholeVector<Other> as(Other /*d*/) const {
+    return {offset};
+  }
 };
 
 /// The end of an array, where only `count` lanes fit. The others load as zeros.
@@ -37,6 +42,10 @@ struct PartialVector {
   /// `v`, with `rest` in the lanes beyond the array.
   HWY_INLINE hn::Vec<D> padded(hn::Vec<D> v, T rest) const {
     return hn::IfThenElse(hn::FirstN(D(), static_cast<std::size_t>(count)), v, hn::Set(D(), rest));
+  }
+  template <class Other>
+  HWY_INLINE PartialVector<Other> as(Other /*d*/) const {
+    return {offset, count};
   }
 };
 

@@ -5,6 +5,8 @@
   void add_##name##_operators(Registry&); \
   add_##name##_operators(registry)
 
+#include "base/once.h"
+
 namespace ortolan::impl::cpu {
 
 void add_all_operators(Registry& registry) {
@@ -20,6 +22,7 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(dimensions);
   ORTOLAN_OPERATORS(packed_rows);
   ORTOLAN_OPERATORS(packed_gather);
+  ORTOLAN_OPERATORS(embedding_bag);
   // generate/
   ORTOLAN_OPERATORS(constant_of_shape);
   ORTOLAN_OPERATORS(dropout);
@@ -156,9 +159,7 @@ class CpuProvider final : public ExecutionProvider {
 }  // namespace
 
 const ExecutionProvider& provider() {
-  // Never destroyed: another thread may be in a call while the process exits.
-  static const ExecutionProvider* const kProvider = new CpuProvider;
-  return *kProvider;
+  return once([] { return CpuProvider(); });
 }
 
 }  // namespace ortolan::impl::cpu

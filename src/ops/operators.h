@@ -79,7 +79,10 @@ struct Dimensions {
 /// Runs a program (program.h) over its float32 inputs, which broadcast.
 inline constexpr OperatorName kElementwise = internal("Elementwise");
 
-/// The same, but it dequantizes the inputs that are bytes, and quantizes the result.
+/// The same, but operand 0 is the first few inputs, joined along their last axis.
+inline constexpr OperatorName kJoinedElementwise = internal("JoinedElementwise");
+
+/// An `Elementwise` that dequantizes the inputs that are bytes, and quantizes the result.
 struct Int8Elementwise {
   static constexpr OperatorName kName = internal("Int8Elementwise");
 
@@ -102,6 +105,15 @@ struct ByteTable {
 inline constexpr OperatorName kPanelGather = internal("PanelGather");
 /// Likewise for a matrix that is held in 16 bits.
 inline constexpr OperatorName kNarrowGather = internal("NarrowGather");
+
+/// (float32 [rows, n], indices [..., bag]) -> [..., n]: the sum or the mean of the rows in each bag.
+struct EmbeddingBag {
+  static constexpr OperatorName kName = internal("EmbeddingBag");
+
+  bool averages;
+
+  void each(auto visit) { visit("averages", averages); }
+};
 
 /// Bool of the shape `Sizes`, [batch, keys]: the keys that may have weight for some query of some head. Any number of
 /// measured values and `bounds` give a bound on the scores, as `passes::ScoreBounds` describes.

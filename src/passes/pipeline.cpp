@@ -128,6 +128,7 @@ Rules merging_rules() {
   ORTOLAN_RULES(rules, residual_norm);
   ORTOLAN_RULES(rules, attention_past);
   ORTOLAN_RULES(rules, merged_linear);
+  ORTOLAN_RULES(rules, embedding_bag);
   return rules;
 }
 

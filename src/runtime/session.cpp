@@ -73,8 +73,8 @@ void give_back_spare_memory() {
 }  // namespace
 
 /// The first plan is compiled at load, for the likeliest calls. A call that it does not suit gets another, which is
-/// kept for good once a call has succeeded with it, up to a limit. After that, new plans assume nothing about sizes,
-/// and only the most recent are kept. Plans share their packed weights.
+/// kept for good once a call has succeeded with it, up to a limit. After that, only the most recent are kept, and
+/// a new one assumes nothing about sizes, unless many calls have paid for it. Plans share their packed weights.
 class Session::State {
  public:
   State(ir::Model model, const SessionOptions& options, const Providers& providers)
@@ -125,6 +125,7 @@ class Session::State {
  private:
   static constexpr int kMaxVariants = 8;
   static constexpr size_t kMaxOnTrial = 16;
+  static constexpr int64_t kCallsPerPlan = 32;
 
   void run_with(const Variant& variant, std::span<const Value* const> feeds, std::span<const int> wanted,
                 std::span<Value> results, std::span<const int64_t> symbols, const RunOptions& options) {
@@ -204,16 +205,23 @@ class Session::State {
     const std::scoped_lock lock(compiling_);
     const ForkDelay no_fork;
     if (const auto* made_meanwhile = find_variant(feeds, wanted, symbols)) return *made_meanwhile;
-    const auto suits = [&](const auto& variant) { return variant->suits(feeds, wanted, symbols); };
-    if (const auto found = std::ranges::find_if(on_trial_, suits); found != on_trial_.end()) {
+    const bool may_assume =
+        source_.options.compile.optimize && (variant_count_ < kMaxVariants || general_calls_ >= kCallsPerPlan);
+    for (const bool assuming : {true, false}) {
+      const auto found = std::ranges::find_if(on_trial_, [&](const auto& variant) {
+        return variant->may_assume() == assuming && variant->suits(feeds, wanted, symbols);
+      });
+      if (found == on_trial_.end() || (may_assume && !assuming)) continue;
+      general_calls_ += assuming ? 0 : 1;
       std::rotate(found, found + 1, on_trial_.end());
       return on_trial_.back();
     }
+    if (may_assume) general_calls_ = 0;
     if (on_trial_.size() == kMaxOnTrial) on_trial_.erase(on_trial_.begin());
     MemoryBudget budget(MemoryBudget::Work::Loading, source_.options.memory_limit);
     const CallScope charged(&CallContext::budget, &budget);
     Purpose purpose = usual_purpose();
-    purpose.may_assume &= variant_count_ < kMaxVariants;
+    purpose.may_assume = may_assume;
     purpose.witness.emplace(symbols.begin(), symbols.end());
     purpose.computes_output.assign(model().outputs.size(), false);
     for (const int output : wanted) purpose.computes_output[output] = true;
@@ -233,6 +241,8 @@ class Session::State {
   ForkProofMutex compiling_;
   /// The plans with which every call has failed, or for which there is no room. The last was used last.
   std::vector<std::shared_ptr<const Variant>> on_trial_;
+  /// The calls on plans that assume nothing, since the last plan was made that does.
+  int64_t general_calls_ = 0;
   PeakWatch peaks_;
 };
 

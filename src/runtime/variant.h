@@ -48,6 +48,7 @@ class Variant {
   /// What inference found for each output that is computed.
   const std::vector<Fact>& output_facts() const { return output_facts_; }
 
+  bool may_assume() const { return purpose_.may_assume; }
   const Plan& plan() const { return plan_; }
   const SymbolTable& symbols() const { return symbols_; }
 

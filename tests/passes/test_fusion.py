@@ -3,6 +3,7 @@ import pytest
 from onnx import TensorProto
 
 from support.graphs import Graph
+from support.models import open_session
 from support.transformers import encoder_layer, gelu, layer_norm, linear
 
 SLOPE = 0.7978845608
@@ -148,3 +149,24 @@ def test_an_encoder_layer_is_seven_steps():
     plan = g.check(encoder_layer(g, g.input((2, 5, 16)), None), also=[{"x0": np.ones((1, 1, 16), "f4")}])
     norm = "LayerNormalization"
     assert plan.steps == ["Linear", "Attention", "Linear", norm, "Linear", "Linear", norm]
+
+
+@pytest.mark.parametrize("shape", [(3, 40), (2, 300), (1, 1)])
+@pytest.mark.parametrize("widths", [(16, 9, 32), (3, 1)])
+def test_elementwise_work_joins_the_concat_before_it(shape, widths):
+    g = Graph()
+    parts = [g.Slice(g.input((*shape, width + 2)), [2], [99], [2]) for width in widths]
+    joined = g.Concat(*parts, axis=-1)
+    plan = g.check(g.Relu(g.input((shape[0], 1, sum(widths)), dynamic=(0,)) - joined * g.weight(sum(widths))))
+    assert plan.work == ["JoinedElementwise"]
+
+
+@pytest.mark.parametrize("keepdims", [0, 1])
+@pytest.mark.parametrize(("reduction", "width"), [("ReduceMean", 71), ("ReduceSum", 32)])
+def test_gathered_rows_are_added_up_where_they_lie(reduction, width, keepdims):
+    g = Graph()
+    ids = np.random.default_rng(0).integers(-50, 50, (4, 3, 7))
+    y = g.node(reduction, g.Gather(g.weight(50, width), g.input(ids, dynamic=(0, 2))), [2], keepdims=keepdims)
+    assert g.check(y, also=[{"x0": ids[..., :0]}, {"x0": ids[:0]}], atol=0).work == ["EmbeddingBag"]
+    with pytest.raises(Exception, match="index 50 .* is outside axis 0"):
+        open_session(g.model(y)).run(None, {"x0": ids * 0 + 50})

@@ -1,4 +1,7 @@
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -137,3 +140,30 @@ def test_forbidden_types_are_reported_together(optimize):
     lines = str(raised.value).splitlines()
     assert [line.split()[0] for line in lines[:-1]] == ["Exp", *["Neg"] * 9]
     assert lines[-1] == "And 2 more."
+
+
+def test_calls_that_keep_coming_get_a_plan_with_guards_however_many_there_are():
+    g = Graph()
+    x = g.input((2, 5, 16))
+    many = [x + k for k in range(10)]
+    session = open_session(g.model(*many, last := g.Softmax(x + g.input((2, 5, 16)) @ g.weight(16, 16))))
+    for output in many:
+        session.run([output.name], g.feeds)
+
+    def steps():
+        return [step.op for step in session.profile(g.feeds, output_names=[last.name], runs=1).steps()]
+
+    assert "Add" in steps()
+    for _ in range(40):
+        session.run([last.name], g.feeds)
+    assert "Add" not in steps()
+
+
+def test_no_call_waits_for_the_lock_of_a_local_static():
+    """A child that is forked while another thread holds one would wait for ever. Loading delays a fork."""
+    archive = Path(ortolan.__file__).parents[2] / "libortolan_core.a"
+    symbols = subprocess.run(["nm", "-C", archive], capture_output=True, text=True, check=True).stdout
+    guarded = set(re.findall(r" [bBuV] guard variable for ortolan::(.*)", symbols))
+    assert guarded
+    while_loading = r"impl::passes::|api::all_options|impl::detail::intern|.*kAtExit"
+    assert [name for name in guarded if not re.match(while_loading, name)] == []

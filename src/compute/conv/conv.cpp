@@ -11,24 +11,26 @@
 namespace ortolan::impl::compute {
 namespace {
 
-/// TensorFlow spells a 1-D convolution as a 2-D one whose kernel is a row, or a column on an image one pixel wide.
-/// Returns the axis that it runs along, or null.
-const WindowAxis* only_axis_of(const Window& window) {
-  if (window.size() != 2) return nullptr;
-  if (window[0].is_pointwise()) return &window[1];
-  return window[1].is_pointwise() && window[1].input == 1 ? window.begin() : nullptr;
+/// Without the axes that only hold more samples: the frames of a video under a kernel of 1 x 3 x 3, or the axis that
+/// TensorFlow adds to spell a 1-D convolution as a 2-D one.
+Window sliding_axes(Window window) {
+  while (window.size() > 1 && window[0].is_pointwise()) window.erase(0);
+  while (window.size() > 1 && window.back().is_pointwise() && window.back().input == 1) window.erase(window.size() - 1);
+  return window;
 }
 
 bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
   if (convolution.profile.channel_gains.empty()) return false;
-  if (const WindowAxis* axis = only_axis_of(convolution.window); axis != nullptr && convolution.input.size() > 0) {
-    const int64_t channels = convolution.input.dim(-1);
-    const int64_t samples = convolution.input.size() / channels / axis->input;
-    const Tensor sequences = convolution.input.reshaped({samples, axis->input, channels});
+  const Window window = sliding_axes(convolution.window);
+  if (window.size() < convolution.window.size() && convolution.input.size() > 0) {
+    Shape sample;
+    for (const WindowAxis& axis : window) sample.push_back(axis.input);
+    sample.push_back(convolution.input.dim(-1));
+    const Tensor samples = convolution.input.reshaped(Shape{convolution.input.size() / element_count(sample)} + sample);
     Filter filter = convolution.filter;
-    filter.row_taps = filter.taps;
+    filter.row_taps = window.back().kernel;
     return try_winograd(
-        {filter, {*axis}, sequences, convolution.output, convolution.weights, convolution.profile, convolution.bias},
+        {filter, window, samples, convolution.output, convolution.weights, convolution.profile, convolution.bias},
         epilogue, threads);
   }
   const WinogradTransform* transform = choose_winograd(convolution.filter, convolution.window);

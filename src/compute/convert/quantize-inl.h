@@ -30,7 +30,7 @@ class ByteCodec {
 
   template <class Place>
   HWY_INLINE Steps load(const uint8_t* bytes, Place at) const {
-    const auto unsigned_bytes = hn::Xor(at_bytes(at).load(bytes), hn::Set(Bytes(), hn::GetLane(signs_)));
+    const auto unsigned_bytes = hn::Xor(at.as(Bytes()).load(bytes), hn::Set(Bytes(), hn::GetLane(signs_)));
     return hn::Add(hn::ConvertTo(Floats(), hn::PromoteTo(Words(), unsigned_bytes)), low_);
   }
 
@@ -62,10 +62,15 @@ class ByteCodec {
       return hn::Xor(hn::Vec<AllBytes>{_mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high))}, signs_);
     };
     for (; done + 64 <= count; done += 64) hn::StoreU(in_order(pair(0), pair(32)), AllBytes(), bytes + done);
+    if (done + 32 <= count) {
+      const __m512i halves = pair(0);
+      hn::StoreU(hn::LowerHalf(in_order(halves, halves)), hn::Half<AllBytes>(), bytes + done);
+      done += 32;
+    }
 #endif
     for_each_vector(Floats(), done, count, [&](auto at) HWY_ATTR {
       const auto words = hn::Add(hn::BitCast(Words(), with_rounder(steps(at))), zero_point_);
-      at_bytes(at).store(hn::TruncateTo(Bytes(), hn::BitCast(hn::RebindToUnsigned<Words>(), words)), bytes);
+      at.as(Bytes()).store(hn::TruncateTo(Bytes(), hn::BitCast(hn::RebindToUnsigned<Words>(), words)), bytes);
     });
   }
 
@@ -81,9 +86,6 @@ class ByteCodec {
 
   /// Adding this rounds a small number to nearest even, and leaves that integer in the low bits.
   static constexpr float kRounder = 0x1.8p23F;
-
-  HWY_INLINE static WholeVector<Bytes> at_bytes(WholeVector<Floats> at) { return {at.offset}; }
-  HWY_INLINE static PartialVector<Bytes> at_bytes(PartialVector<Floats> at) { return {at.offset, at.count}; }
 
   HWY_INLINE Steps with_rounder(Steps steps) const {
     return hn::Add(hn::Min(hn::Max(steps, low_), high_), hn::Set(Floats(), kRounder));

@@ -19,9 +19,6 @@ namespace {
 /// One for each float.
 using Shorts = hn::Rebind<uint16_t, ByteCodec::Floats>;
 
-HWY_INLINE WholeVector<ByteCodec::Floats> as_floats(WholeVector<Shorts> at) { return {at.offset}; }
-HWY_INLINE PartialVector<ByteCodec::Floats> as_floats(PartialVector<Shorts> at) { return {at.offset, at.count}; }
-
 /// From `Size` entries. A shuffle reaches 16 of them, and the upper bits of each byte choose among the shuffles.
 template <int Size, class V>
 HWY_INLINE V entries_for(V bytes, const uint8_t* table) {
@@ -65,7 +62,7 @@ void quantize_shorts(const float* from, int64_t count, const Quantization& quant
   const auto from_lowest = hn::Set(words, quantization.zero_point - lowest);
   const auto signs = hn::Set(Shorts(), static_cast<uint16_t>(lowest));
   for_each_vector(Shorts(), 0, count, [=](auto at) HWY_ATTR {
-    const auto steps = hn::Div(as_floats(at).load(from), scale);
+    const auto steps = hn::Div(at.as(d).load(from), scale);
     const auto rounded = hn::NearestInt(hn::Min(hn::IfThenElse(hn::Gt(steps, low), steps, low), high));
     at.store(hn::Xor(hn::DemoteTo(Shorts(), hn::Add(rounded, from_lowest)), signs), to);
   });
@@ -80,7 +77,7 @@ void dequantize_shorts(const uint16_t* from, int64_t count, const Quantization& 
   const auto signs = hn::Set(Shorts(), static_cast<uint16_t>(lowest));
   for_each_vector(Shorts(), 0, count, [=](auto at) HWY_ATTR {
     const auto steps = hn::Add(hn::PromoteTo(words, hn::Xor(at.load(from), signs)), low);
-    as_floats(at).store(hn::Mul(hn::ConvertTo(d, steps), scale), to);
+    at.as(d).store(hn::Mul(hn::ConvertTo(d, steps), scale), to);
   });
 }
 

@@ -9,6 +9,7 @@
 
 #include "base/check_cancelled.h"
 #include "compute/image/pool_runs.h"
+#include "compute/vectorized.h"
 #include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
@@ -23,7 +24,10 @@ struct Reduction {
 
 template <int Step, class T>
 void take_every(const T* __restrict from, T* __restrict to, int64_t count) {
-  for (int64_t i = 0; i < count; ++i) to[i] = from[i * Step];
+  vectorized([=] {
+#pragma GCC ivdep
+    for (int64_t i = 0; i < count; ++i) to[i] = from[i * Step];
+  });
 }
 
 template <class T>
@@ -151,11 +155,14 @@ void sum_pool_of(const Window& window, Divisor divisor, const Tensor& input, con
   const Reduction<T> sum{[](const Runs<T>& runs) { sum_of(runs); }, 0};
   Pooling<T>(window, sum, input).run(output, threads, [&](Interval rows, T* sums) {
     if (divisor == Divisor::One) return;
-    int64_t at = rows.begin % row_counts.size();
-    for (int64_t i = 0; i < rows.size(); ++i, sums += counts.size() * channels) {
-      divide(sums, row_counts[at], counts.data(), counts.size(), channels);
-      if (++at == row_counts.size()) at = 0;
-    }
+    vectorized([=, counts = counts.span(), row_counts = row_counts.span()] {
+      const int64_t pixels = std::ssize(counts);
+      size_t at = rows.begin % row_counts.size();
+      for (int64_t i = 0; i < rows.size(); ++i) {
+        divide(sums + i * pixels * channels, row_counts[at], counts.data(), pixels, channels);
+        if (++at == row_counts.size()) at = 0;
+      }
+    });
   });
 }
 

@@ -117,6 +117,13 @@ struct VectorLoops {
     const int64_t vector_columns = columns - (columns % kLanes);
     std::fill_n(totals, columns, kNeutral);
     int64_t i = 0;
+    // The order of an extremum changes no bit, so several narrow rows can count as one.
+    if (is_extremum(kFold) && columns < kLanes && row_stride == columns && rows >= 4 * kLanes) {
+      Total wide[kLanes * kLanes];
+      down_columns(x, rows / kLanes, columns * kLanes, columns * kLanes, wide);
+      down_columns(wide, kLanes, columns, columns, totals);
+      i = rows - rows % kLanes;
+    }
     for (; i + kRowsAtOnce <= rows; i += kRowsAtOnce) {
       take_rows<kRowsAtOnce>(matrix + (i * row_stride), row_stride, vector_columns, columns, totals);
     }

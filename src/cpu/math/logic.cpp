@@ -34,7 +34,7 @@ KernelFactory bitwise(Function /*function*/) {
 }
 
 std::unique_ptr<Kernel> make_bitwise_not(NodeInfo& node) {
-  return elementwise(node, {.loops = unary_loops<kSignless>([](auto x) { return ~wrapping(x); })});
+  return elementwise(node, {.loops = unary_loops<kSignless>([](auto x) { return static_cast<decltype(x)>(~x); })});
 }
 
 /// Whether a shift leaves any bit of a `T`. A negative one does not.

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <vector>
 
+#include "compute/vectorized.h"
 #include "cpu/ml/predictor.h"
 #include "provider/attribute_checks.h"
 #include "provider/registry.h"
@@ -154,9 +155,9 @@ class Normalizer final : public Kernel {
     const int64_t width = table.dim(-1);
     dispatch<kFeatureTypes>(table.type(), [&]<class T>() {
       parallel_for(op.threads(), table.size() / width, 4 * width + 16, [&](int64_t begin, int64_t end) {
-        for (int64_t row = begin; row < end; ++row) {
-          normalize(table.data<T>() + row * width, width, op.output().mutable_data<float>() + row * width);
-        }
+        compute::vectorized([=, this, from = table.data<T>(), to = op.output().mutable_data<float>()] {
+          for (int64_t row = begin; row < end; ++row) normalize(from + row * width, width, to + row * width);
+        });
       });
     });
   }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/check_cancelled.h"
+#include "compute/vectorized.h"
 #include "tensor/dispatch.h"
 #include "tensor/strided_loop.h"
 
@@ -26,7 +27,7 @@ uint64_t range_signs(const Index* indices, int64_t stride, int64_t count, uint64
 bool may_be_outside(const Tensor& indices, int64_t size) {
   uint64_t signs = 0;
   const auto scan = [&](const auto* run, int64_t stride, int64_t count) {
-    signs |= range_signs(run, stride, count, size);
+    signs |= compute::vectorized([=] { return range_signs(run, stride, count, size); });
   };
   dispatch<kIndices>(indices.type(), [&]<class Index>() {
     if (indices.is_contiguous()) return scan(indices.data<Index>(), 1, indices.size());

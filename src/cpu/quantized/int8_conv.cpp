@@ -1,5 +1,10 @@
 // ConvInteger, QLinearConv, and the 8-bit convolutions of ops/layers.h.
 
+#include <array>
+
+#include "compute/conv/planar.h"
+#include "compute/convert/convert.h"
+#include "compute/elementwise/elementwise_loop.h"
 #include "cpu/linear/int8_format.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/support/window_attributes.h"
@@ -11,7 +16,7 @@ namespace {
 
 using namespace ops::layer;
 
-class Int8Conv final : public Kernel {
+class Int8Conv : public Kernel {
  public:
   /// A standard operator, which has its inputs in this order.
   Int8Conv(NodeInfo& node, std::span<const Input> order)
@@ -63,12 +68,66 @@ class Int8Conv final : public Kernel {
     return op.output().size() * element_count(op.input(format_.at[Weight]).shape().slice(1));
   }
 
- private:
+ protected:
   ConvolutionAttributes attributes_;
+
+ private:
   ops::Layout layout_ = ops::Layout::ChannelsFirst;
   compute::Program program_;
   size_t first_operand_;
   Int8Format format_;
+};
+
+/// Bytes of few channels fill no vector. As floats they run across the pixels, and such short sums stay exact.
+class ConvInteger final : public Int8Conv {
+ public:
+  explicit ConvInteger(NodeInfo& node) : Int8Conv(node, kIntegerOrder) {}
+
+  void prepare(Preparation& op) override {
+    if (op.constant(1) != nullptr && !suits_floats(op.constant(1)->shape())) Int8Conv::prepare(op);
+  }
+
+  void execute(Execution& op) const override {
+    if (!suits_floats(op.input(1).shape()) || !try_in_floats(op)) Int8Conv::execute(op);
+  }
+
+ private:
+  bool suits_floats(const Shape& weight) const {
+    constexpr int64_t kLongestExactSum = (1 << 24) / (255 * 255);
+    return weight.size() >= 3 && element_count(weight.slice(1)) <= kLongestExactSum &&
+           compute::PlanarConvolution::suits({weight, attributes_.groups, false});
+  }
+
+  /// Input 0 or 1, less its zero point, of which the weight may have one for each filter.
+  static Tensor centred(const Execution& op, size_t input, const Scratch<float>& memory) {
+    const Tensor wide(ElementType::Float32, op.input(input).shape(), memory.data());
+    compute::convert(op.input(input), wide, op.threads());
+    if (const Tensor* given = op.optional_input(input + 2); given != nullptr && wide.size() > 0) {
+      const Tensor zero_point = compute::converted(*given, wide.type(), op.threads())
+                                    .reshaped(Shape{given->size()} + Shape::filled(wide.rank() - 1, 1));
+      compute::run(compute::Instruction{compute::Opcode::Sub, 0, 1}, std::array{&wide, &zero_point}, wide,
+                   op.threads());
+    }
+    return wide;
+  }
+
+  bool try_in_floats(const Execution& op) const {
+    const Shape& shape = op.input(1).shape();
+    const Scratch<float> pixels(op.input(0).size());
+    const Scratch<float> weights(op.input(1).size());
+    const Tensor input = centred(op, 0, pixels);
+    const Tensor sums(ElementType::Float32, op.output().shape(), op.output().data());
+    if (!compute::try_convolve({{shape, attributes_.groups, false},
+                                attributes_.window.resolve(input.shape().slice(2), shape.slice(2)),
+                                input,
+                                sums,
+                                centred(op, 1, weights).data<float>()},
+                               op.threads())) {
+      return false;
+    }
+    compute::map_each<int32_t, float>({&sums}, op.output(), op.threads(), 1, [](float sum) { return sum; });
+    return true;
+  }
 };
 
 }  // namespace
@@ -76,9 +135,7 @@ class Int8Conv final : public Kernel {
 void add_int8_conv_operators(Registry& registry) {
   using compute::kBytes;
   using enum ops::Layout;
-  registry
-      .add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))},
-           make<Int8Conv, kIntegerOrder>)
+  registry.add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))}, make<ConvInteger>)
       .is(Windowed);
   registry
       .add("QLinearConv", since(10),

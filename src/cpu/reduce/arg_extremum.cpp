@@ -44,10 +44,12 @@ void locate_in_short_rows(const T* x, int32_t length, const T* extrema, int64_t 
   compute::with_short_length(length, [=](auto known) {
     compute::vectorized([=] {
       const auto size = static_cast<int32_t>(known);
+#pragma GCC ivdep
       for (int64_t line = 0; line < count; ++line) {
         const T* const row = x + line * size;
         const T extremum = extrema[line];
         int32_t best = 0;
+#pragma GCC unroll 4
         for (int32_t i = 0; i < size; ++i)
           best = std::max(best, ((i ^ flip) + raise) & -int32_t{is_match(row[i], extremum)});
         positions[line] = (best - raise) ^ flip;

@@ -104,6 +104,8 @@ class DeformConv final : public Kernel {
     const int64_t pixels = volume(window, &compute::WindowAxis::output);
     const int64_t plane = volume(window, &compute::WindowAxis::input);
     const int64_t channels = input.dim(1) / offset_groups_;
+    const Scratch<Shape> places(taps);
+    for (int64_t tap = 0; tap < taps; ++tap) places[tap] = unravel(tap, kernel);
     Samples<T> samples;
     Progress progress;
     for (int64_t group = 0; group < offset_groups_; ++group) {
@@ -113,11 +115,10 @@ class DeformConv final : public Kernel {
         const Shape at = unravel(pixel, op.output().shape().slice(2));
         for (int64_t tap = 0; tap < taps; ++tap) {
           progress.add(64);
-          const Shape tap_at = unravel(tap, kernel);
           const T* shifts = op.input(kOffset).data<T>() + (first_tap + tap) * window.size() * pixels + pixel;
           samples.begin_point(op.has_input(kMask) ? op.input(kMask).data<T>()[(first_tap + tap) * pixels + pixel] : 1);
           for (int axis = 0; axis < window.size(); ++axis) {
-            const T place = static_cast<T>(window[axis].position(at[axis], tap_at[axis])) + shifts[axis * pixels];
+            const T place = static_cast<T>(window[axis].position(at[axis], places[tap][axis])) + shifts[axis * pixels];
             interpolate(samples, place, window[axis].input, input.stride(axis + 2));
           }
         }

@@ -84,10 +84,31 @@ bool absorb_as_epilogue(Patch& patch, ir::Node& node) {
   return false;
 }
 
+bool absorb_concat(Patch& patch, ir::Node& node) {
+  constexpr size_t kMostParts = 48;
+  const std::optional<Expression> outer = expression_of(node, patch.compilation());
+  if (!outer || outer->program.instructions.empty()) return false;
+  for (ir::Value* link : outer->operands) {
+    const ir::Node* concat = made_by(link, "Concat");
+    if (concat == nullptr || !flows_straight_into(link, node) || concat->inputs().size() > kMostParts ||
+        !works_on_last_axis(*concat) || link->fact.rank() < 2) {
+      continue;
+    }
+    const Expression whole = *compose({{}, {link}}, link, *outer);
+    std::vector<ir::Value*> inputs = concat->inputs();
+    inputs.insert(inputs.end(), whole.operands.begin() + 1, whole.operands.end());
+    return patch.replace(patch.add(ops::with_program(ops::named(ops::kJoinedElementwise), whole.program), inputs));
+  }
+  return false;
+}
+
 }  // namespace
 
 void add_program_rules(Rules& rules) { rules.push_back({Everywhere(), extend_program}); }
 
-void add_epilogue_rules(Rules& rules) { rules.push_back({Everywhere(), absorb_as_epilogue}); }
+void add_epilogue_rules(Rules& rules) {
+  rules.push_back({Everywhere(), absorb_as_epilogue});
+  rules.push_back({Everywhere(), absorb_concat});
+}
 
 }  // namespace ortolan::impl::passes

@@ -22,7 +22,7 @@ struct Size {
   int64_t rows, depth, columns;
 };
 
-constexpr std::array<Size, 19> kSizes{{{1, 1, 1},
+constexpr std::array<Size, 26> kSizes{{{1, 1, 1},
                                        {1, 70, 179},
                                        {1, 35, 2112},
                                        {2, 9, 48},
@@ -38,6 +38,14 @@ constexpr std::array<Size, 19> kSizes{{{1, 1, 1},
                                        {59, 803, 19},
                                        {301, 7, 70},
                                        {2, 0, 33},
+                                       // Few columns, and little depth.
+                                       {83, 3, 3},
+                                       {48, 1, 4},
+                                       {65, 6, 2},
+                                       {113, 37, 1},
+                                       {32, 8, 4},
+                                       {40, 0, 2},
+                                       {9, 2, 300},
                                        // Depths whose panels have spare rows.
                                        {1, 128, 70},
                                        {25, 128, 70},
@@ -145,7 +153,8 @@ void check_generic(int64_t rows, int64_t depth, int64_t columns) {
 
 TEST(Dense, OtherTypesSumInOrder) {
   for_each_target([] {
-    for (const auto [rows, depth, columns] : {Size{1, 130, 261}, Size{131, 3, 37}, Size{5, 259, 9}, Size{2, 0, 3}}) {
+    for (const auto [rows, depth, columns] : {Size{1, 130, 261}, Size{131, 3, 37}, Size{5, 259, 9}, Size{2, 0, 3},
+                                              Size{250, 3, 3}, Size{19, 300, 5}, Size{27, 9, 2}, Size{7, 1, 40}}) {
       check_generic<double>(rows, depth, columns);
       check_generic<int32_t>(rows, depth, columns);
       check_generic<int64_t>(rows, depth, columns);

@@ -137,3 +137,16 @@ def test_errors():
         Op("Clip")(x, x)
     with pytest.raises(ortolan.Error, match="'approximate' is 'fast'. It must be one of: none, tanh"):
         Op("Gelu", approximate="fast")(x)
+
+
+@pytest.mark.parametrize(("name", "function"), [("Sin", np.sin), ("Cos", np.cos), ("Exp", np.exp), ("Tanh", np.tanh)])
+def test_float64_is_within_three_ulp_everywhere(name, function):
+    sizes = np.concatenate([np.geomspace(1e-320, 1e300, 5000), np.linspace(0, 760, 20001), [np.inf, np.nan]])
+    x = np.concatenate([sizes, np.arange(0, 700_000, 37) * (np.pi / 2)])
+    x = np.concatenate([x, -x])
+    with np.errstate(all="ignore"):
+        expected = function(x.astype(np.longdouble)).astype("f8")
+        y = Op(name)(x)
+        assert ((y == expected) | (abs(y - expected) <= 3 * np.spacing(abs(expected))) | np.isnan(y * expected)).all()
+    np.testing.assert_array_equal(np.isnan(y), np.isnan(expected))
+    np.testing.assert_array_equal(np.signbit(y[x == 0]), np.signbit(expected[x == 0]))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import ortolan
 from support.arrays import layouts, random_array, seeds, with_layout
-from support.models import Op, assert_close
+from support.models import Op, assert_close, run_ortolan
 
 
 def taps(windows, kernel, strides, dilations):
@@ -82,6 +82,8 @@ def test_conv(rank, data, group, dtype, layout, seed):
         ((2, 64, 900), (64, 64, 7), {"pads": [72, 0], "dilations": [12]}),
         ((2, 64, 200, 1), (48, 64, 5, 1), {"pads": [2, 0, 1, 0]}),
         ((2, 48, 5, 60), (64, 48, 1, 7), {"pads": [0, 3, 0, 3]}),
+        ((2, 32, 3, 20, 17), (40, 32, 1, 3, 3), {"pads": [0, 1, 1] * 2}),
+        ((2, 32, 3, 20, 17), (40, 32, 1, 3, 3), {"pads": [1, 1, 1] * 2}),
         ((1, 200, 90), (150, 200, 7), {"pads": [3, 3]}),
         # Weights that do not fit the cache, few pixels, and taps that meet only padding.
         ((1, 300, 15, 15), (200, 300, 1, 1), {}),
@@ -110,6 +112,7 @@ def test_each_algorithm_and_that_the_batch_changes_no_bit(x_shape, w_shape, attr
     results = conv(x, w, b)
     for y in results:
         assert_sums_close(y, convolve(x, w, b, **attributes))
+    assert_close(run_ortolan(*Op("Conv", **attributes).model(x, w, b))[0], results[2], rtol=0, atol=0)
     if len(x) > 1:
         assert_close(conv(x[-1:], w, b), [y[-1:] for y in results], rtol=0, atol=0)
 

@@ -24,18 +24,50 @@ void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t f
   }
 }
 
-void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
+void subtract_products(std::span<const int32_t> factors, std::span<const int32_t> terms, int32_t* sums,
+                       int64_t row_stride) {
   const WordTag d;
-  for_each_vector(d, 0, count, [&](auto at) HWY_ATTR {
-    at.store(hn::Add(at.load(sums), hn::Mul(hn::Set(d, factor), at.load(terms))), sums);
-  });
+  for (const int32_t factor : factors) {
+    for_each_vector(d, 0, factor != 0 ? std::ssize(terms) : 0, [=](auto at) HWY_ATTR {
+      at.store(hn::Sub(at.load(sums), hn::Mul(hn::Set(d, factor), at.load(terms.data()))), sums);
+    });
+    sums += row_stride;
+  }
 }
 
-int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) {
-  auto sums = hn::Zero(hn::ScalableTag<uint64_t>());
-  for_each_vector(hn::ScalableTag<uint8_t>(), 0, count,
-                  [&](auto at) HWY_ATTR { sums = hn::Add(sums, hn::SumsOf8(at.load(bytes))); });
-  return static_cast<int32_t>(sum_of_lanes(sums));
+template <class Byte>
+void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64_t row_stride, int64_t count,
+                       int32_t* sums) {
+  using Bytes = hn::Rebind<Byte, WordTag>;
+  constexpr int64_t kAtOnce = 8;
+  const int64_t depth = std::ssize(factors);
+  for (int64_t k = 0; k < depth; k += kAtOnce) {
+    // Rows past the last one repeat it, with a factor of 0. A word's upper half is 0 too, and so adds nothing.
+    Words own[kAtOnce];
+    const Byte* from[kAtOnce];
+    ORTOLAN_UNROLL
+    for (int64_t i = 0; i < kAtOnce; ++i) {
+      own[i] = hn::Set(WordTag(), k + i < depth ? static_cast<uint16_t>(factors[k + i]) : 0);
+      from[i] = rows + std::min(k + i, depth - 1) * row_stride;
+    }
+    for_each_vector(WordTag(), 0, count, [&](auto at) HWY_ATTR {
+      Words total = at.load(sums);
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < kAtOnce; ++i)
+        total = hn::Add(total, sum_of_wide_products(own[i], hn::PromoteTo(WordTag(), at.as(Bytes()).load(from[i]))));
+      at.store(total, sums);
+    });
+  }
+}
+
+void sum_rows(const uint8_t* bytes, int64_t row_stride, int64_t count, std::span<int32_t> sums) {
+  for (int32_t& sum : sums) {
+    auto parts = hn::Zero(hn::ScalableTag<uint64_t>());
+    for_each_vector(hn::ScalableTag<uint8_t>(), 0, count,
+                    [&](auto at) HWY_ATTR { parts = hn::Add(parts, hn::SumsOf8(at.load(bytes))); });
+    sum = static_cast<int32_t>(sum_of_lanes(parts));
+    bytes += row_stride;
+  }
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
@@ -50,11 +82,22 @@ void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t f
   ORTOLAN_SIMD(fill_panel)(from, offsets, flip, panel);
 }
 
-void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
-  if (factor != 0) ORTOLAN_SIMD(add_multiple)(factor, terms, count, sums);
+void subtract_products(std::span<const int32_t> factors, std::span<const int32_t> terms, int32_t* sums,
+                       int64_t row_stride) {
+  ORTOLAN_SIMD(subtract_products)(factors, terms, sums, row_stride);
 }
 
-int32_t sum_of_bytes(const uint8_t* bytes, int64_t count) { return ORTOLAN_SIMD(sum_of_bytes)(bytes, count); }
+template <class Byte>
+void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64_t row_stride, int64_t count,
+                       int32_t* sums) {
+  ORTOLAN_SIMD(add_weighted_rows<Byte>)(factors, rows, row_stride, count, sums);
+}
+template void add_weighted_rows(std::span<const int16_t>, const int8_t*, int64_t, int64_t, int32_t*);
+template void add_weighted_rows(std::span<const int16_t>, const uint8_t*, int64_t, int64_t, int32_t*);
+
+void sum_rows(const uint8_t* bytes, int64_t row_stride, int64_t count, std::span<int32_t> sums) {
+  ORTOLAN_SIMD(sum_rows)(bytes, row_stride, count, sums);
+}
 
 }  // namespace ortolan::impl::compute
 #endif

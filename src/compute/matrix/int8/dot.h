@@ -54,10 +54,16 @@ bool has_dot_product();
 /// Makes such a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.
 void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel);
 
-/// Adds `factor * terms[i]` to each of the sums, modulo 2^32.
-void add_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums);
+/// Takes `factors[i] * terms[j]` off the sum in row i and column j, modulo 2^32.
+void subtract_products(std::span<const int32_t> factors, std::span<const int32_t> terms, int32_t* sums,
+                       int64_t row_stride);
 
-/// Modulo 2^32.
-int32_t sum_of_bytes(const uint8_t* bytes, int64_t count);
+/// Adds the first `count` of each row of signed or unsigned bytes, times its factor, to the sums, modulo 2^32.
+template <class Byte>
+void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64_t row_stride, int64_t count,
+                       int32_t* sums);
+
+/// The sum of the first `count` bytes of each row, modulo 2^32.
+void sum_rows(const uint8_t* bytes, int64_t row_stride, int64_t count, std::span<int32_t> sums);
 
 }  // namespace ortolan::impl::compute

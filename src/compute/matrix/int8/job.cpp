@@ -21,10 +21,12 @@ constexpr int64_t kRegionRows = 66;
 constexpr int64_t kFewRegionRows = 24;
 /// A block of this many sums stays in the cache until its epilogue has run.
 constexpr int64_t kBlockSums = 8192;
-/// Blocks start on a cache line of bytes, which is also a whole number of panels.
+/// Blocks start on a cache line of bytes, which is a whole number of panels, unless that would leave threads idle.
 constexpr int64_t kColumnUnit = 64;
 
-int32_t negated(int32_t number) { return static_cast<int32_t>(0U - static_cast<uint32_t>(number)); }
+void subtract_multiple(int32_t factor, const int32_t* terms, int64_t count, int32_t* sums) {
+  if (factor != 0) subtract_products({&factor, 1}, {terms, terms + count}, sums, 0);
+}
 
 /// What the epilogue will touch from this element down: the output, and a residual of either kind.
 std::array<UpcomingLines, 2> upcoming_lines(const Epilogue& epilogue, int64_t row, int64_t column) {
@@ -59,14 +61,14 @@ class ColumnTerms {
       std::transform(matrix.zero_points + columns.begin, matrix.zero_points + columns.end, zero_points_.begin(),
                      [middle = matrix.stored.middle()](int32_t zero_point) { return zero_point - middle; });
       std::copy_n(sums, columns.size(), own_sums_.begin());
-      add_multiple(negated(static_cast<int32_t>(matrix.stored.depth())), zero_points_.data(), columns.size(),
-                   own_sums_.data());
+      subtract_multiple(static_cast<int32_t>(matrix.stored.depth()), zero_points_.data(), columns.size(),
+                        own_sums_.data());
     }
     std::memset(starts_.data(), 0, starts_.span().size_bytes());
     if (const int32_t* bias = product.epilogue.integer_bias)
       std::copy_n(bias + columns.begin, columns.size(), starts_.begin());
-    add_multiple(-(rows.zero_point + unsigned_shift(rows.type)), centred_sums_, columns.size(), starts_.data());
-    add_multiple(panels.kernel().row_shift, sums, columns.size(), starts_.data());
+    subtract_multiple(rows.zero_point + unsigned_shift(rows.type), centred_sums_, columns.size(), starts_.data());
+    subtract_multiple(-panels.kernel().row_shift, sums, columns.size(), starts_.data());
   }
 
   /// Where the sums start. Here and below, columns count from the first of these.
@@ -74,12 +76,12 @@ class ColumnTerms {
 
   /// Adds what differs from row to row. `row_sums` has the sum of each row's bytes.
   void add_to(int32_t* sums, int64_t stride, Interval rows, const int32_t* row_sums, Interval columns) const {
-    for (int64_t i = 0; !is_symmetric_ && i < rows.size(); ++i)
-      add_multiple(negated(row_sums[i]), &zero_points_[columns.begin], columns.size(), sums + i * stride);
-    for (int64_t i = 0; rows_.row_zero_points != nullptr && i < rows.size(); ++i) {
-      add_multiple(-rows_.row_zero_points[rows.begin + i], &centred_sums_[columns.begin], columns.size(),
-                   sums + i * stride);
-    }
+    if (!is_symmetric_)
+      subtract_products({row_sums, row_sums + rows.size()}, zero_points_.span().subspan(columns.begin, columns.size()),
+                        sums, stride);
+    if (const int32_t* own = rows_.row_zero_points)
+      subtract_products({own + rows.begin, own + rows.end},
+                        {centred_sums_ + columns.begin, centred_sums_ + columns.end}, sums, stride);
   }
 
  private:
@@ -127,7 +129,7 @@ class Int8Job final : public MatrixJob {
       most_rows = std::max(
           few_rows, std::min(kBlockSums / round_up(std::max<int64_t>(columns, 1), kColumnUnit), rows().count / wanted));
     return {.row_unit = kernel_.tile_rows,
-            .column_unit = kColumnUnit,
+            .column_unit = columns < kColumnUnit * threads ? int8_panel_columns() : kColumnUnit,
             .most_rows = most_rows,
             .shares_columns = rows().count < columns};
   }
@@ -159,7 +161,7 @@ class Int8Job final : public MatrixJob {
     if (!in_place_) im2col(rows(), part, group, to.bytes, stride_);
     if (norm_blocks_ > 0) measure_rows(to.bytes, stride_, part.size(), norm_blocks_, 0, to.norms);
     if (centre_ != 0) measure_rows(to.bytes, stride_, part.size(), norm_blocks_, centre_, to.centred_norms);
-    for (int64_t i = 0; needs_sums_ && i < part.size(); ++i) to.sums[i] = sum_of_bytes(to.bytes + i * stride_, depth_);
+    if (needs_sums_) sum_rows(to.bytes, stride_, depth_, {to.sums, to.sums + part.size()});
     if (kernel_.interleaved_rows > 1) interleave_rows(kernel_, to.bytes, part.size(), padded_depth_);
   }
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "compute/copy/runs.h"
 #include "compute/copy/transpose.h"
 #include "compute/matrix/int8/depthwise.h"
 #include "compute/matrix/int8/panels.h"
@@ -37,7 +38,7 @@ class StoredColumns {
     const int64_t depth = matrix_.depth();
     if (count < width_) std::memset(row(0), matrix_.middle(), depth * width_);
     if (!matrix_.transposed) {
-      for (int64_t i = 0; i < depth; ++i) std::memcpy(row(i), stored + i * matrix_.columns + first, count);
+      copy_runs(stored + first, matrix_.columns, row(0), width_, depth, count);
     } else if (!try_transpose(stored + first * depth, depth, row(0), width_, count, depth, 1)) {
       for (int64_t column = 0; column < count; ++column) {
         for (int64_t i = 0; i < depth; ++i) row(i)[column] = stored[(first + column) * depth + i];

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/matrix/int8/dot.h"
 #include "compute/vectorized.h"
 #include "memory/scratch.h"
 #include "tensor/dispatch.h"
@@ -23,24 +24,13 @@ uint32_t dot(const A* a, int32_t a_zero, const B* b, int32_t b_zero, int64_t dep
 
 template <class A, class B>
 void multiply_row(const A* a, int32_t a_zero, const Tensor& b, const int32_t* zero_points, Interval columns,
-                  uint32_t* __restrict sums) {
-  constexpr int64_t kRows = 4;
-  vectorized([=, depth = b.dim(0), stride = b.dim(1), first = b.data<B>()] {
-    uint32_t total = 0;
-    for (int64_t k = 0; k < depth; ++k) total += a[k] - a_zero;
-    for (int64_t j = columns.begin; j < columns.end; ++j) sums[j] = (0 - total) * zero_points[j];
-    for (int64_t k = 0; k < depth; k += kRows) {
-      // Rows past the last one repeat it, with a factor of 0.
-      const auto factor = [=](int64_t i) { return k + i < depth ? a[k + i] - a_zero : 0; };
-      const auto row = [=](int64_t i) { return first + std::min(k + i, depth - 1) * stride; };
-      const int32_t factors[] = {factor(0), factor(1), factor(2), factor(3)};
-      const B* const rows[] = {row(0), row(1), row(2), row(3)};
-#pragma GCC ivdep
-      for (int64_t j = columns.begin; j < columns.end; ++j)
-        sums[j] +=
-            factors[0] * rows[0][j] + factors[1] * rows[1][j] + factors[2] * rows[2][j] + factors[3] * rows[3][j];
-    }
-  });
+                  uint32_t* sums) {
+  const Scratch<int16_t> factors(b.dim(0));
+  uint32_t total = 0;
+  for (int64_t k = 0; k < factors.size(); ++k) total += factors[k] = static_cast<int16_t>(a[k] - a_zero);
+  for (int64_t j = columns.begin; j < columns.end; ++j) sums[j] = (0 - total) * zero_points[j];
+  add_weighted_rows(factors.span(), b.data<B>() + columns.begin, b.dim(1), columns.size(),
+                    reinterpret_cast<int32_t*>(sums) + columns.begin);
 }
 
 }  // namespace
