@@ -20,7 +20,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 find_program(ORTOLAN_CCACHE ccache)
-if(ORTOLAN_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+if(ORTOLAN_CCACHE AND NOT ZIG AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Without this setting, ccache would pass over all that uses a precompiled header.
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ccache)
 endif()
@@ -31,6 +31,7 @@ endif()
 # Hot loops are written with vectors, so -O3 would add only build time and size.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+include(cmake/systems.cmake)
 if(ORTOLAN_SANITIZER)
   include(cmake/sanitizers.cmake)
 endif()
@@ -40,19 +41,13 @@ include(cmake/dependencies.cmake)
 
 # Contraction is off so that results do not depend on what the compiler fuses; kernels ask for FMA by name.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -fno-math-errno -fno-trapping-math -ffp-contract=off
-                    -fno-strict-aliasing $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  add_compile_options(-march=x86-64-v2)
-elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
-  # Highway marks its NEON functions +crypto, and GCC inlines them only into code that is too. No such instruction is
-  # used, so CPUs without the extension run the result.
-  add_compile_options(-march=armv8-a+crypto)
-endif()
+                    -fno-strict-aliasing ${oldest_cpu} $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=cheap>
+                    $<$<CXX_COMPILER_ID:Clang,AppleClang>:-Wno-pass-failed>)
 if(ORTOLAN_WERROR)
   add_compile_options(-Werror)
 endif()
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+ortolan_glob_for_system(sources src/*.cpp)
 add_library(ortolan_core STATIC ${sources})
 target_include_directories(ortolan_core PUBLIC include src)
 target_link_libraries(ortolan_core PUBLIC ortolan_dependencies)

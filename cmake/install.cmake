@@ -11,11 +11,8 @@ configure_file(cmake/ortolan.map.in "${version_script}" @ONLY)
 add_library(ortolan_shared SHARED $<TARGET_OBJECTS:ortolan_core>)
 add_library(ortolan::shared ALIAS ortolan_shared)
 target_link_libraries(ortolan_shared PRIVATE ortolan_dependencies)
-# Once loaded it stays, since the pool's threads run its code.
-target_link_options(ortolan_shared PRIVATE "LINKER:--version-script,${version_script}" LINKER:-z,nodelete
-                                           LINKER:-z,noexecstack)
-set_target_properties(ortolan_shared PROPERTIES EXPORT_NAME shared VERSION ${PROJECT_VERSION}
-                                                SOVERSION ${soname_version} LINK_DEPENDS "${version_script}")
+ortolan_link_as_library(ortolan_shared "${version_script}")
+set_target_properties(ortolan_shared PROPERTIES EXPORT_NAME shared VERSION ${PROJECT_VERSION} SOVERSION ${soname_version})
 
 add_library(ortolan_static STATIC $<TARGET_OBJECTS:ortolan_core>)
 set_target_properties(ortolan_static PROPERTIES EXPORT_NAME ortolan)
@@ -41,6 +38,7 @@ endforeach()
 install(TARGETS ortolan_shared ortolan_static EXPORT Ortolan INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(DIRECTORY include/ortolan TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
+ortolan_install_licences("${CMAKE_INSTALL_DOCDIR}")
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Ortolan")
 install(EXPORT Ortolan NAMESPACE ortolan:: FILE OrtolanTargets.cmake DESTINATION "${package_folder}")

@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG QUIET)
@@ -9,11 +9,36 @@ endif()
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 # Symbols stay, for perf; a wheel is stripped when it is installed.
-nanobind_add_module(_native NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan ${native_sources})
+nanobind_add_module(_native STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan ${native_sources})
 target_include_directories(_native PRIVATE "${PROJECT_SOURCE_DIR}/src")
-target_link_libraries(_native PRIVATE ortolan::ortolan Python::NumPy)
-target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:-z,noexecstack)
-install(TARGETS _native LIBRARY DESTINATION ortolan COMPONENT python EXCLUDE_FROM_ALL)
+target_link_libraries(_native PRIVATE ortolan::ortolan ortolan_dependencies Python::NumPy)
+ortolan_link_as_library(_native "${CMAKE_CURRENT_SOURCE_DIR}/native/exports.map")
+set(into_package DESTINATION ortolan COMPONENT python EXCLUDE_FROM_ALL)
+if(SKBUILD AND TARGET PkgConfig::RE2)
+  # The system's RE2 comes along, with the Abseil that later releases need. Only an RPATH, not a RUNPATH, reaches that.
+  set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
+  target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
+  install(TARGETS _native RUNTIME_DEPENDENCIES PRE_INCLUDE_REGEXES "^lib(re2|absl)" PRE_EXCLUDE_REGEXES "."
+          LIBRARY ${into_package})
+  ortolan_note_licence(re2 /usr/share/doc/libre2-dev)
+  if(RE2_LIBRARIES MATCHES absl)
+    ortolan_note_licence(abseil /usr/share/doc/libabsl-dev)
+  endif()
+else()
+  install(TARGETS _native LIBRARY ${into_package})
+endif()
+
+if(SKBUILD)
+  # An interpreter for another platform cannot be asked for its suffix, and each takes the plain one.
+  if(CMAKE_CROSSCOMPILING AND (WIN32 OR NOT SKBUILD_SABI_COMPONENT))
+    set_target_properties(_native PROPERTIES SUFFIX "${NB_SUFFIX_EXT}")
+  endif()
+  file(GLOB nanobind_licences "${NB_DIR}-*.dist-info/licenses")
+  ortolan_note_licence(nanobind "${nanobind_licences}")
+  ortolan_note_licence(robin_map "${NB_DIR}/ext/robin_map/include/tsl/robin_growth_policy.h")
+  ortolan_install_licences("${SKBUILD_METADATA_DIR}/licenses" COMPONENT python)
+  return()
+endif()
 
 # The build tree holds an importable package: the module, among links to the sources.
 set(package "${CMAKE_CURRENT_BINARY_DIR}/ortolan")

@@ -42,15 +42,17 @@ LENT = {
     "api/survey.h": {"python"},
     "api/unaligned.h": {"hosts"},
     "base/fork.h": {"hosts"},
+    "base/path.h": {"hosts"},
+    "base/system.h": {"hosts"},
     "parallel/thread_pool.h": {"hosts"},
 }
-SYSTEM_FOLDERS = ["src/base", "src/memory", "src/files"]
+SYSTEM_FOLDERS = [f"src/{layer}/{system}" for layer in LAYERS[:3] for system in ("linux", "macos", "posix", "windows")]
 # The beginnings of header names, and the folders that may include them.
 CONFINED = {
     ("hwy/", "compute/simd.h", "immintrin.h", "x86intrin.h", "arm_neon.h"): ["src/compute"],
     ("protozero/", "flatbuffers/"): ["src/onnx"],
     ("sys/", "unistd.h", "fcntl.h", "pthread.h", "sched.h", "link.h", "dirent.h"): SYSTEM_FOLDERS,
-    ("dlfcn.h",): [*SYSTEM_FOLDERS, "hosts/library/custom_library.cpp"],
+    ("dlfcn.h", "windows.h", "mach/", "mach-o/"): SYSTEM_FOLDERS,
     ("cpuid.h", "cpuinfo_"): ["src/base/cpu.cpp"],
     ("xxhash.h",): ["src/weights"],
     ("utf8proc.h",): ["src/cpu/text"],

@@ -13,35 +13,44 @@ add_library(ortolan_onnxruntime_api STATIC ${api_sources})
 target_include_directories(ortolan_onnxruntime_api SYSTEM PRIVATE "${generated}")
 target_include_directories(ortolan_onnxruntime_api PUBLIC .. PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_compile_definitions(ortolan_onnxruntime_api PRIVATE ORTOLAN_RELEASE="${PROJECT_VERSION}"
+                           $<$<BOOL:${MINGW}>:_POSIX_THREAD_SAFE_FUNCTIONS>
                            INTERFACE ORTOLAN_HAS_ONNXRUNTIME_API)
-target_link_libraries(ortolan_onnxruntime_api PUBLIC ortolan::ortolan PRIVATE ortolan_onnxruntime_headers ${CMAKE_DL_LIBS})
+target_link_libraries(ortolan_onnxruntime_api PUBLIC ortolan::ortolan PRIVATE ortolan_dependencies ortolan_onnxruntime_headers)
 
 add_library(ortolan_libonnxruntime SHARED exports.cpp)
-set_target_properties(ortolan_libonnxruntime PROPERTIES OUTPUT_NAME onnxruntime NO_SONAME ON
-                      LINK_DEPENDS "${generated}/versions.map")
+set_target_properties(ortolan_libonnxruntime PROPERTIES OUTPUT_NAME onnxruntime)
 target_link_libraries(ortolan_libonnxruntime PRIVATE ortolan_onnxruntime_api ortolan_onnxruntime_headers)
-# It has ONNX Runtime's SONAME, though not by SOVERSION, which would make libonnxruntime.so a link: a wheel holds none.
-# It is never unloaded, because its threads outlive its sessions.
-target_link_options(ortolan_libonnxruntime PRIVATE "LINKER:--version-script=${generated}/versions.map"
-                    LINKER:-soname,libonnxruntime.so.1 LINKER:--exclude-libs,ALL LINKER:-z,nodelete LINKER:-z,noexecstack)
+ortolan_link_as_library(ortolan_libonnxruntime "${generated}/versions.map")
 
-# Programs ask for it by either name. In a folder of its own, it shadows ONNX Runtime only for those who want that.
-file(CREATE_LINK libonnxruntime.so "${CMAKE_CURRENT_BINARY_DIR}/libonnxruntime.so.1" SYMBOLIC)
+# In a folder of its own, it shadows ONNX Runtime only for those who want that.
 set(destination "${CMAKE_INSTALL_LIBDIR}/ortolan/onnxruntime")
-install(TARGETS ortolan_libonnxruntime LIBRARY DESTINATION "${destination}" COMPONENT libonnxruntime)
-install(FILES "${CMAKE_CURRENT_BINARY_DIR}/libonnxruntime.so.1" DESTINATION "${destination}" COMPONENT libonnxruntime)
+install(TARGETS ortolan_libonnxruntime DESTINATION "${destination}" COMPONENT libonnxruntime)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  # It has ONNX Runtime's SONAME, though not by SOVERSION, which would make libonnxruntime.so a link: a wheel holds none.
+  set_target_properties(ortolan_libonnxruntime PROPERTIES NO_SONAME ON)
+  target_link_options(ortolan_libonnxruntime PRIVATE LINKER:-soname,libonnxruntime.so.1)
+  if(NOT ZIG)
+    target_link_options(ortolan_libonnxruntime PRIVATE LINKER:--exclude-libs,ALL)
+  endif()
+  # Programs ask for it by either name.
+  file(CREATE_LINK libonnxruntime.so "${CMAKE_CURRENT_BINARY_DIR}/libonnxruntime.so.1" SYMBOLIC)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/libonnxruntime.so.1" DESTINATION "${destination}" COMPONENT libonnxruntime)
+endif()
 
 if(ORTOLAN_PYTHON)
   target_link_libraries(_native PRIVATE ortolan_onnxruntime_api)
   # onnxruntime-genai looks for it within the package named onnxruntime, for which Ortolan has a stand-in.
   set(capi ortolan/_site/onnxruntime/capi)
-  install(TARGETS ortolan_libonnxruntime LIBRARY DESTINATION ${capi} COMPONENT python EXCLUDE_FROM_ALL)
-  file(CREATE_LINK "${CMAKE_CURRENT_BINARY_DIR}/libonnxruntime.so"
-       "${PROJECT_BINARY_DIR}/python/${capi}/libonnxruntime.so" SYMBOLIC)
+  install(TARGETS ortolan_libonnxruntime LIBRARY DESTINATION ${capi} COMPONENT python EXCLUDE_FROM_ALL
+          RUNTIME DESTINATION ${capi} COMPONENT python EXCLUDE_FROM_ALL)
+  if(NOT SKBUILD)
+    set(name "${CMAKE_SHARED_LIBRARY_PREFIX}onnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX}")
+    file(CREATE_LINK "${CMAKE_CURRENT_BINARY_DIR}/${name}" "${PROJECT_BINARY_DIR}/python/${capi}/${name}" SYMBOLIC)
+  endif()
 endif()
 
 find_library(stock_library onnxruntime HINTS "${onnxruntime_prefix}/lib" NO_CACHE)
-if(ORTOLAN_TESTS AND stock_library)
+if(ORTOLAN_TESTS AND stock_library AND NOT CMAKE_CROSSCOMPILING)
   add_executable(ortolan_onnxruntime_client EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/tests/hosts/library/client.cpp")
   target_compile_options(ortolan_onnxruntime_client PRIVATE -O0)
   target_include_directories(ortolan_onnxruntime_client SYSTEM PRIVATE "${generated}")

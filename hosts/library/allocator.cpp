@@ -1,7 +1,7 @@
 #include "allocator.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <new>
 
 #include "pairs.h"
 #include "session.h"
@@ -16,7 +16,7 @@ constexpr size_t kAlignment = 64;
 
 void* allocate_aligned(OrtAllocator*, size_t size) {
   if (size == 0 || size > SIZE_MAX - kAlignment) return nullptr;
-  return std::aligned_alloc(kAlignment, (size + kAlignment - 1) / kAlignment * kAlignment);
+  return operator new(size, std::align_val_t{kAlignment}, std::nothrow);
 }
 
 /// Programs describe a GPU's memory before they know whether there is one, so only its use is an error.
@@ -85,11 +85,12 @@ void check_on_cpu(const OrtMemoryInfo& memory) {
 }
 
 OrtAllocator& default_allocator() {
-  static OrtAllocator allocator = {.version = ORT_API_VERSION,
-                                   .Alloc = allocate_aligned,
-                                   .Free = [](OrtAllocator*, void* block) { std::free(block); },
-                                   .Info = [](const OrtAllocator*) { return &cpu_memory(); },
-                                   .Reserve = allocate_aligned};
+  static OrtAllocator allocator = {
+      .version = ORT_API_VERSION,
+      .Alloc = allocate_aligned,
+      .Free = [](OrtAllocator*, void* block) { operator delete(block, std::align_val_t{kAlignment}); },
+      .Info = [](const OrtAllocator*) { return &cpu_memory(); },
+      .Reserve = allocate_aligned};
   return allocator;
 }
 

@@ -1,8 +1,7 @@
 #include "custom_library.h"
 
-#include <dlfcn.h>
-
 #include "api_base.h"
+#include "base/system.h"
 #include "session_options.h"
 #include "table.h"
 
@@ -13,7 +12,7 @@ constexpr ErrorCode kFailed = ErrorCode::OperatorFailed;
 
 /// `owner` names what `handle` stands for.
 void register_by(OrtSessionOptions& options, void* handle, const std::string& function, std::string_view owner) {
-  const auto add_operators = reinterpret_cast<RegisterCustomOpsFn>(dlsym(handle, function.c_str()));
+  const auto add_operators = reinterpret_cast<RegisterCustomOpsFn>(impl::find_symbol(handle, function));
   if (add_operators == nullptr) {
     throw Error(kFailed, concatenate(owner, " exports no function ", function,
                                      ". Give a library of custom operators for ONNX Runtime."));
@@ -23,9 +22,10 @@ void register_by(OrtSessionOptions& options, void* handle, const std::string& fu
 
 /// Gives its handle, which is never closed here: a library's threads and exit handlers may outlive every session.
 void* register_library(OrtSessionOptions& options, std::string_view path) {
-  void* handle = dlopen(std::string(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  std::string reason;
+  void* handle = impl::load_library(std::string(path), reason);
   if (handle == nullptr) {
-    throw Error(kFailed, concatenate("cannot load the custom operators of '", path, "': ", dlerror(),
+    throw Error(kFailed, concatenate("cannot load the custom operators of '", path, "': ", reason,
                                      ". Give the path of a shared library."));
   }
   register_by(options, handle, "RegisterCustomOps", concatenate("'", path, "'"));
@@ -45,7 +45,7 @@ void define_custom_libraries(Table& table) {
   table.define<&OrtApi::RegisterCustomOpsLibrary_V2>(
       [](OrtSessionOptions& options, std::string_view path) { register_library(options, path); });
   table.define<&OrtApi::RegisterCustomOpsUsingFunction>([](OrtSessionOptions& options, std::string_view function) {
-    register_by(options, RTLD_DEFAULT, std::string(function), "the program");
+    register_by(options, nullptr, std::string(function), "the program");
   });
 }
 

@@ -29,13 +29,13 @@ void add_initializers(OrtSessionOptions& options, Names given_names, const OrtVa
   }
 }
 
-void add_files(OrtSessionOptions& options, Names given_names, char* const* given_buffers, const size_t* given_lengths,
-               size_t count) {
+void add_files(OrtSessionOptions& options, const ORTCHAR_T* const* given_names, char* const* given_buffers,
+               const size_t* given_lengths, size_t count) {
   const std::span names = array_of(given_names, count, "the array of names");
   const std::span buffers = array_of(given_buffers, count, "the array of buffers");
   const std::span lengths = array_of(given_lengths, count, "the array of lengths");
   for (size_t i = 0; i < count; ++i) {
-    add_once(options.engine.external_files, required(names[i], "a name"),
+    add_once(options.engine.external_files, impl::text_of(required(names[i], "a name")),
              {array_of(buffers[i], lengths[i], "a buffer").data(), lengths[i]});
   }
 }

@@ -1,9 +1,10 @@
 #include "profiler.h"
 
 #include <chrono>
-#include <cstdio>
 #include <ctime>
+#include <fstream>
 
+#include "base/path.h"
 #include "status.h"
 
 namespace ortolan::library {
@@ -52,9 +53,10 @@ std::string Profiler::finish() {
   is_recording_ = false;
   const std::string text = trace_->text();
   trace_.reset();
-  std::FILE* file = std::fopen(path_.c_str(), "w");
-  const bool written = file != nullptr && std::fputs(text.c_str(), file) >= 0;
-  if (file == nullptr || std::fclose(file) != 0 || !written) {
+  std::ofstream file(impl::path_of(path_));
+  file << text;
+  file.close();
+  if (!file) {
     fail(ORT_FAIL, "cannot write the profile to '", path_, "'. Give a prefix within a folder that can be written.");
   }
   return path_;

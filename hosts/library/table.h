@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/path.h"
 #include "later_api.h"
 #include "status.h"
 
@@ -14,14 +15,16 @@ namespace detail {
 [[noreturn]] void fail_for_null_argument(size_t index);
 
 template <class Parameter, class Argument>
-Parameter convert(Argument argument, size_t index) {
+decltype(auto) convert(Argument argument, size_t index) {
   if constexpr (!std::is_same_v<Parameter, Argument>) {
     if (argument == nullptr) fail_for_null_argument(index);
   }
   if constexpr (std::is_reference_v<Parameter>) {
     return *argument;
+  } else if constexpr (std::is_same_v<Parameter, std::string_view> && std::is_same_v<Argument, const wchar_t*>) {
+    return impl::text_of(argument);
   } else {
-    return argument;
+    return Parameter(argument);
   }
 }
 
@@ -74,7 +77,8 @@ class Table {
   OrtApi& api() const { return std::get<OrtApi&>(tables_); }
 
   /// Fills an entry with a C++ function that has the same parameters, with these freedoms:
-  /// - A reference or a `std::string_view` stands for a pointer that must not be null.
+  /// - A reference or a `std::string_view` stands for a pointer that must not be null. Windows' wide paths become
+  /// UTF-8.
   /// - Its result stands for the last parameter, where the entry has its output there.
   /// - What it throws becomes the status.
   template <auto Slot, class Function>

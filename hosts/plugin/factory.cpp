@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/error.h"
+#include "ortolan/c_api.h"
 #include "provider.h"
 
 namespace ortolan::impl::plugin {
@@ -71,13 +72,13 @@ OrtStatus* create_factory(const OrtApiBase& host, std::span<OrtEpFactory*> room,
 }  // namespace ortolan::impl::plugin
 
 // NOLINTBEGIN(readability-identifier-naming)
-extern "C" ORTOLAN_API OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* host,
-                                                    const OrtLogger* /*logger*/, OrtEpFactory** factories, size_t room,
-                                                    size_t* count) {
+extern "C" ORTOLAN_C_API OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* host,
+                                                      const OrtLogger* /*logger*/, OrtEpFactory** factories,
+                                                      size_t room, size_t* count) {
   return ortolan::impl::plugin::create_factory(*host, {factories, room}, *count);
 }
 
-extern "C" ORTOLAN_API OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
+extern "C" ORTOLAN_C_API OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
   delete static_cast<ortolan::impl::plugin::Factory*>(factory);
   return nullptr;
 }

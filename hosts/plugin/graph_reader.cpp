@@ -6,6 +6,7 @@
 
 #include "attributes.h"
 #include "base/error.h"
+#include "base/path.h"
 #include "onnx/graph_builder.h"
 #include "values.h"
 #include "weights/encoding.h"
@@ -21,8 +22,8 @@ HostValues outputs_of(Ort ort, const OrtNode* node) {
   return ort.list(&OrtApi::Node_GetNumOutputs, &OrtApi::Node_GetOutputs, node);
 }
 
-std::optional<std::string> path_of(Ort ort, const OrtGraph* graph) {
-  const std::string path = ort.get(&OrtApi::Graph_GetModelPath, graph);
+std::optional<std::string> model_path_of(Ort ort, const OrtGraph* graph) {
+  const std::string path = impl::text_of(ort.get(&OrtApi::Graph_GetModelPath, graph));
   return path.empty() ? std::nullopt : std::optional(path);
 }
 
@@ -50,7 +51,7 @@ bool is_constant(Ort ort, const OrtValueInfo* value) {
   return ort.get(&OrtApi::ValueInfo_IsConstantInitializer, value);
 }
 
-GraphReader::GraphReader(Ort ort, const OrtGraph* graph) : ort_(ort), external_({path_of(ort, graph)}) {
+GraphReader::GraphReader(Ort ort, const OrtGraph* graph) : ort_(ort), external_({model_path_of(ort, graph)}) {
   std::vector<const char*> domains(ort.get(&OrtApi::Graph_GetNumOperatorSets, graph));
   std::vector<int64_t> versions(domains.size());
   ort.check(ort->Graph_GetOperatorSets(graph, domains.data(), versions.data(), domains.size()));
@@ -133,7 +134,8 @@ ConstantPtr GraphReader::read_constant(const OrtValueInfo* value) {
 ConstantPtr GraphReader::map_constant(const OrtValueInfo* value, const OrtExternalInitializerInfo* place) {
   const ir::DeclaredType type = declared_type(ort_, value);
   if (!type.dims || type.element == ElementType::String) return nullptr;
-  const std::string& location = *locations_.emplace(ort_->ExternalInitializerInfo_GetFilePath(place)).first;
+  const std::string& location =
+      *locations_.emplace(impl::text_of(ort_->ExternalInitializerInfo_GetFilePath(place))).first;
   const std::string offset = std::to_string(ort_->ExternalInitializerInfo_GetFileOffset(place));
   try {
     Shape shape;

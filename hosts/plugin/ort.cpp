@@ -33,7 +33,7 @@ OrtStatus* Ort::status_of(FunctionRef<void()> body) const noexcept {
 
 void Log::write(OrtLoggingLevel level, FunctionRef<std::string()> message) const {
   if (level < ort_.get(&OrtApi::Logger_GetLoggingSeverityLevel, logger_)) return;
-  ort_.check(ort_->Logger_LogMessage(logger_, level, message().c_str(), "Ortolan", 0, "plugin"));
+  ort_.check(ort_->Logger_LogMessage(logger_, level, message().c_str(), ORT_TSTR("Ortolan"), 0, "plugin"));
 }
 
 }  // namespace ortolan::impl::plugin

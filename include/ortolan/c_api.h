@@ -12,7 +12,13 @@
 #include <stddef.h>  // NOLINT(modernize-deprecated-headers)
 #include <stdint.h>  // NOLINT(modernize-deprecated-headers)
 
+#if !defined(_WIN32)
 #define ORTOLAN_C_API __attribute__((visibility("default")))
+#elif defined(ORTOLAN_EXPORTS)
+#define ORTOLAN_C_API __declspec(dllexport)
+#else
+#define ORTOLAN_C_API
+#endif
 
 #ifdef __cplusplus
 extern "C" {

@@ -5,7 +5,12 @@
 #include <string>
 #include <utility>
 
+// On Windows, a library's C++ interface serves only its own compiler, so the DLL has the C interface alone.
+#ifdef _WIN32
+#define ORTOLAN_API
+#else
 #define ORTOLAN_API __attribute__((visibility("default")))
+#endif
 
 namespace ortolan {
 

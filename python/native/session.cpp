@@ -196,11 +196,11 @@ class PythonSession {
     if (!names.is_none() && !PyList_Check(names.ptr()) && !PyTuple_Check(names.ptr())) {
       listed = call_feeds("output_names", names);
     }
-    const size_t named = names.is_none() ? 0 : PySequence_Fast_GET_SIZE(listed.ptr());
+    const size_t named = names.is_none() ? 0 : nb::len(listed);
     const SmallArray<int> wanted(named > 0 ? named : session_.outputs().size());
     std::iota(wanted.begin(), wanted.end(), 0);
     for (size_t i = 0; i < named; ++i) {
-      const nb::handle name = PySequence_Fast_ITEMS(listed.ptr())[i];
+      const nb::object name = listed[i];
       const std::optional<int> position = find(output_positions_, name);
       wanted[i] = position ? *position : session_.output_position(name_from(name));
     }

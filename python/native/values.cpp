@@ -43,13 +43,13 @@ ElementType element_type_of(const PyArray_Descr* dtype) {
     case NPY_BOOL: return Bool;
     case NPY_INT8: return Int8;
     case NPY_INT16: return Int16;
-    case NPY_INT32: return Int32;
-    case NPY_LONG:
+    case NPY_INT: return Int32;
+    case NPY_LONG: return sizeof(long) == 4 ? Int32 : Int64;
     case NPY_LONGLONG: return Int64;
     case NPY_UINT8: return UInt8;
     case NPY_UINT16: return UInt16;
-    case NPY_UINT32: return UInt32;
-    case NPY_ULONG:
+    case NPY_UINT: return UInt32;
+    case NPY_ULONG: return sizeof(long) == 4 ? UInt32 : UInt64;
     case NPY_ULONGLONG: return UInt64;
     case NPY_HALF: return Float16;
     case NPY_FLOAT: return Float32;
@@ -118,11 +118,11 @@ bool try_borrow_sequence(nb::handle object, const Type& item_type, Value& value,
 }
 
 bool try_borrow_map(nb::handle object, const Type& type, Value& value) {
-  if (!PyTuple_Check(object.ptr()) || PyTuple_GET_SIZE(object.ptr()) != 2) return false;
+  if (!PyTuple_Check(object.ptr()) || PyTuple_Size(object.ptr()) != 2) return false;
   Value keys;
   Value values;
-  if (!try_borrow_tensor(PyTuple_GET_ITEM(object.ptr(), 0), type.element, keys) ||
-      !try_borrow_tensor(PyTuple_GET_ITEM(object.ptr(), 1), innermost_element(type), values)) {
+  if (!try_borrow_tensor(PyTuple_GetItem(object.ptr(), 0), type.element, keys) ||
+      !try_borrow_tensor(PyTuple_GetItem(object.ptr(), 1), innermost_element(type), values)) {
     return false;
   }
   value = Value::map(keys, values);
@@ -132,7 +132,7 @@ bool try_borrow_map(nb::handle object, const Type& type, Value& value) {
 /// On `data`, or on memory of its own if that is null.
 nb::object new_array(const Value& tensor, void* data, const int64_t* byte_strides = nullptr) {
   PyArray_Descr* dtype = dtype_of(tensor.type());
-  Py_INCREF(dtype);
+  Py_INCREF(reinterpret_cast<PyObject*>(dtype));
   const std::span<const int64_t> shape = tensor.shape();
   return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, static_cast<int>(shape.size()), shape.data(), byte_strides,
                                       data, data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
@@ -218,14 +218,16 @@ nb::str to_text(std::string_view bytes) {
 
 bool from_text(nb::handle text, std::string& bytes) {
   if (PyBytes_Check(text.ptr())) {
-    bytes.assign(PyBytes_AS_STRING(text.ptr()), PyBytes_GET_SIZE(text.ptr()));
+    bytes.assign(PyBytes_AsString(text.ptr()), PyBytes_Size(text.ptr()));
     return true;
   }
   if (!PyUnicode_Check(text.ptr())) return false;
-  if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) {
-    bytes.assign(static_cast<const char*>(PyUnicode_DATA(text.ptr())), PyUnicode_GET_LENGTH(text.ptr()));
+  Py_ssize_t size = 0;
+  if (const char* utf8 = PyUnicode_AsUTF8AndSize(text.ptr(), &size)) {
+    bytes.assign(utf8, size);
     return true;
   }
+  PyErr_Clear();
   const nb::object encoded = nb::steal(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   if (!encoded.is_valid()) PyErr_Clear();
   return encoded.is_valid() && from_text(encoded, bytes);
@@ -260,7 +262,7 @@ nb::list to_list(std::span<const Value> values) {
   auto list = checked<nb::list>(PyList_New(std::ssize(values)));
   DictMaker dicts;
   for (Py_ssize_t i = 0; i < std::ssize(values); ++i)
-    PyList_SET_ITEM(list.ptr(), i, to_python(values[i], dicts).release().ptr());
+    PyList_SetItem(list.ptr(), i, to_python(values[i], dicts).release().ptr());
   return list;
 }
 

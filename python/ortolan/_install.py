@@ -17,6 +17,7 @@ from ortolan._options import OPTIONS, encoded, option_text
 SITE = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_site")
 #: Where ONNX Runtime's own extension is kept, if its quantizers need it. It cannot be initialised twice.
 STOCK_EXTENSION = "onnxruntime._stock.onnxruntime_pybind11_state"
+_LIBONNXRUNTIME = {"win32": "onnxruntime.dll", "darwin": "libonnxruntime.dylib"}.get(sys.platform, "libonnxruntime.so")
 
 
 def install(**options: object) -> None:
@@ -52,21 +53,19 @@ def _variables(options: dict[str, object]) -> dict[str, str]:
 
 def libonnxruntime_path() -> str:
     """The shared library with ONNX Runtime's C interface, for `LD_PRELOAD` or for a binding that takes a path."""
-    return _if_built(os.path.join(SITE, "onnxruntime", "capi", "libonnxruntime.so"))
-
-
-def plugin_path() -> str:
-    """The library for `onnxruntime.register_execution_provider_library`, which offers OrtolanExecutionProvider."""
-    return _if_built(os.path.join(os.path.dirname(SITE), "libortolan_plugin.so"))
-
-
-def _if_built(path: str) -> str:
+    path = os.path.join(SITE, "onnxruntime", "capi", _LIBONNXRUNTIME)
     if not os.path.exists(path):
         raise FileNotFoundError(
             f"there is no {path}: this Ortolan was built without ONNX Runtime's headers. "
             "Run scripts/fetch_onnxruntime.sh, or set ORTOLAN_ONNXRUNTIME_DIR, and build it again."
         )
     return path
+
+
+def plugin_path() -> str:
+    """The library for `onnxruntime.register_execution_provider_library`, which offers OrtolanExecutionProvider."""
+    libonnxruntime_path()  # A build has both or neither.
+    return os.path.abspath(_native.__file__)
 
 
 def pass_on_to_children() -> None:

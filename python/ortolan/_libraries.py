@@ -6,8 +6,10 @@ Such a library holds the C interface of one runtime in a global variable, and wo
 import ctypes
 import functools
 import os
+import shutil
 import struct
 import sys
+import tempfile
 from importlib.machinery import ExtensionFileLoader
 
 _SECTION = struct.Struct("=4xI16xQQ24x")  # An Elf64_Shdr's type, offset and size.
@@ -31,6 +33,9 @@ def _copy_of(path: bytes) -> bytes:
         ctypes.CDLL(os.fsdecode(path))["RegisterCustomOps"]
     except (OSError, AttributeError):
         return path
+    if sys.platform != "linux":
+        # Windows deletes no library that is loaded, so the copy stays until the system clears that folder.
+        return os.fsencode(shutil.copy(os.fsdecode(path), tempfile.mkdtemp(prefix="ortolan")))
     descriptor = os.memfd_create("custom operators")
     with open(path, "rb") as original, open(descriptor, "wb", closefd=False) as copy:
         copy.write(_without_unique_symbols(bytearray(original.read())))

@@ -4,6 +4,7 @@
 
 #include "api/option_member.h"
 #include "base/error.h"
+#include "base/system.h"
 #include "provider/compile_options.h"
 #include "runtime/session.h"
 
@@ -47,8 +48,8 @@ std::vector<Option> make_table() {
 
 void apply_variable(const Option& option, SessionOptions& options) {
   if (option.is_for_one_model || option.get(options) != option.get({})) return;
-  const char* text = std::getenv(option.variable().c_str());
-  if (text == nullptr || *text == '\0') return;
+  const std::string text = impl::environment_variable(option.variable());
+  if (text.empty()) return;
   try {
     option.set(options, text);
   } catch (const Error& error) {

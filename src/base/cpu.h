@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 #include <vector>
 
 // The one description of the processor. Nothing else probes it.
@@ -10,8 +9,8 @@ namespace ortolan::impl {
 inline constexpr std::int64_t kCacheLine = 64;
 
 /// The extensions that some routine asks for. `Avx2` includes FMA, BMI2 and F16C, and `Avx512` is the parts F, VL, BW
-/// and DQ on top of that.
-enum class Feature : std::uint8_t { Avx2, Avx512, AvxVnni, Avx512Vnni, ArmDot, ArmI8mm };
+/// and DQ on top of that. `Amx` is its 8-bit part, and includes `Avx512Vnni`.
+enum class Feature : std::uint8_t { Avx2, Avx512, AvxVnni, Avx512Vnni, Amx, ArmDot, ArmI8mm };
 
 /// Whether this CPU has the extension, and the system lets programs use it.
 bool has(Feature feature);
@@ -43,11 +42,8 @@ struct Cpu {
   int family = 0;
 };
 
-/// Asks the system anew. `sysfs` is where Linux describes each logical CPU; it may be missing, as in a sandbox.
-Cpu describe_cpu(const std::string& sysfs = "/sys/devices/system/cpu");
-
-/// The physical cores in this thread's affinity mask.
-std::int64_t allowed_cores(const std::string& sysfs = "/sys/devices/system/cpu");
+/// Asks the system anew.
+Cpu describe_cpu();
 
 /// Tells the core that the thread is spinning.
 inline void spin_pause() {

@@ -1,11 +1,11 @@
 #include "base/fork.h"
 
-#include <pthread.h>
-
 #include <atomic>
 #include <chrono>
 #include <thread>
 #include <utility>
+
+#include "base/system.h"
 
 namespace ortolan::impl {
 namespace {
@@ -37,7 +37,7 @@ void after_fork_in_child() {
   delaying_threads = own_share();
 }
 
-[[maybe_unused]] const int kRegistered = pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+[[maybe_unused]] const bool kRegistered = (at_fork(before_fork, after_fork_in_parent, after_fork_in_child), true);
 
 void begin_delay() {
   // A waiting fork goes first, or a busy server would hold it off for good.
@@ -49,7 +49,7 @@ void begin_delay() {
 
 }  // namespace
 
-void on_fork_in_child(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+void on_fork_in_child(void (*handler)()) { at_fork(nullptr, nullptr, handler); }
 
 ForkDelay::ForkDelay() {
   if (depth++ == 0) begin_delay();

@@ -25,6 +25,15 @@ decltype(auto) printable(const T& value) {
   }
 }
 
+template <class Checked>
+fmt::string_view text_of(const Checked& pattern) {
+#if FMT_VERSION >= 100000
+  return pattern.get();
+#else
+  return pattern;
+#endif
+}
+
 std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments);
 
 template <class... Args>
@@ -40,7 +49,7 @@ using Pattern = fmt::format_string<decltype(detail::printable(std::declval<const
 /// `fmt::format`, which also prints every type that has a `to_string` in its own namespace.
 template <class... Args>
 std::string format(Pattern<Args...> pattern, const Args&... args) {
-  return detail::format_printable(pattern, detail::printable(args)...);
+  return detail::format_printable(detail::text_of(pattern), detail::printable(args)...);
 }
 
 template <class Range>

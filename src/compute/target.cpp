@@ -2,10 +2,10 @@
 
 #include <array>
 #include <atomic>
-#include <cstdlib>
 
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/system.h"
 
 namespace ortolan::impl::compute {
 namespace {
@@ -14,13 +14,13 @@ constexpr std::array kNames{"sse4", "avx2", "avx512", "neon"};
 
 Target choose_target() {
   const std::vector<Target> supported = supported_targets();
-  const char* cap = std::getenv("ORTOLAN_MAX_TARGET");
-  if (cap == nullptr || *cap == '\0') return supported.back();
+  const std::string cap = environment_variable("ORTOLAN_MAX_TARGET");
+  if (cap.empty()) return supported.back();
   for (const Target target : supported) {
     if (to_string(target) == cap) return target;
   }
   for (const char* name : kNames) {
-    if (std::string(name) == cap) return supported.back();
+    if (name == cap) return supported.back();
   }
   invalid_argument("ORTOLAN_MAX_TARGET is '{}', which names no target. Unset it, or use one of: {}.", cap,
                    join(kNames));

@@ -5,6 +5,13 @@
 
 #include "compute/target.h"
 
+/// Before a loop in which no turn reads what another writes.
+#ifdef __clang__
+#define ORTOLAN_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define ORTOLAN_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace ortolan::impl::compute {
 
 #ifdef __x86_64__

@@ -1,7 +1,5 @@
 #include "files/file_watch.h"
 
-#include <sys/stat.h>
-
 #include <mutex>
 #include <utility>
 
@@ -11,10 +9,6 @@
 
 namespace ortolan::impl {
 namespace {
-
-FileRecord::Stamp stamp_of(const struct stat& status) {
-  return {status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-}
 
 /// Runs `then` however `work` ends.
 void followed_by(FunctionRef<void()> work, const auto& then) {
@@ -29,14 +23,8 @@ void followed_by(FunctionRef<void()> work, const auto& then) {
 
 }  // namespace
 
-FileRecord::FileRecord(std::string file_path, int descriptor) : path(std::move(file_path)) {
-  struct stat status{};
-  if (fstat(descriptor, &status) == 0) stamp = stamp_of(status);
-}
-
 void FileRecord::check_unchanged() const {
-  struct stat status{};
-  const Stamp now = stat(path.c_str(), &status) == 0 ? stamp_of(status) : Stamp();
+  const FileStamp now = stamp_of(path);
   const bool is_there = now.device == stamp.device && now.inode == stamp.inode;
   if (!lost_pages && (!is_there || now == stamp)) return;
   fail(ErrorCode::NoSuchFile,

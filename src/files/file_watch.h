@@ -1,34 +1,24 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/fork.h"
 #include "base/function_ref.h"
+#include "files/native.h"
 
 namespace ortolan::impl {
 
 /// A file as it was when it was mapped. It may outlive the mapping.
 struct FileRecord {
-  struct Stamp {
-    std::uint64_t device = 0;
-    std::uint64_t inode = 0;
-    std::int64_t size = 0;
-    std::int64_t modified_s = 0;
-    std::int64_t modified_ns = 0;
-
-    bool operator==(const Stamp&) const = default;
-  };
-
-  /// Of the file that `descriptor` has open.
-  FileRecord(std::string file_path, int descriptor);
+  FileRecord(std::string file_path, FileStamp file_stamp) : path(std::move(file_path)), stamp(file_stamp) {}
 
   std::string path;
-  Stamp stamp;
+  FileStamp stamp;
   /// Whether a reader has met zeros in the place of pages that the file has lost.
   std::atomic<bool> lost_pages = false;
 

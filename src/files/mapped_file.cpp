@@ -1,50 +1,42 @@
 #include "files/mapped_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <filesystem>
 #include <system_error>
 
 #include "base/call_context.h"
 #include "base/error.h"
-#include "memory/blocks.h"
+#include "base/path.h"
+#include "memory/pages.h"
 
 namespace ortolan::impl {
 namespace {
 
-void drop_pages(std::string_view pages) { madvise(const_cast<char*>(pages.data()), pages.size(), MADV_DONTNEED); }
-
-[[noreturn]] void fail_open(const std::string& path, const std::string& reason) {
-  fail(ErrorCode::NoSuchFile, "Cannot read '{}': {}. Check the path and the file's permissions.", path, reason);
+std::string reason_for(const std::system_error& error, const Path& path) {
+  std::error_code unknown;
+  const std::filesystem::file_status kind = status(path, unknown);
+  if (is_directory(kind)) return "it is a folder, not a file";
+  if (is_other(kind)) return "it is not a regular file";
+  return reason_of(error.code());
 }
 
 }  // namespace
 
 MappedFile::MappedFile(const std::string& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) fail_open(path, std::generic_category().message(errno));
   std::error_code no_working_folder;
-  record_ = std::make_shared<FileRecord>(std::filesystem::absolute(path, no_working_folder).string(), file);
-  struct stat status{};
-  const bool regular = fstat(file, &status) == 0 && S_ISREG(status.st_mode);
-  const auto size = static_cast<size_t>(status.st_size);
-  void* pages = regular && size > 0 ? mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0) : nullptr;
-  const int reason = errno;
-  close(file);
-  if (!regular) fail_open(path, S_ISDIR(status.st_mode) ? "it is a folder, not a file" : "it is not a regular file");
-  if (pages == MAP_FAILED) fail_open(path, std::generic_category().message(reason));
-  bytes_ = {static_cast<const char*>(pages), size};
-  if (size > 0) guard_.emplace(bytes_, record_->lost_pages);
+  record_ = std::make_shared<FileRecord>(text_of(absolute(path_of(path), no_working_folder)), FileStamp());
+  try {
+    const FileMapping mapping = map_file(path);
+    bytes_ = mapping.bytes;
+    record_->stamp = mapping.stamp;
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::NoSuchFile, "Cannot read '{}': {}. Check the path and the file's permissions.", path,
+         reason_for(error, path_of(path)));
+  }
+  if (!bytes_.empty()) guard_.emplace(bytes_, record_->lost_pages);
 }
 
 MappedFile::~MappedFile() {
   guard_.reset();
-  if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+  if (!bytes_.empty()) unmap_file(bytes_);
 }
 
 void MappedFile::evict(std::string_view part) const {

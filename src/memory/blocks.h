@@ -3,11 +3,10 @@
 #include <cstddef>
 
 #include "base/checked.h"
+#include "memory/pages.h"
 
-// Memory as it comes from the system: small blocks from `malloc`, large ones mapped.
+// Small blocks come from `malloc`, and large ones are mapped.
 namespace ortolan::impl {
-
-inline constexpr size_t kHugePage = size_t{2} << 20;
 
 /// A mapped block is new from the system, and so all zeros.
 inline bool is_mapped(size_t capacity) { return capacity >= kHugePage; }
@@ -16,16 +15,5 @@ inline bool is_mapped(size_t capacity) { return capacity >= kHugePage; }
 void* allocate_block(size_t capacity);
 std::byte* aligned_start(void* block, size_t capacity);
 void free_block(void* block, size_t capacity);
-
-/// Zeroed pages, next to those of the previous request, so that small weights share huge pages. Null if the system
-/// refuses, or another thread is asking.
-std::byte* allocate_weight_pages(size_t size);
-void free_weight_pages(std::byte* pages, size_t size);
-
-/// Gives back the whole pages in a part of a mapped block. They may be used again, and then hold zeros.
-void release_pages(void* start, size_t size);
-
-/// Gives the free pages of `malloc`'s heap back to the system. It takes time in proportion to the heap.
-void shrink_heap();
 
 }  // namespace ortolan::impl

@@ -16,7 +16,7 @@ Buffer::Buffer(size_t size, size_t used, Allocator allocator) : size_(size), cha
   if (!wants_pages) block_ = take_spare_block(capacity);
   const bool is_new = block_ == nullptr;
   if (is_new) check_process_memory(used);
-  if (wants_pages) data_ = allocate_weight_pages(size);
+  if (wants_pages) data_ = map_weight_pages(size);
   if (data_ != nullptr) return;
   if (is_new) block_ = allocate_block(capacity);
   if (block_ == nullptr) fail_allocation(size);
@@ -38,7 +38,7 @@ Buffer::~Buffer() {
     poison(data_, size_);
     keep_or_free_block(block_, block_capacity(size_));
   } else if (data_ != nullptr && !is_borrowed_) {
-    free_weight_pages(data_, size_);
+    unmap_pages(data_, size_);
   }
 }
 

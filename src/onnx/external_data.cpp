@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <charconv>
-#include <filesystem>
 
 #include "base/error.h"
+#include "base/path.h"
 
 namespace ortolan::impl::onnx {
 namespace {
-
-using Path = std::filesystem::path;
 
 size_t parse_size(const Entry& entry) {
   size_t size = 0;
@@ -27,8 +25,8 @@ Path without_links(const Path& path) {
   Path real = std::filesystem::canonical(path, error);
   if (error) {
     fail(ErrorCode::NoSuchFile,
-         "cannot read its external data in '{}': {}. Download or copy that file along with the model.", path.string(),
-         error.message());
+         "cannot read its external data in '{}': {}. Download or copy that file along with the model.", text_of(path),
+         reason_of(error));
   }
   return real;
 }
@@ -67,12 +65,12 @@ Path resolve(const Origin& origin, std::string_view location) {
   if (location.empty() || location.find('\0') != std::string_view::npos) {
     invalid_graph("its external data has no valid location. Export the model again.");
   }
-  const Path relative = Path(location).lexically_normal();
+  const Path relative = path_of(location).lexically_normal();
   if (relative.has_root_path() || *relative.begin() == "..") fail_outside(origin, location);
   const Path folder =
-      without_links(origin.data_folder.empty() ? folder_of(*origin.model_path) : Path(origin.data_folder));
+      without_links(origin.data_folder.empty() ? folder_of(path_of(*origin.model_path)) : path_of(origin.data_folder));
   Path real = without_links(folder / relative);
-  if (!lies_in(real, folder) && !(origin.model_path && lies_with_linked_model(real, *origin.model_path)))
+  if (!lies_in(real, folder) && !(origin.model_path && lies_with_linked_model(real, path_of(*origin.model_path))))
     fail_outside(origin, location);
   return real;
 }
@@ -105,7 +103,7 @@ Stored ExternalData::find(const std::vector<Entry>& entries, size_t needed) {
 
 Stored ExternalData::open(std::string_view location) {
   for (const auto& [name, contents] : origin_.files) {
-    if (Path(name).lexically_normal() == Path(location).lexically_normal()) return {contents};
+    if (path_of(name).lexically_normal() == path_of(location).lexically_normal()) return {contents};
   }
   if (!origin_.model_path && origin_.data_folder.empty()) {
     fail(ErrorCode::NoSuchFile,
@@ -114,7 +112,7 @@ Stored ExternalData::open(std::string_view location) {
          "and C++).",
          location);
   }
-  const auto file = map_watched(resolve(origin_, location).string());
+  const auto file = map_watched(text_of(resolve(origin_, location)));
   return {file->bytes(), file};
 }
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <climits>
-#include <filesystem>
 #include <iterator>
 #include <optional>
 #include <protozero/varint.hpp>
@@ -11,6 +10,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/path.h"
 #include "files/shared_folder.h"
 #include "onnx/load_limits.h"
 #include "weights/digest.h"
@@ -18,8 +18,6 @@
 
 namespace ortolan::impl::onnx {
 namespace {
-
-using Path = std::filesystem::path;
 
 /// The bytes of a message or a file, as pieces that mostly stay where they are.
 class Pieces {
@@ -277,28 +275,28 @@ class Writer final : public Rewriter {
 void check_replaceable(const Path& path) {
   std::error_code absent;
   const std::filesystem::file_status status = std::filesystem::status(path, absent);
-  if (path.has_filename() && path.native().find('\0') == std::string::npos &&
+  if (path.has_filename() && text_of(path).find('\0') == std::string::npos &&
       (!exists(status) || is_regular_file(status)))
     return;
-  invalid_argument("'{}' is no ordinary file. Name one, which will be made or replaced.", path.string());
+  invalid_argument("'{}' is no ordinary file. Name one, which will be made or replaced.", text_of(path));
 }
 
 Path data_path(const Destination& destination) {
-  const Path name = Path(destination.data_file).lexically_normal();
-  if (name.has_root_path() || *name.begin() == ".." || name == Path(destination.path).filename()) {
+  const Path name = path_of(destination.data_file).lexically_normal();
+  if (name.has_root_path() || *name.begin() == ".." || name == path_of(destination.path).filename()) {
     invalid_argument(
         "it could not read its external data from '{}'. Name another file, relative to its folder and in it.",
         destination.data_file);
   }
-  return Path(destination.path).parent_path() / name;
+  return path_of(destination.path).parent_path() / name;
 }
 
 void write(const Path& path, const Pieces& contents) {
   try {
-    SharedFolder(path.parent_path()).add(path.filename().string(), contents.ranges(), true);
+    SharedFolder(text_of(path.parent_path())).add(text_of(path.filename()), contents.ranges(), true);
   } catch (const std::system_error& error) {
-    fail(ErrorCode::NoSuchFile, "cannot write '{}': {}. Name a place that can be written and has room.", path.string(),
-         error.code().message());
+    fail(ErrorCode::NoSuchFile, "cannot write '{}': {}. Name a place that can be written and has room.", text_of(path),
+         reason_of(error.code()));
   }
 }
 
@@ -306,17 +304,17 @@ void write(const Path& path, const Pieces& contents) {
 
 void save(std::string_view model, const Origin& origin, const Edits& edits, const Destination& destination) {
   const bool has_data_file = !destination.data_file.empty();
-  check_replaceable(destination.path);
+  check_replaceable(path_of(destination.path));
   if (has_data_file) check_replaceable(data_path(destination));
   {
     Writer writer(origin, edits, destination);
     const Pieces message = writer.rewritten(model, Kind::Model);
     if (message.size() <= INT_MAX || has_data_file) {
       if (writer.data.size() > 0) write(data_path(destination), writer.data);
-      return write(destination.path, message);
+      return write(path_of(destination.path), message);
     }
   }
-  const std::string data_file = Path(destination.path).filename().string() + ".data";
+  const std::string data_file = text_of(path_of(destination.path).filename()) + ".data";
   save(model, origin, edits, {destination.path, data_file, destination.least_external_bytes});
 }
 

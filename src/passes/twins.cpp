@@ -29,7 +29,7 @@ class Hash {
   template <class T>
   void add(const std::vector<T>& items) {
     constexpr size_t kMostItems = 32;
-    add(std::ssize(items));
+    add(int64_t{std::ssize(items)});
     for (size_t i = 0; i < std::min(items.size(), kMostItems); ++i) add(items[i]);
   }
 };

@@ -33,7 +33,7 @@ class FreeBuffers {
     const auto misfit = [&](int buffer) {
       return sizes[buffer] >= size ? (sizes[buffer] + 1) / (size + 1) : 2 * (size + 1) / (sizes[buffer] + 1);
     };
-    const auto last = buffers_.rbegin() + std::min(kLookBack, std::ssize(buffers_));
+    const auto last = buffers_.rbegin() + std::min<int64_t>(kLookBack, std::ssize(buffers_));
     const auto best = std::min_element(buffers_.rbegin(), last, [&](int a, int b) { return misfit(a) < misfit(b); });
     if (best == last || misfit(*best) > kWorstFit) return std::nullopt;
     const int buffer = *best;

@@ -92,7 +92,7 @@ std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, 
   try {
     folder_.add(name, std::array{made, ByteRange{trailer}}, is_damaged);
   } catch (const std::system_error& error) {
-    give_up(error.code().message());
+    give_up(reason_of(error.code()));
     return nullptr;
   }
   std::shared_ptr<const Buffer> form = find();

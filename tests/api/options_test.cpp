@@ -31,11 +31,13 @@ TEST(Options, MembersAreCheckedAsTextIs) {
 }
 
 TEST(Options, TheEnvironmentSetsThoseThatAreLeftAtTheirDefaults) {
-  setenv("ORTOLAN_MEMORY_LIMIT", "5", 1);
+  static std::string setting = "ORTOLAN_MEMORY_LIMIT=5";
+  putenv(setting.data());
   EXPECT_EQ(api::runtime_options({}).memory_limit, 5U);
   EXPECT_EQ(api::runtime_options({.memory_limit = 7}).memory_limit, 7U);
   EXPECT_EQ(api::runtime_options({.use_environment = false}).memory_limit, 0U);
-  unsetenv("ORTOLAN_MEMORY_LIMIT");
+  setting.pop_back();
+  putenv(setting.data());
 }
 
 }  // namespace

@@ -26,8 +26,17 @@ void edit(const Tensor& tensor, const auto& change) {
 Tensor normal(const Shape& shape, unsigned seed) {
   const Tensor tensor = Tensor::allocate(ElementType::Float32, shape);
   std::mt19937 random(seed);
-  std::normal_distribution<float> spread;
-  for (float& x : tensor.mutable_span<float>()) x = spread(random);
+  // Marsaglia's polar method, since std::normal_distribution differs from library to library.
+  const auto uniform = [&] { return 2 * (static_cast<float>(random()) * 0x1p-32F) - 1; };
+  for (int64_t i = 0; i < tensor.size();) {
+    const float x = uniform();
+    const float y = uniform();
+    const float square = x * x + y * y;
+    if (square > 1 || square == 0) continue;
+    for (const float side : {y, x}) {
+      if (i < tensor.size()) tensor.mutable_data<float>()[i++] = side * std::sqrt(-2 * std::log(square) / square);
+    }
+  }
   return tensor;
 }
 

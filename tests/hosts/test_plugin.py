@@ -74,11 +74,12 @@ def layers(count, width):
     return parse(f"g (float[n, {width}] x0) => (float[n, {width}] x{count}) {{ {body} }}", **weights)
 
 
+@pytest.mark.linux
 def test_it_offers_the_cpu_and_exports_only_its_entry_points():
     (device,) = (device for device in ort.get_ep_devices() if device.ep_name == PROVIDER)
     assert (device.ep_vendor, device.device.type) == ("Ortolan", ort.OrtHardwareDeviceType.CPU)
     symbols = subprocess.check_output(["nm", "-D", "--defined-only", "-j", ortolan.plugin_path()], text=True)
-    assert sorted(symbols.split()) == ["CreateEpFactories", "ReleaseEpFactory"]
+    assert sorted(symbols.split()) == ["CreateEpFactories", "PyInit__native", "ReleaseEpFactory"]
 
 
 def test_a_build_without_it_says_so(monkeypatch):
@@ -231,6 +232,7 @@ def test_an_output_may_be_bound_to_an_inputs_memory(body):
     assert_close([memory, binding.copy_outputs_to_cpu()[1]], run_ortolan(model, {"x": X}))
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("threads", [1, 2, 5])
 def test_concurrent_runs_give_the_bits_of_ortolan_alone_and_start_no_threads(threads):
     model, feeds = layers(4, 128), [{"x0": RANDOM.standard_normal((rows, 128), np.float32)} for rows in (1, 96, 200)]

@@ -11,6 +11,8 @@ from support.graphs import Graph
 from support.models import open_session
 from support.processes import reported, start
 
+pytestmark = pytest.mark.linux
+
 # The model's custom operator runs at load, between the mapping of the files and the packing of the weights.
 MEDDLING = """
     def load_while(meddle, **settings):

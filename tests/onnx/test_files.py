@@ -75,16 +75,19 @@ def hugging_face_cache(root, model_store, data_store):
 
 
 @pytest.mark.parametrize("stores", [(None, None), (None, "blobs/2b"), ("blobs/1a", "blobs/2b"), ("blobs/1a", None)])
+@pytest.mark.linux
 def test_external_data_behind_the_links_of_the_hugging_face_cache(tmp_path, stores):
     assert_close(run(hugging_face_cache(tmp_path, *stores)), WEIGHTS)
 
 
+@pytest.mark.linux
 def test_a_blob_may_not_lead_elsewhere(tmp_path):
     with pytest.raises(ortolan.InvalidGraph, match="outside the model's folder"):
         run(hugging_face_cache(tmp_path, None, "private"))
 
 
 @pytest.mark.parametrize("location", ["../other/w.bin", "a/../../other/w.bin", "{}/other/w.bin", "file", "dir/w.bin"])
+@pytest.mark.linux
 def test_external_data_stays_in_the_folder(tmp_path, location):
     outside = write(tmp_path / "other/w.bin", WEIGHTS.tobytes())
     model = write(tmp_path / "oth/m.onnx", external_model(location=location.format(tmp_path)))

@@ -60,6 +60,7 @@ def many_megabytes():
     return f"g () => ({', '.join(f'v{k}' for k in range(2000))}) <int64[1] s = {{250000}}> {{ {nodes} }}"
 
 
+@pytest.mark.linux
 def test_folding_does_not_fill_the_memory(tmp_path):
     graphs = [doubling("float[1] v0 = {1}", "Concat<axis = 0>"), doubling('string[1] v0 = {"a"}', "StringConcat")]
     for k, graph in enumerate([*graphs, many_megabytes()]):

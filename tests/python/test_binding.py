@@ -133,6 +133,7 @@ def is_written_in_place(session, feeds, destinations, cache):
     return int(section.partition("Anonymous:")[2].split()[0]) * 1024 < cache.nbytes / 2
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
 def test_tensor_scatter_appends_in_place(dtype, tmp_path):
     random_array((1, 4096, 64), dtype).tofile(tmp_path / "cache")
@@ -152,6 +153,7 @@ def test_a_cache_that_another_node_reads_keeps_its_old_contents_for_it():
     assert_close(run_bound(session, feeds, {"new": feeds["cache"], "change": None}), expected)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("dtype", ["f4", "f2"])
 @pytest.mark.parametrize("crossed", [False, True])
 def test_attention_shares_past_and_present(dtype, crossed, tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import subprocess
 import sys
 
@@ -42,6 +41,8 @@ MODELS = {
     }""",
 }
 FEEDS = {"x": np.array([[1, 2], [3, 4]], "f4"), "at": np.array([1])}
+
+ONNX_RUNTIME = pytest.param("onnxruntime", marks=pytest.mark.needs("onnxruntime"))
 
 
 @pytest.fixture(autouse=True)
@@ -98,6 +99,7 @@ def test_inspect_is_not_misled_by_names(report):
     assert report("inspect odd.onnx", 3).keys() == {"error"}
 
 
+@pytest.mark.needs("huggingface_hub")
 def test_a_model_from_the_hub(report):
     found = report("inspect hf://Xenova/all-MiniLM-L6-v2/onnx/model.onnx")
     assert found["outputs"][0]["name"] == "last_hidden_state"
@@ -124,6 +126,7 @@ def test_json_stays_strict(report, folder):
     assert report("run gate.onnx -i in.json")["outputs"]["y"]["first"] == ["NaN", "-Infinity"]
 
 
+@pytest.mark.needs("onnxruntime")
 def test_bench_against_onnxruntime(report):
     found = report("bench gate.onnx --dim batch=8 --runs 3 --against onnxruntime")
     assert found["inputs"] == {"x": "float[8, 2] (made up)", "at": "int64[1] (made up)"}
@@ -132,6 +135,7 @@ def test_bench_against_onnxruntime(report):
     assert found["speedup"] == theirs["latency_ms"]["p50"] / ours["latency_ms"]["p50"]
 
 
+@pytest.mark.needs("onnxruntime")
 def test_bench_compares_the_levels_of_precision(report, product):
     found = report("bench product.onnx --runs 3 --precision all --against onnxruntime")["engines"]
     assert list(found) == ["highest", "high", "medium", "onnxruntime"]
@@ -147,13 +151,13 @@ def test_profile(report, folder):
     assert "pick" in {event["name"] for event in json.loads((folder / "trace.json").read_text())}
 
 
-@pytest.mark.parametrize("against", ["unoptimized", "onnxruntime"])
+@pytest.mark.parametrize("against", ["unoptimized", ONNX_RUNTIME])
 def test_verify(report, against):
     assert report(f"verify gate.onnx -i feeds.npz --against {against}")["agree"]
     assert report(f"verify noisy.onnx --against {against}", 1)["first_difference"]["node"] == "dice"
 
 
-@pytest.mark.parametrize("against", ["unoptimized", "onnxruntime", "product.onnx"])
+@pytest.mark.parametrize("against", ["unoptimized", ONNX_RUNTIME, "product.onnx"])
 def test_verify_judges_a_level_by_its_bound(report, product, monkeypatch, against):
     high = report(f"verify product.onnx --precision high --against {against}")
     monkeypatch.setenv("ORTOLAN_PRECISION", "medium")
@@ -223,7 +227,7 @@ def test_text(capsys, line, text):
         ("run gate.onnx -i in.json", '{"x": [[1, "N/A"]]}', 2, "holds 'N/A' at [0, 1]"),
         ("run gate.onnx -i in.json", '{"x": [[null, 2]]}', 2, "holds None at [0, 0]"),
         ("run gate.onnx -i feeds.npz -o out.npy", "", 2, "holds one array"),
-        ("run gate.onnx -i feeds.npz -o absent/out.npz", "", 2, "absent/out.npz"),
+        ("run gate.onnx -i feeds.npz -o absent/out.npz", "", 2, "out.npz"),
         ("bench gate.onnx --dim size=2", "", 2, "['batch', 'count']"),
         ("bench gate.onnx --dim batch=-1", "", 2, "batch=-1"),
         ("bench gate.onnx --dim batch=0", "", 2, "Gather 'pick'"),
@@ -240,10 +244,11 @@ def test_failures(report, folder, line, contents, status, message):
     assert message in report(line, status)["error"]
 
 
+@pytest.mark.linux
 def test_progress_shows_on_a_terminal_only():
     command = [sys.executable, "-m", "ortolan", "inspect", "gate.onnx"]
     assert subprocess.run(command, capture_output=True, check=True).stderr == b""
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, check=True)
     assert b"loading the model" in os.read(screen, 1000)
     os.close(terminal)

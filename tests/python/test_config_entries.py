@@ -36,6 +36,7 @@ def weight_of(session):
 
 
 @pytest.mark.parametrize("as_bytes", [False, True])
+@pytest.mark.linux
 def test_external_data_comes_from_the_folder_that_is_named(tmp_path, monkeypatch, as_bytes):
     path, _ = save(tmp_path / "own", 1), save(tmp_path / "other", 2)
     source = path.read_bytes() if as_bytes else path

@@ -117,6 +117,7 @@ def test_a_kernel_that_fails_leaves_the_session_usable():
     assert "call 1" in session.run(None, {"x": X[0]})[0][0]
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("path", "message"),
     [

@@ -267,6 +267,7 @@ started.wait()
     assert (result.returncode, result.stderr) == (0, b"")
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("work", ["open_session()", "session.run(['y'], feeds)"], ids=["loading", "a later plan"])
 def test_a_fork_does_not_wait_for_a_shape_rule(tmp_path, work):
     """The rule needs the GIL to go on, and the forking thread has it."""

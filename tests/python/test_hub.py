@@ -16,6 +16,8 @@ from onnx import external_data_helper, numpy_helper
 
 from ortolan._hub import HubFile
 
+pytestmark = pytest.mark.needs("huggingface_hub")
+
 TEXT = """<ir_version: 10, opset_import: ["": 21]> sum () => (float[2] y) {
     c = Constant<value = float[2] {0, 0}>()
     flag = Constant<value = bool {1}>()

@@ -35,6 +35,7 @@ def assert_passed(result):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+@pytest.mark.needs("onnxruntime")
 def test_importing_changes_nothing(python):
     assert_passed(python("import ortolan, ortolan.dropin\nassert not is_ours()"))
 
@@ -57,10 +58,12 @@ assert "onnxruntime_pybind11_state" not in open("/proc/self/maps").read()
 """
 
 
+@pytest.mark.linux
 def test_looks_like_the_real_package(python):
     assert_passed(python(LOOKS_REAL))
 
 
+@pytest.mark.linux
 def test_needs_no_onnxruntime(python, tmp_path):
     site = tmp_path / "site"
     site.mkdir()
@@ -85,6 +88,7 @@ if __name__ == "__main__":
     assert_passed(python(code))
 
 
+@pytest.mark.needs("onnxruntime")
 def test_a_late_call_names_who_keeps_onnxruntime(python, tmp_path):
     (tmp_path / "client.py").write_text("from onnxruntime import InferenceSession")
     code = """
@@ -98,6 +102,7 @@ assert is_ours()
     assert "keeps ONNX Runtime: client." in result.stderr
 
 
+@pytest.mark.needs("onnxruntime")
 def test_onnxruntimes_quantizers_stay_usable(python, tmp_path):
     x, weight = random_array((2, 64)), random_array((64, 16), seed=1)
     model = make_model([onnx.helper.make_node("MatMul", ["x", "w"], ["y"])], {"x": x}, ["y"], {"w": weight}, opset=21)

@@ -105,6 +105,8 @@ REFUSALS = {
 @pytest.fixture(scope="module", params=FRONT_ENDS, ids=lambda front_end: front_end.__name__)
 def run(request):
     front_end = request.param
+    if front_end in (plugin, plugin_entry):
+        pytest.importorskip("onnxruntime")
     if front_end in (libonnxruntime, plugin, plugin_entry):
         try:
             ortolan.plugin_path()
@@ -119,7 +121,9 @@ def run(request):
         yield run
 
 
-@pytest.mark.parametrize("name", OPTIONS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=pytest.mark.linux) if name == "threads" else name for name in OPTIONS]
+)
 def test_an_option_is_honoured_or_refused(run, name, tmp_path):
     probe = globals()[f"probe_{name}"](tmp_path / "other")
     path = save(probe.graph, probe.y, tmp_path)

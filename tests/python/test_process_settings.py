@@ -38,6 +38,7 @@ def test_a_seed_makes_later_sessions_repeatable(tmp_path):
     assert one[0][0] != one[1][0]
 
 
+@pytest.mark.linux
 def test_the_global_number_of_threads_serves_sessions_that_ask_for_it(tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]>
         g (float[n, n] x) => (float[n, n] y) { y = MatMul(x, x) }""")

@@ -141,6 +141,7 @@ def test_a_copy_of_the_session_writes_nothing():
     assert os.listdir() == []
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(
     ("path", "entries", "message"),
     [
@@ -172,6 +173,7 @@ def test_an_ort_file_is_not_saved_again():
         save("model.ort", "saved.onnx")
 
 
+@pytest.mark.needs("onnxruntime")
 def test_preprocessing_lets_onnxruntimes_quantizer_find_a_weight():
     model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["": 21]> g (float[n, 32] x) => (float[n, 8] y) {
         turned = Transpose(weight) y = MatMul(x, turned) }""")

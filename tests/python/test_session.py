@@ -58,7 +58,7 @@ def options_with(**settings):
 
 @pytest.mark.parametrize("form", [str, Path])
 def test_loads_a_path_and_does_not_need_the_file_afterwards(tmp_path, form):
-    path = tmp_path / os.fsdecode(b"mod\xe8le.onnx")
+    path = tmp_path / (os.fsdecode(b"mod\xe8le.onnx") if sys.platform == "linux" else "modèle.onnx")
     path.write_bytes(MODEL.SerializeToString())
     session = ortolan.InferenceSession(form(path))
     path.write_bytes(b"")
@@ -305,6 +305,7 @@ def test_lists_its_operators():
     assert row["inputs"][1] == {"presence": "required", "kind": "tensor", "types": ["int32", "int64"], "like": None}
 
 
+@pytest.mark.linux
 def test_import_is_quiet_and_light():
     script = """
 import os, sys, numpy
@@ -331,6 +332,7 @@ def test_what_few_programs_need_is_imported_on_first_use():
     assert reported(script) == [[], []]
 
 
+@pytest.mark.linux
 def test_the_module_cannot_reach_the_network():
     imported = subprocess.check_output(["nm", "--dynamic", "--undefined-only", ortolan._native.__file__], text=True)
     names = {line.split()[-1].partition("@")[0] for line in imported.splitlines()}

@@ -201,6 +201,7 @@ def test_loading_is_limited_whether_or_not_another_session_has_the_weights(threa
         sessions[-1].run(None, feeds)
 
 
+@pytest.mark.linux
 def test_by_default_the_limit_is_the_cgroups(tmp_path):
     onnx.save(parse("(int64[1] n) => (y) { y = ConstantOfShape(n) }"), tmp_path / "model.onnx")
     script = """

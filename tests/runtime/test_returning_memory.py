@@ -8,6 +8,8 @@ from support.graphs import Graph
 from support.processes import reported
 from support.transformers import encoder_layer
 
+pytestmark = pytest.mark.linux
+
 CALLS = """
 def call(session, *shape, times=1, wanted=None):
     for _ in range(times):

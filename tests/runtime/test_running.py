@@ -161,7 +161,7 @@ def test_ctrl_c_stops_an_endless_loop(run_script):
     script = """
         signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background job begins by ignoring it.
         session = open_session()
-        threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
         try:
             session.run(None, feeds(True))
         except KeyboardInterrupt:
@@ -170,6 +170,7 @@ def test_ctrl_c_stops_an_endless_loop(run_script):
     assert run_script(script) == ["256.0"]
 
 
+@pytest.mark.linux
 def test_a_signal_handler_runs_during_a_call_and_stops_it_only_by_raising():
     session, feeds, heard = open_session(ENDLESS, threads=2), {"x": np.eye(256, dtype="f4")}, []
 
@@ -189,6 +190,7 @@ def test_a_signal_handler_runs_during_a_call_and_stops_it_only_by_raising():
     assert heard == [256, 256]
 
 
+@pytest.mark.linux
 def test_a_forked_child_runs_and_exits_while_other_threads_run_and_load(run_script):
     script = """
         session = open_session()
@@ -236,6 +238,7 @@ def test_the_interpreter_may_exit_during_a_call(run_script, work):
     assert run_script(script) == ["done"]
 
 
+@pytest.mark.linux
 def test_the_pool_follows_the_affinity_mask_and_pins_nothing(run_script):
     script = """
         allowed, before = os.sched_getaffinity(0), thread_ids()
@@ -250,6 +253,7 @@ def test_the_pool_follows_the_affinity_mask_and_pins_nothing(run_script):
     assert run_script(script) == ["0", "True", "True"]
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(("quota", "has_workers"), [("100000 100000", False), ("max 100000", True)])
 def test_the_pool_follows_the_cgroups_quota(run_script, quota, has_workers):
     isolated = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
@@ -264,6 +268,7 @@ def test_the_pool_follows_the_cgroups_quota(run_script, quota, has_workers):
     assert run_script(script, *isolated, mock + ' && exec "$@"', "sh") == [str(has_workers)]
 
 
+@pytest.mark.linux
 def test_an_idle_pool_sleeps(run_script):
     script = """
         before = thread_ids()

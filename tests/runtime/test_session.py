@@ -159,6 +159,7 @@ def test_calls_that_keep_coming_get_a_plan_with_guards_however_many_there_are():
     assert "Add" not in steps()
 
 
+@pytest.mark.linux
 def test_no_call_waits_for_the_lock_of_a_local_static():
     """A child that is forked while another thread holds one would wait for ever. Loading delays a fork."""
     archive = Path(ortolan.__file__).parents[2] / "libortolan_core.a"

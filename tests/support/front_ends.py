@@ -17,7 +17,8 @@ import ortolan
 from ortolan import _cli
 from ortolan._options import OPTIONS
 
-C_LIBRARY = Path(ortolan._native.__file__).parents[2] / "libortolan.so"
+#: A wheel has none, but the folder in which it was built does.
+C_LIBRARY = Path(os.environ.get("ORTOLAN_C_LIBRARY") or Path(ortolan._native.__file__).parents[2] / "libortolan.so")
 ELEMENT_TYPES = {"float32": 1, "int64": 7}
 
 
@@ -151,7 +152,7 @@ def libonnxruntime(path, feeds, settings):
     options = make(new_options)
     for name, text in settings.items():
         call(add_entry, options, f"ortolan.{name}".encode(), text.encode())
-    session = make(new_session, make(new_env, 3, b"test"), path.encode(), options)
+    session = make(new_session, make(new_env, 3, b"test"), path if os.name == "nt" else path.encode(), options)
     y = np.empty_like(feeds["x0"])
     inputs, outputs = (array_of(c_void_p, [tensor(x) for x in arrays]) for arrays in (feeds.values(), [y]))
     call(run, session, None, names_of(feeds), inputs, c_size_t(len(feeds)), names_of(["y"]), c_size_t(1), outputs)
@@ -194,11 +195,16 @@ FRONT_ENDS = [
 ]
 
 
+def count_threads():
+    """Only Linux shows them."""
+    return len(list(Path("/proc/self/task").glob("*")))
+
+
 def outcome(front_end, path, feeds, settings):
     """The output or the error's message, and how many threads the process has gained."""
-    before = len(os.listdir("/proc/self/task"))
+    before = count_threads()
     try:
         y, error = front_end(path, feeds, settings), ""
     except Exception as cause:
         y, error = None, str(cause)
-    return y, error, len(os.listdir("/proc/self/task")) - before
+    return y, error, count_threads() - before

@@ -1,12 +1,18 @@
 #pragma once
 
+#ifdef _WIN32
+#include <windows.h>
+#undef near
+#undef far
+#else
 #include <sys/mman.h>
-#include <unistd.h>
+#endif
 
 #include <random>
 #include <span>
 
 #include "base/checked.h"
+#include "memory/pages.h"
 
 namespace ortolan::impl::testing {
 
@@ -15,11 +21,16 @@ template <class T>
 class Guarded {
  public:
   explicit Guarded(int64_t count) : count_(count) {
-    const int64_t page = sysconf(_SC_PAGESIZE);
-    const int64_t usable = round_up(count * static_cast<int64_t>(sizeof(T)), page);
-    bytes_ = usable + page;
-    pages_ = static_cast<std::byte*>(mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    mprotect(pages_ + usable, page, PROT_NONE);
+    // A whole number of pages on every system.
+    constexpr int64_t kPage = 1 << 16;
+    const int64_t usable = round_up(count * static_cast<int64_t>(sizeof(T)), kPage);
+    bytes_ = usable + kPage;
+    pages_ = static_cast<std::byte*>(map_pages(bytes_));
+#ifdef _WIN32
+    VirtualFree(pages_ + usable, kPage, MEM_DECOMMIT);
+#else
+    mprotect(pages_ + usable, kPage, PROT_NONE);
+#endif
     data_ = reinterpret_cast<T*>(pages_ + usable) - count;
   }
   /// Filled with numbers that are spread evenly over low..high.
@@ -30,7 +41,7 @@ class Guarded {
   }
   Guarded(const Guarded&) = delete;
   Guarded& operator=(const Guarded&) = delete;
-  ~Guarded() { munmap(pages_, bytes_); }
+  ~Guarded() { unmap_pages(pages_, bytes_); }
 
   T* data() const { return data_; }
   T& operator[](int64_t index) const { return data_[index]; }

@@ -49,6 +49,7 @@ IN_USE = """
 """
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("kind", [*weighty.TENSOR_KINDS, weighty.trees])
 def test_four_sessions_cost_little_more_than_one(tmp_path, kind):
     onnx.save(weighty.build(kind, layers=8 if kind is weighty.floats else 24)[0], tmp_path / "model.onnx")
@@ -57,6 +58,7 @@ def test_four_sessions_cost_little_more_than_one(tmp_path, kind):
     assert max(costs.values()) < 1.5 * costs["one"], costs
 
 
+@pytest.mark.linux
 def test_a_tied_table_is_held_only_in_its_rounded_form(tmp_path):
     g = Graph()
     table = g.weight(16384, 512)
@@ -116,6 +118,7 @@ def test_equal_bytes_keep_their_own_types_and_shapes():
     assert_close(session.run(None, g.feeds), [each[[3, 9]] for each in tables], rtol=0, atol=0)
 
 
+@pytest.mark.linux
 def test_all_sessions_share_one_pool(tmp_path):
     g = Graph()
     onnx.save(g.model(g.input((256, 256)) @ g.weight(256, 512)), tmp_path / "model.onnx")

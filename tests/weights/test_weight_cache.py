@@ -1,5 +1,4 @@
 import contextlib
-import fcntl
 import json
 import os
 import shutil
@@ -48,6 +47,7 @@ def mapped_files(folder, process="self"):
     return sorted(line.split(maxsplit=5)[4:] for line in lines if str(folder) in line)
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize("kind", weighty.TENSOR_KINDS)
 def test_the_first_load_writes_files_that_all_loads_map(tmp_path, kind):
     model, feeds = weighty.build(kind)
@@ -101,6 +101,7 @@ def test_a_sound_file_under_anothers_name_is_damaged_too(tmp_path, expected):
     assert_close(open_session(MODEL, cache_dir=tmp_path).run(None, FEEDS)[0], expected, rtol=0, atol=0)
 
 
+@pytest.mark.linux
 def test_workers_that_start_at_once_end_up_on_the_same_files(tmp_path, path, expected):
     script = "    report('ready')\n    input()" + RUN + "    input()"
     with contextlib.ExitStack() as stack:
@@ -118,16 +119,20 @@ def test_workers_that_start_at_once_end_up_on_the_same_files(tmp_path, path, exp
             print(file=worker.stdin, flush=True)
 
 
+@pytest.mark.linux
 def test_the_draft_of_a_killed_writer_is_removed(tmp_path):
     abandoned, in_use, foreign = (tmp_path / name for name in ("a.ortolan-draft", "b.ortolan-draft", "notes.txt"))
     for file in (abandoned, in_use, foreign):
         file.write_text("some bytes")
     with in_use.open() as writer:
+        import fcntl
+
         fcntl.flock(writer, fcntl.LOCK_EX)
         open_session(MODEL, cache_dir=tmp_path)
     assert {file for file in tmp_path.iterdir() if file.suffix != ".weight"} == {in_use, foreign}
 
 
+@pytest.mark.linux
 @pytest.mark.parametrize(("options", "reason"), [("size=1500k", "No space left"), ("ro", "Read-only file system")])
 def test_a_full_or_read_only_disk_gives_a_warning(tmp_path, path, expected, options, reason):
     result = reported(RUN, path, tmp_path, launcher=with_own_disk(tmp_path, options))
@@ -137,6 +142,7 @@ def test_a_full_or_read_only_disk_gives_a_warning(tmp_path, path, expected, opti
     assert all(name.endswith(".weight") for name in result["files"])
 
 
+@pytest.mark.linux
 def test_a_limit_on_file_sizes_does_not_end_the_process(tmp_path, path, expected):
     limit = """
     import resource, signal
@@ -149,11 +155,12 @@ def test_a_limit_on_file_sizes_does_not_end_the_process(tmp_path, path, expected
 
 def test_a_path_that_is_no_folder_gives_a_warning(path, expected):
     for folder in (path, path / "cache"):
-        with pytest.warns(ortolan.ModelWarning, match="Cannot write to cache_dir .*Not a directory"):
+        with pytest.warns(ortolan.ModelWarning, match="Cannot write to cache_dir .*(directory|exists)"):
             session = open_session(MODEL, cache_dir=folder)
         assert_close(session.run(None, FEEDS)[0], expected, rtol=0, atol=0)
 
 
+@pytest.mark.linux
 def test_a_later_plan_that_cannot_write_warns_once(tmp_path):
     feeds = {"x": np.ones((1, 128), "f4"), "w": np.ones((128, 128), "f4")}
     model = make_model([onnx.helper.make_node("MatMul", ["x", "w"], ["y"])], feeds, ["y"], {"w": feeds["w"] / 3})
@@ -166,6 +173,7 @@ def test_a_later_plan_that_cannot_write_warns_once(tmp_path):
     assert (results, [warning.filename for warning in heard]) == ([128, 128], [__file__])
 
 
+@pytest.mark.linux
 def test_another_build_or_target_has_files_of_its_own(tmp_path, path):
     folder = tmp_path / "cache"
     count = len(reported(RUN, path, folder)["files"])
@@ -185,6 +193,7 @@ def test_another_build_or_target_has_files_of_its_own(tmp_path, path):
         assert len(reported(RUN, path, folder, launcher=["env", "ORTOLAN_MAX_TARGET=sse4"])["files"]) == 3 * count
 
 
+@pytest.mark.linux
 def test_a_cached_model_needs_little_memory_of_its_own(tmp_path):
     model, _ = weighty.build(weighty.floats, layers=24)
     size = model.ByteSize() / 2**20

@@ -7,13 +7,13 @@ import multiprocessing
 import time
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 
 from ortolan._cli import inputs
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, positive
 from ortolan._cli.difference import relative_error
+from ortolan._cli.memory import peak_bytes
 from ortolan._cli.options import Settings
 from ortolan._cli.output import inputs_line, progress, table
 from ortolan._options import OPTIONS
@@ -85,7 +85,7 @@ class _Trial:
 
     def __init__(self, name: str, path: str, feeds: inputs.Feeds, settings: Settings) -> None:
         self.module, self.feeds = engine(name), feeds
-        self.memory_before = _status_bytes("VmRSS")
+        self.memory_before = peak_bytes()
         start = time.perf_counter()
         self.session = load(path, settings, self.module)
         self.load_seconds = time.perf_counter() - start
@@ -141,14 +141,10 @@ def _conclude(with_results: bool) -> Report:
         "load_ms": 1e3 * trial.load_seconds,
         "first_call_ms": 1e3 * trial.first_seconds,
         "runs": len(trial.times),
-        "peak_memory_bytes": _status_bytes("VmHWM") - trial.memory_before,
+        "peak_memory_bytes": peak_bytes() - trial.memory_before,
         "latency_ms": {key: 1e3 * float(np.percentile(trial.times, rank)) for key, rank in _PERCENTILES.items()},
     }
     return report | {"results": trial.session.run(None, trial.feeds)} if with_results else report
-
-
-def _status_bytes(field: str) -> int:
-    return 1024 * int(Path("/proc/self/status").read_text().partition(f"{field}:")[2].split()[0])
 
 
 def render(report: Report) -> str:

@@ -25,7 +25,7 @@ struct Reduction {
 template <int Step, class T>
 void take_every(const T* __restrict from, T* __restrict to, int64_t count) {
   vectorized([=] {
-#pragma GCC ivdep
+    ORTOLAN_INDEPENDENT
     for (int64_t i = 0; i < count; ++i) to[i] = from[i * Step];
   });
 }

@@ -1,13 +1,16 @@
 // Arm's i8mm multiplies two rows by two columns, eight bytes deep, in one instruction: twice the work of a dot product.
-// A vector of sums is then a square, [row 0 column 0, row 0 column 1, row 1 column 0, row 1 column 1].
+// A vector of sums is then [row 0 column 0, row 0 column 1, row 1 column 0, row 1 column 1].
 
 #include "base/cpu.h"
 #include "compute/matrix/kernel.h"
+#include "compute/matrix/rotated/squares.h"
 #include "compute/simd.h"
 
 #ifdef __aarch64__
 #include <arm_neon.h>
 #include <hwy/highway.h>
+
+#include <cstring>
 
 #include "compute/matrix/int8/dot.h"
 #include "compute/matrix/low_bit/panel-inl.h"
@@ -19,7 +22,7 @@ using namespace low_bit;
 
 /// The sums of `Pairs` pairs of rows and eight columns.
 template <int Pairs>
-struct Squares {
+struct PairSums {
   int32x4_t sums[Pairs][4];
 
   /// Each vector has eight bytes of two rows, or of two columns. In assembly, since the compiler's target lacks i8mm.
@@ -35,6 +38,11 @@ struct Squares {
       }
       sums[pair][i] = sum;
     }
+  }
+
+  HWY_INLINE void shift_by_a_byte() {
+    ORTOLAN_UNROLL
+    for (int i = 0; i < 4 * Pairs; ++i) sums[i / 4][i % 4] = vshlq_n_s32(sums[i / 4][i % 4], 8);
   }
 
   /// Calls `visit(sums of four columns, row, first column)`.
@@ -65,7 +73,7 @@ HWY_INLINE void for_each_tile(int64_t rows, const Tile& tile) {
 HWY_FLATTEN void multiply_bytes(const PanelProduct& given) {
   const PanelProduct product = given;
   for_each_tile<6>(product.rows, [&]<int Pairs>(int64_t first) {
-    Squares<Pairs> tile{};
+    PairSums<Pairs> tile{};
     const uint8_t* a = product.a + first * product.a_row_stride;
     const int8_t* b = product.panel;
     for (int64_t k = 0; k < product.depth; k += 8, a += 16, b += 64) {
@@ -85,7 +93,7 @@ HWY_FLATTEN void multiply_bytes(const PanelProduct& given) {
 /// Adds 16 steps of the depth, which are two lines of codes. Their low nibbles meet words 0 and 2 of a row, and their
 /// high ones words 1 and 3.
 template <int Pairs>
-HWY_INLINE void add_nibbles(Squares<Pairs>& tile, const int8_t* const* rows, int64_t k, const uint32_t* line) {
+HWY_INLINE void add_nibbles(PairSums<Pairs>& tile, const int8_t* const* rows, int64_t k, const uint32_t* line) {
   int32x4_t low[4];
   int32x4_t high[4];
   ORTOLAN_UNROLL
@@ -119,7 +127,7 @@ HWY_FLATTEN void multiply_nibbles(const RoundedRows& a, int64_t rows, const Bloc
     for (int64_t group = 0; group < a.group_count; ++group) {
       const int64_t block = group >> block_shift;
       for (int64_t half = 0; half < kPanelColumns; half += 8) {
-        Squares<Pairs> tile{};
+        PairSums<Pairs> tile{};
         for (int64_t k = group * a.group_size; k < (group + 1) * a.group_size; k += 16) {
           const uint32_t* const line = panel.codes + k / 8 * kPanelColumns;
           __builtin_prefetch(line + 2 * half + kFetchDistance);
@@ -142,6 +150,61 @@ HWY_FLATTEN void multiply_nibbles(const RoundedRows& a, int64_t rows, const Bloc
   });
 }
 
+/// Interleaves each two rows of a square, in `Item`s: eight bytes of two rows, or two words of each column.
+template <class Item>
+void interleave_pairs(Square& square) {
+  constexpr int64_t kCount = 4 * kSquareSide / sizeof(Item);
+  for (int64_t row = 0; row < kSquareSide; row += 2) {
+    Item before[2][kCount];
+    std::memcpy(before, square.words[row], sizeof before);
+    auto* const after = reinterpret_cast<Item*>(square.words[row]);
+    for (int64_t i = 0; i < kCount; ++i) {
+      after[2 * i] = before[0][i];
+      after[2 * i + 1] = before[1][i];
+    }
+  }
+}
+
+template <int Pairs>
+HWY_INLINE void add_square(PairSums<Pairs>& tile, const Square& a, int64_t row, const Square& b, int64_t column) {
+  for (int64_t word = 0; word < kSquareSide; word += 2) {
+    const int32_t* const line = &b.words[0][0] + word * kSquareSide + 2 * column;
+    const int32x4_t columns[] = {load(line), load(line + 4), load(line + 8), load(line + 12)};
+    ORTOLAN_UNROLL
+    for (int pair = 0; pair < Pairs; ++pair)
+      tile.template add<true>(pair, load(&a.words[0][0] + (row + 2 * pair) * kSquareSide + 2 * word), columns);
+  }
+}
+
+/// A product of 16-bit codes is four of bytes, which still takes half the instructions of float32.
+template <int Bits>
+HWY_FLATTEN void multiply_squares(const Square* a, const Square* b, int64_t rows, Square* sums) {
+  for_each_tile<4>(rows, [&]<int Pairs>(int64_t first) {
+    for (int64_t column = 0; column < kSquareSide; column += 8) {
+      PairSums<Pairs> tile{};
+      add_square(tile, a[0], first, b[0], column);
+      if constexpr (Bits == 16) {
+        tile.shift_by_a_byte();
+        add_square(tile, a[0], first, b[1], column);
+        add_square(tile, a[1], first, b[0], column);
+        tile.shift_by_a_byte();
+        add_square(tile, a[1], first, b[1], column);
+      }
+      tile.for_each(
+          [&](int32x4_t four, int64_t row, int64_t at) { vst1q_s32(sums->words[first + row] + column + at, four); });
+    }
+  });
+}
+
+template <int Bits>
+void multiply_rotated(const RotatedProduct& product) {
+  // Fewer rows do not pay for the copies.
+  if (!fills_squares(product, Bits == 16 ? 6 : 24))
+    return (Bits == 16 ? portable_rotated16_kernel() : rotated_dot_product_kernel(8)).multiply_tiles(product);
+  compute::multiply_in_squares({multiply_squares<Bits>, 1, interleave_pairs<int64_t>, interleave_pairs<int32_t>},
+                               product);
+}
+
 }  // namespace
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
 #endif
@@ -151,13 +214,20 @@ namespace ortolan::impl::compute {
 void add_i8mm_kernels(MatrixKernels& kernels) {
   Int8Kernel bytes{.tile_rows = 12, .run = 8, .interleaved_rows = 2, .pace = 4};
   RoundingKernel nibbles{.bits = 4};
+  RotatedKernel wide = portable_rotated16_kernel();
+  wide.speedup = [](const RotatedLayout& layout) { return fills_squares(layout) ? 1.6 : 0.5; };
+  RotatedKernel narrow = rotated_dot_product_kernel(8);
 #ifdef __aarch64__
+  wide.multiply_tiles = HWY_NAMESPACE::multiply_rotated<16>;
+  narrow.multiply_tiles = HWY_NAMESPACE::multiply_rotated<8>;
   bytes.multiply_panel = HWY_NAMESPACE::multiply_bytes;
   nibbles.multiply_panel = HWY_NAMESPACE::multiply_nibbles;
 #endif
   const auto is_available = [] { return has(Feature::ArmI8mm); };
   kernels.push_back({"int8_i8mm", bytes, is_available});
   kernels.push_back({"rounding_i8mm", nibbles, is_available});
+  kernels.push_back({"rotated16_i8mm", wide, is_available});
+  kernels.push_back({"rotated8_i8mm", narrow, is_available});
 }
 
 }  // namespace ortolan::impl::compute

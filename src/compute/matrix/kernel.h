@@ -15,6 +15,7 @@ struct Block;
 struct BlockPanel;
 struct GatheredProduct;
 struct PanelProduct;
+struct RotatedLayout;
 struct RotatedProduct;
 struct RoundedRows;
 
@@ -116,7 +117,7 @@ struct RotatedKernel {
   void (*find_starts)(std::byte* starts, int64_t lines, int32_t offset) = nullptr;
   void (*multiply_tiles)(const RotatedProduct&);
   /// About how many times as fast as float32 its inner loop is.
-  double (*speedup)();
+  double (*speedup)(const RotatedLayout&);
 
   bool takes(const Rows& rows, const Matrix& matrix) const;
   void multiply(const Rows& rows, std::span<const Product> products, const Threads& threads) const;

@@ -14,8 +14,9 @@ MatrixKernels list_kernels() {
   MatrixKernels kernels;
   ORTOLAN_KERNELS(dense);
   ORTOLAN_KERNELS(indirect);
-  ORTOLAN_KERNELS(rotated);
+  ORTOLAN_KERNELS(amx);
   ORTOLAN_KERNELS(i8mm);
+  ORTOLAN_KERNELS(rotated);
   ORTOLAN_KERNELS(dot_product);
   ORTOLAN_KERNELS(acc16);
   ORTOLAN_KERNELS(widening);

@@ -1,6 +1,7 @@
 #include "compute/reduce/running_sum.h"
 
 #include "compute/simd.h"
+#include "compute/vectorized.h"
 #define HWY_TARGET_INCLUDE "compute/reduce/running_sum.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
@@ -11,7 +12,7 @@ namespace ortolan::impl::compute::HWY_NAMESPACE {
 // The compiler vectorises this for the target. Two steps at a time halve the traffic to the totals.
 template <int Steps>
 HWY_INLINE void advance(const float* terms, double* totals, float* sums, int64_t count, int64_t stride) {
-#pragma GCC ivdep
+  ORTOLAN_INDEPENDENT
   for (int64_t i = 0; i < count; ++i) {
     double total = totals[i];
 #pragma GCC unroll 4

@@ -15,7 +15,7 @@ void CodebookMatrix::decode(int64_t first, std::span<float> to) const {
   for (int64_t done = 0, block = first / block_size; done < std::ssize(to); ++block) {
     progress.add(block_size);
     const float scale = scales[scale_codes != nullptr ? scale_codes[block] : block] * global_scale;
-    const int64_t end = std::min((block + 1) * block_size - first, std::ssize(to));
+    const int64_t end = std::min<int64_t>((block + 1) * block_size - first, std::ssize(to));
 #pragma GCC unroll 4
     for (; done < end; done += 2) {
       const auto [one, next] = levels[*code++];

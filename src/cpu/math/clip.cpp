@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <cfloat>
 #include <limits>
 
 #include "compute/convert/convert.h"
@@ -12,13 +11,14 @@ namespace ortolan::impl::cpu {
 namespace {
 
 constexpr int kFirstOpsetWithInputs = 11;
+constexpr float kLargest = std::numeric_limits<float>::max();
 
 class Clip final : public ops::ProgramSource {
  public:
   explicit Clip(NodeInfo& node) : ProgramSource({.strided = {0}, .overwrites = {0}, .elementwise = true}) {
     if (node.opset() >= kFirstOpsetWithInputs) return;
-    low_ = node.number("min", -FLT_MAX);
-    high_ = node.number("max", FLT_MAX);
+    low_ = node.number("min", -kLargest);
+    high_ = node.number("max", kLargest);
   }
 
   void infer(Inference& op) const override {
@@ -45,8 +45,8 @@ class Clip final : public ops::ProgramSource {
   }
 
   std::optional<compute::Program> program(const ir::Node& node) const override {
-    const std::optional<double> low = node.input(1) != nullptr ? constant_number(node, 1) : low_.value_or(-FLT_MAX);
-    const std::optional<double> high = node.input(2) != nullptr ? constant_number(node, 2) : high_.value_or(FLT_MAX);
+    const std::optional<double> low = node.input(1) != nullptr ? constant_number(node, 1) : low_.value_or(-kLargest);
+    const std::optional<double> high = node.input(2) != nullptr ? constant_number(node, 2) : high_.value_or(kLargest);
     if (!low || !high) return std::nullopt;
     return compute::Program{1, {instruction(static_cast<float>(*low), static_cast<float>(*high))}};
   }

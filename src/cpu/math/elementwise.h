@@ -74,7 +74,7 @@ namespace detail {
 template <class T, class Function, class... Inputs>
 void element_loop(const void* const* inputs, compute::Repeated repeated, void* output, int64_t count,
                   Coefficients coefficients) {
-  const auto function = [coefficients](Inputs... elements) {
+  const auto function = [=](Inputs... elements) {
     if constexpr (std::is_invocable_v<Function, Inputs...>) {
       return Function()(elements...);
     } else {

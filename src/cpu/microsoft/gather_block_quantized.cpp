@@ -146,7 +146,7 @@ class GatherBlockQuantized final : public Kernel {
         }
         const auto scale = static_cast<float>(scales->number_at(scale_at));
         const float zero = zero_codes.bytes != nullptr ? numbers[zero_codes[zero_at]] : usual_zero;
-        for (const int64_t end = std::min(done + in_block, std::ssize(to)); done < end; ++done) {
+        for (const int64_t end = std::min<int64_t>(done + in_block, std::ssize(to)); done < end; ++done) {
           to[done] = (numbers[codes[first + done]] - zero) * scale;
         }
       }

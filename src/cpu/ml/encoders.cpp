@@ -63,7 +63,7 @@ class Mapping {
     parallel_for(op.threads(), op.input(0).size(), kLookUpCost, [&](int64_t begin, int64_t end) {
       std::array<int64_t, 256> positions;
       for (int64_t first = begin; first < end; first += std::ssize(positions)) {
-        const int64_t count = std::min(std::ssize(positions), end - first);
+        const int64_t count = std::min<int64_t>(std::ssize(positions), end - first);
         if (first > begin) check_cancelled();
         index_.find(op.input(0), first, count, positions.data());
         dispatch_by_size(values_.type(), [&]<class T>() {

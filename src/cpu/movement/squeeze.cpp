@@ -65,10 +65,11 @@ class Unsqueeze final : public ReshapingKernel {
     const std::optional<Axes> given = list->constants();
     const int64_t rank = data.rank() + list->size();
     if (!given) return op.set_output(0, data.type, Dims::filled(rank, Dim::unknown()));
-    Axes axes = normalize_axes(*given, rank);
-    std::ranges::sort(axes);
+    const Axes axes = normalize_axes(*given, rank);
     Dims dims = data.dims;
-    for (const int64_t axis : axes) dims.insert(axis, 1);
+    for (int64_t axis = 0; axis < rank; ++axis) {
+      if (std::ranges::count(axes, axis) > 0) dims.insert(axis, 1);
+    }
     op.set_output(0, data.type, dims);
   }
 

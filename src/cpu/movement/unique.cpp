@@ -26,7 +26,7 @@ void rank_strings(std::span<const std::string> strings, uint64_t* keys) {
   const Scratch<int64_t> order(std::ssize(strings));
   std::iota(order.begin(), order.end(), 0);
   int64_t longest = 0;
-  for (const std::string& text : strings) longest = std::max(longest, std::ssize(text));
+  for (const std::string& text : strings) longest = std::max<int64_t>(longest, std::ssize(text));
   sort_cancellably(order.begin(), order.end(), [&](int64_t a, int64_t b) { return strings[a] < strings[b]; }, longest);
   uint64_t rank = 0;
   for_each_cancellably(order.size(), longest + 32, [&](int64_t i) {

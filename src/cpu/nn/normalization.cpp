@@ -146,7 +146,7 @@ void divide_lines(const T* x, const T* divisors, const Lines& lines, int64_t beg
         const int64_t size = length;
         for (int64_t line = begin; line < end; ++line) {
           const T divisor = divisors[line];
-#pragma GCC ivdep
+          ORTOLAN_INDEPENDENT
           for (int64_t i = 0; i < size; ++i) y[line * size + i] = x[line * size + i] / divisor;
         }
       });
@@ -155,7 +155,7 @@ void divide_lines(const T* x, const T* divisors, const Lines& lines, int64_t beg
   lines.for_each_block(begin, end, lines.inner, [=](int64_t first, int64_t width) {
     compute::vectorized([=] {
       for (int64_t i = 0, at = lines.start(first); i < lines.length; ++i, at += lines.inner) {
-#pragma GCC ivdep
+        ORTOLAN_INDEPENDENT
         for (int64_t j = 0; j < width; ++j) y[at + j] = x[at + j] / divisors[first + j];
       }
     });

@@ -44,7 +44,7 @@ void locate_in_short_rows(const T* x, int32_t length, const T* extrema, int64_t 
   compute::with_short_length(length, [=](auto known) {
     compute::vectorized([=] {
       const auto size = static_cast<int32_t>(known);
-#pragma GCC ivdep
+      ORTOLAN_INDEPENDENT
       for (int64_t line = 0; line < count; ++line) {
         const T* const row = x + line * size;
         const T extremum = extrema[line];

@@ -23,7 +23,7 @@ void rule_out(Scores scores, int64_t token) {
 }
 
 void rule_out(Scores scores, int64_t first, int64_t end) {
-  for (int64_t token = first; token < std::min(end, std::ssize(scores)); ++token) scores[token] = kRuledOut;
+  for (int64_t token = first; token < std::min<int64_t>(end, std::ssize(scores)); ++token) scores[token] = kRuledOut;
 }
 
 void apply_mask(Scores scores, const Tensor& mask) {

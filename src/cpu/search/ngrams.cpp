@@ -95,7 +95,7 @@ class BifurcationDetector final : public Kernel {
       progress.add(4);
       return a == b;
     };
-    for (int64_t size = shortest_; size <= std::min(longest_, std::ssize(tokens)); ++size) {
+    for (int64_t size = shortest_; size <= std::min<int64_t>(longest_, std::ssize(tokens)); ++size) {
       const Tokens suffix = tokens.last(size);
       const auto found = std::ranges::search(source, suffix, equal);
       if (found.empty()) break;

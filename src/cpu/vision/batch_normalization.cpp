@@ -25,7 +25,7 @@ template <class T>
 void standardize_samples(const T* x, int64_t begin, int64_t end, int64_t size, const T* parameters, T* y) {
   compute::vectorized([=] {
     for (int64_t first = begin * size; first < end * size; first += size) {
-#pragma GCC ivdep
+      ORTOLAN_INDEPENDENT
       for (int64_t i = 0; i < size; ++i)
         y[first + i] = (x[first + i] - parameters[i]) * parameters[size + i] + parameters[2 * size + i];
     }
@@ -35,7 +35,7 @@ void standardize_samples(const T* x, int64_t begin, int64_t end, int64_t size, c
 template <class T>
 void standardize(const T* x, int64_t size, T mean, T factor, T bias, T* y) {
   compute::vectorized([=] {
-#pragma GCC ivdep
+    ORTOLAN_INDEPENDENT
 #pragma GCC unroll 4
     for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
   });

@@ -84,7 +84,7 @@ template <class T>
 void add_runs(std::span<const TapRun> runs, int64_t stride, const T* columns, T* plane, ElementWriter<T>& writer) {
   const auto add = [=, &writer](auto step) {
     for (const TapRun run : runs) {
-#pragma GCC ivdep
+      ORTOLAN_INDEPENDENT
       for (int64_t i = 0; i < run.count; ++i) writer.add(plane[run.to + i * step], columns[run.from + i]);
     }
   };

@@ -40,6 +40,8 @@ class EachKernel : public ::testing::TestWithParam<std::tuple<Target, size_t>> {
                                      {.rows = 9, .channels = 1100, .columns = 35, .block_size = 16},
                                      {29, 96, 150},
                                      {211, 64, 24},
+                                     {71, 300, 49},
+                                     {.rows = 67, .channels = 100, .columns = 40, .taps = 3},
                                      {.rows = 53, .channels = 19, .columns = 70, .taps = 3},
                                      {.rows = 77, .channels = 48, .columns = 60, .taps = 2, .groups = 3}}) {
       if (!testing::takes(kernel(), shape)) continue;

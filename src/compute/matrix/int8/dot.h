@@ -51,6 +51,9 @@ void multiply_widened(const PanelProduct& product);
 /// Whether the current target has one instruction for four products of bytes.
 bool has_dot_product();
 
+/// The micro-kernel that uses it.
+void multiply_natively(const PanelProduct& product);
+
 /// Makes such a panel of the rows at these offsets, of which there is a multiple of 4, with each byte xor `flip`.
 void fill_panel(const uint8_t* from, std::span<const int64_t> offsets, uint8_t flip, int8_t* panel);
 

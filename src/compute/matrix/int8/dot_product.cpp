@@ -30,12 +30,12 @@ bool has_dot_product() {
   return current_target() == Target::Avx2 ? has(Feature::AvxVnni) : has(Feature::ArmDot);
 }
 
+void multiply_natively(const PanelProduct& product) { ORTOLAN_SIMD(multiply_natively)(product); }
+
 void add_dot_product_kernels(MatrixKernels& kernels) {
   kernels.push_back(
       {"int8_dot_product",
-       Int8Kernel{.multiply_panel = [](const PanelProduct& product) { ORTOLAN_SIMD(multiply_natively)(product); },
-                  .row_shift = HWY_ARCH_X86 != 0 ? 0 : 128,
-                  .pace = 2},
+       Int8Kernel{.multiply_panel = multiply_natively, .row_shift = HWY_ARCH_X86 != 0 ? 0 : 128, .pace = 2},
        has_dot_product});
 }
 

@@ -96,7 +96,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_words(const float* a, int64_t stride, std
   for (int64_t first = 0; first < std::ssize(panels) * kPanelVectors; first += Vectors) {
     // The last panel stands in for those that are missing.
     const auto panel = [&](int64_t v) -> const BlockPanel& {
-      return panels[std::min((first + v) / kPanelVectors, std::ssize(panels) - 1)];
+      return panels[std::min<int64_t>((first + v) / kPanelVectors, std::ssize(panels) - 1)];
     };
     const auto column = [&](int64_t v) { return (first + v) % kPanelVectors * kTileLanes; };
     const uint32_t* codes[Vectors];

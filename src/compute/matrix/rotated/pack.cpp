@@ -169,7 +169,7 @@ double rotated_speedup(int bits, int64_t channels, int64_t taps, int64_t columns
   constexpr double kStarting = 3;
   const RotatedKernel& kernel = format_of(rotated_kernel(bits));
   const RotatedLayout layout(kernel, channels, taps);
-  const double per_sum = static_cast<double>(layout.padded_channels) / kernel.speedup() +
+  const double per_sum = static_cast<double>(layout.padded_channels) / kernel.speedup(layout) +
                          kScaling * static_cast<double>(layout.groups) + kStarting;
   return static_cast<double>(taps * channels * columns) /
          (static_cast<double>(taps * round_up(columns, kPanelColumns)) * per_sum +

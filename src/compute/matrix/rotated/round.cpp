@@ -24,7 +24,7 @@ constexpr int64_t kLanes = kLanesOf<Tag>;
 constexpr int64_t kStride = HWY_MIN(kLanes, 8);
 constexpr int64_t kLongestRun = 16 * kStride;
 
-HWY_INLINE Vector swapped_halves(Vector x) { return hn::ConcatLowerUpper(Tag(), x, x); }
+[[maybe_unused]] HWY_INLINE Vector swapped_halves(Vector x) { return hn::ConcatLowerUpper(Tag(), x, x); }
 
 /// In each block of 128 bits, the sum of all the blocks.
 HWY_INLINE Vector add_across_blocks(Vector x) {

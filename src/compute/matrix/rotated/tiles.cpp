@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "compute/matrix/int8/dot.h"
-#include "compute/matrix/rotated/layout.h"
+#include "compute/matrix/rotated/squares.h"
 #include "compute/simd.h"
 #include "compute/tuning.h"
 #define HWY_TARGET_INCLUDE "compute/matrix/rotated/tiles.cpp"
@@ -342,39 +342,45 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ortolan::impl::compute {
 
-void add_rotated_kernels(MatrixKernels& kernels) {
-  constexpr bool kIsX86 = HWY_ARCH_X86 != 0;
+namespace {
+
+constexpr bool kIsX86 = HWY_ARCH_X86 != 0;
+
+}  // namespace
+
+RotatedKernel portable_rotated16_kernel() {
   // By the Cauchy-Schwarz inequality a group's sum fits 32 bits, with the 6 that rounding may add to each norm.
-  constexpr CodeLimits kWide{.largest = 32767, .norm = 46300};
-  kernels.push_back(
-      {"rotated16_dot_product",
-       RotatedKernel{
-           .bits = 16,
-           .row_limits = kWide,
-           .weight_limits = kWide,
-           .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_dot_products<16>)(product); },
-           .speedup = [] { return 1.9; }},
-       [] { return kIsX86 && has_dot_product(); }});
-  kernels.push_back(
-      {"rotated16",
-       RotatedKernel{.bits = 16,
-                     .row_limits = kWide,
-                     .weight_limits = kWide,
-                     .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_words16)(product); },
-                     .speedup = [] { return tuning().integer_speedup; }}});
+  constexpr CodeLimits kWide{.largest = kLargestSplitCode, .norm = 46300};
+  return {.bits = 16,
+          .row_limits = kWide,
+          .weight_limits = kWide,
+          .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_words16)(product); },
+          .speedup = [](const RotatedLayout&) { return tuning().integer_speedup; }};
+}
+
+RotatedKernel rotated_dot_product_kernel(int bits) {
+  if (bits == 16) {
+    RotatedKernel kernel = portable_rotated16_kernel();
+    kernel.multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_dot_products<16>)(product); };
+    kernel.speedup = [](const RotatedLayout&) { return 1.9; };
+    return kernel;
+  }
   // x86 takes the rows unsigned, and Arm signed.
+  return {.bits = 8,
+          .row_limits = {.largest = 127, .offset = kIsX86 ? 128 : 0},
+          .weight_limits = {.largest = 127},
+          .start_turns = kIsX86 ? kGroupChannels / kTurnBytes : 0,
+          .find_starts = [](std::byte* starts, int64_t lines,
+                            int32_t offset) { ORTOLAN_SIMD(start_dot_products)(starts, lines, offset); },
+          .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_dot_products<8>)(product); },
+          .speedup = [](const RotatedLayout&) { return 3.8; }};
+}
+
+void add_rotated_kernels(MatrixKernels& kernels) {
   kernels.push_back(
-      {"rotated8_dot_product",
-       RotatedKernel{
-           .bits = 8,
-           .row_limits = {.largest = 127, .offset = kIsX86 ? 128 : 0},
-           .weight_limits = {.largest = 127},
-           .start_turns = kIsX86 ? kGroupChannels / kTurnBytes : 0,
-           .find_starts = [](std::byte* starts, int64_t lines,
-                             int32_t offset) { ORTOLAN_SIMD(start_dot_products)(starts, lines, offset); },
-           .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_dot_products<8>)(product); },
-           .speedup = [] { return 3.8; }},
-       has_dot_product});
+      {"rotated16_dot_product", rotated_dot_product_kernel(16), [] { return kIsX86 && has_dot_product(); }});
+  kernels.push_back({"rotated16", portable_rotated16_kernel()});
+  kernels.push_back({"rotated8_dot_product", rotated_dot_product_kernel(8), has_dot_product});
   // Rounding may add 2 to the norms of the 16 products in a half, and 1 to a pair of weights. So the half fits 16 bits,
   // 181 * 181, and so does each pair of products with the unsigned rows, 224 * 146.
   kernels.push_back(
@@ -386,7 +392,7 @@ void add_rotated_kernels(MatrixKernels& kernels) {
                      .find_starts = [](std::byte* starts, int64_t lines,
                                        int32_t offset) { ORTOLAN_SIMD(start_halves8)(starts, lines, offset); },
                      .multiply_tiles = [](const RotatedProduct& product) { ORTOLAN_SIMD(multiply_halves8)(product); },
-                     .speedup = [] { return 1.7 * tuning().integer_speedup; }}});
+                     .speedup = [](const RotatedLayout&) { return 1.7 * tuning().integer_speedup; }}});
 }
 
 }  // namespace ortolan::impl::compute

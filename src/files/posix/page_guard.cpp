@@ -56,7 +56,7 @@ bool put_zeros_from(uintptr_t address) {
 bool has_handler(const Action& action) { return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN; }
 
 void pass_on(siginfo_t* info, void* context) {
-  const bool was_sent = info->si_code <= 0;
+  const bool was_sent = info->si_code <= 0 || info->si_code == SI_USER;
   if (was_sent && hosts_action.sa_handler == SIG_IGN) return;
   if (!has_handler(hosts_action) || (hosts_action.sa_flags & SA_RESETHAND) != 0) {
     // A fault repeats when this handler returns, but a signal that was sent has to be raised again.

@@ -1,5 +1,7 @@
 #include "base/system.h"
 
+#include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -9,8 +11,9 @@
 #include <ctime>
 #include <string>
 
-#include "base/cgroups.h"
-#include "base/cpu.h"
+#include "base/linux/cgroups.h"
+#include "base/linux/cores.h"
+#include "base/linux/system_file.h"
 #include "base/once.h"
 
 namespace ortolan::impl {
@@ -27,6 +30,22 @@ std::string read_system_file(const std::string& path) {
 }
 
 int usable_cores() { return static_cast<int>(std::min(allowed_cores(), cgroup_core_limit())); }
+
+std::vector<CoreKind> core_kinds() { return allowed_core_kinds(); }
+
+bool system_offers(Feature feature) {
+#ifdef __x86_64__
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  return feature == Feature::Amx && syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  // Older C libraries lack the name of the second. cpu_features would make the same two calls, but Debian's build of
+  // it prints to stdout if the second gives 0.
+  constexpr unsigned long kI8mm = 1 << 13;
+  if (feature == Feature::ArmDot) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return feature == Feature::ArmI8mm && (getauxval(AT_HWCAP2) & kI8mm) != 0;
+#endif
+}
 
 size_t usable_memory() {
   return once([] { return std::min<int64_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), cgroup_memory_limit()); });

@@ -1,4 +1,4 @@
-#include "base/cgroups.h"
+#include "base/linux/cgroups.h"
 
 #include "support/temporary_root.h"
 

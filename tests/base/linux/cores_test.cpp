@@ -1,4 +1,4 @@
-#include "base/cpu.h"
+#include "base/linux/cores.h"
 
 #include <sched.h>
 
@@ -38,7 +38,7 @@ class MadeUpCpu : public TemporaryRoot {
 
 TEST_F(MadeUpCpu, HardwareThreadsAreOneCore) {
   for (const int cpu : allowed) add_core(cpu, "0001,00000001", "48K", "2048K", "0001,00000001");
-  EXPECT_EQ(describe_cpu(root).core_kinds, (std::vector<CoreKind>{{{48 << 10, 1}, {2 << 20, 1}}}));
+  EXPECT_EQ(allowed_core_kinds(root), (std::vector<CoreKind>{{{48 << 10, 1}, {2 << 20, 1}}}));
   EXPECT_EQ(allowed_cores(root), 1);
 }
 
@@ -47,11 +47,11 @@ TEST_F(MadeUpCpu, AHybridHasTwoKindsOfCore) {
   add_core(allowed.front(), "000003", "48K", "1280K", "000003");
   add_core(allowed.back(), "800000", "32K", "2048K", "f00000");
   const std::vector<CoreKind> expected{{{48 << 10, 1}, {1280 << 10, 1}}, {{32 << 10, 1}, {2 << 20, 4}}};
-  EXPECT_EQ(describe_cpu(root).core_kinds, expected);
+  EXPECT_EQ(allowed_core_kinds(root), expected);
 }
 
-TEST_F(MadeUpCpu, ASandboxWithoutFilesHasOneKindAndACoreForEachCpu) {
-  EXPECT_EQ(describe_cpu(root).core_kinds.size(), 1U);
+TEST_F(MadeUpCpu, ASandboxWithoutFilesHasNoKindAndACoreForEachCpu) {
+  EXPECT_EQ(allowed_core_kinds(root).size(), 0U);
   EXPECT_EQ(allowed_cores(root), std::ssize(allowed));
 }
 

@@ -1,4 +1,4 @@
-#include "base/cgroups.h"
+#include "base/linux/cgroups.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/checked.h"
+#include "base/linux/system_file.h"
 #include "base/once.h"
-#include "base/system.h"
 
 namespace ortolan::impl {
 namespace {
