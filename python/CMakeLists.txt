@@ -7,6 +7,13 @@ if(NOT nanobind_FOUND)
                       "or configure with -DORTOLAN_PYTHON=OFF.")
 endif()
 
+if(APPLE AND ZIG)
+  # Zig's linker cannot read nanobind's list of the symbols that the interpreter defines.
+  function(nanobind_link_options target)
+    target_link_options(${target} PRIVATE LINKER:-undefined,dynamic_lookup)
+  endfunction()
+endif()
+
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 # Symbols stay, for perf; a wheel is stripped when it is installed.
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan ${native_sources})
@@ -17,7 +24,7 @@ set(into_package DESTINATION ortolan COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD AND TARGET PkgConfig::RE2)
   # The system's RE2 comes along, with the Abseil that later releases need. Only an RPATH, not a RUNPATH, reaches that.
   set_target_properties(_native PROPERTIES INSTALL_RPATH "$ORIGIN")
-  target_link_options(_native PRIVATE LINKER:--disable-new-dtags)
+  target_link_options(ortolan_dependencies INTERFACE LINKER:--disable-new-dtags)
   install(TARGETS _native RUNTIME_DEPENDENCIES PRE_INCLUDE_REGEXES "^lib(re2|absl)" PRE_EXCLUDE_REGEXES "."
           LIBRARY ${into_package})
   ortolan_note_licence(re2 /usr/share/doc/libre2-dev)

@@ -37,6 +37,7 @@ LENT = {
     "api/config_entries.h": {"hosts", "python"},
     "api/options.h": {"hosts", "python"},
     "api/read_only.h": {"python"},
+    "base/thread.h": {"hosts"},
     "api/save_model.h": {"hosts", "python"},
     "api/seed.h": {"python"},
     "api/survey.h": {"python"},

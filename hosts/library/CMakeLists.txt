@@ -43,7 +43,9 @@ if(ORTOLAN_PYTHON)
   set(capi ortolan/_site/onnxruntime/capi)
   install(TARGETS ortolan_libonnxruntime LIBRARY DESTINATION ${capi} COMPONENT python EXCLUDE_FROM_ALL
           RUNTIME DESTINATION ${capi} COMPONENT python EXCLUDE_FROM_ALL)
-  if(NOT SKBUILD)
+  if(SKBUILD AND TARGET PkgConfig::RE2)
+    set_target_properties(ortolan_libonnxruntime PROPERTIES INSTALL_RPATH "$ORIGIN/../../..")  # The package's copy of RE2.
+  elseif(NOT SKBUILD)
     set(name "${CMAKE_SHARED_LIBRARY_PREFIX}onnxruntime${CMAKE_SHARED_LIBRARY_SUFFIX}")
     file(CREATE_LINK "${CMAKE_CURRENT_BINARY_DIR}/${name}" "${PROJECT_BINARY_DIR}/python/${capi}/${name}" SYMBOLIC)
   endif()

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/fork.h"
+#include "base/thread.h"
 
 namespace ortolan::library {
 namespace {
@@ -16,7 +17,7 @@ class Queue {
   void add(std::function<void()> job) {
     const std::scoped_lock lock(mutex_);
     if (workers_ < most_workers_) {
-      std::thread([this] { work(); }).detach();
+      impl::start_thread([this] { work(); });
       ++workers_;
     }
     jobs_.push_back(std::move(job));

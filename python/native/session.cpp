@@ -27,12 +27,6 @@ nb::object describe_dimension(const Dimension& dimension) {
   return dimension.name.empty() ? nb::object(nb::none()) : to_text(dimension.name);
 }
 
-nb::tuple describe_port(const Port& port) {
-  const Type& type = port.type.kind == Type::Kind::Optional ? *port.type.item : port.type;
-  return nb::make_tuple(to_text(port.name), to_text(port.type.name),
-                        type.shape ? list_of(*type.shape, describe_dimension) : nb::list(), port.has_default);
-}
-
 nb::tuple describe_event(const ProfileEvent& event) {
   return nb::make_tuple(to_text(event.op), to_text(event.name), nb::tuple(list_of(event.nodes, to_text)),
                         to_text(event.shapes), event.start_ns, event.duration_ns, event.multiply_adds, event.bytes,
@@ -264,6 +258,12 @@ class PythonSession {
 };
 
 }  // namespace
+
+nb::tuple describe_port(const Port& port) {
+  const Type& type = port.type.kind == Type::Kind::Optional ? *port.type.item : port.type;
+  return nb::make_tuple(to_text(port.name), to_text(port.type.name),
+                        type.shape ? list_of(*type.shape, describe_dimension) : nb::list(), port.has_default);
+}
 
 void bind_session(nb::module_& module) {
   nb::class_<Cancellation>(module, "RunOptions")

@@ -4,6 +4,7 @@
 
 #include "api/survey.h"
 #include "gil.h"
+#include "session.h"
 #include "values.h"
 
 namespace ortolan::python {
@@ -20,6 +21,8 @@ Survey survey_without_gil(const std::string& path, const SessionOptions& options
 nb::dict survey(const nb::bytes& path, const SessionOptions& options) {
   const Survey found = survey_without_gil(std::string(view_of(path)), options);
   nb::dict result;
+  result["inputs"] = list_of(found.inputs, describe_port);
+  result["outputs"] = list_of(found.outputs, describe_port);
   result["node_types"] = list_of(found.node_types, to_text);
   result["weights"] = nb::make_tuple(found.weights.tensors, found.weights.elements, found.weights.bytes);
   result["unsupported"] = list_of(found.unsupported, [](const Survey::Operator& op) {

@@ -12,7 +12,8 @@
 namespace ortolan::python {
 namespace {
 
-static_assert(std::is_same_v<npy_intp, int64_t>);
+// On macOS they are distinct types.
+static_assert(sizeof(npy_intp) == sizeof(int64_t));
 
 constexpr int kTypeCount = static_cast<int>(ElementType::Float6E3M2) + 1;
 constexpr int kFirstNarrowType = static_cast<int>(ElementType::BFloat16);
@@ -66,7 +67,7 @@ ElementType element_type_of(const PyArray_Descr* dtype) {
 }
 
 List<int64_t> shape_of(PyArrayObject* array) {
-  return std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array));
+  return std::span(reinterpret_cast<const int64_t*>(PyArray_DIMS(array)), PyArray_NDIM(array));
 }
 
 bool try_copy_strings(PyArrayObject* array, Value& value) {
@@ -134,8 +135,9 @@ nb::object new_array(const Value& tensor, void* data, const int64_t* byte_stride
   PyArray_Descr* dtype = dtype_of(tensor.type());
   Py_INCREF(reinterpret_cast<PyObject*>(dtype));
   const std::span<const int64_t> shape = tensor.shape();
-  return checked(PyArray_NewFromDescr(&PyArray_Type, dtype, static_cast<int>(shape.size()), shape.data(), byte_strides,
-                                      data, data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
+  return checked(PyArray_NewFromDescr(
+      &PyArray_Type, dtype, static_cast<int>(shape.size()), reinterpret_cast<const npy_intp*>(shape.data()),
+      reinterpret_cast<const npy_intp*>(byte_strides), data, data != nullptr ? NPY_ARRAY_CARRAY : 0, nullptr));
 }
 
 nb::object to_string_array(const Value& tensor) {

@@ -119,8 +119,10 @@ def _strings(array: Array, what: str) -> Array:
 def _check_all_are_numbers(items: Array, what: str) -> None:
     for index, item in enumerate(items.flat):
         if item is None or isinstance(item, str | bytes | Mapping):
+            hint = ": for a missing value, a float input takes NaN, also in JSON" if item is None else ""
             raise InvalidArgument(
-                f"{what} holds {item!r}{_position(items, index)}, but the model takes numbers. Put a number there."
+                f"{what} holds {item!r}{_position(items, index)}, but the model takes numbers. "
+                f"Put a number there{hint}."
             )
 
 

@@ -63,7 +63,16 @@ def libonnxruntime_path() -> str:
 
 
 def plugin_path() -> str:
-    """The library for `onnxruntime.register_execution_provider_library`, which offers OrtolanExecutionProvider."""
+    """The library for `onnxruntime.register_execution_provider_library`, which offers OrtolanExecutionProvider.
+
+    With it, ONNX Runtime gives Ortolan all the nodes that it has, and runs the rest itself:
+
+        onnxruntime.register_execution_provider_library("ortolan", ortolan.plugin_path())
+        devices = [each for each in onnxruntime.get_ep_devices() if each.ep_name == "OrtolanExecutionProvider"]
+        options = onnxruntime.SessionOptions()
+        options.add_provider_for_devices(devices, {})
+        session = onnxruntime.InferenceSession("model.onnx", options)
+    """
     libonnxruntime_path()  # A build has both or neither.
     return os.path.abspath(_native.__file__)
 

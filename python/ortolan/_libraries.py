@@ -3,6 +3,7 @@
 Such a library holds the C interface of one runtime in a global variable, and would hand it the other's objects.
 """
 
+import atexit
 import ctypes
 import functools
 import os
@@ -34,8 +35,10 @@ def _copy_of(path: bytes) -> bytes:
     except (OSError, AttributeError):
         return path
     if sys.platform != "linux":
-        # Windows deletes no library that is loaded, so the copy stays until the system clears that folder.
-        return os.fsencode(shutil.copy(os.fsdecode(path), tempfile.mkdtemp(prefix="ortolan")))
+        folder = tempfile.mkdtemp(prefix="ortolan")
+        # Windows deletes no library that is loaded, so there the copy stays until the system clears that folder.
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        return os.fsencode(shutil.copy(os.fsdecode(path), folder))
     descriptor = os.memfd_create("custom operators")
     with open(path, "rb") as original, open(descriptor, "wb", closefd=False) as copy:
         copy.write(_without_unique_symbols(bytearray(original.read())))

@@ -21,6 +21,8 @@ class _Operator(TypedDict):
     outputs: int  # Without the optional ones.
 
 class _Survey(TypedDict):
+    inputs: list[tuple[str, str, list[int | str | None], bool]]  # The last says whether it has a default.
+    outputs: list[tuple[str, str, list[int | str | None], bool]]
     node_types: list[str]
     weights: tuple[int, int, int]  # Tensors, elements and bytes.
     unsupported: list[tuple[str, str, int]]  # A type, a domain and an opset.

@@ -35,14 +35,14 @@ def add() -> str:
     files = {
         f"{record}/INSTALLER": f"{_INSTALLER}\n",
         f"{record}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{record}/METADATA": metadata.read_text(),
+        f"{record}/METADATA": metadata.read_text().rstrip() + "\nRequires-Dist: ortolan\n",
         _PATH_FILE: f"{site}\n",
     }
     files[f"{record}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{record}/RECORD"])
     (folder / record).mkdir()
     for name, text in files.items():
         (folder / name).write_text(text)
-    return f"In {folder}, 'import onnxruntime' now gives Ortolan. To undo that, run '{_UNDO}'."
+    return f"In {folder}, 'import onnxruntime' now gives Ortolan. Run '{_UNDO}' before you uninstall Ortolan."
 
 
 def remove() -> str:

@@ -9,6 +9,7 @@
 #include "api/custom_provider.h"
 #include "api/options.h"
 #include "api/origin.h"
+#include "api/ports.h"
 #include "api/read_only.h"
 #include "api/seed.h"
 #include "base/call_context.h"
@@ -31,24 +32,7 @@ namespace {
 
 using impl::invalid_argument;
 
-Type publish(const impl::ir::DeclaredType& declared) {
-  Type type{.kind = static_cast<Type::Kind>(declared.kind), .name = to_string(declared), .element = declared.element};
-  if (declared.dims) {
-    type.shape.emplace();
-    for (const impl::ir::DeclaredDim& dim : *declared.dims) type.shape->push_back({dim.size, dim.name});
-  }
-  if (declared.item) type.item = std::make_shared<const Type>(publish(*declared.item));
-  return type;
-}
-
-std::vector<Port> publish(const std::vector<impl::ir::Port>& ports) {
-  std::vector<Port> result;
-  result.reserve(ports.size());
-  for (const impl::ir::Port& port : ports) {
-    result.push_back({port.name, publish(port.type), port.default_value != nullptr});
-  }
-  return result;
-}
+using api::publish;
 
 Metadata publish(const impl::ir::Metadata& m) {
   return {m.producer_name,     m.graph_name, m.domain,     m.description,

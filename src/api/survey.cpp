@@ -6,6 +6,7 @@
 
 #include "api/options.h"
 #include "api/origin.h"
+#include "api/ports.h"
 #include "base/call_context.h"
 #include "base/fork.h"
 #include "cpu/cpu_provider.h"
@@ -42,7 +43,7 @@ void add_steps(const impl::runtime::Plan& plan, std::vector<Survey::Step>& steps
 }
 
 Survey survey_of(ir::Model model, const impl::runtime::SessionOptions& options) {
-  Survey survey{.weights = weights_of(model)};
+  Survey survey{.inputs = publish(model.inputs), .outputs = publish(model.outputs), .weights = weights_of(model)};
   std::set<Survey::Operator> unsupported;
   for_each_node(*model.graph, [&](const ir::Node& node) {
     const ir::Operator& op = node.op;

@@ -30,6 +30,8 @@ struct Survey {
     std::size_t nodes;
   };
 
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
   std::vector<std::string> node_types;
   Weights weights;
   /// In order, each once.

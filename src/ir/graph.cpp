@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ir/domains.h"
 #include "memory/arena.h"
 
 namespace ortolan::impl::ir {
@@ -26,9 +27,11 @@ void Operator::delegate() {
 std::string_view Operator::original_domain() const { return {domain.data(), domain.size() - (is_delegated ? 1 : 0)}; }
 
 std::string Node::label() const {
-  if (!name.empty()) return format("{} '{}'", op.type, name);
+  // The model's user has never heard of Ortolan's own operators.
+  const std::string type = op.domain == kFusedDomain ? "Node" : op.type;
+  if (!name.empty()) return format("{} '{}'", type, name);
   const auto named = std::ranges::find_if(outputs_, [](const Value* value) { return value && !value->name.empty(); });
-  return named == outputs_.end() ? op.type : format("{} for '{}'", op.type, (*named)->name);
+  return named == outputs_.end() ? op.type : format("{} for '{}'", type, (*named)->name);
 }
 
 Graph::Graph() : storage_(std::make_unique<Storage>()) {}

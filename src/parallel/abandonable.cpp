@@ -13,6 +13,7 @@
 #include "base/call_context.h"
 #include "base/cancellation.h"
 #include "base/check_cancelled.h"
+#include "base/thread.h"
 #include "memory/budget.h"
 
 namespace ortolan::impl {
@@ -68,7 +69,7 @@ void run_abandonable(std::function<void()> work) {
   const MemoryBudget* budget = call_context().budget;
   const auto task = std::make_shared<Task>(std::move(work), budget != nullptr ? budget->limit() : 0);
   try {
-    std::thread([task] { task->run(); }).detach();
+    start_thread([task] { task->run(); });
   } catch (const std::system_error&) {
     task->run();  // Without a thread to spare, stopping waits for the work.
   }

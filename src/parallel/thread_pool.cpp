@@ -10,6 +10,7 @@
 #include "base/cpu.h"
 #include "base/fork.h"
 #include "base/system.h"
+#include "base/thread.h"
 #include "memory/scratch.h"
 #include "parallel/callers.h"
 #include "parallel/job.h"
@@ -77,11 +78,11 @@ class Pool {
     const std::scoped_lock lock(mutex_);
     while (workers_ < workers) {
       try {
-        std::thread([this, index = workers_++] {
+        start_thread([this, index = workers_++] {
           // A thread inherits the floating-point mode of its maker, which may be flushing denormals just then.
           std::fesetenv(FE_DFL_ENV);
           serve(index);
-        }).detach();
+        });
       } catch (const std::system_error&) {
         continue;  // The system allows no more threads; those that exist steal the missing one's chunks.
       }

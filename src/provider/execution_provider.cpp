@@ -11,7 +11,7 @@ const OperatorSpec* ExecutionProvider::find(const ir::Node& node) const {
 std::unique_ptr<Operation> ExecutionProvider::create(const ir::Node& node, const CompileOptions& options) const {
   const OperatorSpec* spec = find(node);
   if (spec == nullptr) {
-    invalid_graph("Ortolan has no operator {} in opset {} of domain '{}'. docs/operators.md lists those that it has.",
+    invalid_graph("Ortolan has no operator {} in opset {} of domain '{}'. Check its name, its domain and the opset.",
                   node.op.type, node.op.opset, readable_domain(node.op.domain));
   }
   return std::make_unique<Operation>(*spec, node, options, [&](NodeInfo& info) { return make_kernel(*spec, info); });

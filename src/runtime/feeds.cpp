@@ -33,20 +33,49 @@ bool has_type(const Value& value, const ir::DeclaredType& type) {
   }
 }
 
+bool fits(const std::vector<int64_t>& shape, std::span<const ir::DeclaredDim> dims) {
+  return std::ranges::equal(shape, dims, [](int64_t size, const auto& dim) { return dim.size.value_or(size) == size; });
+}
+
+/// The simplest rearrangement that makes `shape` fit, if there is one.
+std::optional<std::string> suggest_rearranging(const Shape& shape, std::span<const ir::DeclaredDim> dims) {
+  const std::vector<int64_t> sizes(shape.begin(), shape.end());
+  std::vector<int64_t> batched = sizes;
+  batched.insert(batched.begin(), 1);
+  if (fits(batched, dims)) return "If this is one sample, add a batch axis in front.";
+  std::vector<int64_t> column = sizes;
+  column.push_back(1);
+  if (fits(column, dims)) return "Add an axis at the end: x[..., None].";
+  // Only an image has a layout, and only a fixed number of channels shows which.
+  constexpr int64_t kMostChannels = 4;
+  const std::vector<int64_t>& images = sizes.size() == 3 ? batched : sizes;
+  if (images.size() != 4 || dims.size() != 4) return std::nullopt;
+  const char* const start = sizes.size() == 3 ? "x[None]" : "x";
+  const char* const then = ", and then resize it if need be";
+  if (images[3] <= kMostChannels && dims[1].size == images[3] && dims[1].size != images[1]) {
+    return format("Its channels come last, and the model takes them first (NCHW). Use {}.transpose(0, 3, 1, 2){}.",
+                  start, fits({images[0], images[3], images[1], images[2]}, dims) ? "" : then);
+  }
+  if (images[1] <= kMostChannels && dims[3].size == images[1] && dims[3].size != images[3]) {
+    return format("Its channels come first, and the model takes them last (NHWC). Use {}.transpose(0, 2, 3, 1){}.",
+                  start, fits({images[0], images[2], images[3], images[1]}, dims) ? "" : then);
+  }
+  return std::nullopt;
+}
+
 void check_shape(const ir::Port& input, const Shape& shape) {
   const std::vector<ir::DeclaredDim>& dims = *input.type.dims;
   if (shape.size() != std::ssize(dims)) {
     invalid_argument("Input '{}' has shape {}, with {} axes, but the model takes {}, with {}. {}", input.name, shape,
                      shape.size(), dims, dims.size(),
-                     shape.size() + 1 == std::ssize(dims) ? "If this is one sample, add a batch axis in front."
-                                                          : "Reshape it to match.");
+                     suggest_rearranging(shape, dims).value_or("Reshape it to match."));
   }
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (dims[axis].size.value_or(shape[axis]) == shape[axis]) continue;
-    invalid_argument(
-        "Input '{}' has shape {}, but the model takes {}: axis {} is fixed at {}. Resize or pad the input, or export "
-        "the model with that axis dynamic.",
-        input.name, shape, dims, axis, *dims[axis].size);
+    invalid_argument("Input '{}' has shape {}, but the model takes {}: axis {} is fixed at {}. {}", input.name, shape,
+                     dims, axis, *dims[axis].size,
+                     suggest_rearranging(shape, dims)
+                         .value_or("Resize or pad the input, or export the model with that axis dynamic."));
   }
 }
 

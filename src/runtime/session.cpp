@@ -15,6 +15,7 @@
 #include "parallel/call_threads.h"
 #include "parallel/thread_pool.h"
 #include "passes/pipeline.h"
+#include "runtime/clash.h"
 #include "runtime/feeds.h"
 #include "runtime/peak_watch.h"
 #include "runtime/scan_outputs.h"
@@ -33,8 +34,9 @@ void assign_nodes(const ir::Graph& graph, const Providers& providers) {
   });
   if (missing.empty()) return;
   invalid_graph(
-      "The model uses operators that Ortolan does not have: {}. Export it with standard operators of opset 7 to {}; "
-      "docs/operators.md lists all that Ortolan has. Or supply them as custom operators, in the session's options.",
+      "The model uses operators that Ortolan does not have: {}. Export it with standard operators of opset 7 to {}, or "
+      "supply them as custom operators in the session's options. If ONNX Runtime has them, load Ortolan into that as a "
+      "plugin, which runs the rest of the model: in Python, help(ortolan.plugin_path) shows how.",
       join(missing), kNewestOpset);
 }
 
@@ -133,12 +135,21 @@ class Session::State {
       PeakWatch::Visit visit(peaks_);
       variant.run(feeds, wanted, results, symbols, options, visit.bytes);
     } catch (const Error& error) {
+      if (error.code() != ErrorCode::InvalidArgument) throw;
+      const Error plain = in_the_models_terms(error, feeds, wanted);
       // What the first plan assumed is what the model was made for, such as a length that fits its position table.
       std::vector<std::string> broken = variants_[0]->symbols().describe_guards(symbols);
-      if (error.code() != ErrorCode::InvalidArgument || broken.empty()) throw;
+      if (broken.empty()) throw Error(plain);
       broken.resize(std::min<size_t>(broken.size(), 3));
-      invalid_argument("{} The likely cause: this model expects {}.", error.what(), join(broken, " and "));
+      invalid_argument("{} The likely cause: this model expects {}.", plain.what(), join(broken, " and "));
     }
+  }
+
+  Error in_the_models_terms(const Error& error, std::span<const Value* const> feeds, std::span<const int> wanted) {
+    if (!source_.options.compile.optimize || error.cause()) return error;
+    const std::scoped_lock lock(compiling_);
+    const ForkDelay no_fork;
+    return find_clash(source_, feeds, wanted).value_or(error);
   }
 
   void run_on_trial(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,

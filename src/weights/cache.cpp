@@ -7,6 +7,7 @@
 #include "base/build_id.h"
 #include "base/call_context.h"
 #include "base/error.h"
+#include "base/path.h"
 #include "weights/digest.h"
 #include "weights/intern.h"
 
@@ -17,7 +18,7 @@ constexpr int kFormatVersion = 1;
 
 /// A file is a form's bytes, which thus start on a page, and then this line. Its length is always the same.
 std::string trailer_for(std::string_view name, const Digest& contents) {
-  return format("\nOrtolan weight, format {}: {} {}\n", kFormatVersion, name, contents);
+  return impl::format("\nOrtolan weight, format {}: {} {}\n", kFormatVersion, name, contents);
 }
 
 struct MappedForm {
@@ -57,17 +58,17 @@ std::shared_ptr<const Buffer> form_in(std::unique_ptr<const MappedFile> file, st
 WeightCache::WeightCache(const std::string& folder, std::string_view target)
     : folder_(folder),
       watch_(call_context().files),
-      maker_(format("format {} of build {} on {}", kFormatVersion, digest_of({build_id()}), target)) {}
+      maker_(impl::format("format {} of build {} on {}", kFormatVersion, digest_of({build_id()}), target)) {}
 
 std::shared_ptr<const Buffer> WeightCache::plain(const ByteRange& contents) {
   if (contents.bytes.size() < kLeastSize) return nullptr;
-  return find_or_add(format("the bytes of {}", digest_of(contents)), [&] { return contents; });
+  return find_or_add(impl::format("the bytes of {}", digest_of(contents)), [&] { return contents; });
 }
 
 std::shared_ptr<const Buffer> WeightCache::packed(const Packer& packer, std::string_view identity,
                                                   FunctionRef<ByteRange()> stored) {
   Buffer made;
-  return find_or_add(format("{} of {}", packer.format(), identity), [&] {
+  return find_or_add(impl::format("{} of {}", packer.format(), identity), [&] {
     const ByteRange source = stored();
     made = pack_stored(packer, source, Allocator::Zeroed);
     source.check_unchanged();  // Or the name of one weight would stand for the form of another.
@@ -76,7 +77,7 @@ std::shared_ptr<const Buffer> WeightCache::packed(const Packer& packer, std::str
 }
 
 std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, FunctionRef<ByteRange()> make) {
-  const std::string name = format("{}.weight", digest_of({format("{}: {}", maker_, recipe)}));
+  const std::string name = impl::format("{}.weight", digest_of({impl::format("{}: {}", maker_, recipe)}));
   bool is_damaged = false;
   const auto find = [&] {
     std::unique_ptr<const MappedFile> file = try_to_map(folder_.path_of(name));
@@ -96,7 +97,7 @@ std::shared_ptr<const Buffer> WeightCache::find_or_add(std::string_view recipe, 
     return nullptr;
   }
   std::shared_ptr<const Buffer> form = find();
-  if (!form) give_up(format("'{}' cannot be read back", name));
+  if (!form) give_up(impl::format("'{}' cannot be read back", name));
   return form;
 }
 
@@ -107,7 +108,7 @@ std::optional<std::string> WeightCache::warning() const {
 void WeightCache::give_up(std::string_view reason) {
   const std::scoped_lock lock(mutex_);
   if (has_given_up_) return;
-  warning_ = format(
+  warning_ = impl::format(
       "Cannot write to cache_dir '{}': {}. The weights that it lacks stay in this process's own memory. Name a folder "
       "that can be written and has room for the model.",
       folder_.path(), reason);

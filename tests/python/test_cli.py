@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import onnx
 import onnx.parser
 import pytest
 
+import ortolan
 from ortolan._cli import main, verify
 
 HEADER = '<ir_version: 10, opset_import: ["": 21, "acme": 1]>'
@@ -30,6 +32,14 @@ MODELS = {
     }""",
     "halved": """halved (float[64] x, float[1] scale) => (float[?] y) { y = Resize(x, , scale) }""",
     "chaotic": "chaotic (float[64] x) => (float[64] y) { k = Constant<value_float=1e9>() a = Mul(x, k) y = Sin(a) }",
+    "skip": """skip (float[batch, 1, h, w] x) => (float[batch, 2, h, w] y) {
+        half = MaxPool<kernel_shape = [2, 2], strides = [2, 2]>(x)
+        twice = Constant<value_floats = [1.0, 1.0, 2.0, 2.0]>()
+        back = Resize(half, , twice)
+        y = Concat<axis = 1>(x, back)
+    }""",
+    "odd": "odd (float[n] x) => (float[7] y) { to = Constant<value_ints = [7]>() y = Reshape(x, to) }",
+    "lot": "lot (float[64] x) => (bool[64] y) { noise = RandomNormalLike(x) y = Less(x, noise) }",
     "noisy": """noisy (float[64] x) => (float[64] y) {
         a = Neg(x)
         b = Abs(a)
@@ -82,6 +92,25 @@ def test_inspect(report):
     assert found["operators"] == {"Sigmoid": 1, "Mul": 1, "Gather": 1}
     assert (sum(found["steps"].values()), [row["nodes_in_each"] for row in found["fused"]]) == (2, [2])
     assert report("inspect alien.onnx", 3)["unsupported"] == [{"operator": "Warp", "domain": "acme", "opset": 1}]
+
+
+def test_inspect_shows_a_model_that_cannot_load_and_names_the_plugin(capsys):
+    assert main(["inspect", "alien.onnx"]) == 3
+    assert re.search(
+        r"inputs\s+x .*outputs\s+y .*1 nodes in the model\s+1 +Warp.*plugin_path", capsys.readouterr().out, re.S
+    )
+    assert "add_provider_for_devices" in ortolan.plugin_path.__doc__
+
+
+def test_made_up_sizes_satisfy_the_model(report):
+    assert "[1, 1, 64, 64]" in report("bench skip.onnx --runs 1")["inputs"]["x"]
+    assert "--shape x=" in report("bench odd.onnx", 2)["error"]
+
+
+def test_verify_counts_the_elements_that_must_be_equal(capsys):
+    assert main(["verify", "lot.onnx"]) == 1
+    text = capsys.readouterr().out
+    assert re.search(r"y +differs in \d+ of 64 elements", text) and "inf" not in text
 
 
 def test_inspect_is_not_misled_by_names(report):
@@ -221,6 +250,10 @@ def test_text(capsys, line, text):
         ("run gate.onnx -i x.npy -i feeds.npz", "", 2, "a second time"),
         ("run gate.onnx -i in.json", "[1]", 2, "which input"),
         ("run gate.onnx -i in.json", '{"x": [1,]}', 2, "line 1 column"),
+        ("run gate.onnx -i in.json", '{"x": [1, ]}', 2, "no comma after the last item"),
+        ("run gate.onnx -i in.json", '// rows\n{"x": [1]}', 2, "no comments"),
+        ("run gate.onnx -i in.json", "\n", 2, "is empty"),
+        ("run gate.onnx -i in.json", '{"x": [[null, 2]]}', 2, "takes NaN"),
         ("run gate.onnx -i in.json", '{"x": 1, "x": 2}', 2, "'x' twice"),
         ("run gate.onnx -i in.json", '{"X": 1}', 2, "gives 'X'"),
         ("run gate.onnx -i x.npy -i at=in.json", "[0.5]", 2, "0.5"),

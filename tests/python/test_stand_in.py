@@ -25,6 +25,10 @@ class Environment:
             package = Path(module.__file__).parent
             for path in (package, *package.parent.glob(f"{package.name}.libs")):
                 (self.site / path.name).symlink_to(path)
+        (self.site / "ortolan-0.2.0.dist-info").mkdir()
+        (self.site / "ortolan-0.2.0.dist-info/METADATA").write_text(
+            "Metadata-Version: 2.1\nName: ortolan\nVersion: 0.2.0\n"
+        )
 
     def run(self, *arguments):
         return subprocess.run([self.python, "-B", *arguments], capture_output=True, text=True, check=False)

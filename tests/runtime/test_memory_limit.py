@@ -196,7 +196,7 @@ def test_loading_is_limited_whether_or_not_another_session_has_the_weights(threa
     for _ in range(2):
         with pytest.raises(ortolan.OutOfMemory, match="loading holds .* Set cache_dir") as error:
             open_session(model, threads=threads, memory_limit=model.ByteSize() * 9 // 10)
-        assert re.search(r"Linear '\w+'|constant 'c0'", str(error.value))
+        assert re.search(r"Node '\w+'|constant 'c0'", str(error.value))
         sessions.append(open_session(model, threads=threads, memory_limit=model.ByteSize() * 13 // 10))
         sessions[-1].run(None, feeds)
 

@@ -13,7 +13,7 @@ import numpy as np
 from ortolan._cli import inputs
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, positive
 from ortolan._cli.difference import relative_error
-from ortolan._cli.memory import peak_bytes
+from ortolan._cli.memory import resident_bytes
 from ortolan._cli.options import Settings
 from ortolan._cli.output import inputs_line, progress, table
 from ortolan._options import OPTIONS
@@ -85,7 +85,7 @@ class _Trial:
 
     def __init__(self, name: str, path: str, feeds: inputs.Feeds, settings: Settings) -> None:
         self.module, self.feeds = engine(name), feeds
-        self.memory_before = peak_bytes()
+        self.memory_before = resident_bytes().now
         start = time.perf_counter()
         self.session = load(path, settings, self.module)
         self.load_seconds = time.perf_counter() - start
@@ -141,7 +141,7 @@ def _conclude(with_results: bool) -> Report:
         "load_ms": 1e3 * trial.load_seconds,
         "first_call_ms": 1e3 * trial.first_seconds,
         "runs": len(trial.times),
-        "peak_memory_bytes": peak_bytes() - trial.memory_before,
+        "peak_memory_bytes": resident_bytes().peak - trial.memory_before,
         "latency_ms": {key: 1e3 * float(np.percentile(trial.times, rank)) for key, rank in _PERCENTILES.items()},
     }
     return report | {"results": trial.session.run(None, trial.feeds)} if with_results else report

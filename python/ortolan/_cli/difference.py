@@ -33,3 +33,19 @@ def relative_error(got: Any, expected: Any, norm: str) -> float:
     if not (unit := float(abs(expected).max(initial=0))):
         return float(abs(got).max(initial=0))
     return float(np.linalg.norm((got - expected) / unit, NORMS[norm]) / np.linalg.norm(expected / unit, NORMS[norm]))
+
+
+def exact_difference(got: Any, expected: Any) -> str:
+    """In what two results differ, where their relative error is infinite."""
+    if isinstance(got, list) and isinstance(expected, list):
+        if len(got) != len(expected):
+            return f"has {len(got)} items, not {len(expected)}"
+        pairs = zip(got, expected, strict=True)
+        return next(exact_difference(*pair) for pair in pairs if math.isinf(relative_error(*pair, "max")))
+    if not isinstance(got, np.ndarray) or not isinstance(expected, np.ndarray):
+        return "holds other keys or another kind of value"
+    if (got.dtype, got.shape) != (expected.dtype, expected.shape):
+        return f"is {got.dtype} {list(got.shape)}, not {expected.dtype} {list(expected.shape)}"
+    if kind_of(got.dtype) in ("float", "complex"):
+        return "has its NaNs or infinities in other places"
+    return f"differs in {np.count_nonzero(got != expected)} of {got.size} elements, which must be equal"

@@ -2,18 +2,23 @@
 
 import argparse
 import json
+import math
 import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ortolan import InferenceSession, NodeArg, _feeds
+from ortolan import InferenceSession, InvalidArgument, NodeArg, _feeds
 from ortolan._cli.common import Failure, require
 from ortolan._cli.output import type_and_shape
 from ortolan._types import dtype_of, kind_of
 
 Feeds = dict[str, Any]
+
+#: For axes whose size nothing gives, where 1 fails. Networks that halve an image need a multiple of their stride.
+_LARGER_SIZES = (64, 224, 256, 640, 1024, 16000)
+_MOST_GUESSED_ELEMENTS = 1 << 24
 
 
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
@@ -63,12 +68,49 @@ def read_or_make_up(session: InferenceSession, arguments: argparse.Namespace) ->
         known.update(zip(port.shape, shapes.get(port.name, getattr(given.get(port.name), "shape", ())), strict=False))
     known.pop(None, None)
     known.update((name, sizes[0]) for name, sizes in dims.items())
-    random = np.random.default_rng(0)
-    feeds = dict(given)
-    for port in missing:
-        shape = [size if isinstance(size, int) else known.get(size, 1) for size in port.shape]
-        feeds[port.name] = _made_up(port, shapes.get(port.name, shape), random)
+
+    def shapes_with(guess: int) -> dict[str, list[int]]:
+        """A first axis is a batch, unless it is the only one."""
+        return {
+            port.name: [
+                size if isinstance(size, int) else known.get(size, guess if axis or len(port.shape) == 1 else 1)
+                for axis, size in enumerate(port.shape)
+            ]
+            for port in missing
+        } | shapes
+
+    feeds = _first_that_runs(session, given, missing, [shapes_with(guess) for guess in (1, *_LARGER_SIZES)])
     return feeds, {name: type_and_shape(value) + " (made up)" * (name not in given) for name, value in feeds.items()}
+
+
+def _first_that_runs(
+    session: InferenceSession, given: Feeds, missing: list[NodeArg], candidates: list[dict[str, list[int]]]
+) -> Feeds:
+    """Completes the feeds with the first shapes that the model accepts."""
+
+    def feeds_with(shapes: dict[str, list[int]]) -> Feeds:
+        random = np.random.default_rng(0)
+        return given | {port.name: _made_up(port, shapes[port.name], random) for port in missing}
+
+    first = candidates[0]
+    if candidates[1] == first:
+        return feeds_with(first)
+    errors = []
+    for shapes in candidates:
+        if errors and sum(map(math.prod, shapes.values())) > _MOST_GUESSED_ELEMENTS:
+            break
+        feeds = feeds_with(shapes)
+        try:
+            session.run(None, feeds)
+        except InvalidArgument as error:
+            errors.append(error)
+        else:
+            return feeds
+    name = next(name for name in first if first[name] != candidates[1][name])
+    raise Failure(
+        f"the model fails on made-up inputs of every size that was tried. With '{name}' of shape {first[name]}: "
+        f"{errors[0]}\nGive the sizes with --shape {name}=SIZE,... or --dim NAME=SIZE, or real inputs with --input."
+    )
 
 
 def _sizes(text: str) -> tuple[str, list[int]]:
@@ -141,13 +183,23 @@ def _read_file(path: Path) -> tuple[str, Any]:
     except OSError as error:
         raise Failure(f"cannot read '{path}': {error.strerror or error}. Check the path.") from error
     except (ValueError, EOFError, RecursionError, zipfile.BadZipFile) as error:
-        advice = (
-            "Save arrays with numpy.save, and strings with dtype=str"
-            if "np" in suffix
-            else "Save it as JSON, in UTF-8 or UTF-16"
-        )
+        advice = "Save arrays with numpy.save, and strings with dtype=str" if "np" in suffix else _json_advice(error)
         raise Failure(f"cannot read '{path}': {str(error).partition('. ')[0].rstrip('.')}. {advice}.") from error
     raise Failure(f"'{path}' has no known suffix. Give a .npy, .npz, .pb or .json file.")
+
+
+def _json_advice(error: Exception) -> str:
+    if isinstance(error, UnicodeError):
+        return "Save it in UTF-8 or UTF-16"
+    if isinstance(error, json.JSONDecodeError):
+        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip()
+        if not before and not after:
+            return "The file is empty. Write the values in it"
+        if after.startswith(("//", "/*", "#")):
+            return "JSON has no comments. Remove them"
+        if "trailing comma" in error.msg or (before.endswith(",") and after.startswith(("]", "}"))):
+            return "JSON allows no comma after the last item. Remove it"
+    return 'Write JSON such as {"x": [[1, 2], [3, 4]]}'
 
 
 def _read_proto(path: Path) -> tuple[str, Any]:

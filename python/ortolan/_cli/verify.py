@@ -12,7 +12,7 @@ import numpy as np
 from ortolan import Error, InferenceSession, NodeArg
 from ortolan._cli import inputs, options
 from ortolan._cli.common import Failure, Report, Status, engine, load, locate, not_negative, require
-from ortolan._cli.difference import relative_error
+from ortolan._cli.difference import exact_difference, relative_error
 from ortolan._cli.output import inputs_line, progress, table
 from ortolan._types import dtype_of, kind_of
 
@@ -53,12 +53,18 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
         results, references = _widened(results), _widened(_run_other_model(feeds, session, arguments))
     errors = _errors(names, results, references, arguments.norm)
     wrong = [name for name in names if errors[name] > arguments.tolerance]
+    mismatches = {
+        name: exact_difference(*pair)
+        for name, *pair in zip(names, results, references, strict=True)
+        if math.isinf(errors[name])
+    }
     report = {
         "inputs": described,
         "against": arguments.against,
         "norm": arguments.norm,
         "tolerance": arguments.tolerance,
         "errors": errors,
+        "mismatches": mismatches,
         "agree": not wrong,
     }
     if wrong and is_one_model:
@@ -213,7 +219,12 @@ def _reads(node: Any) -> Iterator[str]:
 
 def render(report: Report) -> str:
     errors = report["errors"].items()
-    rows = [(name, f"{error:.2g}", "differs" if error > report["tolerance"] else "") for name, error in errors]
+    rows = [
+        (name, "", report["mismatches"][name])
+        if math.isinf(error)
+        else (name, f"{error:.2g}", "differs" if error > report["tolerance"] else "")
+        for name, error in errors
+    ]
     reference = _ENGINES.get(report["against"], report["against"])
     verdict = f"agree with {reference} within" if report["agree"] else f"differ from {reference} by more than"
     heading = "output", "L2 error" if report["norm"] == "l2" else "error", ""
@@ -228,9 +239,8 @@ def render(report: Report) -> str:
         )
     if first := report.get("first_difference"):
         node = f"{first['operator']} '{first['node']}'" if first["node"] else first["operator"]
-        lines.append(
-            f"The first node that differs is {node}: its output '{first['output']}' is off by {first['error']:.2g}."
-        )
+        amount = "does not match" if math.isinf(first["error"]) else f"is off by {first['error']:.2g}"
+        lines.append(f"The first node that differs is {node}: its output '{first['output']}' {amount}.")
     if "note" in report:
         lines.append(report["note"])
     return "\n".join(lines)

@@ -53,15 +53,23 @@ bool put_zeros_from(uintptr_t address) {
   return false;
 }
 
+#ifdef __APPLE__
+// On Apple's processors every SIGBUS has the same code.
+bool was_sent(const siginfo_t& info) { return info.si_addr == nullptr; }
+bool may_be_a_lost_page(const siginfo_t& info) { return !was_sent(info); }
+#else
+bool was_sent(const siginfo_t& info) { return info.si_code <= 0; }
+bool may_be_a_lost_page(const siginfo_t& info) { return info.si_code == BUS_ADRERR; }
+#endif
+
 bool has_handler(const Action& action) { return action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN; }
 
 void pass_on(siginfo_t* info, void* context) {
-  const bool was_sent = info->si_code <= 0 || info->si_code == SI_USER;
-  if (was_sent && hosts_action.sa_handler == SIG_IGN) return;
+  if (was_sent(*info) && hosts_action.sa_handler == SIG_IGN) return;
   if (!has_handler(hosts_action) || (hosts_action.sa_flags & SA_RESETHAND) != 0) {
     // A fault repeats when this handler returns, but a signal that was sent has to be raised again.
     sigaction(SIGBUS, &hosts_action, nullptr);
-    if (was_sent) static_cast<void>(raise(SIGBUS));
+    if (was_sent(*info)) static_cast<void>(raise(SIGBUS));
   } else if ((hosts_action.sa_flags & SA_SIGINFO) != 0) {
     hosts_action.sa_sigaction(SIGBUS, info, context);
   } else {
@@ -71,7 +79,7 @@ void pass_on(siginfo_t* info, void* context) {
 
 void handle(int /*signal*/, siginfo_t* info, void* context) {
   const int interrupted_errno = errno;
-  const bool is_ours = info->si_code == BUS_ADRERR && put_zeros_from(reinterpret_cast<uintptr_t>(info->si_addr));
+  const bool is_ours = may_be_a_lost_page(*info) && put_zeros_from(reinterpret_cast<uintptr_t>(info->si_addr));
   errno = interrupted_errno;
   if (!is_ours) pass_on(info, context);
 }

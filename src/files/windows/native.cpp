@@ -118,7 +118,11 @@ void Draft::publish(bool replaces) {
 }
 
 /// Windows deletes no file that a writer has open.
-void Draft::remove_if_abandoned(const std::string& path) { DeleteFileW(whole_path(path).c_str()); }
+void Draft::remove_if_abandoned(const std::string& path) {
+  const std::wstring whole = whole_path(path);
+  SetFileAttributesW(whole.c_str(), FILE_ATTRIBUTE_NORMAL);  // What was moved aside may be read-only.
+  DeleteFileW(whole.c_str());
+}
 
 // Windows refuses to cut a file while it is mapped, so there is nothing to guard.
 PageGuard::PageGuard(std::string_view /*mapping*/, std::atomic<bool>& /*lost*/) : slot_(nullptr) {}

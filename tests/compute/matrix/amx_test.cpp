@@ -132,7 +132,8 @@ TEST(Amx, TheInstructionsHaveTheBitsOfTheirModel) {
   for (const MatrixKernel& model : modelled) {
     const auto real = std::ranges::find(matrix_kernels(), model.name, &MatrixKernel::name);
     if (real == matrix_kernels().end() || !real->is_available()) GTEST_SKIP() << "this CPU lacks AMX";
-    for (const MatrixShape& shape : kShapes) EXPECT_EQ(product_on(*real, shape), product_on(model, shape)) << model.name;
+    for (const MatrixShape& shape : kShapes)
+      EXPECT_EQ(product_on(*real, shape), product_on(model, shape)) << model.name;
   }
 }
 
