@@ -29,6 +29,10 @@ if(ZIG OR APPLE)
   set(oldest_cpu)
 endif()
 
+if(APPLE AND ZIG)
+  set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -dynamiclib)  # Zig's linker crashes on a bundle, and Python loads either.
+endif()
+
 if(WIN32)
   add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN ORTOLAN_EXPORTS)
   foreach(kind SHARED_LIBRARY SHARED_MODULE)

@@ -10,11 +10,12 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 import ortolan as ort
 
@@ -36,7 +37,10 @@ class Decoder:
             for port in session.get_inputs()
             if port.name.startswith("past_key_values")
         }
-        self.outputs = ["logits", *(name.replace("past_key_values", "present") for name in self.cache)]
+        self.presents = [name.replace("past_key_values", "present") for name in self.cache]
+        # This operator takes the length from the mask, and adds to a longer cache in place. Others copy all of it.
+        self.keeps_cache_in_place = "GroupQueryAttention" in session.explain()
+        self.binding = session.io_binding()
 
     def read(self, tokens: list[int]) -> int:
         """Reads the tokens, and returns the likeliest to come next."""
@@ -44,9 +48,25 @@ class Decoder:
         feeds = {"input_ids": np.array([tokens], np.int64), "attention_mask": np.ones((1, self.length), np.int64)}
         if self.takes_positions:
             feeds["position_ids"] = np.arange(start, self.length)[None]
-        logits, *present = self.session.run(self.outputs, {**feeds, **self.cache})
-        self.cache = dict(zip(self.cache, present, strict=True))
+        if self.keeps_cache_in_place:
+            logits = self.run_in_place(feeds)
+        else:
+            logits, *present = self.session.run(["logits", *self.presents], {**feeds, **self.cache})
+            self.cache = dict(zip(self.cache, present, strict=True))
         return int(logits[0, -1].argmax())
+
+    def run_in_place(self, feeds: dict[str, Any]) -> Any:
+        """Each part of the cache is bound both as an input and as an output. It doubles when it is full."""
+        self.binding.bind_output("logits")
+        for (name, part), present in zip(self.cache.items(), self.presents, strict=True):
+            if part.shape[2] < self.length:
+                self.cache[name] = np.pad(part, [(0, 0), (0, 0), (0, 2 * self.length - part.shape[2]), (0, 0)])
+                self.binding.bind_cpu_input(name, self.cache[name])
+                self.binding.bind_ortvalue_output(present, self.cache[name])
+        for name, value in feeds.items():
+            self.binding.bind_cpu_input(name, value)
+        self.session.run_with_iobinding(self.binding)
+        return self.binding.get_outputs()[0].numpy()
 
     def continue_from(self, token: int, end: int, limit: int) -> Iterator[int]:
         for _ in range(limit):
@@ -60,7 +80,7 @@ def turn(role: str, text: str) -> str:
     return f"<|im_start|>{role}\n{text}{END_OF_TURN}\n"
 
 
-def answer(decoder: Decoder, tokenizer: CompiledTokenizer, message: str, limit: int) -> None:
+def answer(decoder: Decoder, tokenizer: Any, message: str, limit: int) -> None:
     before = f"{END_OF_TURN}\n" if decoder.length else turn("system", SYSTEM)
     prompt = tokenizer.encode(f"{before}{turn('user', message)}<|im_start|>assistant\n").ids
     (end,) = tokenizer.encode(END_OF_TURN).ids
@@ -106,7 +126,9 @@ def main() -> None:
         )
     beside = Path(model).with_name("tokenizer.json")
     vocabulary = str(beside) if beside.exists() else hf_hub_download(REPOSITORY, beside.name)
-    tokenizer = Tokenizer.from_file(vocabulary).compile()
+    tokenizer: Any = Tokenizer.from_file(vocabulary)
+    if hasattr(tokenizer, "compile"):  # Releases before 1.0 need no such step.
+        tokenizer = tokenizer.compile()
     decoder = Decoder(ort.InferenceSession(model))
     for message in [" ".join(arguments.message)] if arguments.message else messages():
         answer(decoder, tokenizer, message, arguments.max_tokens)

@@ -3,13 +3,16 @@
 usage: search.py [QUERY]
 """
 
+import json
 import sys
 import time
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import CompiledTokenizer, Padding, Tokenizer
+from tokenizers import Tokenizer
 
 import ortolan as ort
 
@@ -27,7 +30,15 @@ PASSAGES = [
 ]
 
 
-def embed(session: ort.InferenceSession, tokenizer: CompiledTokenizer, texts: list[str]) -> NDArray[np.float32]:
+def load_tokenizer() -> Any:
+    """It pads a batch to its longest text."""
+    settings = json.loads(Path(hf_hub_download(REPOSITORY, "tokenizer.json")).read_bytes())
+    settings["padding"]["strategy"] = "BatchLongest"
+    tokenizer = Tokenizer.from_str(json.dumps(settings))
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # Releases before 1.0 need no such step.
+
+
+def embed(session: ort.InferenceSession, tokenizer: Any, texts: list[str]) -> NDArray[np.float32]:
     """A unit vector for each text: the mean of its tokens' vectors."""
     encodings = tokenizer.encode_batch(texts)
     mask = np.array([encoding.attention_mask for encoding in encodings])
@@ -43,15 +54,13 @@ def embed(session: ort.InferenceSession, tokenizer: CompiledTokenizer, texts: li
 
 def main() -> None:
     query = " ".join(sys.argv[1:]) or QUERY
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.padding = Padding()
-    compiled_tokenizer = tokenizer.compile()
+    tokenizer = load_tokenizer()
     model = hf_hub_download(REPOSITORY, "onnx/model.onnx")
 
     start = time.perf_counter()
     session = ort.InferenceSession(model)
     loaded = time.perf_counter()
-    vectors = embed(session, compiled_tokenizer, [query, *PASSAGES])
+    vectors = embed(session, tokenizer, [query, *PASSAGES])
     done = time.perf_counter()
 
     print(f"{query}\n")

@@ -3,27 +3,26 @@
 source "$(dirname "${BASH_SOURCE[0]}")/platforms.sh"
 guest=$build/guest
 
-# Only Bochs 3 has AMX and AVX-VNNI. Debian 13's runs here on its own C library.
-unpack_bochs() {
-  own_apt "$1" deb trixie
-  mkdir -p "$1/apt/archives/partial"
-  "${apt[@]}" install -y --download-only --no-install-recommends bochs bochs-term bochsbios vgabios >/dev/null
-  for package in "$1"/apt/archives/*.deb; do dpkg -x "$package" "$1"; done
-  rm -r "$1/apt"
+unpack_linux() {
+  own_apt "$1" deb trixie-backports
+  cd "$1"
+  local lists=(apt/lists/*Packages*) package
+  package=$(/usr/lib/apt/apt-helper cat-file "${lists[@]}" | grep -oP '^Package: \Klinux-(image|binary)-[0-9][^-]*-cloud-amd64$' | sort -V | tail -1 | sed 's/-image-/-binary-/')
+  "${apt[@]}" download "$package"
+  dpkg --fsys-tarfile linux-*.deb | tar -xO --wildcards '*/vmlinuz*' >linux
+  rm -r apt linux-*.deb
 }
 
 make_disc() {
   cd "$guest/disc"
-  if [ ! -e linux ]; then
-    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$(apt-cache depends linux-image-cloud-amd64 | grep -om1 'linux-image-[0-9].*')"
-    dpkg --fsys-tarfile linux-image-*.deb | tar -xO --wildcards '*/vmlinuz*' >linux
-    rm linux-image-*.deb
-  fi
+  cp "$tools/linux/linux" .
   (cd ../root && find . | cpio --quiet -o -H newc) >initrd
   cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 .
-  # Linux and Bochs disagree about these features. With the compact forms of XSAVE, Linux would do without AVX.
-  local without="no5lvl noxsaves clearcpuid=xsavec,pku,fsrm,aperfmperf"
-  echo "default linux initrd=initrd console=ttyS0,115200 quiet mitigations=off $without" >isolinux.cfg
+  # Bochs misses it when Linux patches its retpolines away, so those stay.
+  # Linux and Bochs disagree about these features. Linux offers AMX only along with XFD (324), which Bochs lacks. When told to
+  # assume that, it still does not save a thread's tiles, so only one thread may use them.
+  local features="no5lvl clearcpuid=pku,fsrm,aperfmperf${WITHOUT_AMX:+,amx_tile,amx_int8} setcpuid=324"
+  echo "default linux initrd=initrd console=ttyS0,115200 quiet panic=-1 reboot=t spectre_v2=retpoline $features" >isolinux.cfg
   genisoimage -quiet -o ../disc.iso -b isolinux.bin -no-emul-boot -boot-load-size 4 -boot-info-table .
 }
 
@@ -47,6 +46,7 @@ END
   : >output
   TERM=dumb LTDL_LIBRARY_PATH=$libraries/bochs/plugins "$libraries/ld-linux-x86-64.so.2" \
     --library-path "$libraries:$libraries/pulseaudio" "$usr/bin/bochs-bin" -q -f bochsrc </dev/null >bochs.log 2>&1 &
+  trap "kill -KILL $! 2>/dev/null || true" EXIT
   tail -f --pid=$! output
   grep -q "All passed." output || fail "the guest did not pass. Bochs's own messages are in $guest/bochs.log."
 }
@@ -54,7 +54,9 @@ END
 # The guest has ortolan_tests and these files in its root, and runs the commands on standard input. All must succeed.
 run_in_bochs() (
   install_packages busybox-static cpio genisoimage isolinux syslinux-common
-  provide bochs unpack_bochs
+  # Only Bochs 3 has AMX and AVX-VNNI, and 3.1 cannot boot Linux. Debian 13's 3.0 runs here on its own C library.
+  provide bochs from_debian trixie bochs bochs-term bochsbios vgabios
+  provide linux unpack_linux
   rm -rf "$guest/root"
   mkdir -p "$guest"/root/{proc,tmp} "$guest/disc"
   cp -r /bin/busybox "$build/ortolan_tests" "$@" "$guest/root"

@@ -39,6 +39,15 @@ own_apt() {
   "${apt[@]}" update
 }
 
+# Unpacks packages, with all that they need.     usage: from_debian FOLDER SUITE NAME...
+from_debian() {
+  own_apt "$1" deb "$2"
+  mkdir -p "$1/apt/archives/partial"
+  "${apt[@]}" install -y --download-only --no-install-recommends "${@:3}" >/dev/null
+  for package in "$1"/apt/archives/*.deb; do dpkg -x "$package" "$1"; done
+  rm -r "$1/apt"
+}
+
 # Unpacks each source package as FOLDER/NAME.     usage: from_debian_sources FOLDER NAME/SUITE...
 from_debian_sources() (
   install_packages dpkg-dev
@@ -121,7 +130,7 @@ install_for() {
   musllinux*) tags+=(--platform musllinux_1_1_x86_64) ;;
   esac
   "$tools/python-3.12/bin/pip" install -q --root-user-action=ignore --no-compile --only-binary :all: "${tags[@]}" \
-    --python-version "$2" --target "${@:3}"
+    --python-version "$2" --upgrade --target "${@:3}"
 }
 
 # Wine 8 crashes in later releases of NumPy, and in a module that Python's `platform` can do without.
@@ -220,7 +229,9 @@ new_environment() {
     ;;
   musllinux*)
     provide "$2-$3" musl_python
-    command=$home/bin/python3
+    # NumPy's wheel needs a later musl than Debian 12 has.
+    provide musl from_debian trixie musl
+    command="$tools/musl/usr/lib/x86_64-linux-musl/libc.so $home/bin/python3"
     ;;
   win*)
     install_packages wine wine64

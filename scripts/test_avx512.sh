@@ -12,7 +12,7 @@ build_targets ortolan_tests ortolan_compare_targets
 step "Running in Bochs (a quarter of an hour)"
 suites=$(grep -rl each_target "$root"/tests/compute | xargs sed -nE 's/^TEST(_P)?\((\w+),.*/*\2.*/p' | sort -u)
 # Bochs's vcvtps2ph, unlike a CPU's, rounds half of the smallest float16 up.
-run_in_bochs "$build"/{cases,ortolan_compare_targets} <<END
+WITHOUT_AMX=1 run_in_bochs "$build"/{cases,ortolan_compare_targets} <<END
 /busybox grep -q avx512_vnni /proc/cpuinfo
 /ortolan_tests --gtest_filter='${suites//$'\n'/:}-Convert.NarrowsAsTheFormatDescribes'
 /busybox grep -q avx_vnni /proc/cpuinfo

@@ -16,7 +16,17 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 #: These need the build folder, a compiler, or an environment of their own.
 NOT_FOR_WHEELS = ["clients", "docs", "exports", "hosts/genai", "hosts/library", "install", "tools"]
 #: A platform may lack these, and the tests that import them then skip.
-OPTIONAL = ["huggingface_hub", "lightgbm", "onnxruntime", "skl2onnx", "sklearn", "tokenizers"]
+OPTIONAL = [
+    "fastapi",
+    "flatbuffers",
+    "httpx",
+    "huggingface_hub",
+    "lightgbm",
+    "onnxruntime",
+    "skl2onnx",
+    "sklearn",
+    "tokenizers",
+]
 
 
 def pytest_addoption(parser):

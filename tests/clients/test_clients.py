@@ -60,6 +60,12 @@ def test_without_torch(job, tmp_path):
     compare(sys.executable, job, tmp_path)
 
 
+def test_the_example_takes_the_older_tokenizers_that_these_libraries_bring():
+    pytest.importorskip("tokenizers")
+    lines = subprocess.check_output([sys.executable, JOBS.parents[2] / "examples/search.py"], text=True).splitlines()
+    assert "Songbirds steer by the stars" in lines[2]
+
+
 def map_a_word(engines):
     """StringMapping reads an attribute, through a variable that GCC marks as unique in the process."""
     import onnx

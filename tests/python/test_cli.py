@@ -102,6 +102,12 @@ def test_inspect_shows_a_model_that_cannot_load_and_names_the_plugin(capsys):
     assert "add_provider_for_devices" in ortolan.plugin_path.__doc__
 
 
+def test_bench_with_several_callers(report):
+    found = report("bench calm.onnx --callers 3 --runs 30")
+    assert found["callers"] == 3 and 30 <= found["engines"]["ortolan"]["runs"] <= 32
+    assert found["engines"]["ortolan"]["calls_per_second"] > 0
+
+
 def test_made_up_sizes_satisfy_the_model(report):
     assert "[1, 1, 64, 64]" in report("bench skip.onnx --runs 1")["inputs"]["x"]
     assert "--shape x=" in report("bench odd.onnx", 2)["error"]

@@ -5,7 +5,7 @@ import array
 import math
 import multiprocessing
 import time
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     length = parser.add_mutually_exclusive_group()
     length.add_argument("--seconds", type=not_negative, default=3.0, help="how long to time each engine; default 3")
     length.add_argument("--runs", type=positive, metavar="N", help="time this many calls instead")
+    parser.add_argument("--callers", type=positive, default=1, metavar="N", help="threads that call at once; default 1")
     parser.add_argument("--against", choices=["onnxruntime"], help="measure ONNX Runtime in the same way")
 
 
@@ -53,7 +54,7 @@ def execute(arguments: argparse.Namespace) -> tuple[Report, Status]:
         for name, measured in engines.items():
             measured["speed"] = medians[first] / medians[name]
             measured["error"] = relative_error(results[name], results[first], "l2")
-    report: Report = {"inputs": described, "engines": engines}
+    report: Report = {"inputs": described, "callers": arguments.callers, "engines": engines}
     if arguments.against:
         report["speedup"] = medians[arguments.against] / medians[first]
     return report, Status.DONE
@@ -69,7 +70,7 @@ def _measure(
         spawning = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawning)) for name in contestants}
         for name, (engine_name, settings) in contestants.items():
-            processes[name].submit(_start, engine_name, path, feeds, settings, seconds / 10).result()
+            processes[name].submit(_start, engine_name, path, feeds, settings, arguments.callers, seconds / 10).result()
         for turn in range(1, turns + 1):
             for name, process in processes.items():
                 progress(f"timing {name}, turn {turn} of {turns}")
@@ -83,40 +84,49 @@ class _Trial:
 
     current: "_Trial"
 
-    def __init__(self, name: str, path: str, feeds: inputs.Feeds, settings: Settings) -> None:
-        self.module, self.feeds = engine(name), feeds
+    def __init__(self, name: str, path: str, feeds: inputs.Feeds, settings: Settings, callers: int) -> None:
+        self.module, self.feeds, self.callers = engine(name), feeds, callers
         self.memory_before = resident_bytes().now
         start = time.perf_counter()
         self.session = load(path, settings, self.module)
         self.load_seconds = time.perf_counter() - start
-        self.times = array.array("f")
-        self.time_calls(1, 0)
+        self.times, self.seconds = array.array("f"), 0.0
+        self.call_until(1, 0)
         self.first_seconds = self.times[0]
+        self.other_callers = ThreadPoolExecutor(callers)
 
     def time_calls(self, runs: int, seconds: float) -> None:
-        """Goes on until there are so many times, and they add up to so much."""
-        deadline = time.perf_counter() + seconds - sum(self.times)
+        """Goes on until there are so many times, and the calls have taken so long in all."""
+        start = time.perf_counter()
+        limits = runs, start + seconds - self.seconds
+        others = [self.other_callers.submit(self.call_until, *limits) for _ in range(self.callers - 1)]
+        self.call_until(*limits)
+        for other in others:
+            other.result()
+        self.seconds += time.perf_counter() - start
+
+    def call_until(self, runs: int, deadline: float) -> None:
         while len(self.times) < runs or time.perf_counter() < deadline:
             start = time.perf_counter()
             self.session.run(None, self.feeds)
             self.times.append(time.perf_counter() - start)
 
 
-def _start(name: str, path: str, feeds: inputs.Feeds, settings: Settings, warm_up_seconds: float) -> None:
+def _start(name: str, path: str, feeds: inputs.Feeds, settings: Settings, callers: int, warm_up: float) -> None:
     try:
-        _Trial.current = _Trial(name, path, feeds, settings)
+        trial = _Trial.current = _Trial(name, path, feeds, settings, callers)
     except Exception as error:
         if name == "ortolan":
             raise
         raise Failure(f"ONNX Runtime cannot run this: {error}\nLeave out --against.", Status.OTHER) from None
-    _Trial.current.time_calls(1, warm_up_seconds)
+    trial.time_calls(callers, warm_up - trial.first_seconds)
     _wait_until_idle()
-    del _Trial.current.times[:]
+    trial.times, trial.seconds = array.array("f"), 0.0
 
 
 def _take_turn(runs: int, seconds: float) -> None:
     trial = _Trial.current
-    if len(trial.times) >= runs and sum(trial.times) >= seconds:
+    if len(trial.times) >= runs and trial.seconds >= seconds:
         return
     # The first call after a pause finds its threads asleep and its caches cold. A long one would not notice.
     if trial.first_seconds < 0.5:
@@ -141,6 +151,7 @@ def _conclude(with_results: bool) -> Report:
         "load_ms": 1e3 * trial.load_seconds,
         "first_call_ms": 1e3 * trial.first_seconds,
         "runs": len(trial.times),
+        "calls_per_second": len(trial.times) / trial.seconds,
         "peak_memory_bytes": resident_bytes().peak - trial.memory_before,
         "latency_ms": {key: 1e3 * float(np.percentile(trial.times, rank)) for key, rank in _PERCENTILES.items()},
     }
@@ -156,7 +167,7 @@ def _render_levels(report: Report) -> str:
     for name, e in report["engines"].items():
         time_and_speed = _figure(e["latency_ms"]["p50"]), f"{e['speed']:.2f}"
         rows.append([name, *time_and_speed, _figure(e["peak_memory_bytes"] / 1e6), f"{e['error']:.2g}"])
-    lines = [inputs_line(report["inputs"]), "", table(rows, "<>>>>"), ""]
+    lines = [inputs_line(report["inputs"]), "", table(rows, "<>>>>"), *_render_throughput(report), ""]
     lines.append("Speed and error are relative to highest. The error is that of the output that is farthest off.")
     if any(math.isinf(e["error"]) for e in report["engines"].values()):
         lines.append(
@@ -174,9 +185,15 @@ def _render_engines(report: Report) -> str:
         rest = map(_figure, (e["load_ms"], e["first_call_ms"], e["peak_memory_bytes"] / 1e6))
         rows.append([f"{name} {e['version']}", *latencies, e["runs"], *rest])
     lines = [inputs_line(report["inputs"]), "", table(rows, "<" + ">" * (len(rows[0]) - 1))]
+    lines += _render_throughput(report)
     if "speedup" in report:
         lines += ["", f"At the median, Ortolan runs at {report['speedup']:.2f} times ONNX Runtime's speed."]
     return "\n".join(lines)
+
+
+def _render_throughput(report: Report) -> list[str]:
+    rates = ", ".join(f"{_figure(e['calls_per_second'])} ({name})" for name, e in report["engines"].items())
+    return ["", f"Calls a second from {report['callers']} callers: {rates}."] if report["callers"] > 1 else []
 
 
 def _figure(value: float) -> str:

@@ -95,7 +95,7 @@ def _first_that_runs(
     first = candidates[0]
     if candidates[1] == first:
         return feeds_with(first)
-    errors = []
+    errors: list[Exception] = []
     for shapes in candidates:
         if errors and sum(map(math.prod, shapes.values())) > _MOST_GUESSED_ELEMENTS:
             break

@@ -6,6 +6,7 @@
 
 #include <cstring>
 
+#include "base/system.h"
 #include "support/each_target.h"
 #include "support/matrix_case.h"
 
@@ -20,6 +21,12 @@ struct Model {
   static inline std::optional<TileConfiguration> configuration;
   static inline uint8_t tiles[8][16][64];
   static inline int64_t products = 0;
+  /// The fault of an emulator: see scripts/test_amx.sh.
+  static inline const bool kIgnoresSigns = !environment_variable("ORTOLAN_TEST_UNSIGNED_TILES").empty();
+
+  static int number(uint8_t byte, bool is_signed) {
+    return is_signed && !kIgnoresSigns && byte > 127 ? byte - 256 : byte;
+  }
 
   static void configure(const TileConfiguration& given) {
     ASSERT_EQ(given.palette, 1);
@@ -58,10 +65,8 @@ struct Model {
       for (int64_t n = 0; n < bytes(C); n += 4) {
         uint32_t sum = 0;
         std::memcpy(&sum, &tiles[C][m][n], 4);
-        for (int64_t k = 0; k < depth; ++k) {
-          const int left = IsSigned ? static_cast<int8_t>(tiles[A][m][k]) : tiles[A][m][k];
-          sum += left * static_cast<int8_t>(tiles[B][k / 4][n + k % 4]);
-        }
+        for (int64_t k = 0; k < depth; ++k)
+          sum += number(tiles[A][m][k], IsSigned) * number(tiles[B][k / 4][n + k % 4], true);
         std::memcpy(&tiles[C][m][n], &sum, 4);
       }
     }

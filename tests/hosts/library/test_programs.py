@@ -37,3 +37,16 @@ def test_onnxruntime_genai(tmp_path):
     texts = run("onnxruntime_genai", tmp_path)
     assert "five, six, seven" in texts[0][0]
     assert run("onnxruntime_genai", tmp_path, code_under("onnxruntime-hosts.md", "onnxruntime-genai")) == texts
+
+
+EXAMPLES = Path(__file__).parents[3] / "examples"
+QUESTION = "What is the capital of France?"
+
+
+def test_the_genai_example_gives_each_user_the_answer_that_they_would_get_alone():
+    def chat(*messages):
+        command = [sys.executable, EXAMPLES / "chat_genai.py", Path(os.environ["ORTOLAN_ZOO"], "smollm2-q4"), *messages]
+        return subprocess.check_output(command, text=True)
+
+    together = chat(QUESTION, "Name a bird.")
+    assert "Paris" in together and together == chat(QUESTION) + chat("Name a bird.")
