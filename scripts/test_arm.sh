@@ -12,6 +12,8 @@ build_wheel $platform 3.12
 build_for $platform ortolan_tests
 new_environment "$build/environment" $platform 3.12 "${test_packages[@]}" 'onnxruntime==1.32.*'
 
+# The system root lacks libgcc_s, and the Python for this platform has it.
+on_arm+=(-E "LD_LIBRARY_PATH=$tools/$platform-3.12/lib")
 step "C++ tests under qemu"
 "${on_arm[@]}" "$build/ortolan_tests" --gtest_brief=1
 step "The i8mm kernels"

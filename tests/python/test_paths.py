@@ -16,6 +16,8 @@ from support.graphs import Graph
 
 @pytest.fixture(params=["modèle данные 重み 🐦", "/".join(["long " * 19 + "name"] * 3)], ids=["scripts", "long"])
 def model(tmp_path, request):
+    if len(request.param) > 260 and sys.platform == "win32" and "WINEPREFIX" in os.environ:
+        pytest.skip("Wine 8 cannot give the final path of such a folder")
     folder = tmp_path / request.param
     folder.mkdir(parents=True)
     g = Graph()

@@ -69,9 +69,9 @@ COMMON_FLAGS = """
 FLAGS = {
     "inspect": "--plan",
     "run": "--input --only --output -i -o",
-    "bench": "--against --dim --input --runs --seconds --shape -i",
+    "bench": "--callers --against --dim --input --runs --seconds --shape -i",
     "profile": "--dim --input --runs --shape --top --trace -i",
-    "verify": "--against --dim --input --shape --tolerance -i",
+    "verify": "--callers --against --dim --input --shape --tolerance -i",
 }
 
 
