@@ -14,6 +14,11 @@ if(APPLE AND ZIG)
   endfunction()
 endif()
 
+# nanobind counts on Python.h for this header, which the stable ABI leaves out.
+if(SKBUILD_SABI_COMPONENT)
+  add_compile_options(-includestdio.h)
+endif()
+
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cpp)
 # Symbols stay, for perf; a wheel is stripped when it is installed.
 nanobind_add_module(_native STABLE_ABI NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS NB_DOMAIN ortolan ${native_sources})

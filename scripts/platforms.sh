@@ -137,6 +137,7 @@ install_for() {
 windows_python() {
   from_conda "$1" --platform win-64 "python=$2"
   rm -f "$1/DLLs/_wmi.pyd"
+  rm -rf "${1:?}/lib"  # micromamba makes it beside Lib, which it would hide.
   install_for win_amd64 "$2" "$1/Lib/site-packages" 'numpy==2.1.*'
 }
 
@@ -174,7 +175,8 @@ build_wheel() {
   local settings=("${libraries[@]}" "${compiler[@]}" "${target_python[@]}" ORTOLAN_LIBRARIES=ON ORTOLAN_TESTS=ON)
 
   step "Building the wheel for $1 and Python $2"
-  rm -rf "$folder"/{CMakeCache.txt,wheel}
+  # With its record of another interpreter, scikit-build-core would delete every object file.
+  rm -rf "$folder"/{CMakeCache.txt,.skbuild-info.json,wheel}
   _PYTHON_HOST_PLATFORM=$1 "$bin/pip" wheel ${VERBOSE:+-v} --no-deps --no-build-isolation -C build-dir="$folder" \
     "${settings[@]/#/-Ccmake.define.}" -C build.tool-args=-k0 -w "$folder/wheel" "$root"
   [[ $1 != manylinux* ]] || "$bin/auditwheel" show "$folder"/wheel/*.whl | tr '\n' ' ' | grep -qE 'tag: +"manylinux_2_(1.|2[0-8])_' ||

@@ -10,7 +10,8 @@ build=$root/build-$platform
 
 build_wheel $platform 3.12
 build_for $platform ortolan_tests
-new_environment "$build/environment" $platform 3.12 "${test_packages[@]}" 'onnxruntime==1.32.*'
+# Without ONNX Runtime, which crashes under qemu.
+new_environment "$build/environment" $platform 3.12 "${test_packages[@]}"
 
 # The system root lacks libgcc_s, and the Python for this platform has it.
 on_arm+=(-E "LD_LIBRARY_PATH=$tools/$platform-3.12/lib")
