@@ -116,7 +116,7 @@ def test_a_nan_stays_in_its_window(level):
     spoilt = session.run(None, g.feeds)[0]
     reached = np.zeros(clean.shape, bool)
     reached[2, :, 13:15] = True
-    np.testing.assert_array_equal(np.isnan(spoilt), reached)
+    np.testing.assert_array_equal(~np.isfinite(spoilt), reached)
     np.testing.assert_array_equal(spoilt[~reached], clean[~reached])
 
 

@@ -10,6 +10,8 @@ import numpy as np
 import onnx
 from tokenizers import Tokenizer
 
+import ortolan
+from support.arrays import random_array
 from support.graphs import Graph
 from support.models import run_onnxruntime
 from support.transformers import TinyLlama
@@ -66,3 +68,33 @@ def test_streams_the_greedy_answer(tmp_path, monkeypatch, capsys):
     answer = re.escape("".join(LETTERS[token] for token in tokens[-6:]))
     figures = rf"\[read {len(tokens) - 6} tokens at \d+ a second; wrote 6 at \d+ a second\]"
     assert re.fullmatch(rf"{answer}\n{figures}\n", capsys.readouterr().out)
+
+
+GROUPED = """<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+g (int64[1, n] input_ids, int64[1, t] attention_mask, float[1, 1, p, 16] "past_key_values.0.key",
+   float[1, 1, p, 16] "past_key_values.0.value")
+    => (float[1, n, 32] logits, float[1, 1, ?, 16] "present.0.key", float[1, 1, ?, 16] "present.0.value")
+    <int32[1] one = {1}> {
+    q = Gather(queries, input_ids)
+    k = Gather(keys, input_ids)
+    v = Sin(k)
+    count = ReduceSum<keepdims = 0>(attention_mask)
+    total = Cast<to = 6>(count)
+    last = Sub(total, one)
+    logits, "present.0.key", "present.0.value" = com.microsoft.GroupQueryAttention<num_heads = 2, kv_num_heads = 1>(
+        q, k, v, "past_key_values.0.key", "past_key_values.0.value", last, total)
+}"""
+
+
+def test_a_cache_in_place_gives_the_tokens_of_one_that_is_copied():
+    model = onnx.parser.parse_model(GROUPED)
+    for name, width in (("queries", 32), ("keys", 16)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(3 * random_array((32, width), seed=width), name))
+    session = ortolan.InferenceSession(model.SerializeToString())
+    in_place, copying = (runpy.run_path(str(EXAMPLE))["Decoder"](session) for _ in range(2))
+    assert in_place.keeps_cache_in_place
+    copying.keeps_cache_in_place = False
+    pieces = [[1, 2, 3], *([token] for token in range(20)), [4, 5, 6, 7]]
+    assert [in_place.read(piece) for piece in pieces] == [copying.read(piece) for piece in pieces]
+    for name, part in copying.cache.items():
+        np.testing.assert_array_equal(in_place.cache[name][:, :, : copying.length], part)
