@@ -15,7 +15,7 @@ namespace {
 template <int Offset>
 class Marked final : public Kernel {
  public:
-  static inline int runs = 0;
+  [[maybe_unused]] static inline int runs = 0;
 
   void infer(Inference& op) const override { op.set_output(0, op.input(0).type, op.input(0).dims); }
   void execute(Execution& op) const override {
