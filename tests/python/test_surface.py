@@ -71,7 +71,7 @@ FLAGS = {
     "run": "--input --only --output -i -o",
     "bench": "--callers --against --dim --input --runs --seconds --shape -i",
     "profile": "--dim --input --runs --shape --top --trace -i",
-    "verify": "--callers --against --dim --input --shape --tolerance -i",
+    "verify": "--against --dim --input --shape --tolerance -i",
 }
 
 
