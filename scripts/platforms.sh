@@ -194,18 +194,19 @@ build_for() { cmake --build "$root/build-$1" -j "${JOBS:-$(nproc)}" --target "$2
 on_arm=(qemu-aarch64 -L "$tools/gcc-aarch64/aarch64-conda-linux-gnu/sysroot")
 export QEMU_CPU=${QEMU_CPU:-neoverse-n1}
 
-# Nobody packages a Python for musl in the places that these scripts use, so it is compiled.
+# Nobody packages a Python for musl in the places that these scripts use, so it is compiled. Debian has 3.11 and 3.13.
 musl_python() (
   install_packages musl-tools
-  from_debian_sources "$1" {python3.11,zlib}/bookworm
+  local -A suites=([3.11]=bookworm [3.13]=trixie)
+  from_debian_sources "$1" "python$2/${suites[$2]}" zlib/bookworm
   export CC=musl-gcc CFLAGS="-O1 -fPIC -I$1/include" LDFLAGS=-L$1/lib PKG_CONFIG=false
   {
     cd "$1/zlib" && ./configure --static --prefix="$1" && make install
-    mkdir "$1/upstream" && cd "$1/upstream" && tar -xf "$1"/python3.11_*.orig.tar.gz --strip-components 1
+    mkdir "$1/upstream" && cd "$1/upstream" && tar -xf "$1"/python3*.orig.tar.?z --strip-components 1
     # Debian's compiler names the multiarch folder of glibc, whose libraries must not be found.
     sed -i 's/^MULTIARCH=$(.*/MULTIARCH=x86_64-linux-musl/; s/ MULTIARCH=$(.*-print-multiarch.*)/ MULTIARCH=x86_64-linux-musl/' configure
     sed -i 's/x86_64-linux-gnu$/x86_64-linux-musl/' configure
-    sed -i 's/^\( *\)self.add_multiarch_paths()/\1pass/' setup.py
+    [ ! -e setup.py ] || sed -i 's/^\( *\)self.add_multiarch_paths()/\1pass/' setup.py
     ./configure --prefix="$1" --without-ensurepip --disable-test-modules OPT=-DNDEBUG
     make -j "$(nproc)" && make install
   } >"$1/build.log" 2>&1 || fail "could not build Python. See $1/build.log."
@@ -230,7 +231,7 @@ new_environment() {
     command="${on_arm[*]} -E PYTHONHOME=$home -E LD_LIBRARY_PATH=$home/lib -0 $1/python $home/bin/python"
     ;;
   musllinux*)
-    provide "$2-$3" musl_python
+    provide "$2-$3" musl_python "$3"
     # NumPy's wheel needs a later musl than Debian 12 has.
     provide musl from_debian trixie musl
     command="$tools/musl/usr/lib/x86_64-linux-musl/libc.so $home/bin/python3"

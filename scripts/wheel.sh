@@ -31,8 +31,9 @@ echo 'def hf_hub_download(repository, name): return f"model/{name}"' >huggingfac
 for version in "${versions[@]}"; do
   build_wheel "$platform" "$version"
   case $platform/$version in
-  macosx* | musllinux*/3.1[02]) echo "Nothing here can run $wheel." ;;
+  macosx* | musllinux*/3.10) echo "Nothing here can run $wheel." ;;
   manylinux*x86_64/3.12) try_wheel 3.12; try_wheel 3.14 ;;
+  musllinux*/3.12) try_wheel 3.13 ;;
   *) try_wheel "$version" ;;
   esac
 done
