@@ -28,11 +28,16 @@ ALL_TYPES = {"bool", "string", "float8e8m0"}.union(*GROUPS.values())
 INTRODUCTION = """\
 # Operators
 
-`python tools/operators_doc.py` writes this file from the kernel registry.
+This page lists every operator that has a kernel. Constant nodes and a model's local functions are also supported: the
+loader resolves them. `python tools/operators_doc.py` generates the page from the kernel registry.
 
-Each row gives the element types that an operator takes at each input, in order. An input in [brackets] may be left out,
-one followed by ... may be repeated, and "as 0" has the element type of input 0. Constant, in all its forms, and a
-model's local functions need no kernel: the loader resolves them.
+Each row gives the element types that an operator accepts for each input, in order, with semicolons between inputs.
+
+- An input in [brackets] is optional.
+- An input followed by ... may be repeated.
+- "as 0" means that the input has the same element type as input 0.
+
+These names stand for groups of element types:
 """
 
 
