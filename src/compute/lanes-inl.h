@@ -9,8 +9,22 @@
 
 #include <hwy/highway.h>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
+
+/// Before a loop over the rows or vectors of a tile, which stays in registers only if every such loop is unrolled.
+#define ORTOLAN_UNROLL _Pragma("GCC unroll 32")
+
+/// The intrinsic of this name for the target's vectors, on x86 alone.
+#undef ORTOLAN_X86
+#if HWY_TARGET == HWY_AVX3
+#define ORTOLAN_X86(name) _mm512_##name
+#elif HWY_TARGET == HWY_AVX2
+#define ORTOLAN_X86(name) _mm256_##name
+#elif HWY_TARGET == HWY_SSE4
+#define ORTOLAN_X86(name) _mm_##name
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -67,6 +81,27 @@ HWY_INLINE void store_first(hn::Vec<D> v, D d, hn::TFromD<D>* to, int64_t count)
 template <class V>
 HWY_INLINE V splat(hn::TFromD<hn::DFromV<V>> value) {
   return hn::Set(hn::DFromV<V>(), value);
+}
+
+/// Has the vector computed here and now: GCC neither moves that elsewhere nor repeats it for each use.
+template <class V>
+HWY_INLINE V in_register(V v) {
+#ifdef ORTOLAN_X86
+  asm volatile("" : "+v"(v.raw));
+#endif
+  return v;
+}
+
+/// Takes the 32-bit lanes for a matrix with this many columns, and transposes it.
+template <int Columns, class V>
+HWY_INLINE V transposed_words(V v) {
+  constexpr int kRows = kLanesOf<hn::DFromV<V>> / Columns;
+  static constexpr auto kOrder = [] {
+    std::array<int32_t, kLanesOf<hn::DFromV<V>>> order{};
+    for (int i = 0; i < kRows * Columns; ++i) order[i] = i % kRows * Columns + i / kRows;
+    return order;
+  }();
+  return kRows == 1 || Columns == 1 ? v : hn::TableLookupLanes(v, hn::SetTableIndices(hn::DFromV<V>(), kOrder.data()));
 }
 
 /// `limit` where `x` is above it, and otherwise `x`, NaN included.

@@ -49,6 +49,16 @@ struct PartialVector {
   }
 };
 
+/// The place at `offset` in `count` elements, for code that meets a part of a vector only where masks make it free.
+template <class D>
+HWY_INLINE auto masked_place(D /*d*/, int64_t offset, [[maybe_unused]] int64_t count) {
+#if HWY_TARGET == HWY_AVX3
+  return PartialVector<D>{offset, HWY_MAX(HWY_MIN(count - offset, kLanesOf<D>), 0)};
+#else
+  return WholeVector<D>{offset};
+#endif
+}
+
 /// Calls `body(at)` with the places that cover `begin` to `end`-1. Mark the lambda `HWY_ATTR`.
 template <class D, class Body>
 HWY_INLINE HWY_FLATTEN void for_each_vector(D /*d*/, int64_t begin, int64_t end, const Body& body) {

@@ -118,10 +118,10 @@ class RoundedLanes {
     const auto load = [&](int64_t v) HWY_ATTR { return hn::Load(dot::WordTag(), lanes + (v * kLanes)); };
     dot::Words held[Vectors];
     ORTOLAN_UNROLL
-    for (int v = 0; v < kHeld; ++v) held[v] = dot::in_register(load(v));
+    for (int v = 0; v < kHeld; ++v) held[v] = in_register(load(v));
     ORTOLAN_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const dot::Words word = dot::in_register(hn::Set(dot::WordTag(), rows[row]));
+      const dot::Words word = in_register(hn::Set(dot::WordTag(), rows[row]));
       lanes = opaque(lanes);
       ORTOLAN_UNROLL
       for (int v = 0; v < Vectors; ++v) {

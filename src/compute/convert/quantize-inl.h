@@ -38,40 +38,58 @@ class ByteCodec {
   template <class Source>
   HWY_INLINE void store(const Source& steps, uint8_t* bytes, int64_t count) const {
     int64_t done = 0;
-    // Narrowing four vectors together saturates as it goes, and crosses the parts of a register once.
-#if HWY_TARGET == HWY_AVX2
-    const auto rounded = [&](int64_t offset) HWY_ATTR {
-      return _mm256_cvtps_epi32(at_most(steps(WholeVector<Floats>{done + offset}), high_).raw);
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    constexpr int64_t kLanes = kLanesOf<Floats>;
+    const auto pair = [&](int64_t first) HWY_ATTR {
+      return narrowed(rounded(steps(WholeVector<Floats>{first})), rounded(steps(WholeVector<Floats>{first + kLanes})));
     };
-    for (; done + 32 <= count; done += 32) {
-      const __m256i low = _mm256_adds_epi16(_mm256_packs_epi32(rounded(0), rounded(8)), from_lowest_.raw);
-      const __m256i high = _mm256_adds_epi16(_mm256_packs_epi32(rounded(16), rounded(24)), from_lowest_.raw);
-      const hn::Vec<Words> in_order{
-          _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
-      hn::StoreU(hn::Xor(hn::BitCast(AllBytes(), in_order), signs_), AllBytes(), bytes + done);
-    }
-#elif HWY_TARGET == HWY_AVX3
-    const auto rounded = [&](int64_t offset) HWY_ATTR {
-      return _mm512_cvtps_epi32(at_most(steps(WholeVector<Floats>{done + offset}), high_).raw);
-    };
-    const auto pair = [&](int64_t offset) HWY_ATTR {
-      return _mm512_adds_epi16(_mm512_packs_epi32(rounded(offset), rounded(offset + 16)), from_lowest_.raw);
-    };
-    const auto in_order = [&](__m512i low, __m512i high) HWY_ATTR {
-      const __m512i order = _mm512_set_epi32(15, 11, 7, 3, 14, 10, 6, 2, 13, 9, 5, 1, 12, 8, 4, 0);
-      return hn::Xor(hn::Vec<AllBytes>{_mm512_permutexvar_epi32(order, _mm512_packus_epi16(low, high))}, signs_);
-    };
-    for (; done + 64 <= count; done += 64) hn::StoreU(in_order(pair(0), pair(32)), AllBytes(), bytes + done);
-    if (done + 32 <= count) {
-      const __m512i halves = pair(0);
-      hn::StoreU(hn::LowerHalf(in_order(halves, halves)), hn::Half<AllBytes>(), bytes + done);
-      done += 32;
+    for (; done + 4 * kLanes <= count; done += 4 * kLanes)
+      hn::StoreU(narrowed(pair(done), pair(done + 2 * kLanes)), AllBytes(), bytes + done);
+    if (done + 2 * kLanes <= count) {
+      const auto halves = pair(done);
+      hn::StoreU(hn::LowerHalf(narrowed(halves, halves)), hn::Half<AllBytes>(), bytes + done);
+      done += 2 * kLanes;
     }
 #endif
     for_each_vector(Floats(), done, count, [&](auto at) HWY_ATTR {
       const auto words = hn::Add(hn::BitCast(Words(), with_rounder(steps(at))), zero_point_);
       at.as(Bytes()).store(hn::TruncateTo(Bytes(), hn::BitCast(hn::RebindToUnsigned<Words>(), words)), bytes);
     });
+  }
+
+  /// Stores rows of 2 or 4 vectors; with AVX-512, only `count` bytes of 2 vectors. Each stage is taken for all vectors
+  /// before the next, since a core cannot look far enough ahead to hide the latency of one's way through all stages.
+  template <int Rows, int Vectors>
+  HWY_INLINE void store(const Steps (&steps)[Rows][Vectors], uint8_t* bytes, int64_t row_stride,
+                        [[maybe_unused]] int64_t count) const {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    constexpr int kCount = Rows * Vectors;
+    hn::Vec<Words> words[kCount];
+    hn::Vec<Halves> pairs[kCount / 2];
+    ORTOLAN_UNROLL
+    for (int i = 0; i < kCount; ++i) words[i] = in_register(rounded(steps[i / Vectors][i % Vectors]));
+    ORTOLAN_UNROLL
+    for (int i = 0; i < kCount; i += 2) pairs[i / 2] = in_register(narrowed(words[i], words[i + 1]));
+    ORTOLAN_UNROLL
+    for (int i = 0; i < kCount; i += 4, bytes += 4 / Vectors * row_stride) {
+      const auto four = narrowed(pairs[i / 2], pairs[HWY_MIN(i + 2, kCount - 2) / 2]);
+      if constexpr (Vectors == 4) {
+        hn::StoreU(four, AllBytes(), bytes);
+      } else {
+        const hn::Half<AllBytes> half;
+        const auto at = masked_place(half, 0, count);
+        at.store(hn::LowerHalf(half, four), bytes);
+        if (i + 2 < kCount) at.store(hn::UpperHalf(half, four), bytes + row_stride);
+      }
+    }
+#else
+    ORTOLAN_UNROLL
+    for (int row = 0; row < Rows; ++row, bytes += row_stride) {
+      ORTOLAN_UNROLL
+      for (int v = 0; v < Vectors; ++v)
+        store([&](auto /*at*/) HWY_ATTR { return steps[row][v]; }, bytes + v * kLanesOf<Floats>, kLanesOf<Floats>);
+    }
+#endif
   }
 
   /// What `load` would give after `store`.
@@ -90,6 +108,20 @@ class ByteCodec {
   HWY_INLINE Steps with_rounder(Steps steps) const {
     return hn::Add(hn::Min(hn::Max(steps, low_), high_), hn::Set(Floats(), kRounder));
   }
+
+  // Narrowing four vectors together saturates as it goes, and crosses the parts of a register once.
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  HWY_INLINE hn::Vec<Words> rounded(Steps steps) const { return {ORTOLAN_X86(cvtps_epi32)(at_most(steps, high_).raw)}; }
+
+  HWY_INLINE hn::Vec<Halves> narrowed(hn::Vec<Words> low, hn::Vec<Words> high) const {
+    return hn::SaturatedAdd(hn::Vec<Halves>{ORTOLAN_X86(packs_epi32)(low.raw, high.raw)}, from_lowest_);
+  }
+
+  HWY_INLINE hn::Vec<AllBytes> narrowed(hn::Vec<Halves> low, hn::Vec<Halves> high) const {
+    const hn::Vec<Words> mixed{ORTOLAN_X86(packus_epi16)(low.raw, high.raw)};
+    return hn::Xor(hn::BitCast(AllBytes(), transposed_words<4>(mixed)), signs_);
+  }
+#endif
 
   Steps low_, high_;
   hn::Vec<Words> zero_point_;

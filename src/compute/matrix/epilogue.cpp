@@ -13,7 +13,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/convert/quantize-inl.h"
+#include "compute/matrix/requantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -74,29 +74,13 @@ struct Divided {
 };
 
 template <class Steps>
-HWY_FLATTEN void write_bytes(const Epilogue& epilogue, const Quantization& quantization, const SumBlock& block,
-                             Steps steps) {
-  auto* const output = static_cast<uint8_t*>(epilogue.output);
-  const ByteCodec codec(quantization);
-  const int64_t count = block.columns.size();
-  if (!epilogue.residual) {
-    return block.for_each_row(epilogue.row_stride, [&](const float* words, int64_t offset) HWY_ATTR {
-      codec.store([&](auto at) HWY_ATTR { return steps(words, at); }, output + offset, count);
+HWY_FLATTEN void write_bytes(const Epilogue& epilogue, const SumBlock& block, Steps steps) {
+  const auto write = [&, count = block.columns.size()](const auto to) HWY_ATTR {
+    block.for_each_row(epilogue.row_stride, [&](const float* words, int64_t offset) HWY_ATTR {
+      to.store([&](auto at) HWY_ATTR { return steps(words, at); }, offset, count);
     });
-  }
-  const Residual& residual = *epilogue.residual;
-  const uint8_t* const addends = residual.data;
-  const ByteCodec addend_codec(residual.quantization);
-  const ByteCodec sum_codec(residual.sum);
-  const auto own_factor = hn::Set(Floats(), quantization.scale / residual.sum.scale);
-  const auto addend_factor = hn::Set(Floats(), residual.quantization.scale / residual.sum.scale);
-  block.for_each_row(epilogue.row_stride, [&](const float* words, int64_t offset) HWY_ATTR {
-    const auto sum = [&](auto at) HWY_ATTR {
-      const auto addend = hn::Mul(addend_codec.load(addends + offset, at), addend_factor);
-      return hn::MulAdd(codec.snapped(steps(words, at)), own_factor, addend);
-    };
-    sum_codec.store(sum, output + offset, count);
-  });
+  };
+  epilogue.residual ? write(Requantizer<true>(epilogue)) : write(Requantizer<false>(epilogue));
 }
 
 }  // namespace
@@ -114,9 +98,8 @@ void write_output(const Epilogue& epilogue, float* words, int64_t row_stride, In
     return block.for_each(epilogue.row_stride, [=](const float* sums, int64_t offset, auto at)
                                                    HWY_ATTR { at.store(scaled(sums, at), output + offset); });
   }
-  const Quantization& quantization = *epilogue.quantization;
-  if (epilogue.has_program()) return write_bytes(epilogue, quantization, block, Divided{quantization.scale});
-  write_bytes(epilogue, quantization, block, Scaled<false>{scaled.scales, scaled.bias});
+  if (epilogue.has_program()) return write_bytes(epilogue, block, Divided{epilogue.quantization->scale});
+  write_bytes(epilogue, block, Scaled<false>{scaled.scales, scaled.bias});
 }
 
 /// Turns integer sums into floats where they lie.

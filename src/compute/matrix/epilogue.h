@@ -77,6 +77,8 @@ struct Epilogue {
   std::optional<Residual> residual;
 
   bool has_program() const { return program != nullptr && !program->instructions.empty(); }
+  /// Whether integer sums become bytes by so few steps that a micro-kernel can take them in registers.
+  bool only_requantizes() const { return quantization.has_value() && !has_program(); }
   /// Of a float32 output.
   float* at(int64_t row, int64_t column) const { return static_cast<float*>(output) + row * row_stride + column; }
 

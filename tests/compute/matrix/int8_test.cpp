@@ -145,32 +145,95 @@ TEST(Int8, CentredPartialSumsAreExactAtTheirLimits) {
   });
 }
 
+/// A depthwise convolution of one signed image, whose zero point is 3, by unsigned weights.
+void expect_exact_depthwise(const WindowAxis& down, const WindowAxis& along, int64_t channels, bool is_symmetric) {
+  const Window window{down, along};
+  const int64_t taps = down.kernel * along.kernel;
+  const int64_t pixels = down.output * along.output;
+  const Guarded<uint8_t> x(down.input * along.input * channels, 1, 0, 256);
+  const Guarded<uint8_t> w(channels * taps, 2, 0, 256);
+  const Guarded<int32_t> w_zero(channels, 3, 0, 256);
+  const Guarded<int32_t> y(pixels * channels);
+  const StoredInt8Matrix matrix{ElementType::UInt8, 1, 1, true, taps, channels};
+  multiply_bytes(kernel_for(matrix),
+                 {.type = ElementType::Int8,
+                  .data = x.data(),
+                  .count = pixels,
+                  .channels = channels,
+                  .window = &window,
+                  .groups = channels,
+                  .zero_point = 3},
+                 matrix, w, is_symmetric ? nullptr : w_zero.data(), y);
+  for (int64_t i = 0; i < pixels * channels; ++i) {
+    const int64_t channel = i % channels;
+    int sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t row = down.position(i / channels / along.output, tap / along.kernel);
+      const int64_t column = along.position(i / channels % along.output, tap % along.kernel);
+      if (!down.contains(row) || !along.contains(column)) continue;
+      sum += (static_cast<int8_t>(x[(row * along.input + column) * channels + channel]) - 3) *
+             (w[channel * taps + tap] - (is_symmetric ? 128 : w_zero[channel]));
+    }
+    ASSERT_EQ(y[i], sum) << "element " << i << " with " << channels << " channels and " << taps << " taps";
+  }
+}
+
 TEST(Int8, DepthwiseSumsAreExact) {
-  for_each_target([] {
-    constexpr int64_t kChannels = 87;
-    const Window window{{.input = 5, .output = 5, .kernel = 3, .pad_before = 1, .pad_after = 1}};
-    const Guarded<uint8_t> x(5 * kChannels, 1, 0, 256);
-    const Guarded<uint8_t> w(kChannels * 3, 2, 0, 256);
-    const Guarded<int32_t> w_zero(kChannels, 3, 0, 256);
-    const Guarded<int32_t> y(5 * kChannels);
-    const StoredInt8Matrix matrix{ElementType::UInt8, 1, 1, true, 3, kChannels};
-    multiply_bytes(kernel_for(matrix),
-                   {.type = ElementType::Int8,
-                    .data = x.data(),
-                    .count = 5,
-                    .channels = kChannels,
-                    .window = &window,
-                    .groups = kChannels,
-                    .zero_point = -128},
-                   matrix, w, w_zero.data(), y);
-    for (int64_t i = 0; i < 5 * kChannels; ++i) {
-      int sum = 0;
-      for (int64_t tap = 0; tap < 3; ++tap) {
-        if (!window[0].contains(i / kChannels + tap - 1)) continue;
-        sum += (static_cast<int8_t>(x[i + (tap - 1) * kChannels]) + 128) *
-               (w[i % kChannels * 3 + tap] - w_zero[i % kChannels]);
+  const WindowAxis same{.input = 9, .output = 9, .kernel = 3, .pad_before = 1, .pad_after = 1};
+  const WindowAxis strided{.input = 6, .output = 3, .kernel = 5, .stride = 2, .pad_before = 2, .pad_after = 2};
+  const WindowAxis dilated{.input = 70, .output = 75, .kernel = 2, .dilation = 3, .pad_before = 8};
+  for_each_target([&] {
+    for (const int64_t channels : {3, 16, 32, 48, 87, 144}) {
+      for (const bool is_symmetric : {false, true}) {
+        expect_exact_depthwise(same, same, channels, is_symmetric);
+        expect_exact_depthwise(strided, dilated, channels, is_symmetric);
+        expect_exact_depthwise(dilated, strided, channels, is_symmetric);
       }
-      ASSERT_EQ(y[i], sum) << i;
+    }
+  });
+}
+
+/// Compares the bytes that a micro-kernel writes with those that the epilogue makes of its sums.
+void expect_requantized(const Rows& rows, const StoredInt8Matrix& matrix, bool has_residual) {
+  const int64_t columns = matrix.all_columns();
+  const Guarded<uint8_t> weights(matrix.size(), 2, 0, 256);
+  const Guarded<float> scales(columns, 3, 0.001F, 0.01F);
+  const Guarded<float> bias(columns, 4, -20, 20);
+  const Guarded<uint8_t> addends(rows.count * columns, 5, 0, 256);
+  const Guarded<int32_t> sums(rows.count * columns);
+  const Guarded<uint8_t> expected(rows.count * columns);
+  const Guarded<uint8_t> found(rows.count * columns);
+  Epilogue epilogue{.output = expected.data(),
+                    .row_stride = columns,
+                    .bias = bias.data(),
+                    .scales = scales.data(),
+                    .quantization = Quantization{ElementType::Int8, 0.5F, -7}};
+  if (has_residual)
+    epilogue.residual = {addends.data(), {ElementType::UInt8, 0.3F, 90}, {ElementType::UInt8, 0.7F, 110}};
+  const MatrixKernel& kernel = kernel_for(matrix);
+  multiply_bytes(kernel, rows, matrix, weights, nullptr, sums);
+  epilogue.finish(sums.data(), columns, {0, rows.count}, {0, columns});
+  epilogue.output = found.data();
+  const Buffer packed = pack_int8_matrix(matrix, kernel, bytes_of(weights));
+  multiply(rows, {Int8Matrix{matrix, packed.data()}, columns, epilogue}, single_thread());
+  EXPECT_TRUE(std::ranges::equal(found.span(), expected.span())) << rows.count << " x " << columns;
+}
+
+TEST(Int8, TilesRequantizeAsTheEpilogueDoes) {
+  for_each_target([] {
+    for (const int64_t columns : {5, 24, 32, 87, 144}) {
+      for (const int64_t count : {1, 11, 26}) {
+        const Guarded<uint8_t> x(count * columns, 1, 0, 256);
+        const Window window{{.input = count, .output = count, .kernel = 3, .pad_before = 1, .pad_after = 1}};
+        for (const bool has_residual : {false, true}) {
+          Rows rows{
+              .type = ElementType::UInt8, .data = x.data(), .count = count, .channels = columns, .zero_point = 120};
+          expect_requantized(rows, {ElementType::Int8, columns, columns}, has_residual);
+          rows.window = &window;
+          rows.groups = columns;
+          expect_requantized(rows, {ElementType::Int8, 1, 1, true, 3, columns}, has_residual);
+        }
+      }
     }
   });
 }

@@ -10,10 +10,8 @@
 #include <hwy/highway.h>
 
 #include "base/checked.h"
+#include "compute/lanes-inl.h"
 #include "compute/matrix/float/pack.h"
-
-/// Before a loop over a tile's rows or vectors: the tile stays in registers only if every such loop is unrolled.
-#define ORTOLAN_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {

@@ -2,53 +2,63 @@
 
 #include <algorithm>
 
-#include "compute/conv/depthwise.h"
-#include "memory/scratch.h"
+#include "compute/matrix/int8/depthwise_part.h"
+#include "compute/matrix/int8/dot.h"
+#include "compute/tasks.h"
 
 namespace ortolan::impl::compute {
+namespace {
+
+/// The interleaved input under this many pixels fits the L1 cache.
+constexpr int64_t kWidestPart = 64;
+/// A part has about this many pixels, to share the preparation of its weights.
+constexpr int64_t kPartPixels = 128;
+
+}  // namespace
 
 bool is_depthwise(const StoredInt8Matrix& matrix) {
-  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1 && matrix.taps <= kMostByteTaps;
+  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1 && matrix.taps > 0;
 }
 
 Buffer pack_depthwise(const StoredInt8Matrix& matrix, const PackInput& input) {
-  Buffer packed(matrix.taps * matrix.groups * sizeof(float), input.allocator);
-  for (int64_t i = 0; i < matrix.taps * matrix.groups; ++i) {
-    packed.as<float>()[i % matrix.taps * matrix.groups + i / matrix.taps] =
-        static_cast<int8_t>(std::to_integer<int>(input.stored[i]) ^ matrix.middle());
+  Buffer packed(matrix.size(), input.allocator);
+  for (int64_t i = 0; i < matrix.size(); ++i) {
+    packed.as<std::byte>()[i % matrix.taps * matrix.groups + i / matrix.taps] =
+        input.stored[i] ^ static_cast<std::byte>(matrix.middle());
   }
   return packed;
 }
 
 void unpack_depthwise(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored) {
-  for (int64_t i = 0; i < matrix.taps * matrix.groups; ++i) {
-    const auto weight = static_cast<int>(packed.as<float>()[i % matrix.taps * matrix.groups + i / matrix.taps]);
-    stored[i] = static_cast<std::byte>(weight ^ matrix.middle());
+  for (int64_t i = 0; i < matrix.size(); ++i) {
+    stored[i] = packed.as<std::byte>()[i % matrix.taps * matrix.groups + i / matrix.taps] ^
+                static_cast<std::byte>(matrix.middle());
   }
 }
 
 void multiply_depthwise(const Rows& rows, const Product& product, const Threads& threads) {
   const auto& matrix = std::get<Int8Matrix>(product.matrix);
-  const auto* const weights = reinterpret_cast<const float*>(matrix.packed);
-  const Window& window = *rows.window;
+  const auto* const bytes = reinterpret_cast<const int8_t*>(matrix.packed);
   const int64_t channels = matrix.stored.groups;
-  const Scratch<float> centred(matrix.zero_points != nullptr ? matrix.stored.taps * channels : 0);
-  for (int64_t first = 0; first < centred.size(); first += channels) {
-    for (int64_t c = 0; c < channels; ++c) {
-      centred[first + c] = weights[first + c] - static_cast<float>(matrix.zero_points[c] - matrix.stored.middle());
-    }
+  const bool takes_bytes = matrix.zero_points == nullptr && has_dot_product();
+  const Scratch<int16_t> wide(takes_bytes ? 0 : matrix.stored.size());
+  std::copy_n(bytes, wide.size(), wide.begin());
+  for (int64_t first = 0; matrix.zero_points != nullptr && first < wide.size(); first += channels) {
+    for (int64_t c = 0; c < channels; ++c)
+      wide[first + c] = static_cast<int16_t>(wide[first + c] + matrix.stored.middle() - matrix.zero_points[c]);
   }
-  const Scratch<std::byte> padding(channels);
-  std::ranges::fill(padding, static_cast<std::byte>(rows.zero_point));
-  const Scratch<int32_t> zeros(product.epilogue.integer_bias == nullptr ? channels : 0);
-  std::ranges::fill(zeros, 0);
-  const Tensor input(rows.type, rows.image_shape(), rows.data);
-  const Depthwise depthwise{window, input, centred.size() > 0 ? centred.data() : weights, padding.data(),
-                            zeros.size() > 0 ? zeros.data() : product.epilogue.integer_bias};
-  for_each_depthwise_part(depthwise, threads, [&](Interval pixels, FunctionRef<void(void*)> compute) {
-    const Scratch<int32_t> sums(pixels.size() * channels);
-    compute(sums.data());
-    product.epilogue.finish(sums.data(), channels, pixels, {0, channels});
+  decltype(Int8DepthwisePart::weights) weights = bytes;
+  if (!takes_bytes) weights = wide.data();
+
+  const WindowAxis& along = rows.window->back();
+  const Strides strides = contiguous_strides(rows.image_shape());
+  const Interval all{0, rows.count / along.output};
+  const int64_t parts = ceil_div(along.output, kWidestPart);
+  const int64_t bands =
+      parts > 1 ? all.size() : std::min(round_up(ceil_div(rows.count, kPartPixels), threads.width()), all.size());
+  run_tasks(threads, bands * parts, rows.count * channels * (matrix.stored.taps + 8) / 2, [&](int64_t task) {
+    convolve_part({rows, strides, weights, product.epilogue, all.part(task / parts, bands),
+                   Interval{0, along.output}.part(task % parts, parts)});
   });
 }
 

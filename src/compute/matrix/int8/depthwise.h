@@ -9,7 +9,7 @@ namespace ortolan::impl::compute {
 /// Whether vectors had better run across the groups.
 bool is_depthwise(const StoredInt8Matrix& matrix);
 
-/// As floats [taps, groups], less the middle of their type's range.
+/// As signed bytes [taps, groups], less the middle of their type's range.
 Buffer pack_depthwise(const StoredInt8Matrix& matrix, const PackInput& input);
 void unpack_depthwise(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored);
 

@@ -15,15 +15,6 @@
 #include "compute/matrix/float/tile-inl.h"
 #include "compute/matrix/int8/dot.h"
 
-#undef ORTOLAN_X86
-#if HWY_TARGET == HWY_AVX3
-#define ORTOLAN_X86(name) _mm512_##name
-#elif HWY_TARGET == HWY_AVX2
-#define ORTOLAN_X86(name) _mm256_##name
-#elif HWY_TARGET == HWY_SSE4
-#define ORTOLAN_X86(name) _mm_##name
-#endif
-
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE::dot {
 
@@ -84,14 +75,6 @@ HWY_INLINE Words accumulated_halves(Words sum, Words term) {
 #else
   return hn::BitCast(WordTag(), hn::Add(hn::BitCast(HalfTag(), sum), hn::BitCast(HalfTag(), term)));
 #endif
-}
-
-/// Keeps GCC from hoisting a load out of the branches that share it, and from repeating it for each use.
-HWY_INLINE Words in_register(Words words) {
-#ifdef ORTOLAN_X86
-  asm volatile("" : "+v"(words.raw));
-#endif
-  return words;
 }
 
 struct Factors {

@@ -9,6 +9,7 @@
 // The exact products of unsigned and signed bytes that job.cpp schedules.
 namespace ortolan::impl::compute {
 
+struct Epilogue;
 struct RowNorms;
 struct NormLimits;
 
@@ -24,6 +25,16 @@ struct UpcomingLines {
   int64_t row_stride = 0;
 };
 
+/// Where a panel's sums go if the micro-kernel itself turns them into bytes.
+struct RequantizedOutput {
+  /// Null, or one that `only_requantizes`.
+  const Epilogue* epilogue = nullptr;
+  int64_t row = 0;
+  int64_t column = 0;
+  /// All of the panel's, except with AVX-512.
+  int64_t columns = 0;
+};
+
 /// `sums = starts + a * panel`, modulo 2^32.
 struct PanelProduct {
   int64_t rows;
@@ -37,6 +48,8 @@ struct PanelProduct {
   int32_t* sums;
   int64_t sums_row_stride;
   std::array<UpcomingLines, 2> upcoming;
+  /// For a kernel that `requantizes`. It stands in for `sums`.
+  RequantizedOutput output;
   // For a kernel that needs them.
   const RowNorms* norms = nullptr;
   const NormLimits* limits = nullptr;

@@ -9,13 +9,30 @@
 #include <hwy/highway.h>
 
 #include "compute/matrix/int8/tiles-inl.h"
+#include "compute/matrix/requantize-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 
+/// Beside the products of the next tile, this costs less than a pass over the sums would.
+template <bool HasResidual>
+struct RequantizedTiles {
+  HWY_INLINE explicit RequantizedTiles(const PanelProduct& product) : to(*product.output.epilogue) {}
+
+  template <int Rows>
+  HWY_INLINE void store(dot::SumTile<Rows>& tile, const PanelProduct& product, int64_t row) const {
+    to.store(tile.sums, product.output.row + row, product.output.column, product.output.columns);
+  }
+
+  Requantizer<HasResidual> to;
+};
+
 void multiply_natively([[maybe_unused]] const PanelProduct& product) {
 #if HWY_TARGET != HWY_SSE4
-  dot::multiply_tiles<dot::Native>(product);
+  const Epilogue* const epilogue = product.output.epilogue;
+  if (epilogue == nullptr) return dot::multiply_tiles<dot::Native>(product);
+  if (epilogue->residual) return dot::multiply_tiles<dot::Native, RequantizedTiles<true>>(product);
+  dot::multiply_tiles<dot::Native, RequantizedTiles<false>>(product);
 #endif
 }
 
@@ -33,10 +50,12 @@ bool has_dot_product() {
 void multiply_natively(const PanelProduct& product) { ORTOLAN_SIMD(multiply_natively)(product); }
 
 void add_dot_product_kernels(MatrixKernels& kernels) {
-  kernels.push_back(
-      {"int8_dot_product",
-       Int8Kernel{.multiply_panel = multiply_natively, .row_shift = HWY_ARCH_X86 != 0 ? 0 : 128, .pace = 2},
-       has_dot_product});
+  kernels.push_back({"int8_dot_product",
+                     Int8Kernel{.multiply_panel = multiply_natively,
+                                .row_shift = HWY_ARCH_X86 != 0 ? 0 : 128,
+                                .requantizes = true,
+                                .pace = 2},
+                     has_dot_product});
 }
 
 }  // namespace ortolan::impl::compute

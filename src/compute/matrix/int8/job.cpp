@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "base/check_cancelled.h"
+#include "compute/float_mode.h"
 #include "compute/matrix/int8/depthwise.h"
 #include "compute/matrix/int8/im2col.h"
 #include "compute/matrix/int8/panels.h"
@@ -73,6 +74,8 @@ class ColumnTerms {
 
   /// Where the sums start. Here and below, columns count from the first of these.
   const int32_t* starts(int64_t column) const { return &starts_[column]; }
+
+  bool differ_by_row() const { return !is_symmetric_ || rows_.row_zero_points != nullptr; }
 
   /// Adds what differs from row to row. `row_sums` has the sum of each row's bytes.
   void add_to(int32_t* sums, int64_t stride, Interval rows, const int32_t* row_sums, Interval columns) const {
@@ -186,27 +189,34 @@ class Int8Job final : public MatrixJob {
     const Scratch<int32_t> sums(round_up(part.size(), kernel_.interleaved_rows) * width);
     int64_t panel =
         group * panels.group_panels() + (columns.begin - group * matrix.stored.columns) / panels.panel_columns();
+    const Epilogue& epilogue = product->epilogue;
+    const bool requantizes = kernel_.requantizes && epilogue.only_requantizes() && !terms.differ_by_row();
+    const int64_t least_requantized = current_target() == Target::Avx512 ? 1 : panels.panel_columns();
+    const KeepDenormals keep;
     Progress progress;
     for (int64_t first = columns.begin; first < columns.end; first += width) {
       progress.add(sums.size() * padded_depth_ / 64);
       const Interval block = columns.from(first, width);
+      const int64_t finished = requantizes ? block.size() - block.size() % least_requantized : 0;
       for (int64_t column = first; column < block.end; column += panels.panel_columns(), ++panel) {
-        kernel_.multiply_panel({.rows = part.size(),
-                                .depth = padded_depth_,
-                                .a = left.bytes,
-                                .a_row_stride = stride_,
-                                .panel = panels.panel(panel),
-                                .starts = terms.starts(column - columns.begin),
-                                .sums = &sums[column - first],
-                                .sums_row_stride = width,
-                                .upcoming = upcoming_lines(product->epilogue, part.begin, column),
-                                .norms = left.norms,
-                                .limits = panels.limits(panel),
-                                .centre = centre_,
-                                .centred_norms = left.centred_norms});
+        kernel_.multiply_panel(
+            {.rows = part.size(),
+             .depth = padded_depth_,
+             .a = left.bytes,
+             .a_row_stride = stride_,
+             .panel = panels.panel(panel),
+             .starts = terms.starts(column - columns.begin),
+             .sums = &sums[column - first],
+             .sums_row_stride = width,
+             .upcoming = upcoming_lines(epilogue, part.begin, column),
+             .output = {column < first + finished ? &epilogue : nullptr, part.begin, column, block.end - column},
+             .norms = left.norms,
+             .limits = panels.limits(panel),
+             .centre = centre_,
+             .centred_norms = left.centred_norms});
       }
       terms.add_to(sums.data(), width, part, left.sums, {first - columns.begin, block.end - columns.begin});
-      product->epilogue.finish(sums.data(), width, part, block);
+      if (finished < block.size()) epilogue.finish(&sums[finished], width, part, {first + finished, block.end});
     }
   }
 

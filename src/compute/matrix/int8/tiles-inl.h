@@ -36,14 +36,24 @@ HWY_INLINE void add_words(SumTile<Rows>& tile, const uint8_t* a, int64_t stride,
   fetch.next = ahead;
 }
 
-template <class Dot, int Rows>
-HWY_NOINLINE void multiply_equal_tiles(const PanelProduct product, int64_t row, int64_t end, PanelFetch& fetch) {
+struct StoredTiles {
+  explicit StoredTiles(const PanelProduct& /*product*/) {}
+
+  template <int Rows>
+  HWY_INLINE static void store(SumTile<Rows>& tile, const PanelProduct& product, int64_t row) {
+    tile.store(product.sums + row * product.sums_row_stride, product.sums_row_stride);
+  }
+};
+
+template <class Dot, int Rows, class Output>
+HWY_NOINLINE HWY_FLATTEN void multiply_equal_tiles(const PanelProduct product, int64_t row, int64_t end,
+                                                   PanelFetch& fetch, const Output& output) {
   for (; row < end; row += Rows) {
     SumTile<Rows> tile;
     tile.start(product, row);
     add_words<Dot>(tile, product.a + row * product.a_row_stride, product.a_row_stride,
                    reinterpret_cast<const int32_t*>(product.panel), product.depth, fetch);
-    tile.store(product.sums + row * product.sums_row_stride, product.sums_row_stride);
+    output.store(tile, product, row);
   }
 }
 
@@ -62,11 +72,13 @@ HWY_INLINE void for_each_height(int64_t rows, const Body& body) {
   take(height, in_taller_tiles, rows);
 }
 
-template <class Dot>
+template <class Dot, class Output = StoredTiles>
 void multiply_tiles(const PanelProduct& product) {
   PanelFetch fetch(product.panel + product.depth * kColumns, ceil_div(product.rows, Dot::kRows));
-  for_each_height<Dot>(product.rows, [&]<int Rows>(int64_t row, int64_t end)
-                                         HWY_ATTR { multiply_equal_tiles<Dot, Rows>(product, row, end, fetch); });
+  const Output output(product);
+  for_each_height<Dot>(product.rows, [&]<int Rows>(int64_t row, int64_t end) HWY_ATTR {
+    multiply_equal_tiles<Dot, Rows>(product, row, end, fetch, output);
+  });
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE::dot

@@ -31,8 +31,8 @@ template <int Vectors, class Multiply, class Add>
 HWY_INLINE void in_pairs(const Multiply& multiply, const Add& add) {
   ORTOLAN_UNROLL
   for (int v = 0; v < Vectors; v += 2) {
-    const Words first = dot::in_register(multiply(v));
-    const Words second = v + 1 < Vectors ? dot::in_register(multiply(v + 1)) : first;
+    const Words first = in_register(multiply(v));
+    const Words second = v + 1 < Vectors ? in_register(multiply(v + 1)) : first;
     add(v, first);
     if (v + 1 < Vectors) add(v + 1, second);
   }
@@ -159,12 +159,12 @@ struct TapReader {
       for (int first = 0; first < kVectors; first += kAtOnce) {
         Words w[kAtOnce];
         ORTOLAN_UNROLL
-        for (int v = 0; v < kAtOnce; ++v) w[v] = dot::in_register(load(line + word * kLineBytes, first + v));
+        for (int v = 0; v < kAtOnce; ++v) w[v] = in_register(load(line + word * kLineBytes, first + v));
         ORTOLAN_UNROLL
         for (int row = 0; row < Rows; ++row) {
           int32_t codes = 0;
           std::memcpy(&codes, rows[row] + at + 4 * word, sizeof codes);
-          visit(word, row, first, dot::in_register(hn::Set(WordTag(), codes)), w);
+          visit(word, row, first, in_register(hn::Set(WordTag(), codes)), w);
         }
       }
     }
@@ -180,7 +180,7 @@ struct TapReader {
       Words* const own = &halves.at[row][first];
       if (word > 0) return Dot::add(own, a, w);
       ORTOLAN_UNROLL
-      for (int v = 0; v < AtOnce; ++v) own[v] = dot::in_register(hn::BitCast(WordTag(), dot::sums_of_pairs(a, w[v])));
+      for (int v = 0; v < AtOnce; ++v) own[v] = in_register(hn::BitCast(WordTag(), dot::sums_of_pairs(a, w[v])));
       ORTOLAN_UNROLL
       for (int v = 0; v < AtOnce; ++v) own[v] = dot::accumulated_halves(own[v], load(starts, first + v));
     });
