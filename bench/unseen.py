@@ -37,15 +37,12 @@ def export_untrained(module, feed, folder, **options):
     return {"call": [feed]}
 
 
-def export_timm(name, folder, size=224, **options):
-    return export_untrained(timm.create_model(name), {"x": photo(size, size)}, folder, **options)
+def export_timm(name, folder, size=224, dynamo=True, **config):
+    return export_untrained(timm.create_model(name, **config), {"x": photo(size, size)}, folder, dynamo=dynamo)
 
 
 def token_ids(batch, length):
     return np.random.default_rng(0).integers(5, 5000, (batch, length))
-
-
-# The first round.
 
 
 @model
@@ -96,9 +93,6 @@ def whisper_decoder(folder):
         for part in ("key", "value")
     }
     return {"call": [{"input_ids": token_ids(1, 1), **pasts}]}
-
-
-# The second.
 
 
 @model
@@ -164,9 +158,6 @@ def flan_t5(folder):
     return {"call": [tokenize(repo, [words(70)])]}
 
 
-# The third.
-
-
 @model
 def densenet(folder):
     return export_timm("densenet121", folder, dynamo=False)
@@ -208,9 +199,6 @@ def raft(folder):
     image = photo(256, 328)
     feed = {"first": image[..., :320].copy(), "second": image[..., 8:].copy()}
     return export_untrained(Flow(), feed, folder, dynamo=False)
-
-
-# The fourth.
 
 
 def conv_block(inputs, outputs, size=1, stride=1):
