@@ -7,10 +7,14 @@ namespace ortolan::impl {
 /// Sets, for as long as it lives, whether this thread treats denormal floats as zero.
 class DenormalMode {
  public:
-  explicit DenormalMode(bool flushes) : saved_(read()) { write(flushes ? saved_ | kFlushBits : saved_ & ~kFlushBits); }
+  explicit DenormalMode(bool flushes) : saved_(read()), flipped_((saved_ & kFlushBits) ^ (flushes ? kFlushBits : 0)) {
+    if (flipped_ != 0) write(saved_ ^ flipped_);
+  }
   DenormalMode(const DenormalMode&) = delete;
   DenormalMode& operator=(const DenormalMode&) = delete;
-  ~DenormalMode() { write(saved_); }
+  ~DenormalMode() {
+    if (flipped_ != 0) write(saved_);
+  }
 
  private:
 #ifdef __x86_64__
@@ -31,6 +35,8 @@ class DenormalMode {
 
   // In memory: the quick register allocator of the sanitizers' builds can lose a register while an exception passes.
   volatile Mode saved_;
+  /// Writing the mode stalls the core, so it is left alone where it is right already.
+  volatile Mode flipped_;
 };
 
 }  // namespace ortolan::impl

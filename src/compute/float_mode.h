@@ -5,7 +5,7 @@
 
 namespace ortolan::impl::compute {
 
-/// A denormal factor can cost a hundred cycles. For the products of GEMM, convolution and attention alone; each chunk
+/// A denormal factor can cost a hundred cycles. For products, convolutions, attention and recurrences alone; each chunk
 /// of a parallel job needs its own.
 struct FlushDenormals : DenormalMode {
   FlushDenormals() : DenormalMode(true) {}

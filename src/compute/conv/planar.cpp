@@ -1,6 +1,8 @@
 // A slab of the input is copied with its padding, so that each tap reads one long run of it, across the ends of rows.
 // The sums for those ends are thrown away. A stride parts the pixels into phases, such as the even and the odd ones:
 // the input's phases get planes of their own, and those of a transposed convolution's output are summed in turn.
+// With many output channels, each tap along the inner axes gets a plane instead. Rows then have no ends to throw away,
+// and the sums go straight to the output.
 
 #include "compute/conv/planar.h"
 
@@ -24,8 +26,8 @@ constexpr double kMostWaste = 4;
 // The floats of a slab and its sums, which then stay in the cache.
 constexpr int64_t kSlabSize = 16384;
 
-/// Position `j` of a plane holds the input's `first + phase + j * input_step`, and position `j` of the sums is the
-/// output's `phase + j * output_step`.
+/// Position `j` of a plane holds the input's `first + phase * phase_step + j * input_step`, and position `j` of the
+/// sums is the output's `phase + j * output_step`.
 struct Axis {
   struct Tap {
     int64_t phase;
@@ -42,9 +44,19 @@ struct Axis {
         positions(transposed ? ceil_div(along.input, along.stride) : along.output),
         first(transposed ? floor_div(along.pad_before - (along.extent() - 1), along.stride) : -along.pad_before),
         halo(transposed ? floor_div(along.stride - 1 + along.pad_before, along.stride) - first
-                        : (along.extent() - 1) / along.stride) {}
+                        : (along.extent() - 1) / along.stride),
+        phases(along.stride) {}
+
+  /// Gives each tap a phase of its own.
+  void expand() {
+    is_expanded = true;
+    phases = window.kernel;
+    phase_step = window.dilation;
+    halo = 0;
+  }
 
   Tap tap(int64_t index) const {
+    if (is_expanded) return {index, 0};
     const int64_t reach = index * window.dilation;
     if (!transposed) return {reach % window.stride, reach / window.stride};
     const int64_t steps = floor_div(reach - window.pad_before, window.stride);
@@ -55,6 +67,8 @@ struct Axis {
   bool transposed = false;
   int64_t input_step = 1, output_step = 1;
   int64_t positions = 1, first = 0, halo = 0;
+  int64_t phases = 1, phase_step = 1;
+  bool is_expanded = false;
 };
 
 class Planar {
@@ -76,6 +90,7 @@ class Planar {
   }
 
   void run(const Threads& threads) {
+    expand_if_cheaper();
     choose_slabs();
     const Scratch<ShiftedSums::Term> terms(filter_.taps * filter_.inputs);
     list_terms(terms.data());
@@ -90,11 +105,19 @@ class Planar {
   }
 
  private:
+  void expand_if_cheaper() {
+    const int64_t expanded = axes_[0].phases * filter_.taps / axes_[0].window.kernel;
+    const int64_t more_planes = filter_.inputs * (expanded - volume(job_.window, &WindowAxis::stride));
+    writes_output_ =
+        !filter_.transposed && job_.output.is_contiguous() && (axes_.size() == 1 || 2 * more_planes <= filter_.outputs);
+    for (int i = 1; writes_output_ && i < axes_.size(); ++i) axes_[i].expand();
+  }
+
   void choose_slabs() {
-    (filter_.transposed ? output_phases_ : input_phases_) = volume(job_.window, &WindowAxis::stride);
+    for (const Axis& axis : axes_) (filter_.transposed ? output_phases_ : input_phases_) *= axis.phases;
     pitches_ = Strides::filled(axes_.size(), 1);
     for (int i = axes_.size() - 1; i > 0; --i) pitches_[i - 1] = pitches_[i] * (axes_[i].positions + axes_[i].halo);
-    const int64_t planes = filter_.inputs * input_phases_ + filter_.outputs;
+    const int64_t planes = filter_.inputs * input_phases_ + (writes_output_ ? 0 : filter_.outputs);
     const int64_t longest = std::max({kSlabSize / planes / pitches_[0], 2 * axes_[0].halo, ceil_div(256, pitches_[0])});
     slab_length_ = ceil_div(axes_[0].positions, ceil_div(axes_[0].positions, longest));
     plane_size_ = (slab_length_ + axes_[0].halo) * pitches_[0];
@@ -111,7 +134,7 @@ class Planar {
         int64_t shift = 0;
         for (int64_t i = axes_.size() - 1, rest = tap; i >= 0; rest /= axes_[i--].window.kernel) {
           const Axis::Tap own = axes_[i].tap(rest % axes_[i].window.kernel);
-          phase = phase * axes_[i].window.stride + own.phase;
+          phase = phase * axes_[i].phases + own.phase;
           shift += own.shift * pitches_[i];
         }
         if (filter_.transposed && std::exchange(phase, 0) != output_phase) continue;
@@ -136,8 +159,10 @@ class Planar {
 
     int64_t pixels = 1 + (std::min(slab_length_, axes_[0].positions - start) - 1) * pitches_[0];
     for (int i = 1; i < axes_.size(); ++i) pixels += (axes_[i].positions - 1) * pitches_[i];
-    const int64_t sum_stride = round_up(pixels, 16) + ShiftedSums::kRoom;
-    const Scratch<float> sums(output.dim(0) * sum_stride);
+    const bool is_direct = writes_output_ && pixels >= ShiftedSums::kRoom;
+    const int64_t sum_stride = is_direct ? output.stride(0) : round_up(pixels, 16) + ShiftedSums::kRoom;
+    const Scratch<float> buffer(is_direct ? 0 : output.dim(0) * sum_stride);
+    float* const sums = is_direct ? output.mutable_data<float>() + start * pitches_[0] : buffer.data();
     for (int64_t phase = 0; phase < output_phases_; ++phase) {
       for (int64_t i = 0, group = groups.begin; group < groups.end; ++i, ++group) {
         add_shifted({.terms = terms.subspan(phase_starts_[phase], phase_starts_[phase + 1] - phase_starts_[phase]),
@@ -150,15 +175,15 @@ class Planar {
                      .sums = &sums[i * filter_.outputs * sum_stride],
                      .sum_stride = sum_stride});
       }
-      write_phase(sums.data(), sum_stride, phase, start, output);
+      if (!is_direct) write_phase(sums, sum_stride, phase, start, output);
     }
   }
 
   /// Copies what of one phase is not padding into each channel's plane.
   void copy_phase(Tensor input, int64_t phase, int64_t start, float* planes) const {
-    for (int i = 0; i < axes_.size(); phase /= axes_[i++].input_step) {
+    for (int i = 0; i < axes_.size(); phase /= axes_[i++].phases) {
       const Axis& axis = axes_[i];
-      const int64_t first = axis.first + phase % axis.input_step + (i == 0 ? start * axis.input_step : 0);
+      const int64_t first = axis.first + phase % axis.phases * axis.phase_step + (i == 0 ? start * axis.input_step : 0);
       const int64_t length = (i == 0 ? slab_length_ : axis.positions) + axis.halo;
       const Interval inside = steps_within(first, axis.input_step, length, input.dim(i + 1));
       if (inside.size() == 0) return;
@@ -193,6 +218,8 @@ class Planar {
   int64_t slab_length_ = 1;
   int64_t plane_size_ = 1;
   int64_t block_groups_ = 1;
+  /// Whether the sums lie as the output does.
+  bool writes_output_ = false;
 };
 
 }  // namespace

@@ -26,18 +26,27 @@ HWY_NOINLINE HWY_FLATTEN void add_for_channels(const ShiftedSums& job, int64_t f
   const int64_t weight_stride = job.weight_stride;
   const float* const weights = job.weights + first * weight_stride;
   Progress progress;
-  for (int64_t pixel = 0; pixel < job.pixel_count; pixel += kPixels) {
+  for (int64_t next = 0; next < job.pixel_count; next += kPixels) {
+    const int64_t pixel = std::max<int64_t>(std::min(next, job.pixel_count - kPixels), 0);
     progress.add(std::ssize(job.terms) * kPixels);
+    float* const to = job.sums + first * job.sum_stride + pixel;
     Sums tile;
     tile.clear();
+    ORTOLAN_UNROLL
+    for (int64_t channel = 0; channel < Channels; ++channel) {
+      ORTOLAN_UNROLL
+      for (int64_t line = 0; line < kPixels; line += kPanelColumns)
+        __builtin_prefetch(to + channel * job.sum_stride + kPixels + line, 0, 2);
+    }
     for (const ShiftedSums::Term term : job.terms) {
       const float* const from = job.pixels + pixel + term.pixel;
-      tile.multiply_add([&](int64_t channel) HWY_ATTR { return weights[channel * weight_stride + term.weight]; },
+      const float* const own = opaque(weights + term.weight);
+      tile.multiply_add([&](int64_t channel) HWY_ATTR { return own[channel * weight_stride]; },
                         [&](int64_t v) HWY_ATTR { return LoadU(d, from + v * kTileLanes); });
     }
     if (job.bias != nullptr)
       tile.for_each([&](auto& sum, int64_t row, int64_t) HWY_ATTR { sum = Add(sum, Set(d, job.bias[first + row])); });
-    tile.store(job.sums + first * job.sum_stride + pixel, job.sum_stride);
+    tile.store(to, job.sum_stride);
   }
 }
 

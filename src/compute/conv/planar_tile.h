@@ -8,7 +8,7 @@ namespace ortolan::impl::compute {
 
 /// The terms of sums that differ from pixel to pixel only by a shift.
 struct ShiftedSums {
-  /// A tile may read and write so many floats beyond the last pixel.
+  /// With fewer pixels than this, a tile may read and write so many floats.
   static constexpr int64_t kRoom = 128;
 
   /// Offsets from `pixels` and from `weights`.

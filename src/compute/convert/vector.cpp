@@ -177,6 +177,7 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
     case pair_of(Float64, Int32): return run(truncate_reals<double, int32_t>);
     case pair_of(Float64, UInt8): return run(truncate_reals<double, uint8_t>);
     case pair_of(UInt8, Float64): return run(convert_plainly<uint8_t, double>);
+    case pair_of(UInt8, Int32): return run(convert_plainly<uint8_t, int32_t>);
     case pair_of(UInt8, Int64): return run(convert_plainly<uint8_t, int64_t>);
     case pair_of(UInt8, Bool):
     case pair_of(Int8, Bool):

@@ -1,5 +1,6 @@
 #include "compute/copy/runs.h"
 
+#include <algorithm>
 #include <cstdint>
 
 #include "compute/simd.h"
@@ -52,6 +53,22 @@ void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to, int64_
   }
 }
 
+void copy_even_words(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count,
+                     int64_t length) {
+  const hn::Repartition<uint32_t, Bytes> d;
+  constexpr int64_t kLanes = kWidth / 4;
+  for (; count > 0; --count, from += from_stride, to += to_stride) {
+    for (int64_t i = 0; length < kLanes && i < length; ++i) std::memcpy(to + 4 * i, from + 8 * i, 4);
+    for (int64_t next = 0; length >= kLanes && next < length; next += kLanes) {
+      const int64_t i = std::min(next, length - kLanes);
+      // The upper vector starts a word early, so that it ends with the last element that it takes.
+      const auto low = hn::BitCast(d, load(from + 8 * i));
+      const auto high = hn::BitCast(d, load(from + 8 * i + kWidth - 4));
+      store(hn::BitCast(Bytes(), hn::ConcatEven(d, hn::Shuffle2301(high), low)), to + 4 * i);
+    }
+  }
+}
+
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -61,6 +78,11 @@ namespace ortolan::impl::compute {
 void copy_runs(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count,
                int64_t bytes) {
   ORTOLAN_SIMD(copy_runs)(from, from_stride, to, to_stride, count, bytes);
+}
+
+void copy_even_words(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t count,
+                     int64_t length) {
+  ORTOLAN_SIMD(copy_even_words)(from, from_stride, to, to_stride, count, length);
 }
 
 }  // namespace ortolan::impl::compute

@@ -75,7 +75,7 @@ void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns
   for (int64_t row = 0; row < rows.size; ++row, from += rows.from, to += rows.to) {
     if (is_dense && columns.from == 0) {
       fill_run<T>(from, to, columns.size);
-    } else if (kSize <= 4 && is_dense && columns.from == 2 * kSize) {
+    } else if (kSize < 4 && is_dense && columns.from == 2 * kSize) {
       pick_run<T, 2>(from, to, columns.size);
     } else if (kSize <= 4 && is_dense && columns.from == 3 * kSize) {
       pick_run<T, 3>(from, to, columns.size);
@@ -95,6 +95,8 @@ void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns, in
     return;
   }
   if (columns.size < kShortRun && rows.size > columns.size) std::swap(rows, columns);
+  if (element == 4 && columns.from == 8 && columns.to == 4)
+    return copy_even_words(from, rows.from, to, rows.to, rows.size, columns.size);
   switch (element) {
     case 1: return copy_elements<uint8_t>(from, to, rows, columns);
     case 2: return copy_elements<uint16_t>(from, to, rows, columns);

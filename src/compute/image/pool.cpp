@@ -8,7 +8,9 @@
 #include <limits>
 
 #include "base/check_cancelled.h"
+#include "compute/copy/copy.h"
 #include "compute/image/pool_runs.h"
+#include "compute/tuning.h"
 #include "compute/vectorized.h"
 #include "memory/scratch.h"
 #include "tensor/dispatch.h"
@@ -166,19 +168,55 @@ void sum_pool_of(const Window& window, Divisor divisor, const Tensor& input, con
   });
 }
 
+using Pool = FunctionRef<void(const Tensor& input, const Tensor& output, const Threads&)>;
+
+/// Planes with short or strided rows fill their vectors badly, so several at a time become the channels of one image.
+void pool_in_bundles(const Window& window, const Tensor& input, const Tensor& output, const Threads& threads,
+                     Pool pool) {
+  constexpr int64_t kLongRow = 64;
+  const int64_t bundle = kCacheLine / element_size(input.type());
+  const int64_t planes = input.dim(0);
+  const int64_t bytes = (input.byte_size() + output.byte_size()) / planes * bundle;
+  const bool has_long_rows = window.back().stride == 1 && window.back().output >= kLongRow;
+  if (input.dim(-1) > 1 || planes < bundle || has_long_rows || bytes > tuning().l2_bytes / 2)
+    return pool(input, output, threads);
+  const int64_t cost = checked_multiply(bytes, max_rows(window) + window.back().kernel) / 8;
+  parallel_for(threads, ceil_div(planes, bundle), cost, [&](int64_t begin, int64_t end) {
+    const Scratch<std::byte> memory(bytes);
+    for (int64_t first = begin * bundle; first < end * bundle; first += bundle) {
+      const int64_t count = std::min(bundle, planes - first);
+      const auto as_channels = [&](const Tensor& image) {
+        const int last = image.rank() - 1;
+        return image.strided(Shape{1} + image.shape().slice(1, last) + Shape{count},
+                             Strides{0} + image.strides().slice(1, last) + Strides{image.stride(0)},
+                             first * image.stride(0));
+      };
+      const Tensor from(input.type(), as_channels(input).shape(), memory.data());
+      const Tensor to(input.type(), as_channels(output).shape(), memory.data() + from.byte_size());
+      copy(as_channels(input), from, single_thread());
+      pool(from, to, single_thread());
+      copy(to, as_channels(output), single_thread());
+    }
+  });
+}
+
 }  // namespace
 
 void max_pool(const Window& window, const Tensor& input, const Tensor& output, const Threads& threads) {
   dispatch<kNativeFloats | ElementType::Int8 | ElementType::UInt8>(input.type(), [&]<class T>() {
     using Limits = std::numeric_limits<T>;
     const T least = Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
-    Pooling<T>(window, {max_of<T>, least}, input).run(output, threads, [](Interval, T*) {});
+    pool_in_bundles(window, input, output, threads, [&](const Tensor& from, const Tensor& to, const Threads& own) {
+      Pooling<T>(window, {max_of<T>, least}, from).run(to, own, [](Interval, T*) {});
+    });
   });
 }
 
 void sum_pool(const Window& window, Divisor divisor, const Tensor& input, const Tensor& output,
               const Threads& threads) {
-  dispatch<kNativeFloats>(input.type(), [&]<class T>() { sum_pool_of<T>(window, divisor, input, output, threads); });
+  pool_in_bundles(window, input, output, threads, [&](const Tensor& from, const Tensor& to, const Threads& own) {
+    dispatch<kNativeFloats>(from.type(), [&]<class T>() { sum_pool_of<T>(window, divisor, from, to, own); });
+  });
 }
 
 }  // namespace ortolan::impl::compute

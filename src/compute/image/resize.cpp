@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include "compute/copy/copy.h"
 #include "compute/image/pool_runs.h"
@@ -41,6 +42,20 @@ struct Rows {
 
 bool changes_nothing(std::span<const Resampling> axes) {
   return std::ranges::all_of(axes, [](const Resampling& axis) { return axis.taps == 0; });
+}
+
+/// The pixels that are picked, as a view, if they lie at even steps along each axis.
+std::optional<Tensor> picked_evenly(std::span<const Resampling> axes, Tensor input, const Shape& shape) {
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (axes[axis].taps == 0) continue;
+    const std::span<const int64_t> places(axes[axis].places, shape[axis]);
+    const int64_t step = places.size() > 1 ? places[1] - places[0] : 1;
+    const auto is_uneven = [=](int64_t place, int64_t next) { return next - place != step; };
+    if (places[0] < 0 || step <= 0 || std::ranges::adjacent_find(places, is_uneven) != places.end())
+      return std::nullopt;
+    input = input.sliced(axis, places[0], shape[axis], step);
+  }
+  return input;
 }
 
 bool doubles(const int64_t* places, int64_t count) {
@@ -204,7 +219,8 @@ bool stretches_rows_first(const Rows& rows) {
 
 void resize_nearest(std::span<const Resampling> axes, const Tensor& input, const Tensor& outside, const Tensor& output,
                     const Threads& threads) {
-  if (changes_nothing(axes)) return copy(input, output, threads);
+  if (const std::optional<Tensor> picked = picked_evenly(axes, input, output.shape()))
+    return copy(*picked, output, threads);
   const Rows rows(axes, input, output);
   dispatch_by_size(input.type(), [&]<class T>() { pick_rows(rows, *outside.data<T>(), threads); });
 }

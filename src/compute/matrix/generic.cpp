@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include "compute/interval.h"
 #include "compute/matrix/float/block.h"
@@ -52,72 +50,79 @@ struct Generic {
     }
   }
 
-  template <int64_t Vectors>
-  static HWY_NOINLINE void multiply_tile(const std::array<const T*, kRows>& rows, int64_t stride,
-                                         std::span<const Line> panel, bool goes_on, T* to, int64_t to_stride) {
-    Vector sums[kRows * Vectors] = {};
-    const auto place = [=](int64_t i) { return to + i / Vectors * to_stride + i % Vectors * kLanes; };
-    if (goes_on) {
-      ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kRows * Vectors; ++i) std::memcpy(&sums[i], place(i), sizeof(Vector));
-    }
-    int64_t at = 0;
-    for (const Line& line : panel) {
-      ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kRows * Vectors; ++i)
-        sums[i] = multiply_add(rows[i / Vectors][at], line.vectors[i % Vectors], sums[i]);
-      at += stride;
-    }
-    ORTOLAN_UNROLL
-    for (int64_t i = 0; i < kRows * Vectors; ++i) std::memcpy(place(i), &sums[i], sizeof(Vector));
+  using Tag = hn::ScalableTag<T>;
+
+  /// The first `count` elements of a vector, or all.
+  static HWY_INLINE Vector load(const T* from, int64_t count) {
+    const hn::Vec<Tag> loaded = count >= kLanes ? hn::LoadU(Tag(), from) : load_first(Tag(), from, count);
+    return reinterpret_cast<Vector>(loaded.raw);
+  }
+  static HWY_INLINE void store(Vector vector, T* to, int64_t count) {
+    const hn::Vec<Tag> wrapped{reinterpret_cast<decltype(hn::Vec<Tag>::raw)>(vector)};
+    count >= kLanes ? hn::StoreU(wrapped, Tag(), to) : store_first(wrapped, Tag(), to, count);
   }
 
-  void pack(int64_t first_k, int64_t first_column, int64_t columns, std::span<Line> panel) const {
+  /// The columns reach into the last of `Vectors`. The panel starts at `k` along the depth.
+  template <int64_t Vectors>
+  HWY_NOINLINE HWY_FLATTEN void multiply_panel(Interval rows, Interval columns, int64_t k,
+                                               std::span<const Line> panel) const {
+    const int64_t width = c.dim(1);
+    const int64_t row_stride = a.stride(0);
+    const int64_t depth_stride = a.stride(1);
+    const T* left = a.data<T>() + rows.begin * row_stride + k * depth_stride;
+    T* to = c.mutable_data<T>() + rows.begin * width + columns.begin;
+    for (int64_t rest = rows.size(); rest > 0; rest -= kRows, left += kRows * row_stride, to += kRows * width) {
+      // The last row stands in for those beyond it.
+      const T* starts[kRows];
+      Vector sums[kRows * Vectors];
+      const auto for_each_sum = [&](const auto& visit) HWY_ATTR {
+        ORTOLAN_UNROLL
+        for (int64_t i = 0; i < kRows * Vectors; ++i) {
+          const int64_t v = i % Vectors;
+          if (i / Vectors < rest)
+            visit(sums[i], to + i / Vectors * width + v * kLanes,
+                  v + 1 < Vectors ? kLanes : columns.size() - v * kLanes);
+        }
+      };
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < kRows; ++i) starts[i] = left + std::min(i, rest - 1) * row_stride;
+      ORTOLAN_UNROLL
+      for (Vector& sum : sums) sum = Vector{};
+      if (k > 0) for_each_sum([](Vector& sum, const T* place, int64_t count) HWY_ATTR { sum = load(place, count); });
+      int64_t at = 0;
+      for (const Line& line : panel) {
+        ORTOLAN_UNROLL
+        for (int64_t i = 0; i < kRows * Vectors; ++i)
+          sums[i] = multiply_add(starts[i / Vectors][at], line.vectors[i % Vectors], sums[i]);
+        at += depth_stride;
+      }
+      for_each_sum([](Vector sum, T* place, int64_t count) HWY_ATTR { store(sum, place, count); });
+    }
+  }
+
+  void pack(int64_t first_k, Interval columns, std::span<Line> panel) const {
     const int64_t row_stride = b.stride(0);
     const int64_t column_stride = b.stride(1);
-    const T* from = b.data<T>() + first_k * row_stride + first_column * column_stride;
+    const T* from = b.data<T>() + first_k * row_stride + columns.begin * column_stride;
     for (Line& line : panel) {
-      if (columns == kColumns && column_stride == 1) {
-        std::memcpy(&line, from, sizeof line);
+      line = {};
+      if (column_stride == 1) {
+        for (int64_t v = 0; v < kVectors && v * kLanes < columns.size(); ++v)
+          line.vectors[v] = load(from + v * kLanes, columns.size() - v * kLanes);
       } else {
-        line = {};
-        for (int64_t j = 0; j < columns; ++j) reinterpret_cast<T*>(&line)[j] = from[j * column_stride];
+        for (int64_t j = 0; j < columns.size(); ++j) reinterpret_cast<T*>(&line)[j] = from[j * column_stride];
       }
       from += row_stride;
     }
   }
 
-  /// `edge` has room for a tile that sticks out of `c`.
-  void multiply_panel(Interval rows, int64_t first_column, int64_t k, std::span<const Line> panel, T* edge) const {
-    const int64_t width = c.dim(1);
-    const int64_t columns = std::min(kColumns, width - first_column);
-    const auto multiply = columns > kLanes ? multiply_tile<kVectors> : multiply_tile<1>;
-    for (int64_t row = rows.begin; row < rows.end; row += kRows) {
-      const int64_t height = std::min(kRows, rows.end - row);
-      // The last row stands in for those beyond it.
-      std::array<const T*, kRows> starts{};
-      for (int64_t i = 0; i < kRows; ++i)
-        starts[i] = a.data<T>() + (row + std::min(i, height - 1)) * a.stride(0) + k * a.stride(1);
-      T* const to = c.mutable_data<T>() + row * width + first_column;
-      // What a row's last vector writes beyond its end, the following rows of this block overwrite.
-      const bool may_spill = columns == width && k == 0 && (rows.end - row - kRows) * width >= kLanes;
-      if (height == kRows && (columns % kLanes == 0 || may_spill)) {
-        multiply(starts, a.stride(1), panel, k > 0, to, width);
-        continue;
-      }
-      for (int64_t i = 0; k > 0 && i < height; ++i) std::copy_n(to + i * width, columns, edge + i * kColumns);
-      multiply(starts, a.stride(1), panel, k > 0, edge, kColumns);
-      for (int64_t i = 0; i < height; ++i) std::copy_n(edge + i * kColumns, columns, to + i * width);
-    }
-  }
-
   void multiply_block(Interval rows, Interval columns) const {
     const Scratch<Line> buffer(kDepth);
-    std::array<T, kRows * kColumns> edge{};
     for (int64_t k = 0; k < a.dim(1); k += kDepth) {
       const std::span<Line> panel = buffer.span().first(std::min(kDepth, a.dim(1) - k));
-      pack(k, columns.begin, columns.size(), panel);
-      multiply_panel(rows, columns.begin, k, panel, edge.data());
+      pack(k, columns, panel);
+      columns.size() > kLanes ? multiply_panel<kVectors>(rows, columns, k, panel)
+                              : multiply_panel<1>(rows, columns, k, panel);
     }
   }
 

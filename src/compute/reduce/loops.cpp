@@ -1,6 +1,7 @@
 #include "compute/reduce/loops.h"
 
 #include <algorithm>
+#include <array>
 
 #include "compute/simd.h"
 #define HWY_TARGET_INCLUDE "compute/reduce/loops.cpp"
@@ -38,12 +39,13 @@ struct VectorLoops {
     return kFold == Fold::Product ? hn::Mul(a, b) : hn::Add(a, b);
   }
 
-  /// Rounds as `fold_in` does, so a column's bits are the same in a vector and beyond the last one.
-  static HWY_INLINE V take(V total, V x) {
-    if constexpr (kFold == Fold::AbsSum) x = hn::Abs(x);
-    if constexpr (kFold == Fold::SquareSum) x = hn::Mul(x, x);
-    return combine(total, x);
+  static HWY_INLINE V term(V x) {
+    if constexpr (kFold == Fold::AbsSum) return hn::Abs(x);
+    return kFold == Fold::SquareSum ? hn::Mul(x, x) : x;
   }
+
+  /// Rounds as `fold_in` does, so a column's bits are the same in a vector and beyond the last one.
+  static HWY_INLINE V take(V total, V x) { return combine(total, term(x)); }
 
   static HWY_INLINE Total across_lanes(V v) {
     if constexpr (is_extremum(kFold)) {
@@ -81,12 +83,20 @@ struct VectorLoops {
   }
 
   /// Folding across the lanes would take most of a short row's time, so as many rows as there are lanes share that.
+  /// A row reaches into its last of `Vectors`.
+  template <int Vectors>
   static void along_short_rows(const T* x, int64_t rows, int64_t columns, Total* results) {
+    const auto is_repeat = hn::FirstN(D(), static_cast<size_t>(Vectors * kLanes - columns));
     for (int64_t first = 0; first < rows; first += kLanes) {
       const int64_t count = std::min(kLanes, rows - first);
       V totals[kLanes];
-      for (int64_t i = 0; i < kLanes; ++i)
-        totals[i] = fold_row(x + (first + std::min(i, count - 1)) * columns, columns);
+      const T* row = x + first * columns;
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < kLanes; ++i, row += i < count ? columns : 0) {
+        totals[i] = term(hn::IfThenElse(is_repeat, splat<V>(kNeutral), load(row + columns - kLanes)));
+        ORTOLAN_UNROLL
+        for (int64_t v = 0; v + 1 < Vectors; ++v) totals[i] = take(totals[i], load(row + v * kLanes));
+      }
 #pragma GCC unroll 4
       for (int64_t left = kLanes / 2; left > 0; left /= 2) {
 #pragma GCC unroll 8
@@ -102,8 +112,11 @@ struct VectorLoops {
 
   static void along_rows(const void* x, int64_t rows, int64_t columns, void* results) {
     if (columns < std::max<int64_t>(kLanes, 8)) return fold_rows_plainly<kFold, T>(x, rows, columns, results);
-    if (columns < 4 * kLanes)
-      return along_short_rows(static_cast<const T*>(x), rows, columns, static_cast<Total*>(results));
+    if (columns <= 4 * kLanes) {
+      constexpr std::array kByVectors{along_short_rows<1>, along_short_rows<2>, along_short_rows<3>,
+                                      along_short_rows<4>};
+      return kByVectors[(columns - 1) / kLanes](static_cast<const T*>(x), rows, columns, static_cast<Total*>(results));
+    }
     for (int64_t i = 0; i < rows; ++i) {
       static_cast<Total*>(results)[i] = across_lanes(fold_row(static_cast<const T*>(x) + (i * columns), columns));
     }

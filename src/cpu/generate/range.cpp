@@ -77,7 +77,12 @@ class Range final : public Kernel {
         const auto delta = static_cast<Wide>(*op.input(2).data<T>());
         T* to = op.output().mutable_data<T>();
         compute::vectorized([=] {
-          for (int64_t i = begin; i < end; ++i) to[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
+          if constexpr (std::is_integral_v<T>) {
+            Wide next = start + static_cast<Wide>(begin) * delta;
+            for (int64_t i = begin; i < end; ++i, next += delta) to[i] = static_cast<T>(next);
+          } else {
+            for (int64_t i = begin; i < end; ++i) to[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
+          }
         });
       });
     });

@@ -72,9 +72,9 @@ class GatherElements final : public Kernel {
           for (int64_t i = 0; i < count; ++i) writer.set(to[i], from[resolve_index(index[i], size)]);
           return;
         }
-        for (int64_t i = 0; i < count; ++i) {
-          writer.set(to[i], from[i * origin_step + resolve_index(index[i * index_step], size) * stride]);
-        }
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i, from += origin_step, index += index_step)
+          writer.set(to[i], from[resolve_index(*index, size) * stride]);
       });
     });
   }

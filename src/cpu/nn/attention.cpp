@@ -194,11 +194,14 @@ class Attention final : public Kernel {
   void attend_plainly(const Execution& op, const compute::Attention& attention, double scale, bool is_wide) const {
     const Threads& threads = op.threads();
     const ElementType type = is_wide ? ElementType::Float64 : ElementType::Float32;
-    const Tensor scores = scaled_scores(compute::converted(attention.q, type, threads),
-                                        compute::converted(attention.k, type, threads), scale, threads);
+    const bool is_in_place = !is_wide && op.output(Scores).type() == type;
+    const Tensor scores =
+        scaled_scores(compute::converted(attention.q, type, threads), compute::converted(attention.k, type, threads),
+                      scale, threads, is_in_place ? &op.output(Scores) : nullptr);
     // Returns whether nothing later is wanted.
     const auto reach = [&](Stage stage) {
-      if (stage == shown_ && op.has_output(Scores)) compute::convert(scores, op.output(Scores), threads);
+      if (stage == shown_ && op.has_output(Scores) && !is_in_place)
+        compute::convert(scores, op.output(Scores), threads);
       return stage == shown_ && !is_wide;
     };
     dispatch<kNativeFloats>(type, [&]<class T>() {

@@ -6,6 +6,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
+#include "compute/elementwise/elementwise_loop.h"
 #include "compute/matrix/matrix.h"
 #include "tensor/dispatch.h"
 
@@ -20,8 +21,8 @@ Tensor grouped(const Tensor& x, int64_t groups) {
 }
 
 /// Each head of `a` times the head of `b` that its group shares.
-Tensor grouped_product(const Tensor& a, const Tensor& b, const Threads& threads) {
-  Tensor product = Tensor::allocate(a.type(), {a.dim(0), a.dim(1), a.dim(2), b.dim(3)});
+Tensor grouped_product(const Tensor& a, const Tensor& b, const Threads& threads, const Tensor* place = nullptr) {
+  Tensor product = place != nullptr ? *place : Tensor::allocate(a.type(), {a.dim(0), a.dim(1), a.dim(2), b.dim(3)});
   const int64_t groups = b.dim(1);
   if (product.size() > 0) compute::matmul(grouped(a, groups), grouped(b, groups), grouped(product, groups), threads);
   return product;
@@ -38,10 +39,11 @@ void softmax_with_sink(std::span<float> scores, float sink) {
 
 }  // namespace
 
-Tensor scaled_scores(const Tensor& q, const Tensor& k, double scale, const Threads& threads) {
-  Tensor scores = grouped_product(q, k.permuted({0, 1, 3, 2}), threads);
+Tensor scaled_scores(const Tensor& q, const Tensor& k, double scale, const Threads& threads, const Tensor* place) {
+  Tensor scores = grouped_product(q, k.permuted({0, 1, 3, 2}), threads, place);
   dispatch<kNativeFloats>(scores.type(), [&]<class T>() {
-    for (T& score : scores.mutable_span<T>()) score *= static_cast<T>(scale);
+    compute::map_each<T, T>({&scores}, scores, threads, 1,
+                            [factor = static_cast<T>(scale)](T score) { return score * factor; });
   });
   return scores;
 }

@@ -9,8 +9,9 @@
 
 namespace ortolan::impl::cpu {
 
-/// A new [batch, heads, queries, keys].
-Tensor scaled_scores(const Tensor& q, const Tensor& k, double scale, const Threads& threads);
+/// [batch, heads, queries, keys]: in `place`, which is contiguous, or else new.
+Tensor scaled_scores(const Tensor& q, const Tensor& k, double scale, const Threads& threads,
+                     const Tensor* place = nullptr);
 
 /// The capped and masked scores of `attention`, or their softmax, with zeros outside its window. Its mask is float32.
 Tensor visible_scores(const compute::Attention& attention, bool after_softmax, const Threads& threads);

@@ -60,8 +60,12 @@ class ZeroPointProduct {
 
   void prepare(Preparation& op) {
     const Constant* b = op.constant(b_);
-    if (b != nullptr && b->shape().size() == 2 && b->shape()[1] > 1)
-      weights_.prepare(op, b_, {b->type(), b->shape()[0], b->shape()[1]});
+    if (b != nullptr && b->shape().size() >= 2 && b->shape().back() > 1)
+      weights_.prepare(op, b_,
+                       {.type = b->type(),
+                        .channels = b->shape()[b->shape().size() - 2],
+                        .columns = b->shape().back(),
+                        .count = element_count(leading(b->shape()))});
   }
 
   /// The output's, with the axes that vectors leave out.
@@ -105,7 +109,9 @@ class ZeroPointProduct {
           continue;
         }
         Buffer packed_now;
-        compute::Int8Matrix matrix = weights_.matrix({b.type(), depth, columns}, matrix_of(b, batch, i), packed_now);
+        const std::byte* const stored = weights_.is_packed() ? nullptr : matrix_of(b, batch, i);
+        compute::Int8Matrix matrix = weights_.matrix({b.type(), depth, columns}, stored, packed_now);
+        if (weights_.is_packed()) matrix.index = index_in(b, batch, i);
         const std::span zeros = b_zeros.span().subspan(i * columns, columns);
         if (std::ranges::count(zeros, matrix.stored.middle()) < columns) matrix.zero_points = zeros.data();
         compute::multiply(left, {matrix, columns, own}, op.threads());
@@ -119,14 +125,20 @@ class ZeroPointProduct {
   }
 
  private:
-  /// The matrix that meets the one with this number in `batch`.
-  static const std::byte* matrix_of(const Tensor& operand, const Shape& batch, int64_t index) {
-    const Shape position = unravel(index, batch);
-    const std::byte* matrix = operand.data();
-    for (int back = 1; back <= operand.rank() - 2; ++back) {
-      if (operand.dim(-2 - back) > 1) matrix += position[position.size() - back] * operand.stride(-2 - back);
+  /// Which matrix of a contiguous operand meets the one with this number in `batch`.
+  static int64_t index_in(const Tensor& operand, const Shape& batch, int64_t index) {
+    int64_t found = 0;
+    for (int64_t back = 1, step = 1; back <= operand.rank() - 2; step *= operand.dim(-2 - back++)) {
+      const int64_t size = batch[batch.size() - back];
+      if (operand.dim(-2 - back) > 1) found += index % size * step;
+      index /= size;
     }
-    return matrix;
+    return found;
+  }
+
+  static const std::byte* matrix_of(const Tensor& operand, const Shape& batch, int64_t index) {
+    if (operand.rank() <= 2) return operand.data();
+    return operand.data() + index_in(operand, batch, index) * operand.dim(-2) * operand.dim(-1);
   }
 
   void read_zero_points(const Execution& op, Side side, const Shape& shape, const Scratch<int32_t>& scratch) const {

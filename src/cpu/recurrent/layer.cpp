@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/check_cancelled.h"
+#include "compute/float_mode.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::cpu {
@@ -53,6 +54,9 @@ struct Sweep {
   const T* projected;
 
   void run(const Strand& strand, const Threads& threads) const {
+    // Once for all the products of all steps.
+    std::optional<compute::FlushDenormals> flush;
+    if (std::is_same_v<T, float>) flush.emplace();
     const int64_t size = layout.size;
     const int64_t width = options.gates() * size;
     const Scratch<T> scratch(strand.rows * (2 * size + width));

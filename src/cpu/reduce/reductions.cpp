@@ -84,8 +84,10 @@ void mean(const Tensor& x, const Tensor& y, const Threads& threads) {
   const int64_t count = std::max<int64_t>(x.size() / y.size(), 1);
   fold_and_finish(Fold::Sum, x, y, threads, [&](const Tensor& totals) {
     dispatch<kInt64 | ElementType::UInt64 | kFloat64>(totals.type(), [&]<class T>() {
-      const auto divisor = static_cast<T>(count);
-      map_each<T, T>({&totals}, totals, threads, 4, [divisor](T total) { return total / divisor; });
+      // Dividing integers by a constant is a multiplication.
+      compute::with_short_length(count, [&](auto divisor) {
+        map_each<T, T>({&totals}, totals, threads, 4, [divisor](T total) { return total / static_cast<T>(divisor); });
+      });
     });
   });
   mend_float64(

@@ -38,12 +38,14 @@ class StringConcat final : public Kernel {
 /// The bytes in the leading characters that are, or are not, spaces.
 size_t run_length(std::string_view text, bool of_spaces) {
   size_t length = 0;
-  const auto starts_with_space = [](std::string_view rest) {
-    return (rest[0] <= ' ' || rest[0] > '~') && (rest[0] == ' ' || is_space(decode(rest)));
-  };
-  for (Progress progress; length < text.size() && starts_with_space(text.substr(length)) == of_spaces;
-       progress.add(4)) {
-    length += character_size(text[length]);
+  for (Progress progress; length < text.size(); progress.add(4)) {
+    if (const char next = text[length]; next >= ' ' && next <= '~') {
+      if ((next == ' ') != of_spaces) break;
+      ++length;
+    } else {
+      if (is_space(decode(text.substr(length))) != of_spaces) break;
+      length += character_size(next);
+    }
   }
   return length;
 }

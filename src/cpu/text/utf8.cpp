@@ -13,11 +13,22 @@ namespace {
 
 bool is_continuation(char byte) { return (static_cast<unsigned char>(byte) & 0xc0U) == 0x80U; }
 
+bool is_ascii(std::string_view text) {
+  unsigned char all = 0;
+  for (const char byte : text) all |= static_cast<unsigned char>(byte);
+  return all < 0x80;
+}
+
 }  // namespace
 
 std::optional<size_t> find_invalid_utf8(std::string_view text) {
   for (size_t at = 0; at < text.size();) {
     if (at > 0) check_cancelled();
+    const std::string_view part = text.substr(at, kWorkBetweenChecks);
+    if (is_ascii(part)) {
+      at += part.size();
+      continue;
+    }
     for (const size_t end = std::min<size_t>(text.size(), at + kWorkBetweenChecks); at < end;
          at += character_size(text[at])) {
       if (static_cast<unsigned char>(text[at]) >= 0x80 && decode(text.substr(at)) < 0) return at;

@@ -11,6 +11,7 @@
 #include "cpu/vision/filter_weights.h"
 #include "cpu/vision/samples.h"
 #include "memory/scratch.h"
+#include "ops/layout.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 
@@ -82,12 +83,14 @@ class DeformConv final : public Kernel {
     const int64_t blocks = ceil_div(pixels, kPixels);
     const int64_t samples = op.output().dim(0);
     const Tensor output = op.output().reshaped({samples, filter.all_outputs(), pixels});
+    const Tensor image =
+        compute::clone(op.input(0).permuted(ops::channels_last(ops::first_axes(op.input(0).rank()))), op.threads());
     parallel_for(op.threads(), samples * blocks, kPixels * filter.packed_size(), [&](int64_t begin, int64_t end) {
       const Scratch<T> sampled(checked_multiply(kPixels * filter.taps, filter.all_inputs()));
       for (int64_t index = begin; index < end; ++index) {
         const int64_t first = index % blocks * kPixels;
         const Block block{index / blocks, first, std::min(kPixels, pixels - first)};
-        sample(op, window, block, sampled.data());
+        sample(op, image, window, block, sampled.data());
         convolve(op, filter, weights,
                  Tensor(output.type(), {1, block.count * filter.taps, filter.all_inputs()}, sampled.data()),
                  output.sliced(0, block.sample, 1).sliced(2, first, block.count));
@@ -95,18 +98,16 @@ class DeformConv final : public Kernel {
     });
   }
 
-  /// Fills [pixels, taps, channels].
+  /// Fills [pixels, taps, channels] from the input with its channels last.
   template <class T>
-  void sample(const Execution& op, const compute::Window& window, Block block, T* to) const {
-    const Tensor& input = op.input(0);
+  void sample(const Execution& op, const Tensor& input, const compute::Window& window, Block block, T* to) const {
     const Shape kernel = op.input(1).shape().slice(2);
     const int64_t taps = element_count(kernel);
     const int64_t pixels = volume(window, &compute::WindowAxis::output);
-    const int64_t plane = volume(window, &compute::WindowAxis::input);
-    const int64_t channels = input.dim(1) / offset_groups_;
+    const int64_t channels = input.dim(-1) / offset_groups_;
     const Scratch<Shape> places(taps);
     for (int64_t tap = 0; tap < taps; ++tap) places[tap] = unravel(tap, kernel);
-    Samples<T> samples;
+    Samples<T> samples(std::min(block.count * taps, Samples<T>::kMostTaps));
     Progress progress;
     for (int64_t group = 0; group < offset_groups_; ++group) {
       const int64_t first_tap = (block.sample * offset_groups_ + group) * taps;
@@ -119,13 +120,13 @@ class DeformConv final : public Kernel {
           samples.begin_point(op.has_input(kMask) ? op.input(kMask).data<T>()[(first_tap + tap) * pixels + pixel] : 1);
           for (int axis = 0; axis < window.size(); ++axis) {
             const T place = static_cast<T>(window[axis].position(at[axis], places[tap][axis])) + shifts[axis * pixels];
-            interpolate(samples, place, window[axis].input, input.stride(axis + 2));
+            interpolate(samples, place, window[axis].input, input.stride(axis + 1));
           }
         }
         if (pixel + 1 < block.first + block.count && !samples.is_full()) continue;
-        samples.sum({input.data<T>() + (block.sample * offset_groups_ + group) * channels * plane, channels, plane,
-                     next, 1, input.dim(1)});
-        next += samples.point_count() * input.dim(1);
+        samples.sum_pixels(input.data<T>() + block.sample * input.stride(0) + group * channels, channels, next,
+                           input.dim(-1));
+        next += samples.point_count() * input.dim(-1);
         samples.clear();
       }
     }

@@ -155,7 +155,7 @@ class GridSample final : public Kernel {
   template <class T>
   void interpolate(const Block& block, const Tensor& input, const Tensor& output) const {
     const int64_t reach = mode_ == Mode::Cubic ? 2 : 1;
-    Samples<T> samples;
+    Samples<T> samples(block.count);
     const double* next = block.places;
     const bool is_bilinear = mode_ == Mode::Linear && input.rank() == 4;
     for (int64_t point = 0; point < block.count; ++point) {

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "base/check_cancelled.h"
 #include "base/checked.h"
+#include "compute/vectorized.h"
 
 namespace ortolan::impl::cpu {
 
@@ -16,6 +20,9 @@ class Samples {
  public:
   /// A batch of more taps should be folded and cleared, so that it needs little memory and can be cancelled.
   static constexpr int64_t kMostTaps = int64_t{1} << 17;
+
+  /// Makes room for this many points of four taps.
+  explicit Samples(int64_t points = 0) : taps_(4 * points) { ends_.reserve(points); }
 
   void clear() { ends_.clear(); }
   int64_t point_count() const { return std::ssize(ends_); }
@@ -77,7 +84,36 @@ class Samples {
     fold(planes, initial, [](T a, T b) { return a + b; });
   }
 
+  /// The same for an image with its channels last: the offsets count elements, and each point's channels adjoin.
+  void sum_pixels(const T* from, int64_t channels, T* to, int64_t point_stride) const {
+    constexpr int kLanes = 32 / sizeof(T);
+    compute::vectorized([=, this, next = to]() mutable {
+      Progress progress;
+      const Tap* tap = taps_.data();
+      for (const int64_t end : ends_) {
+        progress.add(channels);
+        const std::span<const Tap> taps(std::exchange(tap, taps_.data() + end), taps_.data() + end);
+        int64_t i = 0;
+        for (; i + kLanes <= channels; i += kLanes) sum_channels<kLanes>(taps, from + i, next + i);
+        for (; i < channels; ++i) sum_channels<1>(taps, from + i, next + i);
+        next += point_stride;
+      }
+    });
+  }
+
  private:
+  template <int Count>
+  static void sum_channels(std::span<const Tap> taps, const T* from, T* to) {
+    using Vector [[gnu::vector_size(Count * sizeof(T))]] = T;
+    Vector total{};
+    for (const Tap& tap : taps) {
+      Vector pixel;
+      std::memcpy(&pixel, from + tap.offset, sizeof pixel);
+      total += pixel * tap.weight;
+    }
+    std::memcpy(to, &total, sizeof total);
+  }
+
   int64_t tap_count() const { return ends_.empty() ? 0 : ends_.back(); }
 
   void reserve_one() {
@@ -97,7 +133,9 @@ class Samples {
       progress.add(kAtOnce * tap_count());
       fold_planes<kAtOnce>(planes, start, combine);
     }
-    for (; planes.count > 0; advance(planes, 1)) fold_planes<1>(planes, start, combine);
+    if (planes.count == 3) fold_planes<3>(planes, start, combine);
+    if (planes.count == 2) fold_planes<2>(planes, start, combine);
+    if (planes.count == 1) fold_planes<1>(planes, start, combine);
   }
 
   template <int64_t Count, class Start, class Combine>

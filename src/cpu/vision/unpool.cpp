@@ -124,6 +124,30 @@ void add_windows(const compute::Window& window, const Tensor& columns, const Ten
   }
 }
 
+/// Whether the windows cover each element of the image once.
+bool is_tiling(const compute::Window& window) {
+  return 2 * window.size() < kMaxRank && std::ranges::all_of(
+                                             window,
+                                             [](const compute::WindowAxis& axis) {
+                                               return axis.stride == axis.kernel && axis.dilation == 1 &&
+                                                      axis.pad_before == 0 && axis.output * axis.kernel == axis.input;
+                                             });
+}
+
+/// Then each element is only moved.
+void place_tiles(const compute::Window& window, const Tensor& columns, const Tensor& image, const Threads& threads) {
+  Shape taps;
+  Shape tiles;
+  Axes order{0};
+  for (int axis = 0; axis < window.size(); ++axis) {
+    taps.push_back(window[axis].kernel);
+    tiles.push_back(window[axis].output);
+    order = order + Axes{1 + window.size() + axis, 1 + axis};
+  }
+  const Tensor from = columns.reshaped(Shape{image.dim(0) * image.dim(1)} + taps + tiles).permuted(order);
+  compute::copy(from, image.reshaped(from.shape()), threads);
+}
+
 class Col2Im final : public Kernel {
  public:
   explicit Col2Im(NodeInfo& node) : Kernel({.computes_in_float32 = true}), attributes_(node) {}
@@ -150,6 +174,7 @@ class Col2Im final : public Kernel {
   void execute(Execution& op) const override {
     const compute::Window window =
         attributes_.resolve(op.output().shape().slice(2), Shape(op.input(2).span<int64_t>()));
+    if (is_tiling(window)) return place_tiles(window, op.input(0), op.output(), op.threads());
     for_each_real_part(op.input(0), op.output(), op.threads(), [&](const Tensor& columns, const Tensor& image) {
       compute::fill_zero(image, op.threads());
       const int64_t planes = image.dim(0) * image.dim(1);

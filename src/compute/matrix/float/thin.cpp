@@ -50,25 +50,26 @@ HWY_INLINE void add_across_rows(Tile<Columns, Vectors>& tile, const MatrixView& 
     ORTOLAN_UNROLL
     for (int64_t v = 0; v < Vectors; ++v) {
       const float* const rows = opaque(a.data + v * kTileLanes * a.row_stride + k);
-      transpose_fours(rows, a.row_stride, [&](int64_t step, Floats lanes) HWY_ATTR {
+      const auto add_step = [&](int64_t step, Floats lanes) HWY_ATTR {
         if (step >= steps) return;
         ORTOLAN_UNROLL
         for (int64_t j = 0; j < Columns; ++j) {
           const Floats factor = hn::Set(kTag, b.data[(k + step) * b.row_stride + j * b.column_stride]);
           tile.sums[j][v] = hn::MulAdd(factor, lanes, tile.sums[j][v]);
         }
-      });
+      };
+      steps > 4 ? transpose_eights(rows, a.row_stride, add_step) : transpose_fours(rows, a.row_stride, add_step);
     }
   };
   // The hardware does not follow so many streams. The next rows mostly lie in one piece after these.
   const float* ahead = a.data + kRows * a.row_stride;
   int64_t k = 0;
-  for (; k + 4 <= depth; k += 4, ahead += 4 * kRows) {
+  for (; k + 8 <= depth; k += 8, ahead += 8 * kRows) {
     ORTOLAN_UNROLL
-    for (int64_t line = 0; line < 4 * kRows; line += kPanelColumns) __builtin_prefetch(ahead + line, 0, 2);
-    add_steps(k, 4);
+    for (int64_t line = 0; line < 8 * kRows; line += kPanelColumns) __builtin_prefetch(ahead + line, 0, 2);
+    add_steps(k, 8);
   }
-  if (k < depth) add_steps(k, depth - k);
+  for (; k < depth; k += 4) add_steps(k, std::min<int64_t>(depth - k, 4));
 }
 
 /// Does the first rows, as far as they fill its vectors, and returns their number. `c` has no gaps.

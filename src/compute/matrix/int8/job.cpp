@@ -191,14 +191,19 @@ class Int8Job final : public MatrixJob {
         group * panels.group_panels() + (columns.begin - group * matrix.stored.columns) / panels.panel_columns();
     const Epilogue& epilogue = product->epilogue;
     const bool requantizes = kernel_.requantizes && epilogue.only_requantizes() && !terms.differ_by_row();
-    const int64_t least_requantized = current_target() == Target::Avx512 ? 1 : panels.panel_columns();
+    // The sums themselves may be the output.
+    const bool is_plain = epilogue.scales == nullptr && !terms.differ_by_row() && kernel_.interleaved_rows == 1;
+    const int64_t unit = requantizes && current_target() == Target::Avx512 ? 1 : panels.panel_columns();
     const KeepDenormals keep;
     Progress progress;
     for (int64_t first = columns.begin; first < columns.end; first += width) {
       progress.add(sums.size() * padded_depth_ / 64);
       const Interval block = columns.from(first, width);
-      const int64_t finished = requantizes ? block.size() - block.size() % least_requantized : 0;
+      // These columns need nothing more after the micro-kernel.
+      const int64_t finished = requantizes || is_plain ? block.size() - block.size() % unit : 0;
       for (int64_t column = first; column < block.end; column += panels.panel_columns(), ++panel) {
+        const bool is_final = column < first + finished;
+        auto* const output = reinterpret_cast<int32_t*>(epilogue.output);
         kernel_.multiply_panel(
             {.rows = part.size(),
              .depth = padded_depth_,
@@ -206,10 +211,10 @@ class Int8Job final : public MatrixJob {
              .a_row_stride = stride_,
              .panel = panels.panel(panel),
              .starts = terms.starts(column - columns.begin),
-             .sums = &sums[column - first],
-             .sums_row_stride = width,
+             .sums = is_final && is_plain ? output + part.begin * epilogue.row_stride + column : &sums[column - first],
+             .sums_row_stride = is_final && is_plain ? epilogue.row_stride : width,
              .upcoming = upcoming_lines(epilogue, part.begin, column),
-             .output = {column < first + finished ? &epilogue : nullptr, part.begin, column, block.end - column},
+             .output = {is_final && requantizes ? &epilogue : nullptr, part.begin, column, block.end - column},
              .norms = left.norms,
              .limits = panels.limits(panel),
              .centre = centre_,

@@ -8,6 +8,7 @@
 #include "compute/copy/transpose.h"
 #include "compute/matrix/int8/depthwise.h"
 #include "compute/matrix/int8/panels.h"
+#include "compute/target.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
@@ -65,7 +66,9 @@ class StoredColumns {
 void sum_columns(const int8_t* panel, std::span<const uint8_t> ones, int64_t count, int32_t* sums) {
   static constexpr std::array<int32_t, kLineColumns> kZeros{};
   std::array<int32_t, kLineColumns> all;
-  multiply_widened({1, std::ssize(ones), ones.data(), 0, panel, kZeros.data(), all.data()});
+  // Arm's instruction would take the ones for -127.
+  const auto multiply = current_target() != Target::Neon && has_dot_product() ? multiply_natively : multiply_widened;
+  multiply({1, std::ssize(ones), ones.data(), 0, panel, kZeros.data(), all.data()});
   std::copy_n(all.begin(), count, sums);
 }
 
