@@ -5,6 +5,7 @@ usage: families.py DIR [MODEL...]      (in the environment that setup.sh makes)
 The exporters are PyTorch's two, Optimum, tf2onnx and skl2onnx. Most of the networks have random weights.
 """
 
+import itertools
 import subprocess
 import sys
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 import skl2onnx
 import torch
 import transformers
-from sklearn import datasets, pipeline, preprocessing, svm
+from sklearn import datasets, feature_extraction, linear_model, neighbors, pipeline, preprocessing, svm
 from torch import nn
 
 import build
@@ -32,8 +33,8 @@ def export_keras(folder, x):
     return {"call": [{"x": x}]}
 
 
-def export_sklearn(estimator, x, folder):
-    (folder / "model.onnx").write_bytes(skl2onnx.to_onnx(estimator, x[:1]).SerializeToString())
+def export_sklearn(estimator, x, folder, **options):
+    (folder / "model.onnx").write_bytes(skl2onnx.to_onnx(estimator, x[:1], **options).SerializeToString())
     return {"call": [{"X": x}]}
 
 
@@ -134,6 +135,171 @@ def support_vectors(folder):
     x, y = digits()
     classifier = pipeline.make_pipeline(preprocessing.StandardScaler(), svm.SVC())
     return export_sklearn(classifier.fit(x[:1500], y[:1500]), x[1500:], folder)
+
+
+@model
+def clip(folder):
+    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_attention_heads": 4, "num_hidden_layers": 6}
+    config = transformers.CLIPConfig(text_config=sizes | {"vocab_size": 5000, "eos_token_id": 2}, vision_config=sizes)
+    feed = {"input_ids": token_ids(8, 16), "pixel_values": photo(224, 224)}
+    return export_untrained(transformers.CLIPModel(config), feed, folder)
+
+
+@model
+def mamba(folder):
+    config = transformers.MambaConfig(vocab_size=5000, hidden_size=256, num_hidden_layers=4, use_cache=False)
+    return export_untrained(transformers.MambaModel(config), {"input_ids": token_ids(1, 32)}, folder, dynamo=False)
+
+
+@model
+def modernbert(folder):
+    sizes = {"hidden_size": 384, "intermediate_size": 576, "num_attention_heads": 6, "num_hidden_layers": 6}
+    config = transformers.ModernBertConfig(reference_compile=False, **sizes)
+    feed = {"input_ids": token_ids(1, 400), "attention_mask": np.ones((1, 400), "i8")}
+    return export_untrained(transformers.ModernBertModel(config), feed, folder)
+
+
+@model
+def pointnet(folder):
+    def shared(*sizes):
+        blocks = [(nn.Conv1d(a, b, 1), nn.BatchNorm1d(b), nn.ReLU()) for a, b in itertools.pairwise(sizes)]
+        return nn.Sequential(*itertools.chain(*blocks))
+
+    class Segmenter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.look, self.turn = shared(3, 64, 256), nn.Linear(256, 9)
+            self.local, self.whole = shared(3, 64), shared(64, 128, 512)
+            self.label = nn.Sequential(shared(576, 256, 128), nn.Conv1d(128, 13, 1))
+
+        def forward(self, points):
+            turn = self.turn(self.look(points).amax(2)).reshape(-1, 3, 3) + torch.eye(3)
+            local = self.local(turn @ points)
+            whole = self.whole(local).amax(2, keepdim=True).expand(-1, -1, points.shape[2])
+            return self.label(torch.cat([local, whole], 1)).log_softmax(1)
+
+    return export_untrained(Segmenter(), {"points": noise(1, 3, 2048)}, folder, dynamo=False)
+
+
+@model
+def graph_network(folder):
+    """Graph attention, over a list of edges."""
+
+    class Network(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix = nn.ModuleList(nn.Linear(64, 64) for _ in range(3))
+            self.score = nn.ModuleList(nn.Linear(64, 2) for _ in range(3))
+
+        def forward(self, x, edges):
+            source, target = edges
+            for mix, score in zip(self.mix, self.score, strict=True):
+                mixed = mix(x)
+                scores = score(mixed)
+                weights = nn.functional.leaky_relu(scores[source, :1] + scores[target, 1:], 0.2).exp()
+                totals = torch.full_like(x[:, :1], 1e-9).scatter_add(0, target[:, None], weights)
+                messages = mixed[source] * weights / totals[target]
+                x = nn.functional.elu(torch.zeros_like(x).scatter_add(0, target[:, None].expand(-1, 64), messages))
+            return x
+
+    return export_untrained(Network(), {"x": noise(3000, 64), "edges": token_ids(2, 20000) % 3000}, folder)
+
+
+@model
+def inception(folder):
+    return export_keras(folder, channels_last(photo(299, 299)))
+
+
+@model
+def unet(folder):
+    return export_keras(folder, channels_last(photo(256, 256)))
+
+
+@model
+def text_classifier(folder):
+    texts = np.array([words(30, start) for start in range(200)])
+    steps = feature_extraction.text.TfidfVectorizer(ngram_range=(1, 2)), linear_model.LogisticRegression()
+    classifier = pipeline.make_pipeline(*steps).fit(texts, np.arange(200) % 4)
+    return export_sklearn(classifier, texts, folder, options={id(steps[0]): {"locale": "C"}})
+
+
+@model
+def maxvit(folder):
+    return export_timm("maxvit_pico_rw_256", folder, 256, dynamo=False)
+
+
+@model
+def style_transfer(folder):
+    def block(inputs, outputs, size, stride=1):
+        convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, padding_mode="reflect")
+        return nn.Sequential(convolution, nn.InstanceNorm2d(outputs, affine=True), nn.ReLU())
+
+    class Residual(nn.Sequential):
+        def forward(self, x):
+            return x + super().forward(x)
+
+    module = nn.Sequential(
+        *(block(3, 32, 9), block(32, 64, 3, 2), block(64, 128, 3, 2)),
+        *(Residual(block(128, 128, 3), block(128, 128, 3)[:2]) for _ in range(5)),
+        *(nn.Upsample(None, 2), block(128, 64, 3), nn.Upsample(None, 2), block(64, 32, 3), block(32, 3, 9)[0]),
+    )
+    return export_untrained(module, {"x": photo(224, 224)}, folder, dynamo=False)
+
+
+@model
+def speaker(folder):
+    """An x-vector network, with attentive pooling of statistics."""
+
+    class Embedder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            sizes = (80, 384, 5, 1), (384, 384, 3, 2), (384, 384, 3, 3), (384, 768, 1, 1)
+            self.frames = nn.Sequential(
+                *(nn.Sequential(nn.Conv1d(a, b, k, dilation=d), nn.ReLU(), nn.BatchNorm1d(b)) for a, b, k, d in sizes)
+            )
+            self.attend = nn.Sequential(nn.Conv1d(768, 128, 1), nn.Tanh(), nn.Conv1d(128, 768, 1), nn.Softmax(2))
+            self.embed = nn.Linear(1536, 192)
+
+        def forward(self, x):
+            x = self.frames(x - x.mean(2, keepdim=True))
+            weights = self.attend(x)
+            mean = (weights * x).sum(2)
+            deviation = ((weights * x**2).sum(2) - mean**2).clamp(1e-5).sqrt()
+            return nn.functional.normalize(self.embed(torch.cat([mean, deviation], 1)))
+
+    return export_untrained(Embedder(), {"x": noise(1, 80, 300)}, folder)
+
+
+@model
+def longformer(folder):
+    sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_attention_heads": 4, "num_hidden_layers": 4}
+    config = transformers.LongformerConfig(attention_window=128, max_position_embeddings=1100, **sizes)
+    feed = {"input_ids": token_ids(1, 1024), "attention_mask": np.ones((1, 1024), "i8")}
+    return export_untrained(transformers.LongformerModel(config), feed, folder, dynamo=False)
+
+
+@model
+def depth(folder):
+    sizes = {"hidden_size": 192, "intermediate_size": 768, "num_attention_heads": 3, "num_hidden_layers": 4}
+    neck = {"backbone_out_indices": [0, 1, 2, 3], "neck_hidden_sizes": [48, 96, 192, 192], "fusion_hidden_size": 64}
+    module = transformers.DPTForDepthEstimation(transformers.DPTConfig(image_size=256, **sizes, **neck))
+    return export_untrained(module, {"pixel_values": photo(256, 256)}, folder, dynamo=False)
+
+
+@model
+def nasnet(folder):
+    return export_keras(folder, channels_last(photo(224, 224)))
+
+
+@model
+def forecaster(folder):
+    return export_keras(folder, noise(16, 96, 7))
+
+
+@model
+def nearest_neighbours(folder):
+    x, y = digits()
+    return export_sklearn(neighbors.KNeighborsClassifier().fit(x[:1500], y[:1500]), x[1500:1550], folder)
 
 
 if __name__ == "__main__":

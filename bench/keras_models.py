@@ -47,7 +47,7 @@ def forecaster():
     x = layers.Conv1D(64, 3, padding="causal")(series)
     for _ in range(3):
         x = layers.LayerNormalization()(x + layers.MultiHeadAttention(4, 16)(x, x))
-        x = layers.LayerNormalization()(x + layers.Dense(64)(layers.Dense(256, activation="gelu")(x)))
+        x = layers.LayerNormalization()(x + layers.Dense(64)(layers.Dense(256, activation="silu")(x)))
     return keras.Model(series, layers.Dense(24)(layers.GlobalAveragePooling1D()(x)))
 
 

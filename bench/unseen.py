@@ -21,16 +21,17 @@ from build import export_optimum, export_torch, model, photo, speech, tokenize, 
 
 build.MODELS.clear()
 torch.manual_seed(0)
+BATCH_NORMS = torch.nn.BatchNorm1d | torch.nn.BatchNorm2d | torch.nn.BatchNorm3d
 
 
 def export_untrained(module, feed, folder, **options):
     """First sets the statistics of its batch norms, without which the activations would fade to nothing."""
     for layer in module.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d):
+        if isinstance(layer, BATCH_NORMS):
             layer.momentum = 1
             torch.nn.init.uniform_(layer.weight, 0.5, 1)
     with torch.no_grad():
-        if any(isinstance(layer, torch.nn.BatchNorm2d | torch.nn.BatchNorm3d) for layer in module.modules()):
+        if any(isinstance(layer, BATCH_NORMS) for layer in module.modules()):
             module.train()(*(torch.from_numpy(np.concatenate([x, x[..., ::-1] / 2])) for x in feed.values()))
     tensors = tuple(torch.from_numpy(value) for value in feed.values())
     torch.onnx.export(module.eval(), tensors, folder / "model.onnx", input_names=list(feed), **options)

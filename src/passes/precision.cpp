@@ -82,6 +82,8 @@ bool is_sensitive(const ir::Node& convolution, const Shape& weight, Precision pr
   // A narrow layer leaves the rest of a network little to average over. Depthwise-separable networks have the least.
   const int64_t narrowest = precision == Precision::Medium ? (is_separable ? 192 : 128) : (is_separable ? 96 : 0);
   if (element_count(weight.slice(2)) == 1 && std::min(weight[0], weight[1]) < narrowest) return true;
+  // The convolutions of a Conformer gate each other, and outweigh the residual stream that they are added to.
+  if (precision == Precision::Medium && is_separable && weight.size() == 3 && weight[2] == 1) return true;
   // The error of a gate on a pooled image would scale every pixel alike.
   const Fact& image = convolution.input(X)->fact;
   return precision == Precision::Medium && image.is_tensor() && product(image.dims.slice(1, image.rank() - 1)).is(1);
@@ -126,11 +128,31 @@ int64_t bits_for_table(const ir::Node& gather, Precision precision, Compilation&
 
 /// What a layer's sensitivity depends on in the rest of its graph.
 struct Network {
-  explicit Network(const std::vector<ir::Node*>& nodes) {
+  Network(const ir::Graph& graph, const std::vector<ir::Node*>& nodes, Compilation& compilation)
+      : layers_ahead_(graph, kNoWay) {
     for (const ir::Node* node : nodes) {
       is_separable = is_separable || (node->is(ops::kChannelsLastConv) && node->attribute<int64_t>("group", 1) > 1);
       if (first_attention == nullptr && node->is(ops::Attention::kName)) first_attention = node;
     }
+    for (const ir::Value* output : graph.outputs()) layers_ahead_[output] = 0;
+    for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
+      const ir::Node& node = **each;
+      const int ahead = layers_after(node);
+      const auto reach = [&](const ir::Value* value, int layers) {
+        if (value != nullptr) layers_ahead_[value] = std::min(layers_ahead_[value], layers);
+      };
+      const bool mixes_channels = compilation.has(node, SumsProducts) && node.attribute<int64_t>("group", 1) == 1;
+      for (size_t i = 0; i < node.inputs().size(); ++i)
+        reach(node.input(i), ahead + (i == X && mixes_channels ? 1 : 0));
+      for (const ir::Value* capture : node.captures()) reach(capture, ahead);
+    }
+  }
+
+  /// Each layer that an error has to pass may amplify it. Residual connections keep these few, however deep the
+  /// network.
+  bool has_long_way_out(const ir::Node& node) const {
+    constexpr int kLongestWay = 6;
+    return layers_after(node) > kLongestWay;
   }
 
   /// The first attention adds nearly the same vector to each position of a stream that is still small, so errors in
@@ -142,6 +164,19 @@ struct Network {
 
   bool is_separable = false;
   const ir::Node* first_attention = nullptr;
+
+ private:
+  static constexpr int kNoWay = 1 << 30;
+
+  int layers_after(const ir::Node& node) const {
+    int fewest = kNoWay;
+    for (const ir::Value* output : node.outputs())
+      fewest = output != nullptr ? std::min(fewest, layers_ahead_[output]) : fewest;
+    return fewest;
+  }
+
+  /// The fewest layers on any way from a value to an output.
+  ir::Table<ir::Value, int> layers_ahead_;
 };
 
 int64_t bits_for(const ir::Node& node, const Network& network, Precision precision, Compilation& compilation) {
@@ -152,6 +187,7 @@ int64_t bits_for(const ir::Node& node, const Network& network, Precision precisi
   if (weight == nullptr || !weight->constant() || weight->constant()->size() == 0 || !is_float32(node.input(X)))
     return 0;
   const Shape& shape = weight->constant()->shape();
+  if (network.has_long_way_out(node)) precision = more_exact(precision);
   if (node.is(ops::kChannelsLastConv)) return bits_for_convolution(node, shape, precision, network.is_separable);
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
     // Errors go round and round in the recurrence, so 8 bits are too few.
@@ -234,7 +270,7 @@ ir::Table<ir::Value, Demand> lower(ir::Graph& graph, Demand on_outputs, Precisio
   for (const ir::Value* output : graph.outputs()) demands[output] = on_outputs;
   ir::Table<ir::Node, int64_t> bits(graph, 0);
   const std::vector<ir::Node*> nodes = graph.nodes();
-  const Network network(nodes);
+  const Network network(graph, nodes, compilation);
   for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
     ir::Node& node = **each;
     Demand after = Demand::None;

@@ -231,6 +231,23 @@ def test_narrow_pointwise_layers_of_a_separable_network_stay_in_float32_at_high(
     assert bits_of(session, "ChannelsLastConv") == [0, 0]
 
 
+@pytest.mark.parametrize("has_residuals", [False, True])
+def test_layers_with_a_long_way_to_the_output_are_a_level_more_exact(has_residuals):
+    g = Graph()
+    x = g.input((5, 256))
+    for _ in range(9):
+        x = g.Relu(dense(g, x)) + (x if has_residuals else 0.1)
+    bits = bits_of(check(g, [x], "medium"), "Linear")
+    assert [each == 8 for each in bits] == [has_residuals] * 2 + [True] * 7
+
+
+def test_the_pointwise_layers_of_a_conformer_keep_more_than_8_bits():
+    g = Graph()
+    x = g.Conv(g.input((1, 256, 50)), g.weight(256, 256, 1))
+    x = g.Conv(g.Conv(x, g.weight(256, 1, 15), group=256), g.weight(256, 256, 1))
+    assert 8 not in bits_of(check(g, [x], "medium"), "ChannelsLastConv")
+
+
 def test_the_rows_of_low_bit_weights_are_rounded_at_medium_alone():
     g = Graph()
     weights = BlockWeights(256, 64)
