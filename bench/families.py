@@ -8,13 +8,15 @@ The exporters are PyTorch's two, Optimum, tf2onnx and skl2onnx. Most of the netw
 import itertools
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import skl2onnx
 import torch
+import torchvision
 import transformers
-from sklearn import datasets, feature_extraction, linear_model, neighbors, pipeline, preprocessing, svm
+from sklearn import datasets, feature_extraction, linear_model, neighbors, neural_network, pipeline, preprocessing, svm
 from torch import nn
 
 import build
@@ -300,6 +302,65 @@ def forecaster(folder):
 def nearest_neighbours(folder):
     x, y = digits()
     return export_sklearn(neighbors.KNeighborsClassifier().fit(x[:1500], y[:1500]), x[1500:1550], folder)
+
+
+@model
+def mixer(folder):
+    return export_timm("mixer_s16_224", folder, num_classes=0)
+
+
+@model
+def ghostnet(folder):
+    return export_timm("ghostnet_100", folder, dynamo=False)
+
+
+@model
+def squeezenet(folder):
+    return export_untrained(torchvision.models.squeezenet1_1(), {"x": photo(224, 224)}, folder)
+
+
+@model
+def mask_decoder(folder):
+    """The part of Segment Anything that runs for each click."""
+
+    class Decoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            vision = {"hidden_size": 64, "num_hidden_layers": 1, "num_attention_heads": 1, "initializer_range": 0.02}
+            self.sam = transformers.SamModel(transformers.SamConfig(vision))
+
+        def forward(self, image, points):
+            return self.sam(image_embeddings=image, input_points=points)[:2]
+
+    feed = {"image": noise(1, 256, 64, 64), "points": np.full((1, 1, 2, 2), 400, "f4")}
+    return export_untrained(Decoder(), feed, folder, dynamo=False)
+
+
+@model
+def bart(folder):
+    sizes = {"d_model": 384, "encoder_layers": 3, "decoder_layers": 3, "encoder_ffn_dim": 1536, "decoder_ffn_dim": 1536}
+    with tempfile.TemporaryDirectory() as source:
+        transformers.BartForSequenceClassification(transformers.BartConfig(**sizes)).save_pretrained(source)
+        export_optimum(source, "text-classification", folder)
+    ids = np.append(token_ids(4, 63), np.full((4, 1), 2), 1)
+    return {"call": [{"input_ids": ids, "attention_mask": np.ones_like(ids)}]}
+
+
+@model
+def vgg(folder):
+    return export_keras(folder, channels_last(photo(224, 224)))
+
+
+@model
+def wavenet(folder):
+    return export_keras(folder, speech()[None, :16000, None])
+
+
+@model
+def perceptron(folder):
+    x, y = digits()
+    classifier = neural_network.MLPClassifier((256, 128), random_state=0)
+    return export_sklearn(pipeline.make_pipeline(preprocessing.MinMaxScaler(), classifier).fit(x, y), x[:500], folder)
 
 
 if __name__ == "__main__":

@@ -69,6 +69,7 @@ Rules recognition_rules() {
   ORTOLAN_RULES(rules, int8_layer);
   ORTOLAN_RULES(rules, linear);
   ORTOLAN_RULES(rules, convolution);
+  ORTOLAN_RULES(rules, pooling);
   ORTOLAN_RULES(rules, rotary);
   ORTOLAN_RULES(rules, attention);
   ORTOLAN_RULES(rules, attention_operand);

@@ -151,3 +151,11 @@ def test_a_lower_precision_rounds_attention_to_16_bits(precision):
     assert "integer_bits=16" in rounding.explain()
     expected, got = (session.run(None, g.feeds)[0] for session in (exact, rounding))
     assert np.linalg.norm(got - expected) < 2e-4 * np.linalg.norm(expected)
+
+
+def test_scores_that_tf2onnx_spells_with_three_axes():
+    g = Graph()
+    q, k, v = (g.input((2, 4, 9, 16), dynamic=()) for _ in range(3))
+    q, k = (x.reshape(-1, 9, 4, 1, 16).transpose(0, 2, 1, 3, 4).reshape(-1, 9, 16) for x in (q, k))
+    scores = (q @ k.transpose(0, 2, 1)).reshape(-1, 4, 9, 9)
+    assert "Attention" in g.check(g.Softmax(scores * 0.25) @ v).steps

@@ -194,3 +194,36 @@ def test_long_kernels_are_split_in_two(taps, dilation, pads, parts):
     y = g.Conv(x, g.weight(48, 32, taps) / np.float32(4), g.weight(48), pads=pads, dilations=[dilation])
     plan = g.check(g.Relu(y), also=[{x.name: g.feeds[x.name][..., :3]}])
     assert plan.work.count("ChannelsLastConv") == parts
+
+
+@pytest.mark.parametrize(
+    ("kernel", "pool", "moves"),
+    [
+        ((1, 1), {}, True),
+        ((3, 3), {}, False),
+        ((1, 1), {"pads": [1] * 4, "count_include_pad": 1}, False),
+        ((1, 1), {"ceil_mode": 1}, False),
+    ],
+)
+def test_an_average_moves_ahead_of_a_pointwise_convolution(kernel, pool, moves):
+    g = Graph()
+    y = g.AveragePool(conv(g, conv(g, image(g)), kernel=kernel), kernel_shape=[3, 3], strides=[2, 2], **pool)
+    assert ("AveragePool" in g.check(y, also=other_size()).work[-3]) == moves
+
+
+@pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
+def test_parts_are_pooled_before_they_are_joined(pool):
+    g = Graph()
+    x = conv(g, image(g))
+    y = g.node(pool, g.Concat(g.Relu(x), conv(g, x), axis=1), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    assert g.check(y, also=other_size()).steps.count(f"ChannelsLast{pool}") == 2
+
+
+@pytest.mark.parametrize("rectifies", [False, True])
+@pytest.mark.parametrize("widths", [(32, 72), (16, 40)])
+def test_a_batch_normalization_reads_the_parts_of_a_concat(widths, rectifies):
+    g = Graph()
+    x = image(g)
+    terms = [g.weight(sum(widths)) for _ in range(3)]
+    y = g.BatchNormalization(g.Concat(*(conv(g, x, outputs=n) for n in widths), axis=1), *terms, abs(terms[0]) + 1)
+    assert "JoinedElementwise" in g.check(g.Relu(y) if rectifies else y, also=other_size()).steps

@@ -178,6 +178,7 @@ class Sequences(Generator):
             lambda: x,
             lambda: g.Gather(x, np.int64(self.pick(0, -1)), axis=self.pick(1, 1, 2)),
             lambda: g.Slice(x, [-1], [99], [1]),
+            lambda: g.ReduceMean(g.Gather(x.reshape(-1, WIDTH), np.array([[0, -1, 0], [-1, -1, 0]])), [1]),
             lambda: g.ReduceSum(x * g.Cast(g.Unsqueeze(self.mask, [2]), to=TensorProto.FLOAT), [1]),
         )()
 
@@ -242,4 +243,12 @@ class Images(Generator):
         return x + g.Cast(found if fill == 1 else g.Equal(sums, 0), to=TensorProto.FLOAT)
 
     def read_out(self, x):
-        return self.pick(x, x, self.g.MaxPool(x, kernel_shape=[2] * self.rank))
+        g, window = self.g, {"kernel_shape": [2] * self.rank, "strides": [2] * self.rank}
+        terms = [g.weight(2 * self.width) for _ in range(3)]
+        return self.pick(
+            *[lambda: x] * 4,
+            lambda: g.MaxPool(x, kernel_shape=[2] * self.rank),
+            lambda: g.MaxPool(g.Concat(x, g.Relu(x), axis=1), **window),
+            lambda: g.AveragePool(g.Conv(x, g.weight(self.width, self.width, *[1] * self.rank)), **window),
+            lambda: g.BatchNormalization(g.Concat(x, g.Relu(x), axis=1), *terms, abs(terms[0]) + 1),
+        )()

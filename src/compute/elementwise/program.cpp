@@ -132,10 +132,21 @@ void run_in_tiles(Code code, std::span<const Operand> operands, const Destinatio
   }
 }
 
+/// A batch normalization that no convolution could take in, perhaps with a Relu: common enough for a loop of its own.
+bool is_batch_normalization(Code code, std::span<const Operand> operands) {
+  const auto is = [&](size_t i, Opcode opcode, int a, int b) {
+    return code[i].opcode == opcode && code[i].a == a && second_operand(code[i]) == b;
+  };
+  return operands.size() == 4 && (code.size() == 3 || (code.size() == 4 && is(3, Opcode::Relu, 6, 6))) &&
+         is(0, Opcode::Sub, 0, 1) && is(1, Opcode::Mul, 4, 2) && is(2, Opcode::Add, 5, 3) &&
+         std::ranges::all_of(operands, [](const Operand& x) { return x.column_stride == 1; });
+}
+
 void run_block(Code code, std::span<const Operand> operands, const Destination& result) {
   if (result.rows == 0 || result.columns == 0) return;
   if (code.empty()) return copy_step(operands[0], result);
   if (code.size() == 1) return run_step(code[0], operands[code[0].a], operands[second_operand(code[0])], result);
+  if (is_batch_normalization(code, operands)) return normalize_step(operands.first<4>(), code.size() == 4, result);
   run_in_tiles(code, operands, result);
 }
 

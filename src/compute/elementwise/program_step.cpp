@@ -101,7 +101,26 @@ void power(const Operand& x, const Operand& y, const Destination& to) {
   binary<any_power>(x, y, to);
 }
 
+template <bool Rectifies>
+HWY_INLINE V normalized(V x, V mean, V factor, V bias) {
+  const V result = add(multiply(subtract(x, mean), factor), bias);
+  return Rectifies ? relu(result) : result;
+}
+
+template <bool Rectifies>
+HWY_NOINLINE void normalize_each(std::span<const Operand, 4> operands, Destination to) {
+  for (int64_t row = 0; row < to.rows; ++row) {
+    const auto row_of = [&](size_t i) HWY_ATTR { return Adjacent(operands[i].data + (row * operands[i].row_stride)); };
+    map_row<normalized<Rectifies>>(to.data + (row * to.row_stride), to.columns, row_of(0), row_of(1), row_of(2),
+                                   row_of(3));
+  }
+}
+
 }  // namespace
+
+void normalize_rows(std::span<const Operand, 4> operands, bool rectifies, const Destination& to) {
+  rectifies ? normalize_each<true>(operands, to) : normalize_each<false>(operands, to);
+}
 
 void copy_rows(const Operand& from, const Destination& to) {
   if (from.column_stride == 0) return unary<identity, Repeated>(from, to);
@@ -166,6 +185,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ortolan::impl::compute {
+
+void normalize_step(std::span<const Operand, 4> operands, bool rectifies, const Destination& to) {
+  ORTOLAN_SIMD(normalize_rows)(operands, rectifies, to);
+}
 
 void copy_step(const Operand& from, const Destination& to) { ORTOLAN_SIMD(copy_rows)(from, to); }
 

@@ -85,15 +85,26 @@ class Concat final : public Kernel {
     compute::EpilogueOperands operands(output.shape(), op.threads());
     for (size_t i = parts_; i < op.input_count(); ++i) operands.add(op.input(i));
     const compute::Epilogue epilogue{output.mutable_data(), columns, nullptr, &program_, operands.list()};
+    // Runs of a few vectors are long enough for the program to read them where they lie.
+    constexpr int64_t kFloatSize = sizeof(float);
+    const bool reads_runs = epilogue.has_program() && !runs.empty() &&
+                            std::ranges::all_of(runs, [](const Run& run) { return run.size >= 32 * kFloatSize; });
     parallel_for(op.threads(), rows, row_size / 4, [&](int64_t begin, int64_t end) {
       for (int64_t row = begin; row < end; row += at_once) {
         const int64_t count = std::min(at_once, end - row);
-        std::byte* to = output.mutable_data() + row * row_size;
+        int64_t done = 0;
         for (const Run& run : runs) {
-          compute::copy_runs(run.data + row * run.row_stride, run.row_stride, to, row_size, count, run.size);
-          to += run.size;
+          const std::byte* const from = run.data + row * run.row_stride;
+          if (reads_runs) {
+            epilogue.finish(reinterpret_cast<const float*>(from), run.row_stride / kFloatSize, {row, row + count},
+                            {done / kFloatSize, (done + run.size) / kFloatSize});
+          } else {
+            compute::copy_runs(from, run.row_stride, output.mutable_data() + row * row_size + done, row_size, count,
+                               run.size);
+          }
+          done += run.size;
         }
-        epilogue.finish({row, row + count}, {0, columns});
+        if (!reads_runs) epilogue.finish({row, row + count}, {0, columns});
       }
     });
   }

@@ -33,7 +33,7 @@ bool may_be_outside(const Tensor& indices, int64_t size) {
     if (indices.is_contiguous()) return scan(indices.data<Index>(), 1, indices.size());
     const StridedLoop loop(indices.shape(), {&indices});
     loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
-      scan(indices.data<Index>() + at[0], loop.stride(0), count);
+      scan(indices.data<Index>() + at[0], loop.stride(0), loop.stride(0) == 0 ? 1 : count);
     });
   });
   return signs >> 63 != 0;

@@ -127,8 +127,9 @@ Tensor start_from_data(const Execution& op, const Tensor& updates) {
 
 class ScatterKernel : public Kernel {
  protected:
-  explicit ScatterKernel(NodeInfo& node)
-      : ScatterKernel(node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}, Reduction::None)) {}
+  ScatterKernel(NodeInfo& node, InputSet strided)
+      : ScatterKernel(node.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}, Reduction::None),
+                      strided) {}
 
   void describe_output(Inference& op) const {
     const ElementType type = op.input(0).type;
@@ -148,8 +149,8 @@ class ScatterKernel : public Kernel {
   }
 
  private:
-  explicit ScatterKernel(Reduction reduction)
-      : Kernel({.strided = {0},
+  ScatterKernel(Reduction reduction, InputSet strided)
+      : Kernel({.strided = strided,
                 .overwrites = {0},
                 .moves = reduction == Reduction::None ? InputSet{0, 2} : InputSet(),
                 .computes_in_float32 = reduction != Reduction::None}),
@@ -160,7 +161,7 @@ class ScatterKernel : public Kernel {
 
 class ScatterElements final : public ScatterKernel {
  public:
-  explicit ScatterElements(NodeInfo& node) : ScatterKernel(node), axis_(node.integer("axis", 0)) {}
+  explicit ScatterElements(NodeInfo& node) : ScatterKernel(node, {0, 1}), axis_(node.integer("axis", 0)) {}
 
   void infer(Inference& op) const override {
     check_element_indices(op, normalize_axis(axis_, op.input(0).rank()));
@@ -170,8 +171,14 @@ class ScatterElements final : public ScatterKernel {
 
   void execute(Execution& op) const override {
     const Tensor& output = op.output();
-    const Tensor& indices = op.input(1);
     const int axis = normalize_axis(axis_, output.rank());
+    Tensor indices = op.input(1);
+    // Graph networks expand one index over a whole row, which then moves as one.
+    for (int inner = output.rank() - 1; inner > axis && indices.size() > 0; --inner) {
+      if (indices.dim(inner) != output.dim(inner) || (indices.dim(inner) > 1 && indices.stride(inner) != 0)) break;
+      indices = indices.sliced(inner, 0, 1);
+    }
+    if (!indices.is_contiguous()) indices = compute::clone(indices, op.threads());
     const Scratch<int64_t> offsets(indices.size());
     resolve_indices(indices, output.dim(axis), offsets.span());
     const Tensor origins = element_origins(output, indices, axis);
@@ -194,7 +201,7 @@ class ScatterElements final : public ScatterKernel {
 
 class ScatterND final : public ScatterKernel {
  public:
-  explicit ScatterND(NodeInfo& node) : ScatterKernel(node) {}
+  explicit ScatterND(NodeInfo& node) : ScatterKernel(node, {0}) {}
 
   void infer(Inference& op) const override {
     if (const std::optional<Dims> slices = check_tuple_indices(op, 0)) op.expect_dims(2, *slices);

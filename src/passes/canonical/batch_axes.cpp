@@ -35,18 +35,34 @@ bool split_before_transposing(Patch& patch, ir::Node& node) {
   return patch.replace(patch.transpose(patch.reshape(transpose->input(0), dims), {0, 1, 3, 2}));
 }
 
+/// A MatMul of three axes again, with the batch axes of `wide`. Null if its factors do not allow that.
+ir::Value* multiply_apart(Patch& patch, ir::Node& product, const Fact& wide) {
+  const Fact& a = product.input(0)->fact;
+  const Fact& b = product.input(1)->fact;
+  if (a.rank() != 3 || b.rank() != 3 || !known_equal(a.dim(0), b.dim(0))) return nullptr;
+  if (!follow_from_inputs(a.dims) || !follow_from_inputs(b.dims)) return nullptr;
+  const Dims batch = wide.dims.slice(0, 2);
+  ir::Value* left = patch.reshape(product.input(0), batch + a.dims.slice(1));
+  ir::Value* right = patch.reshape(product.input(1), batch + b.dims.slice(1));
+  return patch.add_like(product, {left, right});
+}
+
 bool multiply_before_merging(Patch& patch, ir::Node& node) {
   if (!node.output()->fact.is_tensor()) return false;
-  const Fact& a = node.input(0)->fact;
-  const Fact& b = node.input(1)->fact;
   const ir::Value* wide = before_merging(node.input(0));
   if (wide == nullptr) wide = before_merging(node.input(1));
-  if (wide == nullptr || a.rank() != 3 || b.rank() != 3 || !known_equal(a.dim(0), b.dim(0))) return false;
-  if (!follow_from_inputs(a.dims) || !follow_from_inputs(b.dims)) return false;
-  const Dims batch = wide->fact.dims.slice(0, 2);
-  ir::Value* left = patch.reshape(node.input(0), batch + a.dims.slice(1));
-  ir::Value* right = patch.reshape(node.input(1), batch + b.dims.slice(1));
-  return merge_afterwards(patch, node, patch.add_like(node, {left, right}));
+  ir::Value* product = wide != nullptr ? multiply_apart(patch, node, wide->fact) : nullptr;
+  return product != nullptr && merge_afterwards(patch, node, product);
+}
+
+/// For factors that were merged from other shapes, as tf2onnx spells an Einsum.
+bool split_before_multiplying(Patch& patch, ir::Node& node) {
+  ir::Node* merged = made_by(node.input(0), "MatMul");
+  if (merged == nullptr || sole_user(node.input(0)) != &node || made_by(merged->input(0), "Reshape") == nullptr)
+    return false;
+  if (!merges_batch_axes(node.output()->fact, node.input(0)->fact)) return false;
+  ir::Value* product = multiply_apart(patch, *merged, node.output()->fact);
+  return product != nullptr && patch.replace(product);
 }
 
 bool softmax_before_merging(Patch& patch, ir::Node& node) {
@@ -81,6 +97,7 @@ bool combine_before_merging(Patch& patch, ir::Node& node) {
 
 void add_batch_axes_rules(Rules& rules) {
   rules.push_back({"Reshape", split_before_transposing});
+  rules.push_back({"Reshape", split_before_multiplying});
   rules.push_back({"MatMul", multiply_before_merging});
   rules.push_back({"Softmax", softmax_before_merging});
   for (const char* type : {"Add", "Mul", "Div"}) rules.push_back({type, combine_before_merging});

@@ -6,7 +6,8 @@ from onnx import helper
 
 import ortolan
 from support.arrays import layouts, random_array, seeds, shapes, with_layout
-from support.models import Op, assert_close, make_model, run_ortolan
+from support.graphs import Graph
+from support.models import Op, assert_close, make_model, open_session, run_ortolan
 
 REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 reductions = st.sampled_from(["none", *REDUCTIONS])
@@ -105,3 +106,17 @@ def test_tensor_scatter(mode, starts):
 def test_errors(op, second, third, message):
     with pytest.raises(ortolan.Error, match=message):
         op(random_array((2, 3)), second, third)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "max"])
+@pytest.mark.parametrize("shape", [(6, 3, 5), (6, 2, 5), (6, 3, 4)])
+@pytest.mark.parametrize("given_shape", [(6, 1, 1), (6, None, 1), (6, 1, None)])
+def test_scatter_elements_with_expanded_indices(given_shape, shape, reduction):
+    x, updates = random_array((4, 3, 5)), random_array(shape, seed=1)
+    given = np.random.default_rng(0).integers(-4, 4, [a or b for a, b in zip(given_shape, shape, strict=True)])
+    where = np.indices(shape)
+    where[0] = given
+    g = Graph()
+    y = g.ScatterElements(g.input(x), g.Expand(g.input(given), list(shape)), g.input(updates), reduction=reduction)
+    (got,) = open_session(g.model(y)).run(None, g.feeds)
+    assert_close(got, scattered(x, tuple(where), updates, reduction), 0, 0)

@@ -216,3 +216,19 @@ def test_passing_over_padding_changes_no_bit(dilation, weight):
     w[:, :, 2] = 1e-10
     op = Op("Conv", pads=[dilation, 0, dilation, 0], dilations=[dilation, 1])
     assert op(x, w)[1:].tobytes() == op(x[1:], w).tobytes()
+
+
+@pytest.mark.parametrize(
+    ("sizes", "kernel", "attributes"),
+    [
+        ((37, 50), (3, 3), {"strides": [2, 2], "pads": [1, 1, 1, 0]}),
+        ((150, 131), (5, 3), {"dilations": [1, 2], "pads": [2, 3, 0, 1]}),
+        ((9, 10), (3, 3), {}),
+        ((6, 9, 14), (2, 3, 2), {"strides": [1, 1, 2], "pads": [1] * 6}),
+        ((9000,), (10,), {"strides": [5]}),
+    ],
+)
+def test_many_filters_on_few_channels(sizes, kernel, attributes):
+    arguments = random_array((2, 2, *sizes)), random_array((45, 2, *kernel), seed=1), random_array((45,), seed=2)
+    conv = Op("Conv", opset=22, **attributes)
+    assert_close(conv(*arguments), conv.onnxruntime(*arguments), 1e-4, 1e-4)

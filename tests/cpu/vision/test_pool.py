@@ -62,7 +62,7 @@ def test_a_window_may_exceed_the_input(name, placing, opset):
 
 def test_a_wide_window_after_a_convolution():
     g = Graph(opset=18)
-    image = g.Conv(g.input((1, 4, 5, 9), dynamic=(2, 3)), g.weight(8, 4, 1, 1))
+    image = g.Relu(g.Conv(g.input((1, 4, 5, 9), dynamic=(2, 3)), g.weight(8, 4, 1, 1)))
     pooled = g.AveragePool(image, kernel_shape=[3, 4], strides=[3, 4], count_include_pad=1)
     assert (
         "ChannelsLastAveragePool" in g.check(pooled, g.Shape(pooled), also=[{"x0": random_array((1, 4, 2, 1))}]).steps
@@ -127,3 +127,19 @@ IMAGE = np.ones((1, 1, 2, 2), "f4")
 def test_errors(op, inputs, message):
     with pytest.raises(ortolan.Error, match=message):
         op(*inputs)
+
+
+@pytest.mark.parametrize("name", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("sizes", [(40,), (9, 12), (4, 5, 6)])
+def test_many_planes_have_the_bits_of_each_alone(name, sizes):
+    rank = len(sizes)
+    pool = Op(name, kernel_shape=[3] * rank, strides=[2] * rank, pads=[1] * 2 * rank)
+    x = random_array((3, 13, *sizes))
+    assert_close(pool(x), np.concatenate([pool(sample[None]) for sample in x]), 0, 0)
+
+
+@pytest.mark.parametrize(("image", "block"), [([12], [4]), ([6, 8], [3, 2]), ([2, 4, 6], [2, 1, 3])])
+def test_col2im_of_tiles(image, block):
+    columns = random_array((2, 3 * int(np.prod(block)), int(np.prod(image) // np.prod(block))))
+    col2im, sizes = Op("Col2Im", strides=block), (np.array(image), np.array(block))
+    assert_close(col2im(columns, *sizes), col2im.reference(columns, *sizes), 0, 0)

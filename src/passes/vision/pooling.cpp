@@ -1,0 +1,63 @@
+// Moves a pool that shrinks an image ahead of what it commutes with, which then has fewer pixels to work on.
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/layers.h"
+#include "passes/query.h"
+#include "passes/rewrite.h"
+
+namespace ortolan::impl::passes {
+namespace {
+
+/// The node of this type that only the pool reads, if the pool has a stride and one float32 result.
+ir::Node* shrunk_by(const ir::Node& pool, OperatorName type) {
+  const bool shrinks = std::ranges::any_of(list_of(pool, "strides"), [](int64_t stride) { return stride > 1; });
+  const bool applies = shrinks && is_float32(pool.output()) && only_first_output_is_used(pool);
+  return applies && sole_user(pool.input(0)) == &pool ? made_by(pool.input(0), type) : nullptr;
+}
+
+bool is_unpadded(const ir::Node& node) {
+  return std::ranges::all_of(list_of(node, "pads"), [](int64_t pad) { return pad == 0; }) &&
+         !text_of(node, "auto_pad", "").starts_with("SAME") && node.attribute<int64_t>("ceil_mode", 0) == 0;
+}
+
+/// Both are linear, and a mean keeps the bias as long as no padding counts toward it.
+bool average_before_pointwise(Patch& patch, ir::Node& pool) {
+  ir::Node* conv = shrunk_by(pool, "Conv");
+  if (conv == nullptr || !is_unpadded(pool) || !is_unpadded(*conv)) return false;
+  const Fact& weight = conv->input(ops::layer::Weight)->fact;
+  const bool is_pointwise = weight.is_tensor() && product(weight.dims.slice(2)).is(1) &&
+                            std::ranges::all_of(list_of(*conv, "strides"), [](int64_t stride) { return stride == 1; });
+  if (!is_pointwise) return false;
+  return patch.replace(patch.add_like(*conv, inputs_with_first(*conv, patch.add_like(pool, {conv->input(0)}))));
+}
+
+bool pool_before_joining(Patch& patch, ir::Node& pool) {
+  constexpr int64_t kFewestChannels = 16;
+  ir::Node* concat = shrunk_by(pool, "Concat");
+  const auto fills_vectors = [](const ir::Value* part) {
+    return part->fact.is_tensor() && known_less(kFewestChannels - 1, part->fact.dim(1));
+  };
+  if (concat == nullptr || normalize_axis(concat->attribute<int64_t>("axis", 1), pool.output()->fact.rank()) != 1 ||
+      !std::ranges::all_of(concat->inputs(), fills_vectors)) {
+    return false;
+  }
+  // Parts that differ in size must still fail to join.
+  const auto is_alike = [&](const ir::Value* part) {
+    return known_equal(part->fact.dims.slice(2), concat->output()->fact.dims.slice(2));
+  };
+  if (!std::ranges::all_of(concat->inputs(), is_alike)) return false;
+  std::vector<ir::Value*> parts;
+  for (ir::Value* part : concat->inputs()) parts.push_back(patch.add(pool.op, {part}));
+  return patch.replace(patch.add_like(*concat, parts));
+}
+
+}  // namespace
+
+void add_pooling_rules(Rules& rules) {
+  rules.push_back({"AveragePool", average_before_pointwise});
+  for (const char* type : {"AveragePool", "MaxPool"}) rules.push_back({type, pool_before_joining});
+}
+
+}  // namespace ortolan::impl::passes
