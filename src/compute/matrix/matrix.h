@@ -65,9 +65,11 @@ struct Product {
   /// Of all groups.
   int64_t columns = 0;
   Epilogue epilogue;
-  /// A hint for one thread and few rows: read the matrix from its last columns to its first. One that is read back and
-  /// forth finds more of itself in a cache that it just overflows.
-  bool backwards = false;
+  /// A hint for few rows: how many times in a row the matrix has just been read, as by the steps of a recurrence.
+  int64_t earlier_reads = 0;
+
+  /// A matrix that is read back and forth finds more of itself in a cache that it just overflows.
+  bool goes_backwards() const { return earlier_reads % 2 == 1; }
 };
 
 /// Up to this many products of one format are one parallel job, and share the packing of the rows.

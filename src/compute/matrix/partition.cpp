@@ -38,7 +38,7 @@ Partition::Partition(const Rows& rows, std::span<const Product> products, const 
   int64_t wanted =
       threads == 1 ? 1 : std::clamp<int64_t>(multiply_adds_ / kWorthSharing, 1, blocking.regions_per_thread * threads);
   if (wanted > threads) wanted -= wanted % threads;
-  is_backwards_ = products.front().backwards && wanted == 1;
+  is_backwards_ = products.front().goes_backwards() && wanted == 1;
 
   // A region never parts a group's columns.
   if (rows.groups > 1) blocking_.column_unit = std::max<int64_t>(columns / rows.groups, 1);

@@ -62,12 +62,12 @@ compute::Product Weights::product(const Tensor& input, int64_t index, int64_t pa
 
 template <class T>
 void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_t rows, const T* a, const T* bias, T* c,
-                       const Threads& threads, bool backwards) const {
+                       const Threads& threads, int64_t earlier_reads) const {
   const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
   if constexpr (std::is_same_v<T, float>) {
     compute::Product whole = product(input, index, parts);
     whole.epilogue = {c, matrix.columns, bias};
-    whole.backwards = backwards;
+    whole.earlier_reads = earlier_reads;
     compute::multiply({.data = a, .count = rows, .channels = matrix.depth}, whole, threads);
   } else {
     const Location at = locate(input, matrix, index, parts);
@@ -81,9 +81,9 @@ void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_
 }
 
 template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const float*, const float*, float*,
-                                const Threads&, bool) const;
+                                const Threads&, int64_t) const;
 template void Weights::multiply(const Tensor&, int64_t, int64_t, int64_t, const double*, const double*, double*,
-                                const Threads&, bool) const;
+                                const Threads&, int64_t) const;
 
 void multiply_last_axis(const Tensor& a, std::span<const compute::Product> products, const Threads& threads,
                         int32_t zero_point) {

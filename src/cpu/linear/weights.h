@@ -32,10 +32,10 @@ class Weights {
   compute::Product product(const Tensor& input, int64_t index = 0, int64_t parts = 1) const;
 
   /// `c = a * matrix + bias`, where `a` and `c` are contiguous, `bias` may be null, and `T` is float or double.
-  /// `backwards` is the hint of `compute::Product`.
+  /// `earlier_reads` is the hint of `compute::Product`.
   template <class T>
   void multiply(const Tensor& input, int64_t index, int64_t parts, int64_t rows, const T* a, const T* bias, T* c,
-                const Threads& threads, bool backwards = false) const;
+                const Threads& threads, int64_t earlier_reads = 0) const;
 
  private:
   compute::StoredMatrix describe(ElementType type, const Shape& shape, int64_t parts) const;

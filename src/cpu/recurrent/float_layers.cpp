@@ -15,7 +15,7 @@ template <class T>
 auto products_with(const Weights& weights, const Tensor& input, int64_t parts) {
   return [&weights, &input, parts](const GateProduct<T>& product) {
     weights.multiply(input, product.matrix, parts, product.rows, product.a, product.bias, product.c, product.threads,
-                     product.step % 2 == 1);
+                     product.step);
   };
 }
 

@@ -16,7 +16,7 @@ TEST(Partition, CoversEachOutputOnceOnWholeTiles) {
     rows.first = trial % 3 == 0 ? up_to(rows.count) - 1 : 0;
     std::vector<Product> products(up_to(kMostProducts));
     for (Product& product : products) product.columns = up_to(200) - 1;
-    products[0].backwards = trial % 5 == 0;
+    products[0].earlier_reads = trial % 5 == 0 ? 1 : 0;
     const Blocking blocking{up_to(12), 16 * up_to(4), 12 * up_to(9), 64 * up_to(4), up_to(24), trial % 2 == 0};
     const Partition partition(rows, products, blocking, static_cast<int>(up_to(16)));
 

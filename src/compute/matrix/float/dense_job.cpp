@@ -135,9 +135,9 @@ class DenseJob final : public MatrixJob {
     return {.row_unit = tile_.rows,
             .column_unit = column_unit(threads),
             .most_rows = is_ready(product) ? kRegionRows : kTallRegionRows,
-            .most_columns = !is_streaming()     ? kRegionColumns
-                            : product.backwards ? kReversedColumns
-                                                : kStreamedColumns,
+            .most_columns = !is_streaming()            ? kRegionColumns
+                            : product.goes_backwards() ? kReversedColumns
+                                                       : kStreamedColumns,
             // Weights that are not packed read faster in wide pieces.
             .regions_per_thread = std::holds_alternative<Panels>(product.matrix) ? 24 : 4};
   }
@@ -239,6 +239,9 @@ class DenseJob final : public MatrixJob {
     if (!std::holds_alternative<Panels>(next.product->matrix)) return {b.data, 0, 0};
     // One tile of rows reads each weight once, so it looks only a little ahead in the panels that it is reading.
     if (is_streaming()) {
+      // From a cache, the core's own prefetching is quicker.
+      const int64_t bytes = rows().channels * block.product->columns * kFloatBytes;
+      if (block.product->earlier_reads > 0 && bytes <= 4 * tuning().l2_bytes) return {b.data, 0, 0};
       const int64_t streams = row_count_ == 1 ? 4 : tile_.rows / row_count_;
       return {b.data + kFetchDistance / streams, b.panel_stride, block.depth.size() * b.depth_stride};
     }
