@@ -23,6 +23,7 @@ void add_all_operators(Registry& registry) {
   ORTOLAN_OPERATORS(packed_rows);
   ORTOLAN_OPERATORS(packed_gather);
   ORTOLAN_OPERATORS(embedding_bag);
+  ORTOLAN_OPERATORS(expanded_depthwise);
   // generate/
   ORTOLAN_OPERATORS(constant_of_shape);
   ORTOLAN_OPERATORS(dropout);

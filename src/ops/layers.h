@@ -84,4 +84,8 @@ inline constexpr OperatorName kChannelsLastConvTranspose = internal("ChannelsLas
 /// A flag of ChannelsLastConv: equal windows must give equal sums, which rules out Winograd's algorithm.
 inline constexpr const char* kExactAttribute = "exact";
 
+/// A pointwise ChannelsLastConv and the depthwise one after it, whose attributes it has. The inputs are X, the second
+/// one's weight and bias, the first one's, and the operands of the second one's program.
+inline constexpr OperatorName kExpandedDepthwiseConv = internal("ExpandedDepthwiseConv");
+
 }  // namespace ortolan::impl::ops

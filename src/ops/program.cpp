@@ -22,20 +22,20 @@ compute::Program decode(std::span<const int64_t> code) {
 
 }  // namespace
 
-ir::Operator with_program(ir::Operator op, const compute::Program& program) {
+ir::Operator with_program(ir::Operator op, const compute::Program& program, const char* name) {
   std::vector<int64_t> code{program.operand_count};
   for (const auto& [opcode, a, b, alpha, beta] : program.instructions) {
     code.insert(code.end(),
                 {static_cast<int64_t>(opcode), a, b, std::bit_cast<uint32_t>(alpha), std::bit_cast<uint32_t>(beta)});
   }
-  return with(std::move(op), {kProgramAttribute, std::move(code)});
+  return with(std::move(op), {name, std::move(code)});
 }
 
-compute::Program read_program(const ir::Node& node) {
-  const auto* code = node.attribute<std::vector<int64_t>>(kProgramAttribute);
+compute::Program read_program(const ir::Node& node, std::string_view name) {
+  const auto* code = node.attribute<std::vector<int64_t>>(name);
   return code != nullptr ? decode(*code) : compute::Program();
 }
 
-compute::Program read_program(NodeInfo& node) { return decode(node.integers(kProgramAttribute)); }
+compute::Program read_program(NodeInfo& node, std::string_view name) { return decode(node.integers(name)); }
 
 }  // namespace ortolan::impl::ops

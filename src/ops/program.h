@@ -8,12 +8,14 @@
 namespace ortolan::impl::ops {
 
 inline constexpr const char* kProgramAttribute = "program";
+/// Of an ExpandedDepthwiseConv: the program of its first layer.
+inline constexpr const char* kExpansionProgram = "expansion";
 
 /// The operator with this program, in place of any that it has.
-ir::Operator with_program(ir::Operator op, const compute::Program& program);
+ir::Operator with_program(ir::Operator op, const compute::Program& program, const char* name = kProgramAttribute);
 /// For a node without one, the program that changes nothing.
-compute::Program read_program(const ir::Node& node);
-compute::Program read_program(NodeInfo& node);
+compute::Program read_program(const ir::Node& node, std::string_view name = kProgramAttribute);
+compute::Program read_program(NodeInfo& node, std::string_view name = kProgramAttribute);
 
 /// A kernel that may be able to join a fused program, or the epilogue of a product.
 class ProgramSource : public Kernel {

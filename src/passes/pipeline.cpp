@@ -130,6 +130,7 @@ Rules merging_rules() {
   ORTOLAN_RULES(rules, attention_past);
   ORTOLAN_RULES(rules, merged_linear);
   ORTOLAN_RULES(rules, embedding_bag);
+  ORTOLAN_RULES(rules, expansion);
   return rules;
 }
 

@@ -74,8 +74,9 @@ class Printer {
     std::string line = names_of(node.outputs());
     line += format(" = {}({})", node.op.type, names_of(node.inputs()));
     for (const ir::Attribute& attribute : node.op.attributes) {
-      const bool is_program = node.op.domain == kFusedDomain && attribute.name() == ops::kProgramAttribute;
-      line += " " + (is_program ? to_string(ops::read_program(node)) : to_string(attribute));
+      const bool is_program = node.op.domain == kFusedDomain && (attribute.name() == ops::kProgramAttribute ||
+                                                                 attribute.name() == ops::kExpansionProgram);
+      line += " " + (is_program ? to_string(ops::read_program(node, attribute.name())) : to_string(attribute));
     }
     for (const ir::Value* output : node.outputs()) {
       if (output != nullptr) line += format(" -> {} ({})", output->fact, describe(memory.placements[output]));

@@ -5,6 +5,7 @@ import pytest
 
 from support.arrays import random_array
 from support.graphs import Graph
+from support.models import open_session
 
 CONV = "ChannelsLastConv"
 
@@ -227,3 +228,23 @@ def test_a_batch_normalization_reads_the_parts_of_a_concat(widths, rectifies):
     terms = [g.weight(sum(widths)) for _ in range(3)]
     y = g.BatchNormalization(g.Concat(*(conv(g, x, outputs=n) for n in widths), axis=1), *terms, abs(terms[0]) + 1)
     assert "JoinedElementwise" in g.check(g.Relu(y) if rectifies else y, also=other_size()).steps
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel": (3, 3)},
+        {"kernel": (5, 3), "strides": [2, 2], "pads": [0, 1, 3, 0]},
+        {"kernel": (3, 2), "strides": [4, 1], "dilations": [2, 3], "pads": [9, 0, 0, 9]},
+    ],
+)
+def test_an_expansion_hands_its_rows_to_the_depthwise_layer(window):
+    g = Graph()
+    wide = g.Clip(conv(g, image(g, 8), 8, 72, (1, 1)), 0.0, 6.0)
+    y = g.HardSwish(conv(g, wide, 1, 72, group=72, **window)) * g.input((1, 72, 1, 1), dynamic=())
+    large = [{"x0": random_array(shape)} for shape in ((3, 8, 101, 37), (1, 8, 230, 300))]
+    plan = g.check(conv(g, y, 72, 8, (1, 1)), also=large, atol=1e-4)
+    assert plan.steps.count("ExpandedDepthwiseConv") == plan.steps.count(CONV) == 1
+    # Large images go in strips, and small ones whole.
+    one, many = (open_session(g.model(y), threads=threads).run(None, g.feeds | large[0])[0] for threads in (1, 64))
+    assert np.array_equal(one, many)

@@ -203,7 +203,7 @@ class Images(Generator):
 
     def blocks(self):
         rare = self.pick(self.in_float16, self.of_unknown_rank)
-        return (*[self.convolution] * 4, self.affine, self.residual, self.g.Relu, self.count, rare)
+        return (*[self.convolution] * 4, self.affine, self.residual, self.g.Relu, self.count, rare, self.inverted)
 
     def convolve(self, x, fill=None):
         g, dilation = self.g, self.pick(1, 1, 2)
@@ -224,6 +224,13 @@ class Images(Generator):
 
     def convolution(self, x):
         return self.note(self.convolve(x))
+
+    def inverted(self, x):
+        """An inverted residual block."""
+        g, wide, ones = self.g, 2 * self.width, [1] * self.rank
+        x = g.Relu(g.Conv(x, g.weight(wide, self.width, *ones), g.weight(wide)))
+        x = g.Conv(x, g.weight(wide, 1, *[3] * self.rank), group=wide, pads=ones * 2)
+        return self.note(g.Conv(x, g.weight(self.width, wide, *ones)))
 
     def affine(self, x):
         g = self.g

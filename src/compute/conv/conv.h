@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "compute/conv/expansion.h"
 #include "compute/conv/filter_profile.h"
 #include "compute/elementwise/program.h"
 #include "compute/image/window.h"
@@ -29,6 +30,8 @@ struct Convolution {
   std::span<const Tensor* const> operands;
   /// If not null, it stands in for `weights`. The filter has one group and is not transposed.
   const RotatedMatrix* rotated = nullptr;
+  /// If not null, the input passes through it first. The filter is depthwise in two axes, with one output a channel.
+  const Expansion* expansion = nullptr;
 };
 
 /// The weights and a sample's own shape and pixels pick the algorithm, so its bits depend neither on its batch nor on

@@ -4,13 +4,10 @@
 
 #include "compute/convert/convert.h"
 #include "memory/scratch.h"
-#include "ops/layers.h"
 #include "ops/panel_packer.h"
 
 namespace ortolan::impl::cpu {
 namespace {
-
-using ops::layer::Weight;
 
 class FilterPacker final : public Packer {
  public:
@@ -53,7 +50,7 @@ class FilterPacker final : public Packer {
 }  // namespace
 
 void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed, int64_t integer_bits) {
-  const Constant* weight = op.constant(Weight);
+  const Constant* weight = op.constant(input_);
   if (weight == nullptr || !(kFloat32 | kHalfFloats).contains(weight->type())) return;
   // The shape rule, which refuses these, may not have run yet.
   if (weight->size() == 0 || weight->shape().size() < 3 || weight->shape()[0] % groups != 0) return;
@@ -61,11 +58,11 @@ void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed, in
     const compute::Filter filter(weight->shape(), groups, transposed);
     const compute::StoredRotatedMatrix matrix{{weight->type(), filter.depth(), filter.outputs, true}, filter.taps};
     const auto packer = std::make_shared<ops::RotatedPacker>(matrix, integer_bits);
-    packed_ = op.pack(Weight, packer);
+    packed_ = op.pack(input_, packer);
     rotated_ = packer->matrix_at(*packed_);
     return;
   }
-  packed_ = op.pack(Weight, std::make_shared<FilterPacker>(*weight, groups, transposed));
+  packed_ = op.pack(input_, std::make_shared<FilterPacker>(*weight, groups, transposed));
   profile_ = profile_of({weight->shape(), groups, transposed}, packed_->as<float>());
 }
 
@@ -80,7 +77,7 @@ void FilterWeights::use(const Execution& op, const compute::Filter& filter,
                         FunctionRef<void(const float*, const compute::FilterProfile&)> body) const {
   if (packed_) return body(rotated_ ? nullptr : packed_->as<float>(), profile_);
   const Scratch<float> packed(filter.packed_size());
-  compute::pack_filter(filter, op.input(Weight).data(), packed.data(), op.threads());
+  compute::pack_filter(filter, op.input(input_).data(), packed.data(), op.threads());
   body(packed.data(), profile_of(filter, packed.data()));
 }
 

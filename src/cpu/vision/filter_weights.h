@@ -11,12 +11,18 @@
 
 namespace ortolan::impl::cpu {
 
-/// The weight of a convolution, its input 1: packed once if it is a constant, and otherwise in each call.
+/// The weight of a convolution, usually its input 1: packed once if it is a constant, and otherwise in each call.
 class FilterWeights {
  public:
   /// Unless `may_transform`, the profile rules out Winograd's algorithm. Otherwise only a dilated kernel needs one.
   explicit FilterWeights(bool may_transform = false, bool is_dilated = false)
       : may_transform_(may_transform), is_dilated_(is_dilated) {}
+
+  static FilterWeights of_input(size_t input) {
+    FilterWeights weights;
+    weights.input_ = input;
+    return weights;
+  }
 
   /// With `integer_bits`, the weight is rounded, and `use` then gives no floats.
   void prepare(Preparation& op, int64_t groups, bool transposed, int64_t integer_bits = 0);
@@ -30,6 +36,7 @@ class FilterWeights {
  private:
   compute::FilterProfile profile_of(const compute::Filter& filter, const float* packed) const;
 
+  size_t input_ = 1;
   bool may_transform_;
   bool is_dilated_;
   std::shared_ptr<const Buffer> packed_;
