@@ -49,6 +49,8 @@ void begin_delay() {
 
 }  // namespace
 
+uint32_t process_generation() { return generation; }
+
 void on_fork_in_child(void (*handler)()) { at_fork(nullptr, nullptr, handler); }
 
 ForkDelay::ForkDelay() {

@@ -9,6 +9,9 @@ namespace ortolan::impl {
 /// Arranges for `handler` to run in the child after every `fork`.
 void on_fork_in_child(void (*handler)());
 
+/// It differs between a process and its forked child.
+std::uint32_t process_generation();
+
 /// Makes a `fork` on another thread wait for the end of this scope, so that a child never inherits a held lock or a
 /// half-made table. For the rare, outermost paths that change shared state: loading, compiling, dropping a session.
 /// A fork waits for a few seconds at most, in case the scope is stuck, as on a disk that does not answer.

@@ -108,32 +108,44 @@ void move_elements(const Operation& operation, std::span<const Fact* const> inpu
   }
 }
 
-}  // namespace
-
-void infer(ir::Node& node, Compilation& compilation) {
+/// Returns the clash of shapes, if there is one.
+std::optional<Error> infer_or_clash(ir::Node& node, Compilation& compilation) {
   check_cancelled();
   const Operation& operation = compilation.operation(node);
   std::vector<const Fact*> inputs;
   for (const ir::Value* input : node.inputs()) inputs.push_back(input != nullptr ? &input->fact : nullptr);
   std::vector<Fact> outputs(node.outputs().size());
   Bodies bodies(node, compilation);
-  bool failed = false;
+  std::optional<Error> clash;
   try {
     operation.infer(inputs, outputs, &bodies);
     if (!operation.traits().moves.empty()) move_elements(operation, inputs, outputs);
   } catch (const Error& error) {
     if (!is_about_sizes(error)) throw;
-    failed = true;
+    clash = error;
   }
-  bodies.finish(failed);
+  bodies.finish(clash.has_value());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    if (node.output(i) != nullptr) assign(*node.output(i), failed ? Fact() : outputs[i], compilation.symbols());
+    if (node.output(i) != nullptr) assign(*node.output(i), clash ? Fact() : outputs[i], compilation.symbols());
   }
+  return clash;
 }
+
+}  // namespace
+
+void infer(ir::Node& node, Compilation& compilation) { infer_or_clash(node, compilation); }
 
 void infer(ir::Graph& graph, Compilation& compilation) {
   for (ir::Value* input : graph.inputs()) assign(*input, input->fact, compilation.symbols());
   for (ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) infer(*node, compilation);
+}
+
+std::optional<Error> find_clash(ir::Graph& graph, Compilation& compilation) {
+  for (ir::Node* node = graph.first_node(); node != nullptr; node = node->next()) {
+    std::optional<Error> clash = infer_or_clash(*node, compilation);
+    if (clash && node->bodies.empty()) return clash;
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> find_unimplemented(ir::Graph& graph, Compilation& compilation) {

@@ -21,19 +21,11 @@ std::optional<Error> find_clash(const Source& source, std::span<const Value* con
   SymbolTable symbols;
   passes::Compilation compilation(source.providers, source.options.compile, *source.threads, symbols);
   try {
-    for (ir::Node* node = graph->first_node(); node != nullptr; node = node->next()) {
-      passes::infer(*node, compilation);
-      if (!node->bodies.empty()) continue;
-      // Inference keeps a clash to itself, so the kernel is asked again.
-      std::vector<const Fact*> inputs;
-      for (const ir::Value* input : node->inputs()) inputs.push_back(input != nullptr ? &input->fact : nullptr);
-      std::vector<Fact> facts(node->outputs().size());
-      compilation.operation(*node).infer(inputs, facts, nullptr);
-    }
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::InvalidArgument) return error;
+    const std::optional<Error> clash = passes::find_clash(*graph, compilation);
+    return clash && clash->code() == ErrorCode::InvalidArgument ? clash : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  return std::nullopt;
 }
 
 }  // namespace ortolan::impl::runtime

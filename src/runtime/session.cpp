@@ -7,6 +7,7 @@
 
 #include "base/call_context.h"
 #include "base/fork.h"
+#include "base/system.h"
 #include "ir/walk.h"
 #include "memory/blocks.h"
 #include "memory/budget.h"
@@ -14,6 +15,7 @@
 #include "memory/spare_blocks.h"
 #include "parallel/call_threads.h"
 #include "parallel/thread_pool.h"
+#include "parallel/turnstile.h"
 #include "passes/pipeline.h"
 #include "runtime/clash.h"
 #include "runtime/feeds.h"
@@ -107,6 +109,9 @@ class Session::State {
 
   void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
            const RunOptions& options) {
+    // Far more calls than cores would only push each other's memory out of the caches. Small calls are not worth a
+    // queue.
+    const Turnstile::Pass pass(peaks_.is_high() ? &turnstile_ : nullptr);
     const BusyCaller busy;
     const Scratch<int64_t> symbols(symbol_count_);
     int64_t* next_symbol = symbols.data();
@@ -255,6 +260,7 @@ class Session::State {
   /// The calls on plans that assume nothing, since the last plan was made that does.
   int64_t general_calls_ = 0;
   PeakWatch peaks_;
+  Turnstile turnstile_{int64_t{2} * usable_cores()};
 };
 
 Session::Session(ir::Model model, const SessionOptions& options, const Providers& providers) {
