@@ -51,35 +51,59 @@ void step_rnn(const Cell<T>& cell, std::span<const T* const> inputs) {
   }
 }
 
+/// A GRU's products with its state: all three gates' at once, or else all but the candidate's, which waits for the
+/// reset.
+template <class T>
+class GruSums {
+ public:
+  explicit GruSums(const Cell<T>& cell)
+      : cell_(cell),
+        gate_stride_(resets_last() ? cell.size : cell.rows * cell.size),
+        row_stride_(resets_last() ? 3 * cell.size : cell.size) {
+    recur(cell, 0, cell.hidden, update(0));
+    if (!resets_last()) recur(cell, 1, cell.hidden, reset(0));
+  }
+
+  T* update(int64_t row) const { return cell_.work + row * row_stride_; }
+  T* reset(int64_t row) const { return update(row) + gate_stride_; }
+  T* candidate(int64_t row) const { return reset(row) + gate_stride_; }
+
+  /// What the reset gate scales, and where the result goes.
+  const T* before_reset(int64_t row) const { return resets_last() ? candidate(row) : cell_.hidden + row * cell_.size; }
+  T* after_reset(int64_t row) const { return resets_last() ? candidate(row) : reset(row); }
+  /// Once that is done for all rows.
+  void finish_candidates() const {
+    if (!resets_last()) recur(cell_, 2, reset(0), candidate(0));
+  }
+
+ private:
+  bool resets_last() const { return cell_.options.linear_before_reset; }
+
+  const Cell<T>& cell_;
+  int64_t gate_stride_, row_stride_;
+};
+
 template <class T>
 void step_gru(const Cell<T>& cell, std::span<const T* const> inputs) {
   const int64_t size = cell.size;
-  const int64_t area = cell.rows * size;
-  T* const update = cell.work;
-  T* const reset = update + area;
-  T* const candidate = reset + area;
-  recur(cell, 0, cell.hidden, update);
-  recur(cell, 1, cell.hidden, reset);
+  const GruSums<T> sums(cell);
   for (int64_t row = 0; row < cell.rows; ++row) {
     if (inputs[row] == nullptr) continue;
-    add(inputs[row], size, update + row * size);
-    add(inputs[row] + size, size, reset + row * size);
+    add(inputs[row] + size, size, sums.reset(row));
+    activate(cell, 0, 2, sums.reset(row), size);
+    multiply(sums.reset(row), sums.before_reset(row), size, sums.after_reset(row));
   }
-  activate(cell, 0, 2, update, 2 * area);
-  if (cell.options.linear_before_reset) {
-    recur(cell, 2, cell.hidden, candidate);
-    multiply(reset, candidate, area, candidate);
-  } else {
-    multiply(reset, cell.hidden, area, reset);
-    recur(cell, 2, reset, candidate);
-  }
+  sums.finish_candidates();
   for (int64_t row = 0; row < cell.rows; ++row) {
     if (inputs[row] == nullptr) continue;
-    add(inputs[row] + 2 * size, size, candidate + row * size);
-    activate(cell, 1, 2, candidate + row * size, size);
-    for (int64_t i = row * size; i < (row + 1) * size; ++i) {
-      cell.hidden[i] = (1 - update[i]) * candidate[i] + update[i] * cell.hidden[i];
-    }
+    T* const update = sums.update(row);
+    T* const candidate = sums.candidate(row);
+    T* const hidden = cell.hidden + row * size;
+    add(inputs[row], size, update);
+    activate(cell, 0, 2, update, size);
+    add(inputs[row] + 2 * size, size, candidate);
+    activate(cell, 1, 2, candidate, size);
+    for (int64_t i = 0; i < size; ++i) hidden[i] = (1 - update[i]) * candidate[i] + update[i] * hidden[i];
   }
 }
 
@@ -126,22 +150,17 @@ void step_lstm(const Cell<T>& cell, std::span<const T* const> inputs) {
 
 void step_usual_gru(const Cell<float>& cell, std::span<const float* const> inputs) {
   const int64_t size = cell.size;
-  float* const update = cell.work;
-  float* const reset = update + cell.rows * size;
-  float* const candidate = reset + cell.rows * size;
-  const bool resets_last = cell.options.linear_before_reset;
-  recur(cell, 0, cell.hidden, update);
-  recur(cell, 1, cell.hidden, reset);
-  if (resets_last) recur(cell, 2, cell.hidden, candidate);
-  for (int64_t row = 0, at = 0; row < cell.rows; ++row, at += size) {
-    if (inputs[row] == nullptr) continue;
-    compute::pass_through_gate({inputs[row] + size, reset + at}, (resets_last ? candidate : cell.hidden) + at, size,
-                               (resets_last ? candidate : reset) + at);
-  }
-  if (!resets_last) recur(cell, 2, reset, candidate);
-  for (int64_t row = 0, at = 0; row < cell.rows; ++row, at += size) {
+  const GruSums<float> sums(cell);
+  for (int64_t row = 0; row < cell.rows; ++row) {
     if (inputs[row] != nullptr)
-      compute::update_gru({inputs[row], update + at}, {inputs[row] + 2 * size, candidate + at}, size, cell.hidden + at);
+      compute::pass_through_gate({inputs[row] + size, sums.reset(row)}, sums.before_reset(row), size,
+                                 sums.after_reset(row));
+  }
+  sums.finish_candidates();
+  for (int64_t row = 0; row < cell.rows; ++row) {
+    if (inputs[row] == nullptr) continue;
+    compute::update_gru({inputs[row], sums.update(row)}, {inputs[row] + 2 * size, sums.candidate(row)}, size,
+                        cell.hidden + row * size);
   }
 }
 

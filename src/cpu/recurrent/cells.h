@@ -19,8 +19,9 @@ struct CellOptions {
   bool is_usual = false;
 
   int64_t gates() const { return kind == CellKind::Lstm ? 4 : kind == CellKind::Gru ? 3 : 1; }
-  /// Into how many matrices the recurrent weights of a direction are cut: a GRU's gates do not all read the same state.
-  int64_t parts() const { return kind == CellKind::Gru ? 3 : 1; }
+  /// Into how many matrices the recurrent weights of a direction are cut: in a GRU that resets first, the gates do not
+  /// all read the same state.
+  int64_t parts() const { return kind == CellKind::Gru && !linear_before_reset ? 3 : 1; }
 };
 
 /// `c = a * matrix + bias`, with one of the matrices that a weight holds. `a` and `c` are contiguous.

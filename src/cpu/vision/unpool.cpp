@@ -1,8 +1,10 @@
 // MaxUnpool and Col2Im: operators that put windows back into an image.
 
 #include <algorithm>
+#include <array>
 
 #include "compute/copy/copy.h"
+#include "compute/elementwise/program.h"
 #include "compute/vectorized.h"
 #include "cpu/support/window_attributes.h"
 #include "cpu/vision/real_parts.h"
@@ -82,16 +84,10 @@ struct TapRun {
 
 template <class T>
 void add_runs(std::span<const TapRun> runs, int64_t stride, const T* columns, T* plane, ElementWriter<T>& writer) {
-  const auto add = [=, &writer](auto step) {
-    for (const TapRun run : runs) {
-      ORTOLAN_INDEPENDENT
-      for (int64_t i = 0; i < run.count; ++i) writer.add(plane[run.to + i * step], columns[run.from + i]);
-    }
-  };
-  if constexpr (std::is_floating_point_v<T>) {
-    if (stride == 1) return compute::vectorized([=] { add(std::integral_constant<int64_t, 1>()); });
+  for (const TapRun run : runs) {
+    ORTOLAN_INDEPENDENT
+    for (int64_t i = 0; i < run.count; ++i) writer.add(plane[run.to + i * stride], columns[run.from + i]);
   }
-  add(stride);
 }
 
 /// Adds [planes, taps, windows] to some planes of the image.
@@ -120,6 +116,30 @@ void add_windows(const compute::Window& window, const Tensor& columns, const Ten
       progress.add(runs.size() * (along.output + 8));
       add_runs<T>(runs.span().first(count), along.stride, columns.data<T>() + plane * column_size,
                   image.mutable_data<T>() + plane * plane_size, writer);
+    }
+  }
+}
+
+/// The same for float32 images whose windows move by one pixel along a row, so that a tap adds one matrix to a plane.
+void add_taps(const compute::Window& window, const Tensor& columns, const Tensor& image, compute::Interval planes) {
+  const compute::WindowAxis& down = window[0];
+  const compute::WindowAxis& along = window[1];
+  const compute::Program add{2, {{compute::Opcode::Add, 0, 1}}};
+  const int64_t taps = down.kernel * along.kernel;
+  const int64_t stride = down.stride * along.input;
+  Progress progress;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const compute::Interval rows = down.outputs_inside(tap / along.kernel);
+    const compute::Interval places = along.outputs_inside(tap % along.kernel);
+    for (int64_t plane = planes.begin; plane < planes.end && rows.size() * places.size() > 0; ++plane) {
+      progress.add(rows.size() * (places.size() + 8));
+      const float* const from =
+          columns.data<float>() + ((plane * taps + tap) * down.output + rows.begin) * along.output + places.begin;
+      float* const to = image.mutable_data<float>() +
+                        (plane * down.input + down.position(rows.begin, tap / along.kernel)) * along.input +
+                        along.position(places.begin, tap % along.kernel);
+      compute::run(add, std::array<compute::Operand, 2>{{{to, stride, 1}, {from, along.output, 1}}}, rows.size(),
+                   places.size(), to, stride);
     }
   }
 }
@@ -179,10 +199,12 @@ class Col2Im final : public Kernel {
       compute::fill_zero(image, op.threads());
       const int64_t planes = image.dim(0) * image.dim(1);
       const auto add_planes = [&]<class T>() {
+        const bool adds_matrices = std::is_same_v<T, float> && window.size() == 2 && window[1].stride == 1;
+        const auto add = adds_matrices ? add_taps : add_windows<T>;
         parallel_for(op.threads(), planes, 2 * columns.size() / planes, [&](int64_t begin, int64_t end) {
           // A few planes at a time stay in the cache from one row of windows to the next.
           for (int64_t first = begin; first < end; first += 8)
-            add_windows<T>(window, columns, image, compute::Interval{begin, end}.from(first, 8));
+            add(window, columns, image, compute::Interval{begin, end}.from(first, 8));
         });
       };
       dispatch<kUnsignedIntegers | kNativeFloats | kBool | kString>(wrapping(image.type()), add_planes);
