@@ -1,6 +1,6 @@
 """Builds models of further families from five exporters, laid out as the zoo is. first_try.py checks them.
 
-usage: families.py DIR [MODEL...]      (in the environment that setup.sh makes)
+usage: families.py DIR [MODEL...]      (in the environment that `WITH_TENSORFLOW=1 setup.sh` makes)
 
 The exporters are PyTorch's two, Optimum, tf2onnx and skl2onnx. Most of the networks have random weights.
 """

@@ -57,6 +57,10 @@ CASES: dict[str, Callable[[], tuple[list[Any], dict[str, Any]]]] = {
     "Conv float64": lambda: ([ones(1, 1, 1000, 1000, dtype="f8"), ones(1, 1, 200, 200, dtype="f8")], {}),
     "Conv wide": lambda: ([ones(1, 64, 9000), ones(256, 64, 6000)], {}),
     "Conv depthwise": lambda: ([ones(1, 16, 2500, 2500), ones(16, 1, 2000, 2000)], {"group": 16}),
+    "ConvInteger depthwise": lambda: (
+        [ones(1, 8, 2000, 2000, dtype="u1"), ones(8, 1, 900, 900, dtype="u1")],
+        {"group": 8},
+    ),
     "ConvInteger": lambda: ([ones(1, 16, 600, 600, dtype="u1"), ones(64, 16, 200, 200, dtype="u1")], {}),
     "DeformConv": lambda: ([ones(1, 1, 509, 509), ones(1, 1, 500, 500), ones(1, 500000, 10, 10)], {}),
     "CausalConvWithState": lambda: ([ones(1, 1, 500000), ones(1, 1, 50000)], {}),

@@ -49,7 +49,7 @@ struct PartialVector {
   }
 };
 
-/// The place at `offset` in `count` elements, for code that meets a part of a vector only where masks make it free.
+/// The place at `offset` in `count` elements. Only AVX-512 heeds `count`: on other targets a whole vector must fit.
 template <class D>
 HWY_INLINE auto masked_place(D /*d*/, int64_t offset, [[maybe_unused]] int64_t count) {
 #if HWY_TARGET == HWY_AVX3

@@ -15,6 +15,7 @@ void Turnstile::enter() {
     left_ = arrived_.load();
   const int64_t number = arrived_++;
   int64_t seen = left_;
+  // There is no bell left for so late a thread.
   if (number - seen - places_ >= std::ssize(bells_)) return;
   for (int waits = 0; number >= seen + places_ && waits < kMostWaits; seen = left_) {
     if (bells_[number % bells_.size()].rings.try_acquire_for(patience_)) continue;

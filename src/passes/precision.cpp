@@ -129,30 +129,22 @@ int64_t bits_for_table(const ir::Node& gather, Precision precision, Compilation&
 /// What a layer's sensitivity depends on in the rest of its graph.
 struct Network {
   Network(const ir::Graph& graph, const std::vector<ir::Node*>& nodes, Compilation& compilation)
-      : layers_ahead_(graph, kNoWay) {
+      : longest_way_(graph, 0) {
     for (const ir::Node* node : nodes) {
       is_separable = is_separable || (node->is(ops::kChannelsLastConv) && node->attribute<int64_t>("group", 1) > 1);
       if (first_attention == nullptr && node->is(ops::Attention::kName)) first_attention = node;
     }
-    for (const ir::Value* output : graph.outputs()) layers_ahead_[output] = 0;
-    for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
-      const ir::Node& node = **each;
-      const int ahead = layers_after(node);
-      const auto reach = [&](const ir::Value* value, int layers) {
-        if (value != nullptr) layers_ahead_[value] = std::min(layers_ahead_[value], layers);
-      };
-      const bool mixes_channels = compilation.has(node, SumsProducts) && node.attribute<int64_t>("group", 1) == 1;
-      for (size_t i = 0; i < node.inputs().size(); ++i)
-        reach(node.input(i), ahead + (i == X && mixes_channels ? 1 : 0));
-      for (const ir::Value* capture : node.captures()) reach(capture, ahead);
-    }
+    // Each output takes a pass over the graph, and a model's main ones come first.
+    constexpr size_t kMostOutputs = 8;
+    for (size_t i = 0; i < std::min(graph.outputs().size(), kMostOutputs); ++i)
+      note_ways_to(graph.outputs()[i], graph, nodes, compilation);
   }
 
   /// Each layer that an error has to pass may amplify it. Residual connections keep these few, however deep the
   /// network.
   bool has_long_way_out(const ir::Node& node) const {
     constexpr int kLongestWay = 6;
-    return layers_after(node) > kLongestWay;
+    return longest_way_[&node] > kLongestWay;
   }
 
   /// The first attention adds nearly the same vector to each position of a stream that is still small, so errors in
@@ -166,17 +158,30 @@ struct Network {
   const ir::Node* first_attention = nullptr;
 
  private:
-  static constexpr int kNoWay = 1 << 30;
-
-  int layers_after(const ir::Node& node) const {
-    int fewest = kNoWay;
-    for (const ir::Value* output : node.outputs())
-      fewest = output != nullptr ? std::min(fewest, layers_ahead_[output]) : fewest;
-    return fewest;
+  void note_ways_to(const ir::Value* goal, const ir::Graph& graph, const std::vector<ir::Node*>& nodes,
+                    Compilation& compilation) {
+    constexpr int kNoWay = 1 << 30;
+    ir::Table<ir::Value, int> layers_ahead(graph, kNoWay);
+    layers_ahead[goal] = 0;
+    for (auto each = nodes.rbegin(); each != nodes.rend(); ++each) {
+      const ir::Node& node = **each;
+      int ahead = kNoWay;
+      for (const ir::Value* output : node.outputs())
+        ahead = output != nullptr ? std::min(ahead, layers_ahead[output]) : ahead;
+      if (ahead == kNoWay) continue;
+      longest_way_[&node] = std::max(longest_way_[&node], ahead);
+      const auto reach = [&](const ir::Value* value, int layers) {
+        if (value != nullptr) layers_ahead[value] = std::min(layers_ahead[value], layers);
+      };
+      const bool mixes_channels = compilation.has(node, SumsProducts) && node.attribute<int64_t>("group", 1) == 1;
+      for (size_t i = 0; i < node.inputs().size(); ++i)
+        reach(node.input(i), ahead + (i == X && mixes_channels ? 1 : 0));
+      for (const ir::Value* capture : node.captures()) reach(capture, ahead);
+    }
   }
 
-  /// The fewest layers on any way from a value to an output.
-  ir::Table<ir::Value, int> layers_ahead_;
+  /// The layers on the shortest way from a node to an output, for the output where those are the most.
+  ir::Table<ir::Node, int> longest_way_;
 };
 
 int64_t bits_for(const ir::Node& node, const Network& network, Precision precision, Compilation& compilation) {
@@ -192,7 +197,9 @@ int64_t bits_for(const ir::Node& node, const Network& network, Precision precisi
   if (node.is("LSTM") || node.is("GRU") || node.is("RNN")) {
     // Errors go round and round in the recurrence, so 8 bits are too few.
     const auto hidden = node.attribute<int64_t>("hidden_size", 0);
-    return shape.size() == 3 && hidden <= shape[1] ? fastest_bits(Precision::High, hidden, 1, shape[1]) : 0;
+    return precision != Precision::Highest && shape.size() == 3 && hidden <= shape[1]
+               ? fastest_bits(Precision::High, hidden, 1, shape[1])
+               : 0;
   }
   if (!node.is(ops::Linear::kName)) return 0;
   const auto linear = ops::read<ops::Linear>(node);

@@ -116,6 +116,13 @@ ir::Value* before_head_split(ir::Value* value) {
   return splits_heads ? reshape->input(0) : value;
 }
 
+bool is_pointwise(const ir::Node& convolution) {
+  const Fact& weight = convolution.input(1)->fact;
+  return weight.is_tensor() && weight.rank() > 2 && product(weight.dims.slice(2)).is(1) &&
+         std::ranges::all_of(list_of(convolution, "strides"), [](int64_t stride) { return stride == 1; }) &&
+         std::ranges::all_of(list_of(convolution, "pads"), [](int64_t pad) { return pad == 0; });
+}
+
 std::optional<Expression> expression_of(const ir::Node& node, Compilation& compilation) {
   if (node.op.is_delegated || node.outputs().size() != 1 || !is_float32(node.output())) return std::nullopt;
   const auto* source = dynamic_cast<const ops::ProgramSource*>(&compilation.operation(node).kernel());

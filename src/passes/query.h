@@ -82,6 +82,9 @@ bool works_on_last_axis(const ir::Node& node);
 /// The [batch, length, heads * size] that `value` was split from as [batch, heads, length, size], or else `value`.
 ir::Value* before_head_split(ir::Value* value);
 
+/// Whether a convolution reads each pixel by itself: with one tap, and without strides or padding.
+bool is_pointwise(const ir::Node& convolution);
+
 /// Elementwise work on float32 values.
 struct Expression {
   compute::Program program;

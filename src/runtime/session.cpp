@@ -109,8 +109,8 @@ class Session::State {
 
   void run(std::span<const Value* const> feeds, std::span<const int> wanted, std::span<Value> results,
            const RunOptions& options) {
-    // Far more calls than cores would only push each other's memory out of the caches. Small calls are not worth a
-    // queue.
+    // Far more calls than cores would only push each other's memory out of the caches. Those that need little together
+    // do not queue.
     const Turnstile::Pass pass(peaks_.is_high() ? &turnstile_ : nullptr);
     const BusyCaller busy;
     const Scratch<int64_t> symbols(symbol_count_);

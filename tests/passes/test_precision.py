@@ -241,6 +241,15 @@ def test_layers_with_a_long_way_to_the_output_are_a_level_more_exact(has_residua
     assert [each == 8 for each in bits] == [has_residuals] * 2 + [True] * 7
 
 
+def test_an_early_output_does_not_shorten_the_way_to_a_late_one():
+    g = Graph()
+    values = [g.input((5, 256))]
+    for _ in range(9):
+        values.append(g.Relu(dense(g, values[-1])))
+    session = open_session(g.model(values[2], values[-1]), precision="medium")
+    assert np.array_equal(session.run(None, g.feeds)[1], session.run([session.get_outputs()[1].name], g.feeds)[0])
+
+
 def test_the_pointwise_layers_of_a_conformer_keep_more_than_8_bits():
     g = Graph()
     x = g.Conv(g.input((1, 256, 50)), g.weight(256, 256, 1))

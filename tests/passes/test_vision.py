@@ -212,6 +212,12 @@ def test_an_average_moves_ahead_of_a_pointwise_convolution(kernel, pool, moves):
     assert ("AveragePool" in g.check(y, also=other_size()).work[-3]) == moves
 
 
+def test_an_average_that_overhangs_its_image_keeps_its_share_of_the_bias():
+    g = Graph(opset=18)
+    y = g.AveragePool(conv(g, image(g), kernel=(1, 1)), kernel_shape=[3, 3], strides=[2, 2], count_include_pad=1)
+    g.check(y, also=other_size(sizes=(2, 2)))
+
+
 @pytest.mark.parametrize("pool", ["MaxPool", "AveragePool"])
 def test_parts_are_pooled_before_they_are_joined(pool):
     g = Graph()

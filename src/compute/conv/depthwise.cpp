@@ -45,7 +45,7 @@ class DepthwiseJob {
   }
 
   void run(const Threads& threads) const {
-    const int64_t bands = std::min(round_up(ceil_div(rows_.size(), kRowsAtOnce), threads.width()), rows_.size());
+    const int64_t bands = std::min(round_up(ceil_div(rows_.size(), band_rows()), threads.width()), rows_.size());
     const bool fetches = input_.size() > resident_input() * threads.width();
     run_tasks(threads, parts_ * bands, cost_, [&](int64_t task) {
       const Interval outputs = part(task / bands);
@@ -66,7 +66,7 @@ class DepthwiseJob {
                                   std::min((kRowsAtOnce - 1) * down.stride + down.extent(), down.input));
       for (int64_t row = strip.begin; row < strip.end;) {
         check_cancelled();
-        const Interval band = strip.from(row, std::min(kRowsAtOnce, down.output - row % down.output));
+        const Interval band = strip.from(row, std::min(band_rows(), down.output - row % down.output));
         convolve(band, outputs, [&](int64_t offset) { return expanded.row(offset / input_.stride(1)); }, false);
         row = band.end;
       }
@@ -74,6 +74,9 @@ class DepthwiseJob {
   }
 
  private:
+  /// A call is cancelled between bands, so those of a huge kernel are thin.
+  int64_t band_rows() const { return cost_ / rows_.size() / parts_ > 16 * kWorkBetweenChecks ? 1 : kRowsAtOnce; }
+
   Interval part(int64_t index) const { return Interval{0, along_.output}.part(index, parts_, kPixelsAtOnce); }
 
   /// The places in a row that the micro-kernel reads for these outputs, padding included.
@@ -148,7 +151,7 @@ void convolve_expanded(const Convolution& convolution, const Epilogue& epilogue,
   const int64_t size = element_count(shape);
   const bool overflows_caches = size > tuning().l2_bytes / int64_t{sizeof(float)} * threads.width() / 2;
   const WindowAxis& down = convolution.window[0];
-  // Each row reads all of the expansion's weights.
+  // Each row reads all of the expansion's weights anew, which should not be much larger than the row that they make.
   const bool has_long_rows = shape[2] >= expansion.inputs / 2;
   if (overflows_caches && has_long_rows && shape[0] * down.output >= fewest_strip_rows(down) * threads.width())
     return DepthwiseJob(convolution, input, epilogue).run(expansion, threads);

@@ -136,7 +136,7 @@ void convolve_pixels(const DepthwisePart& part) {
 
 void convolve_part(const DepthwisePart& part) {
   if (part.channels < kTileLanes) return convolve_vectors<kPixelsAtOnce, 0, 0, true>(part);
-  // As many steps of fewer pixels waste less at the end of a row.
+  // One pixel less at a time wastes less at the end of a row, if it takes no more steps.
   if (ceil_div(part.pixels, kPixelsAtOnce - 1) == ceil_div(part.pixels, kPixelsAtOnce))
     return convolve_pixels<kPixelsAtOnce - 1>(part);
   convolve_pixels<kPixelsAtOnce>(part);

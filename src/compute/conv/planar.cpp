@@ -48,15 +48,15 @@ struct Axis {
         phases(along.stride) {}
 
   /// Gives each tap a phase of its own.
-  void expand() {
-    is_expanded = true;
+  void separate_taps() {
+    has_phase_per_tap = true;
     phases = window.kernel;
     phase_step = window.dilation;
     halo = 0;
   }
 
   Tap tap(int64_t index) const {
-    if (is_expanded) return {index, 0};
+    if (has_phase_per_tap) return {index, 0};
     const int64_t reach = index * window.dilation;
     if (!transposed) return {reach % window.stride, reach / window.stride};
     const int64_t steps = floor_div(reach - window.pad_before, window.stride);
@@ -68,7 +68,7 @@ struct Axis {
   int64_t input_step = 1, output_step = 1;
   int64_t positions = 1, first = 0, halo = 0;
   int64_t phases = 1, phase_step = 1;
-  bool is_expanded = false;
+  bool has_phase_per_tap = false;
 };
 
 class Planar {
@@ -90,8 +90,8 @@ class Planar {
   }
 
   void run(const Threads& threads) {
-    expand_if_cheaper();
-    choose_slabs();
+    choose_planes();
+    choose_slabs(threads.width());
     const Scratch<ShiftedSums::Term> terms(filter_.taps * filter_.inputs);
     list_terms(terms.data());
     const int64_t slabs = ceil_div(axes_[0].positions, slab_length_);
@@ -105,20 +105,23 @@ class Planar {
   }
 
  private:
-  void expand_if_cheaper() {
-    const int64_t expanded = axes_[0].phases * filter_.taps / axes_[0].window.kernel;
-    const int64_t more_planes = filter_.inputs * (expanded - volume(job_.window, &WindowAxis::stride));
+  /// Filling one more plane of input costs about as much as copying two of sums to the output.
+  void choose_planes() {
+    const int64_t by_tap = axes_[0].phases * filter_.taps / axes_[0].window.kernel;
+    const int64_t more_planes = filter_.inputs * (by_tap - volume(job_.window, &WindowAxis::stride));
     writes_output_ =
         !filter_.transposed && job_.output.is_contiguous() && (axes_.size() == 1 || 2 * more_planes <= filter_.outputs);
-    for (int i = 1; writes_output_ && i < axes_.size(); ++i) axes_[i].expand();
+    for (int i = 1; writes_output_ && i < axes_.size(); ++i) axes_[i].separate_taps();
   }
 
-  void choose_slabs() {
+  void choose_slabs(int threads) {
     for (const Axis& axis : axes_) (filter_.transposed ? output_phases_ : input_phases_) *= axis.phases;
     pitches_ = Strides::filled(axes_.size(), 1);
     for (int i = axes_.size() - 1; i > 0; --i) pitches_[i - 1] = pitches_[i] * (axes_[i].positions + axes_[i].halo);
     const int64_t planes = filter_.inputs * input_phases_ + (writes_output_ ? 0 : filter_.outputs);
-    const int64_t longest = std::max({kSlabSize / planes / pitches_[0], 2 * axes_[0].halo, ceil_div(256, pitches_[0])});
+    const int64_t wanted = threads == 1 ? 1 : ceil_div(4 * threads, job_.output.dim(0) * filter_.groups);
+    const int64_t preferred = std::min(kSlabSize / planes / pitches_[0], ceil_div(axes_[0].positions, wanted));
+    const int64_t longest = std::max({preferred, 2 * axes_[0].halo, ceil_div(256, pitches_[0])});
     slab_length_ = ceil_div(axes_[0].positions, ceil_div(axes_[0].positions, longest));
     plane_size_ = (slab_length_ + axes_[0].halo) * pitches_[0];
     block_groups_ = std::clamp<int64_t>(kSlabSize / checked_multiply(planes, plane_size_), 1, filter_.groups);

@@ -62,7 +62,7 @@ struct Generic {
     count >= kLanes ? hn::StoreU(wrapped, Tag(), to) : store_first(wrapped, Tag(), to, count);
   }
 
-  /// The columns reach into the last of `Vectors`. The panel starts at `k` along the depth.
+  /// The columns take `Vectors` vectors, the last perhaps in part. The panel starts at `k` along the depth.
   template <int64_t Vectors>
   HWY_NOINLINE HWY_FLATTEN void multiply_panel(Interval rows, Interval columns, int64_t k,
                                                std::span<const Line> panel) const {

@@ -83,7 +83,7 @@ struct VectorLoops {
   }
 
   /// Folding across the lanes would take most of a short row's time, so as many rows as there are lanes share that.
-  /// A row reaches into its last of `Vectors`.
+  /// A row takes `Vectors` vectors, the last of them perhaps in part.
   template <int Vectors>
   static void along_short_rows(const T* x, int64_t rows, int64_t columns, Total* results) {
     const auto is_repeat = hn::FirstN(D(), static_cast<size_t>(Vectors * kLanes - columns));

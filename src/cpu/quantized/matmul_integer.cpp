@@ -60,12 +60,15 @@ class ZeroPointProduct {
 
   void prepare(Preparation& op) {
     const Constant* b = op.constant(b_);
-    if (b != nullptr && b->shape().size() >= 2 && b->shape().back() > 1)
-      weights_.prepare(op, b_,
-                       {.type = b->type(),
-                        .channels = b->shape()[b->shape().size() - 2],
-                        .columns = b->shape().back(),
-                        .count = element_count(leading(b->shape()))});
+    if (b == nullptr || b->shape().size() < 2) return;
+    const Shape& shape = b->shape();
+    const compute::StoredInt8Matrix matrix{.type = b->type(),
+                                           .channels = shape[shape.size() - 2],
+                                           .columns = shape.back(),
+                                           .count = element_count(leading(shape))};
+    // A batch of tiny matrices would be packed into mostly padding.
+    const bool fills_panels = matrix.count == 1 || std::min(matrix.channels, matrix.columns) >= 16;
+    if (matrix.columns > 1 && fills_panels) weights_.prepare(op, b_, matrix);
   }
 
   /// The output's, with the axes that vectors leave out.

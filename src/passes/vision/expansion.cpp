@@ -24,10 +24,8 @@ std::optional<Shape> plain_weight(const ir::Node& conv) {
 
 bool is_expansion(const ir::Node& conv) {
   const std::optional<Shape> weight = plain_weight(conv);
-  return weight && (*weight)[0] > (*weight)[1] && (*weight)[2] * (*weight)[3] == 1 &&
-         conv.attribute<int64_t>("group", 1) == 1 && ops::read_program(conv).operand_count == 1 &&
-         std::ranges::all_of(list_of(conv, "strides"), [](int64_t stride) { return stride == 1; }) &&
-         std::ranges::all_of(list_of(conv, "pads"), [](int64_t pad) { return pad == 0; });
+  return weight && (*weight)[0] > (*weight)[1] && is_pointwise(conv) && conv.attribute<int64_t>("group", 1) == 1 &&
+         ops::read_program(conv).operand_count == 1;
 }
 
 bool fuse_expansion(Patch& patch, ir::Node& node) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "ops/layers.h"
 #include "passes/query.h"
 #include "passes/rewrite.h"
 
@@ -17,19 +16,22 @@ ir::Node* shrunk_by(const ir::Node& pool, OperatorName type) {
   return applies && sole_user(pool.input(0)) == &pool ? made_by(pool.input(0), type) : nullptr;
 }
 
-bool is_unpadded(const ir::Node& node) {
-  return std::ranges::all_of(list_of(node, "pads"), [](int64_t pad) { return pad == 0; }) &&
-         !text_of(node, "auto_pad", "").starts_with("SAME") && node.attribute<int64_t>("ceil_mode", 0) == 0;
+/// Even without padding, a window overhangs an image that is smaller than itself. That it is not may become a guard.
+bool windows_lie_inside(const ir::Node& pool) {
+  const std::vector<int64_t> kernel = list_of(pool, "kernel_shape");
+  const std::vector<int64_t> dilations = list_of(pool, "dilations");
+  bool inside = std::ranges::all_of(list_of(pool, "pads"), [](int64_t pad) { return pad == 0; }) &&
+                !text_of(pool, "auto_pad", "").starts_with("SAME") && pool.attribute<int64_t>("ceil_mode", 0) == 0;
+  for (int axis = 0; inside && axis < std::ssize(kernel); ++axis)
+    inside = assume_at_most((kernel[axis] - 1) * (dilations.empty() ? 1 : dilations[axis]) + 1,
+                            pool.input(0)->fact.dim(axis + 2));
+  return inside;
 }
 
 /// Both are linear, and a mean keeps the bias as long as no padding counts toward it.
 bool average_before_pointwise(Patch& patch, ir::Node& pool) {
   ir::Node* conv = shrunk_by(pool, "Conv");
-  if (conv == nullptr || !is_unpadded(pool) || !is_unpadded(*conv)) return false;
-  const Fact& weight = conv->input(ops::layer::Weight)->fact;
-  const bool is_pointwise = weight.is_tensor() && product(weight.dims.slice(2)).is(1) &&
-                            std::ranges::all_of(list_of(*conv, "strides"), [](int64_t stride) { return stride == 1; });
-  if (!is_pointwise) return false;
+  if (conv == nullptr || !is_pointwise(*conv) || !windows_lie_inside(pool)) return false;
   return patch.replace(patch.add_like(*conv, inputs_with_first(*conv, patch.add_like(pool, {conv->input(0)}))));
 }
 

@@ -182,12 +182,15 @@ TEST(Int8, DepthwiseSumsAreExact) {
   const WindowAxis same{.input = 9, .output = 9, .kernel = 3, .pad_before = 1, .pad_after = 1};
   const WindowAxis strided{.input = 6, .output = 3, .kernel = 5, .stride = 2, .pad_before = 2, .pad_after = 2};
   const WindowAxis dilated{.input = 70, .output = 75, .kernel = 2, .dilation = 3, .pad_before = 8};
+  const WindowAxis gapped{
+      .input = 30, .output = 9, .kernel = 3, .stride = 2, .dilation = 20, .pad_before = 15, .pad_after = 12};
   for_each_target([&] {
     for (const int64_t channels : {3, 16, 32, 48, 87, 144}) {
       for (const bool is_symmetric : {false, true}) {
         expect_exact_depthwise(same, same, channels, is_symmetric);
         expect_exact_depthwise(strided, dilated, channels, is_symmetric);
         expect_exact_depthwise(dilated, strided, channels, is_symmetric);
+        expect_exact_depthwise(same, gapped, channels, is_symmetric);
       }
     }
   });

@@ -13,26 +13,32 @@ namespace {
 constexpr int64_t kWidestPart = 64;
 /// A part has about this many pixels, to share the preparation of its weights.
 constexpr int64_t kPartPixels = 128;
+/// With no more than this, a part is over soon enough that it need not check for cancellation.
+constexpr int64_t kMostTaps = 1024;
+
+/// Where the weight that is stored at `index` lies once it is packed.
+int64_t packed_index(const StoredInt8Matrix& matrix, int64_t index) {
+  return index % matrix.taps * matrix.groups + index / matrix.taps;
+}
 
 }  // namespace
 
 bool is_depthwise(const StoredInt8Matrix& matrix) {
-  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1 && matrix.taps > 0;
+  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1 && matrix.taps > 0 &&
+         matrix.taps <= kMostTaps;
 }
 
 Buffer pack_depthwise(const StoredInt8Matrix& matrix, const PackInput& input) {
   Buffer packed(matrix.size(), input.allocator);
   for (int64_t i = 0; i < matrix.size(); ++i) {
-    packed.as<std::byte>()[i % matrix.taps * matrix.groups + i / matrix.taps] =
-        input.stored[i] ^ static_cast<std::byte>(matrix.middle());
+    packed.as<std::byte>()[packed_index(matrix, i)] = input.stored[i] ^ static_cast<std::byte>(matrix.middle());
   }
   return packed;
 }
 
 void unpack_depthwise(const StoredInt8Matrix& matrix, const Buffer& packed, std::byte* stored) {
   for (int64_t i = 0; i < matrix.size(); ++i) {
-    stored[i] = packed.as<std::byte>()[i % matrix.taps * matrix.groups + i / matrix.taps] ^
-                static_cast<std::byte>(matrix.middle());
+    stored[i] = packed.as<std::byte>()[packed_index(matrix, i)] ^ static_cast<std::byte>(matrix.middle());
   }
 }
 

@@ -85,9 +85,9 @@ class BlockConvolver {
         channels_(part.image.channels),
         kernel_rows_(part.image.taps() / along_.kernel),
         groups_(ceil_div(kernel_rows_, Form::kRows)),
-        width_((part.pixels.size() - 1) * along_.stride + along_.extent()),
-        first_(along_.position(part.pixels.begin)),
-        inside_(steps_within(first_, 1, width_, along_.input)),
+        run_((part.pixels.size() - 1) * along_.stride + 1),
+        tap_step_(std::min(along_.dilation, run_)),
+        width_(run_ + (along_.kernel - 1) * tap_step_),
         flip_((part.image.type == ElementType::Int8) != Form::kSignedPixels ? 0x80 : 0),
         padding_(static_cast<uint8_t>(part.image.zero_point)),
         lines_(part.rows.size() * groups_ * Form::kRows),
@@ -101,16 +101,15 @@ class BlockConvolver {
       for (const WindowRow& row : found.span().first(count))
         lines_[i * groups_ * Form::kRows + row.tap] = static_cast<const uint8_t*>(part.image.data) + row.offset;
     }
-    // Interleaving never touches these places again.
+    for (int64_t i = 0; i < offsets_.size(); ++i)
+      offsets_[i] = (i / along_.kernel * width_ + i % along_.kernel * tap_step_) * kBlock;
+    // The padding is written once, for all rows and blocks.
     const Words padding = padding_words();
-    for (int64_t group = 0; group < groups_; ++group) {
-      for (int64_t tap = 0; tap < along_.kernel; ++tap)
-        offsets_[group * along_.kernel + tap] = (group * width_ + tap * along_.dilation) * kBlock;
-      for (const Interval edge : {Interval{0, inside_.begin}, Interval{inside_.end, width_}}) {
-        for (int64_t i = edge.begin * kBlock; i < edge.end * kBlock; i += kLanes)
-          hn::Store(padding, WordTag(), &pixels_[group * width_ * kBlock + i]);
+    for_each_segment([&](int64_t /*group*/, int32_t* to, int64_t /*first*/, int64_t length, Interval inside) HWY_ATTR {
+      for (const Interval edge : {Interval{0, inside.begin}, Interval{inside.end, length}}) {
+        for (int64_t i = edge.begin * kBlock; i < edge.end * kBlock; i += kLanes) hn::Store(padding, WordTag(), to + i);
       }
-    }
+    });
   }
 
   /// Calls `output.store(sums, pixel, channel)` with tiles [pixels, vectors]; pixels are numbered through the output.
@@ -130,12 +129,26 @@ class BlockConvolver {
   }
 
  private:
+  /// Calls `visit(group, its interleaved pixels, first place, length, those inside the input)` for each segment of a
+  /// row that the part reads. There is one, unless the dilation leaves gaps between the taps' pixels.
+  template <class Visit>
+  HWY_INLINE void for_each_segment(const Visit& visit) const {
+    const int64_t length = along_.dilation > run_ ? run_ : width_;
+    for (int64_t group = 0; group < groups_; ++group) {
+      for (int64_t tap = 0; tap * length < width_; ++tap) {
+        const int64_t first = along_.position(part_.pixels.begin, tap);
+        visit(group, &pixels_[(group * width_ + tap * length) * kBlock], first, length,
+              steps_within(first, 1, length, along_.input));
+      }
+    }
+  }
+
   HWY_INLINE Words padding_words() const {
     const uint32_t ones = Form::kRows == 4 ? 0x01010101 : 0x00010001;
     return hn::Set(WordTag(), static_cast<int32_t>((padding_ ^ flip_) * ones));
   }
 
-  /// The sums start where they come to the bias if all pixels are at their zero point.
+  /// Also sets where the sums start: at the bias, less the zero point times the sum of the weights.
   HWY_INLINE void prepare_weights(int64_t channel, int64_t count) {
     using Weight = typename Form::Weight;
     const hn::ScalableTag<Weight> d;
@@ -172,25 +185,25 @@ class BlockConvolver {
     const auto flip = hn::Set(d, flip_);
     HWY_ALIGN uint8_t padding[kBlock];
     hn::Store(hn::Set(d, padding_), d, padding);
-    for (int64_t group = 0; group < groups_; ++group) {
+    for_each_segment([&](int64_t group, int32_t* segment, int64_t first, int64_t /*length*/, Interval inside) HWY_ATTR {
       const uint8_t* from[Form::kRows];
       int64_t steps[Form::kRows];
       ORTOLAN_UNROLL
       for (int i = 0; i < Form::kRows; ++i) {
         const uint8_t* const line = lines_[(row * groups_ + group) * Form::kRows + i];
-        from[i] = line != nullptr ? line + (first_ + inside_.begin) * channels_ + channel : padding;
+        from[i] = line != nullptr ? line + (first + inside.begin) * channels_ + channel : padding;
         steps[i] = line != nullptr ? channels_ : 0;
       }
       const auto interleave = [&](auto at) HWY_ATTR {
-        int32_t* to = pixels_.data() + (group * width_ + inside_.begin) * kBlock;
-        for (int64_t rest = inside_.size(); rest > 0; --rest, to += kBlock) {
+        int32_t* to = segment + inside.begin * kBlock;
+        for (int64_t rest = inside.size(); rest > 0; --rest, to += kBlock) {
           Form::interleave([&](int i) HWY_ATTR { return hn::Xor(at.load(from[i]), flip); }, to);
           ORTOLAN_UNROLL
           for (int i = 0; i < Form::kRows; ++i) from[i] += steps[i];
         }
       };
       count == kBlock ? interleave(WholeVector<ByteTag>{0}) : interleave(PartialVector<ByteTag>{0, count});
-    }
+    });
   }
 
   template <int Vectors, class Output>
@@ -235,9 +248,8 @@ class BlockConvolver {
   int64_t channels_;
   /// The rows of the kernel, and the groups of them that share a word.
   int64_t kernel_rows_, groups_;
-  /// The places under the part, the first of them, and those that are not padding.
-  int64_t width_, first_;
-  Interval inside_;
+  /// Among the interleaved pixels of a group: those that one tap passes over, the step to the next tap's, and all.
+  int64_t run_, tap_step_, width_;
   uint8_t flip_, padding_;
   /// [output rows, groups, rows of a group]: an input row, or null for padding.
   Scratch<const uint8_t*> lines_;

@@ -190,9 +190,10 @@ class Int8Job final : public MatrixJob {
     int64_t panel =
         group * panels.group_panels() + (columns.begin - group * matrix.stored.columns) / panels.panel_columns();
     const Epilogue& epilogue = product->epilogue;
+    // A micro-kernel writes the output itself if it can requantize, or if the plain sums are the output.
     const bool requantizes = kernel_.requantizes && epilogue.only_requantizes() && !terms.differ_by_row();
-    // The sums themselves may be the output.
     const bool is_plain = epilogue.scales == nullptr && !terms.differ_by_row() && kernel_.interleaved_rows == 1;
+    // That takes a whole panel, except where AVX-512 can mask the bytes that it stores.
     const int64_t unit = requantizes && current_target() == Target::Avx512 ? 1 : panels.panel_columns();
     const KeepDenormals keep;
     Progress progress;
