@@ -23,6 +23,7 @@ using ByteTag = hn::ScalableTag<uint8_t>;
 constexpr int kBlockVectors = 4;
 constexpr int64_t kBlock = kBlockVectors * kLanes;
 
+#if HWY_TARGET != HWY_SSE4
 /// Four rows of bytes in a word.
 struct Quads {
   using Weight = int8_t;
@@ -52,6 +53,7 @@ struct Quads {
     return with_byte_products(sum, pixels, weights);
   }
 };
+#endif
 
 /// Two rows of 16-bit numbers in a word.
 struct Pairs {
@@ -162,7 +164,7 @@ class BlockConvolver {
         };
         int32_t* const to = &weights_[i * kBlock + done];
         if constexpr (Form::kRows == 4) {
-          Quads::interleave(row, to);
+          Form::interleave(row, to);
         } else {
           hn::StoreInterleaved2(row(0), row(1), d, reinterpret_cast<Weight*>(to));
         }
