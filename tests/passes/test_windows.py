@@ -13,6 +13,11 @@ LAYERS = {
     "dilated image": ((2, 32, 30, 33), (3, 3), {"pads": [2] * 4, "dilations": [2, 2]}),
     "small image": ((2, 128, 7, 7), (3, 3), {"pads": [1] * 4}),
     "rows of an image": ((2, 32, 3, 90), (1, 7), {"pads": [0, 3, 0, 3]}),
+    "strided image": ((2, 96, 36, 41), (3, 3), {"pads": [1] * 4, "strides": [2, 2]}),
+    "groups": ((2, 96, 21, 26), (3, 3), {"pads": [1] * 4, "group": 3}),
+    **{f"{taps} taps, strided": ((2, 256, 301), (taps,), {"pads": [1, 1], "strides": [2]}) for taps in (3, 4)},
+    "volume": ((2, 32, 4, 13, 18), (3, 3, 3), {"pads": [1] * 6}),
+    "columns of an image": ((2, 64, 32, 9), (7, 1), {"pads": [3, 0, 3, 0]}),
     "causal": ((2, 64, 200), (7,), {"pads": [6, 0]}),
     "dilated": ((2, 64, 300), (5,), {"pads": [6, 6], "dilations": [3]}),
     **{f"{taps} taps": ((2, 64, 300), (taps,), {"pads": [taps // 2] * 2}) for taps in (9, 11, 13)},
@@ -26,7 +31,7 @@ class Layer:
     def __init__(self, name):
         shape, kernel, self.attributes = LAYERS[name]
         self.x = abs(random_array(shape)) + 0.5
-        self.weight = abs(random_array((shape[1], shape[1], *kernel), seed=1))
+        self.weight = abs(random_array((shape[1], shape[1] // self.attributes.get("group", 1), *kernel), seed=1))
 
     def sessions(self, after=lambda g, y: y):
         g = Graph()

@@ -21,7 +21,7 @@ struct WinogradTransform;
 
 /// The transform that makes this convolution fastest, or null if it is fastest without.
 const WinogradTransform* choose_winograd(const Filter& filter, const Window& window);
-/// Leaves to the direct algorithm each tile whose pixels differ widely in size, or are not finite.
+/// For one group. Leaves to the direct algorithm each tile whose pixels differ widely in size, or are not finite.
 void convolve_winograd(const Convolution& convolution, const WinogradTransform& transform, const Epilogue& epilogue,
                        const Threads& threads);
 

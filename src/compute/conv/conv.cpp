@@ -5,18 +5,61 @@
 
 #include "compute/conv/conv.h"
 
+#include <algorithm>
+
 #include "compute/conv/algorithms.h"
+#include "compute/copy/copy.h"
 #include "compute/matrix/matrix.h"
 
 namespace ortolan::impl::compute {
 namespace {
 
-/// Without the axes that only hold more samples: the frames of a video under a kernel of 1 x 3 x 3, or the axis that
-/// TensorFlow adds to spell a 1-D convolution as a 2-D one.
+/// Without the axes along which nothing slides. Those in front only hold more samples, as the frames of a video do
+/// under a kernel of 1 x 3 x 3. Those behind a lone axis are a dilation of it: the width under a kernel of 7 x 1, or
+/// the axis that TensorFlow adds to spell a 1-D convolution as a 2-D one.
 Window sliding_axes(Window window) {
+  // The tiles of a dilated span are transformed together, and have to fit the cache.
+  constexpr int64_t kWidestSpan = 128;
   while (window.size() > 1 && window[0].is_pointwise()) window.erase(0);
   while (window.size() > 1 && window.back().is_pointwise() && window.back().input == 1) window.erase(window.size() - 1);
-  return window;
+  const Window behind = window.slice(1);
+  const int64_t pixels = volume(behind, &WindowAxis::input);
+  WindowAxis axis = window[0];
+  if (axis.stride > 1 || pixels > kWidestSpan / axis.dilation ||
+      !std::ranges::all_of(behind, &WindowAxis::is_pointwise))
+    return window;
+  for (int64_t* size : {&axis.input, &axis.output, &axis.dilation, &axis.pad_before, &axis.pad_after}) *size *= pixels;
+  return {axis};
+}
+
+/// As a convolution of its own, on a copy of its channels.
+void convolve_group(const Convolution& all, int64_t group, const WinogradTransform& transform, const Epilogue& epilogue,
+                    const Threads& threads) {
+  Filter filter = all.filter;
+  filter.groups = 1;
+  const Tensor channels = all.input.sliced(all.input.rank() - 1, group * filter.inputs, filter.inputs);
+  const Scratch<float> pixels(channels.size());
+  const Tensor input(ElementType::Float32, channels.shape(), pixels.data());
+  copy(channels, input, threads);
+  const Tensor output = all.output.sliced(all.output.rank() - 1, group * filter.outputs, filter.outputs);
+  const int64_t first = group * filter.outputs;
+  const Scratch<EpilogueOperand> operands(std::ssize(epilogue.operands));
+  std::ranges::copy(epilogue.operands, operands.begin());
+  for (EpilogueOperand& operand : operands) operand.data += first * operand.column_stride;
+  const float* const bias = all.bias != nullptr ? all.bias + first : nullptr;
+  convolve_winograd({filter, all.window, input, output, all.weights + group * filter.group_size(), all.profile, bias},
+                    transform, {epilogue.at(0, first), epilogue.row_stride, bias, epilogue.program, operands.span()},
+                    threads);
+}
+
+void convolve_each_group(const Convolution& all, const WinogradTransform& transform, const Epilogue& epilogue,
+                         const Threads& threads) {
+  const int64_t groups = all.filter.groups;
+  // Each thread takes whole groups while there are enough for all. The threads share each of the others.
+  const int64_t whole = groups - groups % threads.width();
+  run_tasks(threads, whole, all.output.size() * all.filter.depth(),
+            [&](int64_t group) { convolve_group(all, group, transform, epilogue, single_thread()); });
+  for (int64_t group = whole; group < groups; ++group) convolve_group(all, group, transform, epilogue, threads);
 }
 
 bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
@@ -34,8 +77,9 @@ bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, cons
         epilogue, threads);
   }
   const WinogradTransform* transform = choose_winograd(convolution.filter, convolution.window);
-  if (transform != nullptr) convolve_winograd(convolution, *transform, epilogue, threads);
-  return transform != nullptr;
+  if (transform == nullptr) return false;
+  (convolution.filter.groups > 1 ? convolve_each_group : convolve_winograd)(convolution, *transform, epilogue, threads);
+  return true;
 }
 
 }  // namespace

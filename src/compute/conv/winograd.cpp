@@ -1,12 +1,13 @@
 // Winograd's convolution for images and Toom-Cook for sequences: tiles of input and the weights are transformed, each
 // point of the transform is one matrix product [tiles, inputs] x [inputs, outputs], and the results are transformed
-// back.
+// back. A volume is transformed frame by frame, and the frames under a window count as more input channels.
 //
 // The weights are transformed anew in every call. That costs about as much as four more tiles, and in return they are
 // held once, in the form that the direct algorithm reads, and a quarter as many bytes come from memory.
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "compute/conv/algorithms.h"
@@ -23,7 +24,12 @@ namespace {
 constexpr int64_t kSkew = 16;
 constexpr int64_t kFewTiles = 2 * FewTileProduct::kTiles;
 constexpr int64_t kFewestTaskTiles = 24;
+// At each point.
+constexpr int64_t kWeightsAtOnce = 8192;
 constexpr std::array<int64_t, 1> kOneSegment{0};
+
+/// Each task reads all the transformed inputs from afar, which one panel of columns would not repay.
+int64_t task_columns() { return std::max(tile_shape().columns, 2 * kPanelColumns); }
 
 /// Products at each point, for some spans and columns: [points, tiles, width].
 struct Planes {
@@ -41,23 +47,27 @@ class WinogradConvolution {
         filter_(convolution.filter),
         transform_(transform),
         epilogue_(epilogue),
-        square_(convolution.window.size() == 2),
-        down_(square_ ? convolution.window[0] : WindowAxis()),
+        square_(convolution.window.size() >= 2),
+        frames_(convolution.window.size() == 3 ? convolution.window[0] : WindowAxis()),
+        down_(square_ ? convolution.window[convolution.window.size() - 2] : WindowAxis()),
         across_(convolution.window.back()),
+        depth_(frames_.kernel * filter_.inputs),
         row_points_(square_ ? transform.points : 1),
         points_(row_points_ * transform.points),
         span_pixels_(transform.outputs * across_.dilation),
         row_spans_(spans_along(across_, transform)),
-        sample_tile_rows_(square_ ? spans_along(down_, transform) * down_.dilation : 1),
-        spans_(convolution.input.dim(0) * sample_tile_rows_ * row_spans_),
+        frame_tile_rows_(square_ ? spans_along(down_, transform) * down_.dilation : 1),
+        spans_(convolution.input.dim(0) * frames_.output * frame_tile_rows_ * row_spans_),
         multiply_adds_(convolution.output.size() * filter_.depth()),
-        is_spoilt_(spans_) {}
+        is_spoilt_(spans_) {
+    std::ranges::fill(is_spoilt_, false);
+  }
 
   void run(const Threads& threads) const {
     constexpr int64_t kMostSharedWeights = 384 * 1024;
     constexpr int64_t kTilesPerRound = 96;
     const int64_t tiles = spans_ * across_.dilation;
-    if (points_ * filter_.inputs * filter_.outputs <= kMostSharedWeights && tiles >= filter_.outputs) {
+    if (points_ * depth_ * filter_.outputs <= kMostSharedWeights && tiles >= filter_.outputs) {
       return run_by_tiles(threads);
     }
     const int64_t rounds = std::min(spans_, ceil_div(tiles, kTilesPerRound * (square_ ? 1 : 3)));
@@ -92,24 +102,23 @@ class WinogradConvolution {
   void run_by_tiles(const Threads& threads) const {
     constexpr int64_t kTaskFloats = 32 * 1024;
     const int64_t panels = ceil_div(filter_.outputs, kPanelColumns);
-    const int64_t panel_size = compute::panel_size(filter_.inputs);
+    const int64_t panel_size = compute::panel_size(depth_);
     const int64_t point_stride = panels * panel_size + kSkew;
     const Scratch<float> weights(points_ * point_stride);
     run_tasks(threads, panels * row_points_, 16 * weights.size(), [&](int64_t task) {
       const int64_t panel = task / row_points_;
       const int64_t row_point = task % row_points_;
-      transform_weights(panel, {0, filter_.inputs}, row_point,
+      transform_weights(panel, {0, depth_}, row_point,
                         weights.data() + row_point * transform_.points * point_stride + panel * panel_size,
                         point_stride);
     });
-    const int64_t tiles =
-        std::clamp<int64_t>(kTaskFloats / points_ / (filter_.inputs + filter_.outputs) / 12, 1, 4) * 12;
+    const int64_t tiles = std::clamp<int64_t>(kTaskFloats / points_ / (depth_ + filter_.outputs) / 12, 1, 4) * 12;
     const int64_t task_spans = std::max<int64_t>(tiles / across_.dilation, 1);
     run_tasks(threads, ceil_div(spans_, task_spans), multiply_adds_, [&](int64_t task) {
       const Interval spans{task * task_spans, std::min(spans_, (task + 1) * task_spans)};
-      const Scratch<float> input_buffer(points_ * plane_size(spans, filter_.inputs));
+      const Scratch<float> input_buffer(points_ * plane_size(spans, depth_));
       const Scratch<float> product_buffer(points_ * plane_size(spans, filter_.outputs));
-      const Planes inputs{input_buffer.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
+      const Planes inputs{input_buffer.data(), depth_, plane_size(spans, depth_)};
       const Planes products{product_buffer.data(), filter_.outputs, plane_size(spans, filter_.outputs)};
       const Scratch<const float*> rows(spans.size() * across_.dilation);
       point_at(inputs.data, inputs.width, rows.span());
@@ -120,7 +129,7 @@ class WinogradConvolution {
             {.rows = rows.size(),
              .columns = filter_.outputs,
              .segment_starts = kOneSegment,
-             .segment_length = filter_.inputs,
+             .segment_length = depth_,
              .sources = rows.data(),
              .source_offset = point * inputs.point_stride,
              .panels = own,
@@ -134,8 +143,8 @@ class WinogradConvolution {
 
   /// For many weights: the tiles are all transformed first, and each task takes a few columns through the rest.
   void run_by_columns(Interval spans, const Threads& threads) const {
-    const Scratch<float> input_buffer(points_ * plane_size(spans, filter_.inputs));
-    const Planes inputs{input_buffer.data(), filter_.inputs, plane_size(spans, filter_.inputs)};
+    const Scratch<float> input_buffer(points_ * plane_size(spans, depth_));
+    const Planes inputs{input_buffer.data(), depth_, plane_size(spans, depth_)};
     const int64_t parts = std::min(spans.size(), 4 * int64_t{threads.width()});
     run_tasks(threads, parts, 16 * input_buffer.size(), [&](int64_t task) {
       const Interval part = spans.part(task, parts);
@@ -143,9 +152,9 @@ class WinogradConvolution {
     });
     const int64_t tiles = spans.size() * across_.dilation;
     const bool has_few_tiles = square_ && transform_.multiply_few_tiles != nullptr && tiles <= kFewTiles &&
-                               filter_.outputs % kPanelColumns == 0;
+                               filter_.outputs % kPanelColumns == 0 && frames_.kernel == 1;
     const int64_t wanted = threads.width() > 1 ? 2 * threads.width() : 1;
-    int64_t width = has_few_tiles ? kPanelColumns : tile_shape().columns;
+    int64_t width = has_few_tiles ? kPanelColumns : task_columns();
     while (width > kPanelColumns && filter_.outputs / width < wanted) width /= 2;
     const int64_t column_parts = std::max<int64_t>(filter_.outputs / width, 1);
     // Each further cut through the tiles transforms the weights once more.
@@ -202,23 +211,23 @@ class WinogradConvolution {
 
   /// Transforms so few weights at a time that they stay near the core until they are used.
   void multiply_columns(int64_t tiles, const Planes& from, Interval columns, const Planes& products) const {
-    constexpr int64_t kInputsAtOnce = 128;
-    constexpr int64_t kPanelSize = panel_size(kInputsAtOnce);
+    const int64_t inputs_at_once = kWeightsAtOnce / task_columns();
+    const int64_t own_panel_size = panel_size(inputs_at_once);
     const Scratch<const float*> rows(tiles);
     point_at(from.data, from.width, rows.span());
     const int64_t first_panel = columns.begin / kPanelColumns;
     const int64_t panels = ceil_div(columns.size(), kPanelColumns);
-    const int64_t point_stride = panels * kPanelSize + kSkew;
+    const int64_t point_stride = panels * own_panel_size + kSkew;
     const Scratch<float> weights(transform_.points * point_stride);
     // The next panel is fetched in equal shares, one during each product.
     Upcoming upcoming{job_.weights + (first_panel + panels) * filter_.panel_size(),
-                      ceil_div(panels * filter_.panel_size(), points_ * ceil_div(filter_.inputs, kInputsAtOnce))};
-    for (int64_t first = 0; first < filter_.inputs; first += kInputsAtOnce) {
-      const Interval inputs{first, std::min(filter_.inputs, first + kInputsAtOnce)};
+                      ceil_div(panels * filter_.panel_size(), points_ * ceil_div(depth_, inputs_at_once))};
+    for (int64_t first = 0; first < depth_; first += inputs_at_once) {
+      const Interval inputs{first, std::min(depth_, first + inputs_at_once)};
       for (int64_t point = 0; point < points_; ++point, upcoming.data += upcoming.count) {
         for (int64_t panel = 0; point % transform_.points == 0 && panel < panels; ++panel) {
-          transform_weights(first_panel + panel, inputs, point / transform_.points, weights.data() + panel * kPanelSize,
-                            point_stride);
+          transform_weights(first_panel + panel, inputs, point / transform_.points,
+                            weights.data() + panel * own_panel_size, point_stride);
         }
         multiply_gathered({.rows = tiles,
                            .columns = columns.size(),
@@ -227,11 +236,11 @@ class WinogradConvolution {
                            .sources = rows.data(),
                            .source_offset = point * from.point_stride + first,
                            .panels = weights.data() + point % transform_.points * point_stride,
-                           .panel_size = kPanelSize,
+                           .panel_size = own_panel_size,
                            .output = {.c = products.data + point * products.point_stride,
                                       .row_stride = products.width,
                                       .accumulates = first > 0,
-                                      .bias = inputs.end == filter_.inputs ? bias_at(point, columns.begin) : nullptr},
+                                      .bias = inputs.end == depth_ ? bias_at(point, columns.begin) : nullptr},
                            .upcoming = upcoming});
       }
     }
@@ -243,17 +252,23 @@ class WinogradConvolution {
   }
 
   void transform_weights(int64_t panel, Interval inputs, int64_t row_point, float* to, int64_t point_stride) const {
-    transform_.transform_weights({.from = job_.weights + panel * filter_.panel_size() + inputs.begin * kPanelColumns,
-                                  .from_stride = filter_.inputs * kPanelColumns,
-                                  .to = to,
-                                  .to_stride = point_stride,
-                                  .length = inputs.size() * kPanelColumns},
-                                 row_point);
+    const int64_t tap_stride = filter_.inputs * kPanelColumns;
+    const float* const weights = job_.weights + panel * filter_.panel_size();
+    for_each_row_part(inputs, filter_.inputs, [&](int64_t frame, Interval part) {
+      const int64_t length = part.size() * kPanelColumns;
+      transform_.transform_weights(
+          {.from = weights + frame * filter_.taps / frames_.kernel * tap_stride + part.begin * kPanelColumns,
+           .from_stride = tap_stride,
+           .to = std::exchange(to, to + length),
+           .to_stride = point_stride,
+           .length = length},
+          row_point);
+    });
   }
 
-  /// The first output row of a row of tiles, within its sample. The others follow at steps of the dilation.
+  /// The first output row of a row of tiles, within its frame. The others follow at steps of the dilation.
   int64_t first_row(int64_t tile_row) const {
-    const int64_t own = tile_row % sample_tile_rows_;
+    const int64_t own = tile_row % frame_tile_rows_;
     return own / down_.dilation * down_.dilation * transform_.outputs + own % down_.dilation;
   }
 
@@ -262,26 +277,33 @@ class WinogradConvolution {
   void for_each_output_row(int64_t tile_row, Visit visit) const {
     const int64_t rows = square_ ? transform_.outputs : 1;
     for (int64_t i = 0, row = first_row(tile_row); i < rows && row < down_.output; ++i, row += down_.dilation)
-      visit(i, (tile_row / sample_tile_rows_ * down_.output + row) * across_.output);
+      visit(i, (tile_row / frame_tile_rows_ * down_.output + row) * across_.output);
+  }
+
+  /// The input frame that a row of tiles reads at this tap, or null for padding.
+  const float* frame_at(int64_t tile_row, int64_t tap) const {
+    const int64_t output = tile_row / frame_tile_rows_;
+    const int64_t place = frames_.position(output % frames_.output, tap);
+    if (!frames_.contains(place)) return nullptr;
+    const int64_t frame = output / frames_.output * frames_.input + place;
+    return job_.input.data<float>() + frame * down_.input * across_.input * filter_.inputs;
   }
 
   /// Notes which of these spans of a row of tiles have a tile that this algorithm spoils. They read `width` pixels from
   /// `first`.
-  void screen(int64_t tile_row, Interval spans, int64_t first, int64_t width) const {
+  void screen(const float* frame, int64_t tile_row, Interval spans, int64_t first, int64_t width) const {
     const WinogradScreen screen(width, job_.profile);
     const Interval inside = steps_within(first, 1, width, across_.input);
-    const float* const sample = job_.input.data<float>() + tile_row / sample_tile_rows_ * job_.input.stride(0);
     for (int64_t i = 0; i < row_points_; ++i) {
       const int64_t row = down_.position(first_row(tile_row), i);
       if (down_.contains(row))
-        screen.add_row(sample + (row * across_.input + first + inside.begin) * filter_.inputs, inside);
+        screen.add_row(frame + (row * across_.input + first + inside.begin) * filter_.inputs, inside);
     }
-    const bool all_even = screen.is_even(0, width, 1);
+    if (screen.is_even(0, width, 1)) return;
     for (int64_t i = 0; i < spans.size(); ++i) {
-      bool is_even = true;
-      for (int64_t tile = 0; !all_even && is_even && tile < across_.dilation; ++tile)
-        is_even = screen.is_even(i * span_pixels_ + tile, transform_.points, across_.dilation);
-      is_spoilt_[tile_row * row_spans_ + spans.begin + i] = !is_even;
+      bool& is_spoilt = is_spoilt_[tile_row * row_spans_ + spans.begin + i];
+      for (int64_t tile = 0; !is_spoilt && tile < across_.dilation; ++tile)
+        is_spoilt = !screen.is_even(i * span_pixels_ * across_.stride + tile, transform_.points, across_.dilation);
     }
   }
 
@@ -290,33 +312,39 @@ class WinogradConvolution {
     const int64_t run = across_.dilation * channels;
     for_each_row_part(spans, row_spans_, [&](int64_t tile_row, Interval part) {
       const int64_t first = across_.position(part.begin * span_pixels_);
-      const int64_t width = part.size() * span_pixels_ + across_.extent() - 1;
-      // First, since it reads in order, and so fetches the pixels faster than the transform would.
-      screen(tile_row, part, first, width);
+      const int64_t width = (part.size() * span_pixels_ - 1) * across_.stride + across_.extent();
       const Scratch<float> lines((row_points_ + 1) * (width * channels + kSkew));
-      const float* from = read_tile_row(tile_row, first, width, lines.data());
-      for (int64_t point = 0; point < row_points_; ++point) {
-        transform_.transform_input({.from = from + point * (width * channels + kSkew),
-                                    .from_stride = run,
-                                    .to = to.data + point * transform_.points * to.point_stride,
-                                    .to_stride = to.point_stride,
-                                    .length = run,
-                                    .repeats = part.size(),
-                                    .from_step = transform_.outputs * run,
-                                    .to_step = run});
+      for (int64_t tap = 0; tap < frames_.kernel; ++tap) {
+        const float* const frame = frame_at(tile_row, tap);
+        // First, since it reads in order, and so fetches the pixels faster than the transform would.
+        if (frame != nullptr) screen(frame, tile_row, part, first, width);
+        const float* from = read_tile_row(frame, tile_row, first, width, lines.data());
+        for (int64_t point = 0; point < row_points_; ++point) {
+          transform_.transform_input({.from = from + point * (width * channels + kSkew),
+                                      .from_stride = run,
+                                      .to = to.data + point * transform_.points * to.point_stride + tap * channels,
+                                      .to_stride = to.point_stride,
+                                      .length = run,
+                                      .repeats = part.size(),
+                                      .from_step = transform_.outputs * across_.stride * run,
+                                      .to_step = across_.dilation * to.width});
+        }
       }
-      to.data += part.size() * run;
+      to = to.from(part.size() * across_.dilation);
     });
   }
 
   /// Pixels `first` to `first + width`-1 of a row of tiles, with their padding, transformed down the columns: a line
   /// for each point. `lines` has space for one more.
-  const float* read_tile_row(int64_t tile_row, int64_t first, int64_t width, float* lines) const {
+  const float* read_tile_row(const float* frame, int64_t tile_row, int64_t first, int64_t width, float* lines) const {
     const int64_t channels = filter_.inputs;
     const int64_t line_stride = width * channels + kSkew;
+    if (frame == nullptr) {
+      std::fill_n(lines, row_points_ * line_stride, 0.0F);
+      return lines;
+    }
     const Interval inside = steps_within(first, 1, width, across_.input);
-    const int64_t offset = tile_row / sample_tile_rows_ * job_.input.stride(0) + (first + inside.begin) * channels;
-    const float* const corner = job_.input.data<float>() + offset;
+    const float* const corner = frame + (first + inside.begin) * channels;
     if (!square_ && inside.size() == width) return corner;
     for (float* line = lines; line < lines + row_points_ * line_stride; line += line_stride) {
       std::fill(line, line + inside.begin * channels, 0.0F);
@@ -377,11 +405,13 @@ class WinogradConvolution {
   const WinogradTransform& transform_;
   const Epilogue& epilogue_;
   bool square_;
-  WindowAxis down_, across_;
+  WindowAxis frames_, down_, across_;
+  /// Of each point's product.
+  int64_t depth_;
   int64_t row_points_, points_;
   int64_t span_pixels_;
-  // Spans are numbered through all the rows of tiles of all samples.
-  int64_t row_spans_, sample_tile_rows_, spans_;
+  // Spans are numbered through all the rows of tiles of all output frames.
+  int64_t row_spans_, frame_tile_rows_, spans_;
   int64_t multiply_adds_;
   /// For each span.
   Scratch<bool> is_spoilt_;

@@ -6,22 +6,35 @@
 #include "compute/conv/winograd_transform.h"
 
 namespace ortolan::impl::compute {
+namespace {
+
+// A sweep needs runs of at least the widest vector.
+constexpr int64_t kFewestChannels = 16;
+
+}  // namespace
 
 const WinogradTransform* choose_winograd(const Filter& filter, const Window& window) {
-  // A sweep needs runs of at least the widest vector.
-  constexpr int64_t kFewestChannels = 16;
-  // Rounding errors grow with the points, and multiply across axes. With these they stay near 1e-6 of the outputs'
-  // size.
-  const int64_t most_points = window.size() == 1 ? kMostWinogradPoints : 6;
-  // What it costs to transform one weight, and one value of a tile, in multiply-adds.
+  if (window.size() == 3) {
+    Filter stacked = filter;
+    stacked.inputs *= window[0].kernel;
+    // The frames' channels lie side by side, where the tiles of a dilated span would.
+    const bool suits = filter.inputs >= kFewestChannels && (window[0].kernel == 1 || window[2].dilation == 1);
+    return suits ? choose_winograd(stacked, window.slice(1)) : nullptr;
+  }
+  const int64_t stride = window.back().stride;
+  // Rounding errors grow with the points of a phase, and multiply across axes. With these they stay near 1e-6 of the
+  // outputs' size.
+  const int64_t most_points = window.size() == 1 ? kMostWinogradPoints : stride == 1 ? 6 : 8;
+  // What it costs to transform one weight, and one value of a tile, in multiply-adds. With a stride, tiles hardly
+  // overlap, so more of their values come from memory.
   constexpr double kWeightCost = 4;
-  constexpr double kTileCost = 14;
+  const double tile_cost = stride == 1 ? 14 : 20;
   // A window that holds only padding must give the bias exactly.
   const auto suits = [&](const WindowAxis& axis) {
-    return axis.stride == 1 && axis.kernel == filter.row_taps && axis.taps_inside(0).size() > 0 &&
-           axis.taps_inside(axis.output - 1).size() > 0;
+    return axis.stride == stride && (stride == 1 || axis.dilation == 1) && axis.kernel == filter.row_taps &&
+           axis.taps_inside(0).size() > 0 && axis.taps_inside(axis.output - 1).size() > 0;
   };
-  if (window.size() > 2 || filter.row_taps > kMostWinogradPoints || filter.groups > 1 ||
+  if (window.size() > 2 || filter.row_taps > kMostWinogradPoints ||
       std::min(filter.inputs, filter.outputs) < kFewestChannels || !std::ranges::all_of(window, suits)) {
     return nullptr;
   }
@@ -35,7 +48,7 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
   }
   const WinogradTransform* best = nullptr;
   for (const WinogradTransform& transform : winograd_transforms()) {
-    if (transform.taps != filter.row_taps || transform.points > most_points) continue;
+    if (transform.taps != filter.row_taps || transform.stride != stride || transform.points > most_points) continue;
     double points = 1;
     double tiles = 1;
     for (const WindowAxis& axis : window) {
@@ -44,7 +57,7 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
     }
     // Fewer than four rows do not fill the pipeline of a product.
     const double cost = points * ((std::max(tiles, 4.0) + kWeightCost) * pairs +
-                                  tiles * kTileCost * static_cast<double>(filter.inputs + filter.outputs));
+                                  tiles * tile_cost * static_cast<double>(filter.inputs + filter.outputs));
     if (cost < least_cost) {
       least_cost = cost;
       best = &transform;

@@ -143,75 +143,122 @@ HWY_INLINE void for_each_vector(const Sweep& sweep, const Apply& apply) {
   }
 }
 
-template <int Points>
-HWY_FLATTEN void transform_input(const Sweep& sweep) {
-  for_each_vector<Points>(sweep, [](const Vector* terms, const auto& put) HWY_ATTR {
-    evaluate<Points, Points>(kInputMatrix<Points>, terms, [&](int64_t i, Vector value) HWY_ATTR {
-      Sum scaled;
-      scaled.add(kInputScales<Points>[i], value);
-      put(i, scaled.total());
-    });
-  });
-}
+/// The taps from `Index` on in steps of the stride, and the points at which they meet their inputs. A lone tap gains
+/// nothing from a transform, so its points are the inputs themselves.
+template <int Outputs, int AllTaps, int Stride, int Index>
+struct Phase {
+  static constexpr int kTaps = (AllTaps - Index + Stride - 1) / Stride;
+  static constexpr int kPoints = Outputs + kTaps - 1;
+  static constexpr int kFirstPoint = Index * (Outputs - 1 + (AllTaps + Stride - 1) / Stride);
+  static_assert(Stride <= 2 && (kTaps == 1 || kPoints % 2 == 0));
 
-template <int Points, int Outputs>
-HWY_FLATTEN void transform_output(const Sweep& sweep) {
-  static constexpr const Matrix& kMatrix = kPowers<Points, Outputs>;
-  for_each_vector<Points>(sweep, [](const Vector* products, const auto& put) HWY_ATTR {
+  static constexpr bool has(int64_t point) { return point >= kFirstPoint && point < kFirstPoint + kPoints; }
+
+  /// `inputs` are those of all phases.
+  template <class Put>
+  HWY_INLINE static void transform_input(const Vector* inputs, const Put& put) {
+    Vector own[kPoints];
     ORTOLAN_UNROLL
-    for (int k = 0; k < Outputs; ++k) {
-      Sum sum;
+    for (int i = 0; i < kPoints; ++i) own[i] = inputs[Index + i * Stride];
+    if constexpr (kTaps == 1) {
+      ORTOLAN_UNROLL
+      for (int i = 0; i < kPoints; ++i) put(kFirstPoint + i, own[i]);
+    } else {
+      evaluate<kPoints, kPoints>(kInputMatrix<kPoints>, own, [&](int64_t i, Vector value) HWY_ATTR {
+        Sum scaled;
+        scaled.add(kInputScales<kPoints>[i], value);
+        put(kFirstPoint + i, scaled.total());
+      });
+    }
+  }
+
+  /// Adds this phase's share of output `k`. `products` are those of all phases.
+  HWY_INLINE static void add_to_output(int k, const Vector* products, Sum& sum) {
+    products += kFirstPoint;
+    if constexpr (kTaps == 1) {
+      sum.add(1, products[k]);
+    } else {
+      static constexpr const Matrix& kMatrix = kPowers<kPoints, Outputs>;
       sum.add(kMatrix[0][k], products[0]);
       ORTOLAN_UNROLL
-      for (int i = 1; i + 1 < Points; i += 2) {
+      for (int i = 1; i + 1 < kPoints; i += 2) {
         sum.add(kMatrix[i][k],
                 k % 2 == 0 ? hn::Add(products[i], products[i + 1]) : hn::Sub(products[i], products[i + 1]));
       }
-      sum.add(kMatrix[Points - 1][k], products[Points - 1]);
+      sum.add(kMatrix[kPoints - 1][k], products[kPoints - 1]);
+    }
+  }
+
+  /// `weight(address)` gives a tap; those of all phases lie `tap_stride` apart.
+  template <class Weight, class Put>
+  HWY_INLINE static void evaluate_taps(const Weight& weight, const float* from, int64_t tap_stride, const Put& put) {
+    Vector taps[kTaps];
+    ORTOLAN_UNROLL
+    for (int64_t k = 0; k < kTaps; ++k) taps[k] = weight(from + (Index + k * Stride) * tap_stride);
+    if constexpr (kTaps == 1) {
+      ORTOLAN_UNROLL
+      for (int i = 0; i < kPoints; ++i) put(kFirstPoint + i, taps[0]);
+    } else {
+      evaluate<kPoints, kTaps>(kPowers<kPoints, kTaps>, taps,
+                               [&](int64_t i, Vector value) HWY_ATTR { put(kFirstPoint + i, value); });
+    }
+  }
+
+  /// Calls `body(weight)`, where `weight(from)` evaluates at `row_point`, which is one of this phase's, the column of a
+  /// square kernel that starts at `from`.
+  template <class Body>
+  HWY_INLINE static void with_column_evaluated(int64_t row_point, int64_t row_stride, const Body& body) {
+    const int64_t own = row_point - kFirstPoint;
+    const int64_t last = (Index + (kTaps - 1) * Stride) * row_stride;
+    if (kTaps == 1 || own == 0 || own == kPoints - 1) {
+      const int64_t offset = own == 0 ? Index * row_stride : last;
+      return body([=](const float* from) HWY_ATTR { return hn::LoadU(Floats(), from + offset); });
+    }
+    const Vector x = hn::Set(Floats(), kPowers<kPoints, 2>[own][1]);
+    body([=](const float* from) HWY_ATTR {
+      Vector sum = hn::LoadU(Floats(), from + last);
+      ORTOLAN_UNROLL
+      for (int64_t row = kTaps - 2; row >= 0; --row)
+        sum = hn::MulAdd(sum, x, hn::LoadU(Floats(), from + (Index + row * Stride) * row_stride));
+      return sum;
+    });
+  }
+};
+
+template <class... Phases>
+HWY_FLATTEN void transform_input(const Sweep& sweep) {
+  for_each_vector<(Phases::kPoints + ...)>(
+      sweep, [](const Vector* inputs, const auto& put) HWY_ATTR { (Phases::transform_input(inputs, put), ...); });
+}
+
+template <int Outputs, class... Phases>
+HWY_FLATTEN void transform_output(const Sweep& sweep) {
+  for_each_vector<(Phases::kPoints + ...)>(sweep, [](const Vector* products, const auto& put) HWY_ATTR {
+    ORTOLAN_UNROLL
+    for (int k = 0; k < Outputs; ++k) {
+      Sum sum;
+      (Phases::add_to_output(k, products, sum), ...);
       put(k, sum.total());
     }
   });
 }
 
-/// Calls `body(weight)`, where `weight(from)` evaluates at `row_point` the column of a square kernel that starts at
-/// `from`.
-template <int Points, int Taps, class Body>
-HWY_INLINE void with_column_evaluated(int64_t row_point, int64_t row_stride, const Body& body) {
-  if (row_point == 0 || row_point == Points - 1) {
-    const int64_t offset = row_point == 0 ? 0 : (Taps - 1) * row_stride;
-    return body([=](const float* from) HWY_ATTR { return hn::LoadU(Floats(), from + offset); });
-  }
-  const Vector x = hn::Set(Floats(), kPowers<Points, 2>[row_point][1]);
-  body([=](const float* from) HWY_ATTR {
-    Vector sum = hn::LoadU(Floats(), from + (Taps - 1) * row_stride);
-    ORTOLAN_UNROLL
-    for (int64_t row = Taps - 2; row >= 0; --row)
-      sum = hn::MulAdd(sum, x, hn::LoadU(Floats(), from + row * row_stride));
-    return sum;
-  });
-}
-
-template <int Points, int Taps, class Weight, class Put>
-HWY_INLINE void evaluate_taps(const Weight& weight, const float* from, int64_t tap_stride, const Put& put) {
-  Vector taps[Taps];
-  ORTOLAN_UNROLL
-  for (int64_t k = 0; k < Taps; ++k) taps[k] = weight(from + k * tap_stride);
-  evaluate<Points, Taps>(kPowers<Points, Taps>, taps, put);
-}
-
-template <int Points, int Taps>
+template <class... Phases>
 HWY_FLATTEN void transform_weights(const Sweep& sweep, int64_t row_point) {
   const Sweep own = sweep;
-  with_column_evaluated<Points, Taps>(row_point, Taps * own.from_stride, [&](const auto& weight) HWY_ATTR {
+  const auto evaluate_row = [&](const auto& weight) HWY_ATTR {
     for (int64_t x = 0; x < own.length; x += kTileLanes) {
-      evaluate_taps<Points, Taps>(weight, own.from + x, own.from_stride, [&](int64_t i, Vector value) HWY_ATTR {
-        hn::StoreU(value, Floats(), own.to + i * own.to_stride + x);
-      });
+      const auto put = [&](int64_t i, Vector value)
+                           HWY_ATTR { hn::StoreU(value, Floats(), own.to + i * own.to_stride + x); };
+      (Phases::evaluate_taps(weight, own.from + x, own.from_stride, put), ...);
     }
-  });
+  };
+  const int64_t row_stride = (Phases::kTaps + ...) * own.from_stride;
+  ((Phases::has(row_point) ? Phases::with_column_evaluated(row_point, row_stride, evaluate_row) : void()), ...);
 }
 
-template <int Points, int Taps>
+/// For a transform of one phase.
+template <class Only, int Points = Only::kPoints>
 HWY_FLATTEN void multiply_few_tiles(const FewTileProduct& given) {
   constexpr int64_t kTiles = FewTileProduct::kTiles;
   const FewTileProduct product = given;
@@ -223,7 +270,7 @@ HWY_FLATTEN void multiply_few_tiles(const FewTileProduct& given) {
   };
   tile.clear();
   if (product.accumulates) for_each_sum([](Vector& sum, float* at) HWY_ATTR { sum = hn::LoadU(Floats(), at); });
-  with_column_evaluated<Points, Taps>(product.row_point, Taps * product.tap_stride, [&](const auto& weight) HWY_ATTR {
+  Only::with_column_evaluated(product.row_point, Only::kTaps * product.tap_stride, [&](const auto& weight) HWY_ATTR {
     for (int64_t k = 0; k < product.depth; ++k) {
       __builtin_prefetch(product.upcoming + k * kPanelColumns, 0, 2);
       __builtin_prefetch(product.upcoming + k * kPanelColumns + product.tap_stride, 0, 2);
@@ -237,7 +284,7 @@ HWY_FLATTEN void multiply_few_tiles(const FewTileProduct& given) {
         }
         inputs += product.input_point_stride;
       };
-      evaluate_taps<Points, Taps>(weight, product.weights + k * kPanelColumns, product.tap_stride, multiply);
+      Only::evaluate_taps(weight, product.weights + k * kPanelColumns, product.tap_stride, multiply);
     }
   });
   if (product.bias != nullptr) {
@@ -247,27 +294,41 @@ HWY_FLATTEN void multiply_few_tiles(const FewTileProduct& given) {
   for_each_sum([](Vector& sum, float* at) HWY_ATTR { hn::StoreU(sum, Floats(), at); });
 }
 
-template <int Outputs, int Taps, int Points = Outputs + Taps - 1>
+template <int Outputs, int Taps, int Stride, int... Index>
+constexpr WinogradTransform transform_of_phases() {
+  return {Outputs,
+          Taps,
+          Stride,
+          (Outputs - 1) * Stride + Taps,
+          transform_input<Phase<Outputs, Taps, Stride, Index>...>,
+          transform_output<Outputs, Phase<Outputs, Taps, Stride, Index>...>,
+          transform_weights<Phase<Outputs, Taps, Stride, Index>...>};
+}
+
+template <int Outputs, int Taps>
 constexpr WinogradTransform transform_for() {
-  WinogradTransform transform{Outputs,
-                              Taps,
-                              Points,
-                              transform_input<Points>,
-                              transform_output<Points, Outputs>,
-                              transform_weights<Points, Taps>};
-  if constexpr (Taps == 3 && Points * FewTileProduct::kTiles <= kTileSums) {
-    transform.multiply_few_tiles = multiply_few_tiles<Points, Taps>;
+  using Only = Phase<Outputs, Taps, 1, 0>;
+  WinogradTransform transform = transform_of_phases<Outputs, Taps, 1, 0>();
+  if constexpr (Taps == 3 && Only::kPoints * FewTileProduct::kTiles <= kTileSums) {
+    transform.multiply_few_tiles = multiply_few_tiles<Only>;
   }
   return transform;
+}
+
+template <int Outputs, int Taps>
+constexpr WinogradTransform strided_transform_for() {
+  return transform_of_phases<Outputs, Taps, 2, 0, 1>();
 }
 
 }  // namespace
 
 std::span<const WinogradTransform> winograd_transforms() {
-  static constexpr std::array kAll{transform_for<5, 2>(), transform_for<2, 3>(), transform_for<4, 3>(),
-                                   transform_for<6, 3>(), transform_for<5, 4>(), transform_for<2, 5>(),
-                                   transform_for<4, 5>(), transform_for<5, 6>(), transform_for<2, 7>(),
-                                   transform_for<4, 7>()};
+  static constexpr std::array kAll{
+      transform_for<5, 2>(),         transform_for<2, 3>(),         transform_for<4, 3>(),
+      transform_for<6, 3>(),         transform_for<5, 4>(),         transform_for<2, 5>(),
+      transform_for<4, 5>(),         transform_for<5, 6>(),         transform_for<2, 7>(),
+      transform_for<4, 7>(),         strided_transform_for<3, 3>(), strided_transform_for<5, 3>(),
+      strided_transform_for<3, 4>(), strided_transform_for<5, 4>()};
   return kAll;
 }
 

@@ -7,7 +7,7 @@
 
 namespace ortolan::impl::compute {
 
-inline constexpr int kMostWinogradPoints = 10;
+inline constexpr int kMostWinogradPoints = 12;
 
 /// Applies a small matrix across runs of floats: `to[i][x]` is the sum over `j` of `matrix[i][j] * from[j][x]`.
 struct Sweep {
@@ -50,12 +50,16 @@ struct FewTileProduct {
 /// The Toom-Cook algorithm F(outputs, taps) along one axis: a polynomial product that is evaluated at a few points,
 /// multiplied there and interpolated, and so takes one multiplication for each point instead of `outputs * taps`.
 /// Winograd's convolution of images is the same along two axes.
+///
+/// With a stride of 2, the even taps meet only even inputs, and the odd taps odd ones. Each such *phase* is a
+/// convolution without a stride, and has points of its own.
 struct WinogradTransform {
   /// Adding to the product at this point adds the same to every output.
   static constexpr int kUnitPoint = 1;
 
   int64_t outputs;
   int64_t taps;
+  int64_t stride;
   int64_t points;
   /// From `points` inputs to their values at the points.
   void (*transform_input)(const Sweep&);

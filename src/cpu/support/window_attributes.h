@@ -24,7 +24,6 @@ class WindowAttributes {
 
   /// Empty if the node leaves it to the weight.
   const Shape& kernel_shape() const { return kernel_shape_; }
-  bool is_strided() const { return std::ranges::count(strides_, 1) < strides_.size(); }
   bool is_dilated() const { return std::ranges::count(dilations_, 1) < dilations_.size(); }
 
   /// For a shape rule: checks the attributes against the sizes, and gives the output's.

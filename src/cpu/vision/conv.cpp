@@ -30,8 +30,7 @@ class Conv final : public Kernel {
         attributes_(node),
         transposed_(direction == Direction::Transposed),
         layout_(layout),
-        weights_(layout == ops::Layout::ChannelsLast && !node.flag(ops::kExactAttribute) &&
-                     !attributes_.window.is_strided() && attributes_.groups == 1,
+        weights_(layout == ops::Layout::ChannelsLast && !node.flag(ops::kExactAttribute),
                  attributes_.window.is_dilated()) {
     if (layout == ops::Layout::ChannelsLast) {
       program_ = ops::read_program(node);
