@@ -119,8 +119,8 @@ void attend_with_unit_strides(const Attention& attention, const Threads& threads
   // By the padded length, which a sequence has whatever else is in the batch.
   const int64_t length = layout.queries().length();
   const bool fills_a_vector = 3 * length * layout.group() >= attention_block_rows();
-  const bool has_one_segment = layout.keys().length() <= kSegmentKeys;
-  if (length > 1 && (fills_a_vector || has_one_segment)) return gather_keys_and_attend_many(layout, threads);
+  const bool has_few_keys = layout.keys().length() <= 2 * kSegmentKeys;
+  if (length > 1 && (fills_a_vector || has_few_keys)) return gather_keys_and_attend_many(layout, threads);
   attend_few(layout, threads);
 }
 

@@ -44,7 +44,7 @@ void attend_in_tiles(const AttentionLayout& layout, const TileTask& task, const 
 
 // Few queries, as in decoding: keys and values are read in place, and threads divide them by segments.
 
-inline constexpr int64_t kSegmentKeys = 64;
+inline constexpr int64_t kSegmentKeys = 32;
 
 /// The floats in which a segment leaves its share of one row.
 inline int64_t share_size(const AttentionLayout& layout) { return layout.value_depth() + 2; }

@@ -127,7 +127,7 @@ struct DecodingJob {
 };
 
 void decode(const RoundingKernel& kernel, const float* row, std::span<const Product> products, const Threads& threads) {
-  constexpr int64_t kLeastChunkWeights = 32768;
+  constexpr int64_t kLeastChunkWeights = 16384;
   constexpr int64_t kChunksPerThread = 6;
   const auto& b = std::get<BlockWeights>(products[0].matrix);
   const RoundedRows shape = groups_for(b);
