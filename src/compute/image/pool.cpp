@@ -24,14 +24,6 @@ struct Reduction {
   T identity;
 };
 
-template <int Step, class T>
-void take_every(const T* __restrict from, T* __restrict to, int64_t count) {
-  vectorized([=] {
-    ORTOLAN_INDEPENDENT
-    for (int64_t i = 0; i < count; ++i) to[i] = from[i * Step];
-  });
-}
-
 template <class T>
 class Pooling {
  public:
@@ -101,8 +93,8 @@ class Pooling {
       // It is quicker to slide by one pixel with whole vectors, and drop the surplus.
       const Scratch<T> slid(count * starts_);
       reduction_.combine({taps.span(), slid.data(), starts_, count, line_size_});
-      const auto take = std::array{take_every<2, T>, take_every<3, T>, take_every<4, T>}[along_.stride - 2];
-      for (int64_t i = 0; i < count; ++i) take(slid.data() + i * starts_, to + i * row_size, along_.output);
+      const Shape shape{count, along_.output};
+      copy({input_.type(), shape, {starts_, along_.stride}, slid.data()}, {input_.type(), shape, to}, single_thread());
       return;
     }
     for (int64_t i = 0; i < count; ++i) {

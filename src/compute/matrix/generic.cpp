@@ -62,41 +62,57 @@ struct Generic {
     count >= kLanes ? hn::StoreU(wrapped, Tag(), to) : store_first(wrapped, Tag(), to, count);
   }
 
+  /// Fills a whole tile at `to`, or adds to it if it `goes_on`. The last of the `rows` stands in for those beyond it.
+  template <int64_t Vectors>
+  HWY_NOINLINE HWY_FLATTEN void multiply_tile(const T* left, int64_t rows, std::span<const Line> panel, bool goes_on,
+                                              T* to, int64_t stride) const {
+    const int64_t depth_stride = a.stride(1);
+    const T* starts[kRows];
+    ORTOLAN_UNROLL
+    for (int64_t i = 0; i < kRows; ++i) starts[i] = left + std::min(i, rows - 1) * a.stride(0);
+    Vector sums[kRows * Vectors];
+    ORTOLAN_UNROLL
+    for (int64_t i = 0; i < kRows * Vectors; ++i)
+      sums[i] = goes_on ? load(to + i / Vectors * stride + i % Vectors * kLanes, kLanes) : Vector{};
+    int64_t at = 0;
+    for (const Line& line : panel) {
+      ORTOLAN_UNROLL
+      for (int64_t i = 0; i < kRows * Vectors; ++i)
+        sums[i] = multiply_add(starts[i / Vectors][at], line.vectors[i % Vectors], sums[i]);
+      at += depth_stride;
+    }
+    to = opaque(to);
+    ORTOLAN_UNROLL
+    for (int64_t i = 0; i < kRows * Vectors; ++i)
+      store(sums[i], to + i / Vectors * stride + i % Vectors * kLanes, kLanes);
+  }
+
   /// The columns take `Vectors` vectors, the last perhaps in part. The panel starts at `k` along the depth.
   template <int64_t Vectors>
-  HWY_NOINLINE HWY_FLATTEN void multiply_panel(Interval rows, Interval columns, int64_t k,
-                                               std::span<const Line> panel) const {
+  HWY_FLATTEN void multiply_panel(Interval rows, Interval columns, int64_t k, std::span<const Line> panel) const {
     const int64_t width = c.dim(1);
-    const int64_t row_stride = a.stride(0);
-    const int64_t depth_stride = a.stride(1);
-    const T* left = a.data<T>() + rows.begin * row_stride + k * depth_stride;
-    T* to = c.mutable_data<T>() + rows.begin * width + columns.begin;
-    for (int64_t rest = rows.size(); rest > 0; rest -= kRows, left += kRows * row_stride, to += kRows * width) {
-      // The last row stands in for those beyond it.
-      const T* starts[kRows];
-      Vector sums[kRows * Vectors];
-      const auto for_each_sum = [&](const auto& visit) HWY_ATTR {
-        ORTOLAN_UNROLL
-        for (int64_t i = 0; i < kRows * Vectors; ++i) {
-          const int64_t v = i % Vectors;
-          if (i / Vectors < rest)
-            visit(sums[i], to + i / Vectors * width + v * kLanes,
-                  v + 1 < Vectors ? kLanes : columns.size() - v * kLanes);
+    for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+      const int64_t height = std::min(kRows, rows.end - row);
+      const T* const left = a.data<T>() + row * a.stride(0) + k * a.stride(1);
+      T* const to = c.mutable_data<T>() + row * width + columns.begin;
+      if (height == kRows && columns.size() == Vectors * kLanes) {
+        multiply_tile<Vectors>(left, height, panel, k > 0, to, width);
+        continue;
+      }
+      const auto for_each_vector = [&](const auto& visit) HWY_ATTR {
+        for (int64_t i = 0; i < height; ++i) {
+          for (int64_t v = 0; v < Vectors; ++v) visit(i, v, to + i * width + v * kLanes, columns.size() - v * kLanes);
         }
       };
-      ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kRows; ++i) starts[i] = left + std::min(i, rest - 1) * row_stride;
-      ORTOLAN_UNROLL
-      for (Vector& sum : sums) sum = Vector{};
-      if (k > 0) for_each_sum([](Vector& sum, const T* place, int64_t count) HWY_ATTR { sum = load(place, count); });
-      int64_t at = 0;
-      for (const Line& line : panel) {
-        ORTOLAN_UNROLL
-        for (int64_t i = 0; i < kRows * Vectors; ++i)
-          sums[i] = multiply_add(starts[i / Vectors][at], line.vectors[i % Vectors], sums[i]);
-        at += depth_stride;
+      Line edge[kRows];
+      if (k > 0) {
+        std::ranges::fill(edge, Line{});
+        for_each_vector([&](int64_t i, int64_t v, T* at, int64_t count)
+                            HWY_ATTR { edge[i].vectors[v] = load(at, count); });
       }
-      for_each_sum([](Vector sum, T* place, int64_t count) HWY_ATTR { store(sum, place, count); });
+      multiply_tile<Vectors>(left, height, panel, k > 0, reinterpret_cast<T*>(edge), kColumns);
+      for_each_vector([&](int64_t i, int64_t v, T* at, int64_t count)
+                          HWY_ATTR { store(edge[i].vectors[v], at, count); });
     }
   }
 

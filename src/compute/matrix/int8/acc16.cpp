@@ -91,23 +91,6 @@ HWY_INLINE void add_partials(SumTile<Rows>& tile, const uint8_t* a, int64_t stri
   }
 }
 
-/// A single row cannot share the widening of the weights. But its nibbles, as two rows, allow partial sums of any
-/// weights.
-HWY_INLINE void add_nibbles(SumTile<1>& tile, const uint8_t* a, const int32_t* panel) {
-  const hn::CappedTag<uint8_t, kNormDepth> d;
-  HWY_ALIGN uint8_t nibbles[2 * kNormDepth];
-  for (int64_t k = 0; k < kNormDepth; k += kLanesOf<decltype(d)>) {
-    hn::Store(hn::And(hn::LoadU(d, a + k), hn::Set(d, 15)), d, nibbles + k);
-    hn::Store(hn::ShiftRight<4>(hn::LoadU(d, a + k)), d, nibbles + kNormDepth + k);
-  }
-  SumTile<2> parts;
-  parts.for_each([&](Words& sum, int64_t row, int64_t v)
-                     HWY_ATTR { sum = row == 0 ? tile.sums[0][v] : hn::Zero(WordTag()); });
-  add_partials<kNormWords>(parts, nibbles, kNormDepth, panel);
-  tile.for_each([&](Words& sum, int64_t, int64_t v)
-                    HWY_ATTR { sum = hn::Add(parts.sums[0][v], hn::ShiftLeft<4>(parts.sums[1][v])); });
-}
-
 template <int Rows>
 HWY_INLINE void add_block(SumTile<Rows>& tile, const uint8_t* a, int64_t stride, const int32_t* panel,
                           const RowNorms& norms, const NormLimits& limits) {
@@ -119,8 +102,6 @@ HWY_INLINE void add_block(SumTile<Rows>& tile, const uint8_t* a, int64_t stride,
     add_partials<2>(tile, a, stride, panel);
   } else if (limits.allows(3, norms)) {
     add_partials<1>(tile, a, stride, panel);
-  } else if constexpr (Rows == 1) {
-    add_nibbles(tile, a, panel);
   } else {
     for (int64_t word = 0; word < kNormWords; ++word) {
       tile.template add_word<Widened>(a + 4 * word, stride, panel + word * kColumns);
@@ -193,18 +174,30 @@ HWY_NOINLINE HWY_FLATTEN void multiply_slices(const PanelProduct& given) {
   }
 }
 
-/// It reads each weight once, in order, which the processor follows by itself. A panel takes a fraction of a
-/// microsecond, so all that prepares for many rows is left out.
+/// A single row cannot share the widening of the weights, and would stall on each choice of partial sums. Its nibbles,
+/// as two rows, allow the longest with any weights. The processor's own prefetching follows the panel.
 HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const PanelProduct& product) {
-  const uint8_t* a = product.a;
+  constexpr int64_t kPiece = 512;
+  constexpr int64_t kStride = kPiece + kLine;
+  const hn::CappedTag<uint8_t, kNormDepth> d;
+  HWY_ALIGN uint8_t nibbles[2 * kStride];
   const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
-  const RowNorms* norms = product.norms;
-  const NormLimits* limits = product.limits;
+  SumTile<2> parts;
+  parts.for_each([](Words& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Zero(WordTag()); });
+  for (int64_t first = 0; first < product.depth; first += kPiece) {
+    const int64_t depth = HWY_MIN(kPiece, product.depth - first);
+    for (int64_t k = 0; k < depth; k += kLanesOf<decltype(d)>) {
+      const auto bytes = hn::LoadU(d, product.a + first + k);
+      hn::Store(hn::And(bytes, hn::Set(d, 15)), d, nibbles + k);
+      hn::Store(hn::ShiftRight<4>(bytes), d, nibbles + kStride + k);
+    }
+    for (int64_t k = 0; k < depth; k += kNormDepth, panel += kNormWords * kColumns)
+      add_partials<kNormWords>(parts, nibbles + k, kStride, panel);
+  }
   SumTile<1> tile;
   tile.load(product.starts, 0);
-  for (const uint8_t* const end = a + product.depth; a < end; a += kNormDepth, panel += kNormWords * kColumns) {
-    add_block(tile, a, 0, panel, *norms++, *limits++);
-  }
+  tile.for_each([&](Words& sum, int64_t, int64_t v)
+                    HWY_ATTR { sum = hn::Add(sum, hn::Add(parts.sums[0][v], hn::ShiftLeft<4>(parts.sums[1][v]))); });
   tile.store(product.sums, 0);
 }
 

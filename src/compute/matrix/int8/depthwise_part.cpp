@@ -156,9 +156,10 @@ class BlockConvolver {
     const hn::ScalableTag<Weight> d;
     const Weight* const given = std::get<const Weight*>(part_.weights) + channel;
     for (int64_t i = 0; i < offsets_.size(); ++i) {
+      const int64_t top_tap = i / along_.kernel * Form::kRows * along_.kernel + i % along_.kernel;
       for (int64_t done = 0; done < kBlock; done += kLanesOf<decltype(d)>) {
         const auto row = [&](int64_t within) HWY_ATTR {
-          const int64_t tap = (i / along_.kernel * Form::kRows + within) * along_.kernel + i % along_.kernel;
+          const int64_t tap = top_tap + within * along_.kernel;
           if (tap >= kernel_rows_ * along_.kernel || done >= count) return hn::Zero(d);
           return load_first(d, given + tap * channels_ + done, std::min(count - done, kLanesOf<decltype(d)>));
         };

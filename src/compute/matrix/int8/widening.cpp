@@ -18,6 +18,8 @@ using namespace dot;
 
 /// Widened, this much of a panel's depth takes half of the first-level cache.
 constexpr int64_t kSliceDepth = std::min<int64_t>(512, kLeastL1Bytes / 4 / kColumns);
+/// Between widened rows. With a power of two, a tile's loads would meet in the cache's banks and cost a sixth more.
+constexpr int64_t kWideStride = kSliceDepth + 32;
 
 /// Its words hold two numbers of 16 bits each.
 struct Pairs {
@@ -59,7 +61,7 @@ HWY_INLINE void widen_rows(const uint8_t* a, int64_t stride, int64_t depth, int1
       ORTOLAN_UNROLL
       for (int64_t row = 0; row < Rows; ++row) {
         const auto bytes = hn::LoadU(hn::Rebind<uint8_t, decltype(d)>(), a + row * stride + k);
-        hn::Store(hn::PromoteTo(d, bytes), d, to + row * kSliceDepth + k);
+        hn::Store(hn::PromoteTo(d, bytes), d, to + row * kWideStride + k);
       }
     }
   };
@@ -70,7 +72,7 @@ HWY_INLINE void widen_rows(const uint8_t* a, int64_t stride, int64_t depth, int1
 template <int Rows>
 HWY_NOINLINE HWY_FLATTEN void multiply_slice(const PanelProduct product, const WideSlice& slice, int64_t row,
                                              int64_t end, PanelFetch& fetch) {
-  HWY_ALIGN int16_t wide[Rows * kSliceDepth];
+  HWY_ALIGN int16_t wide[Rows * kWideStride];
   const int64_t depth = slice.depth;
   for (; row < end; row += Rows) {
     widen_rows<Rows>(product.a + row * product.a_row_stride + slice.first, product.a_row_stride, depth, wide);
@@ -81,7 +83,7 @@ HWY_NOINLINE HWY_FLATTEN void multiply_slice(const PanelProduct product, const W
     } else {
       tile.load(sums, product.sums_row_stride);
     }
-    add_words<Pairs>(tile, reinterpret_cast<const uint8_t*>(wide), 2 * kSliceDepth, slice.pairs, 2 * depth, fetch);
+    add_words<Pairs>(tile, reinterpret_cast<const uint8_t*>(wide), 2 * kWideStride, slice.pairs, 2 * depth, fetch);
     tile.store(sums, product.sums_row_stride);
   }
 }
