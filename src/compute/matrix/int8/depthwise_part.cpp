@@ -23,6 +23,23 @@ using ByteTag = hn::ScalableTag<uint8_t>;
 constexpr int kBlockVectors = 4;
 constexpr int64_t kBlock = kBlockVectors * kLanes;
 
+using Bytes = hn::Vec<ByteTag>;
+
+/// Interleaving stays within each 128 bits, so the channels are first dealt out to those.
+template <class V>
+HWY_INLINE Bytes dealt(V channels) {
+  return hn::BitCast(ByteTag(), transposed_words<kLanes / 4>(hn::BitCast(WordTag(), channels)));
+}
+
+/// Writes two vectors of words, in which the lanes of `first` and `second` alternate.
+template <class D>
+HWY_INLINE void store_alternating(D d, Bytes first, Bytes second, int32_t* to) {
+  const auto a = hn::BitCast(d, first);
+  const auto b = hn::BitCast(d, second);
+  hn::Store(hn::BitCast(WordTag(), hn::InterleaveLower(d, a, b)), WordTag(), to);
+  hn::Store(hn::BitCast(WordTag(), hn::InterleaveUpper(d, a, b)), WordTag(), to + kLanes);
+}
+
 #if HWY_TARGET != HWY_SSE4
 /// Four rows of bytes in a word.
 struct Quads {
@@ -35,19 +52,11 @@ struct Quads {
   template <class Row>
   HWY_INLINE static void interleave(const Row& row, int32_t* to) {
     const ByteTag d;
-    // Interleaving stays within each 128 bits, so the channels are first dealt out to those.
-    const auto dealt = [&](int i) HWY_ATTR {
-      return hn::BitCast(d, transposed_words<kLanes / 4>(hn::BitCast(WordTag(), row(i))));
-    };
-    const auto store = [&](auto upper, auto lower, int32_t* words) HWY_ATTR {
-      const Halves a = hn::BitCast(HalfTag(), upper);
-      const Halves b = hn::BitCast(HalfTag(), lower);
-      hn::Store(hn::BitCast(WordTag(), hn::InterleaveLower(HalfTag(), a, b)), WordTag(), words);
-      hn::Store(hn::BitCast(WordTag(), hn::InterleaveUpper(HalfTag(), a, b)), WordTag(), words + kLanes);
-    };
-    const hn::Vec<ByteTag> rows[] = {dealt(0), dealt(1), dealt(2), dealt(3)};
-    store(hn::InterleaveLower(d, rows[0], rows[1]), hn::InterleaveLower(d, rows[2], rows[3]), to);
-    store(hn::InterleaveUpper(d, rows[0], rows[1]), hn::InterleaveUpper(d, rows[2], rows[3]), to + 2 * kLanes);
+    const Bytes rows[] = {dealt(row(0)), dealt(row(1)), dealt(row(2)), dealt(row(3))};
+    store_alternating(HalfTag(), hn::InterleaveLower(d, rows[0], rows[1]), hn::InterleaveLower(d, rows[2], rows[3]),
+                      to);
+    store_alternating(HalfTag(), hn::InterleaveUpper(d, rows[0], rows[1]), hn::InterleaveUpper(d, rows[2], rows[3]),
+                      to + 2 * kLanes);
   }
   HWY_INLINE static Words add(Words sum, Words pixels, Words weights) {
     return with_byte_products(sum, pixels, weights);
@@ -63,15 +72,11 @@ struct Pairs {
 
   template <class Row>
   HWY_INLINE static void interleave(const Row& row, int32_t* to) {
-    const HalfTag d;
-    const hn::Half<ByteTag> half;
-    const auto upper = row(0);
-    const auto lower = row(1);
-    auto* const halves = reinterpret_cast<int16_t*>(to);
-    hn::StoreInterleaved2(hn::PromoteTo(d, hn::LowerHalf(half, upper)), hn::PromoteTo(d, hn::LowerHalf(half, lower)), d,
-                          halves);
-    hn::StoreInterleaved2(hn::PromoteTo(d, hn::UpperHalf(half, upper)), hn::PromoteTo(d, hn::UpperHalf(half, lower)), d,
-                          halves + kBlock);
+    const ByteTag d;
+    const Bytes upper = dealt(row(0));
+    const Bytes lower = dealt(row(1));
+    store_alternating(d, hn::InterleaveLower(d, upper, lower), hn::Zero(d), to);
+    store_alternating(d, hn::InterleaveUpper(d, upper, lower), hn::Zero(d), to + 2 * kLanes);
   }
   HWY_INLINE static Words add(Words sum, Words pixels, Words weights) {
     return hn::Add(sum, sum_of_wide_products(pixels, weights));
@@ -197,15 +202,22 @@ class BlockConvolver {
         from[i] = line != nullptr ? line + (first + inside.begin) * channels_ + channel : padding;
         steps[i] = line != nullptr ? channels_ : 0;
       }
-      const auto interleave = [&](auto at) HWY_ATTR {
+      const auto interleave = [&](const auto& load) HWY_ATTR {
         int32_t* to = segment + inside.begin * kBlock;
         for (int64_t rest = inside.size(); rest > 0; --rest, to += kBlock) {
-          Form::interleave([&](int i) HWY_ATTR { return hn::Xor(at.load(from[i]), flip); }, to);
+          Form::interleave([&](int i) HWY_ATTR { return hn::Xor(load(from[i]), flip); }, to);
           ORTOLAN_UNROLL
           for (int i = 0; i < Form::kRows; ++i) from[i] += steps[i];
         }
       };
-      count == kBlock ? interleave(WholeVector<ByteTag>{0}) : interleave(PartialVector<ByteTag>{0, count});
+      if (count == kBlock) {
+        interleave([&](const uint8_t* at) HWY_ATTR { return hn::LoadU(d, at); });
+      } else if (count >= kColumns) {
+        interleave([&](const uint8_t* at)
+                       HWY_ATTR { return hn::ZeroExtendVector(d, hn::LoadU(hn::Half<ByteTag>(), at)); });
+      } else {
+        interleave([&](const uint8_t* at) HWY_ATTR { return load_first(d, at, count); });
+      }
     });
   }
 
