@@ -96,8 +96,13 @@ int64_t bits_for_convolution(const ir::Node& node, const Shape& weight, Precisio
   if (weight.size() < 3 || node.attribute<int64_t>("group", 1) != 1) return 0;
   if (is_sensitive(node, weight, precision, is_separable)) precision = more_exact(precision);
   const auto long_axes = std::ranges::count_if(weight.slice(2), [](int64_t size) { return size > 1; });
-  const bool is_strided = std::ranges::any_of(list_of(node, "strides"), [](int64_t stride) { return stride > 1; });
-  const bool is_direct = is_strided || long_axes == 0 || weight.size() > 5 || (weight.size() == 5 && weight[4] == 1);
+  const auto exceeds_one = [&](const char* name) {
+    return std::ranges::any_of(list_of(node, name), [](int64_t step) { return step > 1; });
+  };
+  const bool has_square_frames =
+      weight.size() == 5 && weight[3] == weight[4] && weight[4] > 1 && !exceeds_one("dilations");
+  // With a stride it gains too little to count.
+  const bool is_direct = exceeds_one("strides") || long_axes == 0 || (weight.size() > 4 && !has_square_frames);
   const double float_speed = is_direct ? 1 : long_axes == 1 ? kWinogradInOneAxis : kWinogradInTwoAxes;
   return fastest_bits(precision, weight[1], element_count(weight.slice(2)), weight[0], float_speed);
 }

@@ -101,6 +101,20 @@ def test_a_channel_hides_no_outlier_from_the_outputs_that_ignore_it(name, coupli
     layer.check()
 
 
+def test_a_channel_hides_no_outlier_from_a_frame_that_ignores_it():
+    layer = Layer("volume")
+    layer.weight[:, 0, 0] = 0
+    layer.x[:, 0, 0] = layer.x[:, 5, 0, 9, 9] = 1e9
+    layer.check()
+
+
+def test_one_group_counts_exactly_beside_others():
+    layer = Layer("groups")
+    layer.x, layer.weight[:32] = np.floor(layer.x) + 1, 1
+    optimised, plain = layer.run()
+    np.testing.assert_array_equal(optimised[:, :32], plain[:, :32])
+
+
 def test_a_large_term_rounds_a_sum():
     y, _ = Layer("image").run(lambda g, y: y + 12582912 - 12582912)
     np.testing.assert_array_equal(y, np.round(y))

@@ -62,27 +62,32 @@ void convolve_each_group(const Convolution& all, const WinogradTransform& transf
   for (int64_t group = whole; group < groups; ++group) convolve_group(all, group, transform, epilogue, threads);
 }
 
+const WinogradTransform* transform_for(Filter filter, const Window& window) {
+  if (filter.transposed) return nullptr;
+  const Window sliding = sliding_axes(window);
+  filter.row_taps = sliding.back().kernel;
+  return choose_winograd(filter, sliding);
+}
+
 bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
-  if (convolution.profile.channel_gains.empty()) return false;
-  const Window window = sliding_axes(convolution.window);
-  if (window.size() < convolution.window.size() && convolution.input.size() > 0) {
-    Shape sample;
-    for (const WindowAxis& axis : window) sample.push_back(axis.input);
-    sample.push_back(convolution.input.dim(-1));
-    const Tensor samples = convolution.input.reshaped(Shape{convolution.input.size() / element_count(sample)} + sample);
-    Filter filter = convolution.filter;
-    filter.row_taps = window.back().kernel;
-    return try_winograd(
-        {filter, window, samples, convolution.output, convolution.weights, convolution.profile, convolution.bias},
-        epilogue, threads);
-  }
-  const WinogradTransform* transform = choose_winograd(convolution.filter, convolution.window);
+  if (convolution.profile.channel_gains.empty() || convolution.input.size() == 0) return false;
+  const WinogradTransform* transform = transform_for(convolution.filter, convolution.window);
   if (transform == nullptr) return false;
-  (convolution.filter.groups > 1 ? convolve_each_group : convolve_winograd)(convolution, *transform, epilogue, threads);
+  const Window window = sliding_axes(convolution.window);
+  Shape sample;
+  for (const WindowAxis& axis : window) sample.push_back(axis.input);
+  sample.push_back(convolution.input.dim(-1));
+  const Tensor samples = convolution.input.reshaped(Shape{convolution.input.size() / element_count(sample)} + sample);
+  (convolution.filter.groups > 1 ? convolve_each_group : convolve_winograd)(
+      {convolution.filter, window, samples, convolution.output, convolution.weights, convolution.profile,
+       convolution.bias},
+      *transform, epilogue, threads);
   return true;
 }
 
 }  // namespace
+
+bool suits_winograd(const Filter& filter, const Window& window) { return transform_for(filter, window) != nullptr; }
 
 void convolve_direct(const Convolution& convolution, Interval pixels, const Epilogue& epilogue,
                      const Threads& threads) {

@@ -38,7 +38,10 @@ struct Convolution {
 /// the threads. Denormals are flushed, but not in the program.
 void convolve(const Convolution& convolution, const Threads& threads);
 
-/// The same for float64, plainly: images have their channels first, and the weight is as ONNX stores it.
+/// Whether `convolve` would use Winograd's algorithm at these sizes, if the profile allows it.
+bool suits_winograd(const Filter& filter, const Window& window);
+
+/// Convolves float64 plainly: images have their channels first, and the weight is as ONNX stores it.
 void convolve_float64(const Filter& filter, const Window& window, const Tensor& input, const double* weights,
                       const double* bias, const Tensor& output, const Threads& threads);
 

@@ -88,6 +88,7 @@ Filter::Filter(const Shape& weight, int64_t group_count, bool is_transposed)
       outputs(is_transposed ? weight[1] : weight[0] / group_count),
       taps(element_count(weight.slice(2))),
       row_taps(weight.back()),
+      frame_taps(weight.size() == 5 && row_taps > 1 ? weight[2] : 1),
       transposed(is_transposed) {}
 
 int64_t Filter::panel_size() const { return compute::panel_size(depth()); }

@@ -20,6 +20,9 @@ struct Filter {
   int64_t taps;
   /// The taps along the last axis.
   int64_t row_taps;
+  /// For a kernel that slides through the frames of a volume and within them, the taps along its first axis.
+  /// Otherwise 1.
+  int64_t frame_taps;
   bool transposed;
 
   int64_t all_inputs() const { return groups * inputs; }

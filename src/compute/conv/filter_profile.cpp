@@ -23,19 +23,23 @@ struct Energies {
       : by_tap(filter.taps), shares(filter.inputs), least_shares(filter.inputs, 1) {
     const FlushDenormals flush;
     std::vector<Lanes> taps(filter.taps);
-    std::vector<Lanes> kernels(filter.inputs);
+    // Each frame of a volume is transformed and screened by itself, so each has a kernel of its own.
+    std::vector<Lanes> kernels(filter.frame_taps * filter.inputs);
+    const int64_t kernel_taps = filter.taps / filter.frame_taps;
     for (const float* panel = packed; panel < packed + filter.packed_size(); panel += filter.panel_size()) {
       Lanes outputs{};
-      for (int64_t input = 0; input < filter.inputs; ++input) {
+      for (int64_t i = 0; i < std::ssize(kernels); ++i) {
+        const int64_t input = i % filter.inputs;
+        const int64_t first_tap = i / filter.inputs * kernel_taps;
         Lanes kernel{};
-        for (int64_t tap = 0; tap < filter.taps; ++tap) {
+        for (int64_t tap = first_tap; tap < first_tap + kernel_taps; ++tap) {
           Lanes squares;
           std::copy_n(panel + (((tap * filter.inputs) + input) * kPanelColumns), kPanelColumns, squares.begin());
           for (float& square : squares) square *= square;
           add(squares, kernel);
           add(squares, taps[tap]);
         }
-        add(kernels[input] = kernel, outputs);
+        add(kernels[i] = kernel, outputs);
       }
       add_shares(kernels, outputs);
     }
@@ -51,15 +55,18 @@ struct Energies {
       if (outputs[lane] == 0) continue;
       ++live_outputs;
       const float factor = 1 / outputs[lane];
-      for (size_t input = 0; input < kernels.size(); ++input) {
-        shares[input] += kernels[input][lane] * factor;
-        least_shares[input] = std::min(least_shares[input], kernels[input][lane] * factor);
+      for (size_t first = 0; first < kernels.size(); first += shares.size()) {
+        for (size_t input = 0; input < shares.size(); ++input) {
+          const float share = kernels[first + input][lane] * factor;
+          shares[input] += share;
+          least_shares[input] = std::min(least_shares[input], share);
+        }
       }
     }
   }
 
   std::vector<float> by_tap;
-  /// Each input channel's share in the weights of an output channel: the sum over those, and the least.
+  /// Each input channel's share in the weights of an output channel: the sum over those, and the least in any kernel.
   std::vector<float> shares;
   std::vector<float> least_shares;
   /// The output channels whose weights are not all zeros.
@@ -80,7 +87,10 @@ FilterProfile profile_filter(const Filter& filter, const float* packed) {
   if (filter.transposed || filter.is_depthwise() || filter.taps == 1) return {};
   const Energies energies(filter, packed);
   if (!std::isfinite(sum_of(energies.by_tap))) return {};
-  if (!has_even_taps(energies) || gives_exact_sums({packed, packed + filter.packed_size()})) return {true};
+  if (!has_even_taps(energies)) return {true};
+  for (const float* group = packed; group < packed + filter.packed_size(); group += filter.group_size()) {
+    if (gives_exact_sums({group, group + filter.group_size()})) return {true};
+  }
   FilterProfile profile{true};
   for (int64_t input = 0; input < filter.inputs; ++input) {
     const float share = energies.shares[input] / energies.live_outputs;

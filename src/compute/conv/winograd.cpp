@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 #include <vector>
 
@@ -98,6 +99,10 @@ class WinogradConvolution {
     return round_up(spans.size() * across_.dilation, FewTileProduct::kTiles) * width + kSkew;
   }
 
+  bool are_all_spoilt(Interval spans) const {
+    return std::ranges::all_of(is_spoilt_.span().subspan(spans.begin, spans.size()), std::identity());
+  }
+
   /// For few weights: they are all transformed first, and each task takes a few tiles through all three steps.
   void run_by_tiles(const Threads& threads) const {
     constexpr int64_t kTaskFloats = 32 * 1024;
@@ -123,6 +128,7 @@ class WinogradConvolution {
       const Scratch<const float*> rows(spans.size() * across_.dilation);
       point_at(inputs.data, inputs.width, rows.span());
       transform_inputs(spans, inputs);
+      if (are_all_spoilt(spans)) return;
       for (int64_t point = 0; point < points_; ++point) {
         const float* own = weights.data() + point * point_stride;
         multiply_gathered(
@@ -150,6 +156,7 @@ class WinogradConvolution {
       const Interval part = spans.part(task, parts);
       transform_inputs(part, inputs.from((part.begin - spans.begin) * across_.dilation));
     });
+    if (are_all_spoilt(spans)) return;
     const int64_t tiles = spans.size() * across_.dilation;
     const bool has_few_tiles = square_ && transform_.multiply_few_tiles != nullptr && tiles <= kFewTiles &&
                                filter_.outputs % kPanelColumns == 0 && frames_.kernel == 1;

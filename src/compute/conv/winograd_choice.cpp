@@ -10,34 +10,36 @@ namespace {
 
 // A sweep needs runs of at least the widest vector.
 constexpr int64_t kFewestChannels = 16;
+// A narrower group does not repay the copy of its channels.
+constexpr int64_t kFewestGroupChannels = 24;
 
 }  // namespace
 
 const WinogradTransform* choose_winograd(const Filter& filter, const Window& window) {
+  if (std::min(filter.inputs, filter.outputs) < (filter.groups > 1 ? kFewestGroupChannels : kFewestChannels))
+    return nullptr;
   if (window.size() == 3) {
+    // The frames' channels lie side by side, where the tiles of a dilated span would. Dilated frames are mostly
+    // padding.
+    if (window[0].kernel > kMostWinogradPoints || window[0].dilation > 1 || window[2].dilation > 1) return nullptr;
     Filter stacked = filter;
     stacked.inputs *= window[0].kernel;
-    // The frames' channels lie side by side, where the tiles of a dilated span would.
-    const bool suits = filter.inputs >= kFewestChannels && (window[0].kernel == 1 || window[2].dilation == 1);
-    return suits ? choose_winograd(stacked, window.slice(1)) : nullptr;
+    return choose_winograd(stacked, window.slice(1));
   }
   const int64_t stride = window.back().stride;
-  // Rounding errors grow with the points of a phase, and multiply across axes. With these they stay near 1e-6 of the
-  // outputs' size.
+  // Rounding errors grow with the points, and multiply across axes. With these they stay near 1e-6 of the outputs'
+  // size. A stride divides the points between two phases.
   const int64_t most_points = window.size() == 1 ? kMostWinogradPoints : stride == 1 ? 6 : 8;
-  // What it costs to transform one weight, and one value of a tile, in multiply-adds. With a stride, tiles hardly
-  // overlap, so more of their values come from memory.
+  // What it costs to transform one weight, and one value of a tile, in multiply-adds. With a stride or in groups, more
+  // of a tile's values come from memory.
   constexpr double kWeightCost = 4;
-  const double tile_cost = stride == 1 ? 14 : 20;
+  const double tile_cost = stride == 1 && filter.groups == 1 ? 14 : 20;
   // A window that holds only padding must give the bias exactly.
   const auto suits = [&](const WindowAxis& axis) {
     return axis.stride == stride && (stride == 1 || axis.dilation == 1) && axis.kernel == filter.row_taps &&
            axis.taps_inside(0).size() > 0 && axis.taps_inside(axis.output - 1).size() > 0;
   };
-  if (window.size() > 2 || filter.row_taps > kMostWinogradPoints ||
-      std::min(filter.inputs, filter.outputs) < kFewestChannels || !std::ranges::all_of(window, suits)) {
-    return nullptr;
-  }
+  if (window.size() > 2 || filter.row_taps > kMostWinogradPoints || !std::ranges::all_of(window, suits)) return nullptr;
   const auto pairs = static_cast<double>(filter.inputs * filter.outputs);
   // The direct algorithm passes over padding, which a wide dilation makes much of.
   double least_cost = pairs;

@@ -4,7 +4,6 @@
 #include "compute/image/pool.h"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 
 #include "base/check_cancelled.h"

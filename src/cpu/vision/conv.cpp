@@ -119,9 +119,10 @@ class Conv final : public Kernel {
     size_t count = 0;
     for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands[count++] = &op.input(i);
     const compute::Filter shape = filter(op);
-    weights_.use(op, shape, [&](const float* weights, const compute::FilterProfile& profile) {
+    const compute::Window sliding = window(op);
+    const auto run = [&](const float* weights, const compute::FilterProfile& profile) {
       compute::convolve({.filter = shape,
-                         .window = window(op),
+                         .window = sliding,
                          .input = input,
                          .output = output,
                          .weights = weights,
@@ -131,7 +132,8 @@ class Conv final : public Kernel {
                          .operands = std::span(operands.data(), count),
                          .rotated = weights_.rotated()},
                         op.threads());
-    });
+    };
+    weights_.use(op, shape, run, &sliding);
   }
 
   void execute_float64(const Execution& op) const {

@@ -63,22 +63,25 @@ void FilterWeights::prepare(Preparation& op, int64_t groups, bool transposed, in
     return;
   }
   packed_ = op.pack(input_, std::make_shared<FilterPacker>(*weight, groups, transposed));
-  profile_ = profile_of({weight->shape(), groups, transposed}, packed_->as<float>());
+  profile_ = profile_of({weight->shape(), groups, transposed}, packed_->as<float>(), may_transform_);
 }
 
-compute::FilterProfile FilterWeights::profile_of(const compute::Filter& filter, const float* packed) const {
-  if (!may_transform_ && !is_dilated_) return {};
+compute::FilterProfile FilterWeights::profile_of(const compute::Filter& filter, const float* packed,
+                                                 bool may_transform) const {
+  if (!may_transform && !is_dilated_) return {};
   compute::FilterProfile profile = compute::profile_filter(filter, packed);
-  if (!may_transform_) profile.channel_gains.clear();
+  if (!may_transform) profile.channel_gains.clear();
   return profile;
 }
 
 void FilterWeights::use(const Execution& op, const compute::Filter& filter,
-                        FunctionRef<void(const float*, const compute::FilterProfile&)> body) const {
+                        FunctionRef<void(const float*, const compute::FilterProfile&)> body,
+                        const compute::Window* window) const {
   if (packed_) return body(rotated_ ? nullptr : packed_->as<float>(), profile_);
   const Scratch<float> packed(filter.packed_size());
   compute::pack_filter(filter, op.input(input_).data(), packed.data(), op.threads());
-  body(packed.data(), profile_of(filter, packed.data()));
+  const bool may_transform = may_transform_ && window != nullptr && compute::suits_winograd(filter, *window);
+  body(packed.data(), profile_of(filter, packed.data(), may_transform));
 }
 
 }  // namespace ortolan::impl::cpu

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/function_ref.h"
-#include "compute/conv/filter_profile.h"
+#include "compute/conv/conv.h"
 #include "compute/matrix/rotated/pack.h"
 #include "provider/execution.h"
 #include "provider/preparation.h"
@@ -29,12 +29,14 @@ class FilterWeights {
   /// Null unless the weight is rounded.
   const compute::RotatedMatrix* rotated() const { return rotated_ ? &*rotated_ : nullptr; }
 
-  /// Calls `body` with the packed form of a weight that the kernel sees as float32.
+  /// Calls `body` with the packed form of a weight that the kernel sees as float32. Without a `window`, or if it
+  /// does not suit Winograd's algorithm, a weight that is packed in each call is not profiled for that.
   void use(const Execution& op, const compute::Filter& filter,
-           FunctionRef<void(const float*, const compute::FilterProfile&)> body) const;
+           FunctionRef<void(const float*, const compute::FilterProfile&)> body,
+           const compute::Window* window = nullptr) const;
 
  private:
-  compute::FilterProfile profile_of(const compute::Filter& filter, const float* packed) const;
+  compute::FilterProfile profile_of(const compute::Filter& filter, const float* packed, bool may_transform) const;
 
   size_t input_ = 1;
   bool may_transform_;

@@ -22,6 +22,7 @@ using ByteTag = hn::ScalableTag<uint8_t>;
 /// A block has as many channels as a vector has bytes.
 constexpr int kBlockVectors = 4;
 constexpr int64_t kBlock = kBlockVectors * kLanes;
+static_assert(kBlock == 2 * kColumns, "The last block may be a half, which is summed as one panel.");
 
 using Bytes = hn::Vec<ByteTag>;
 
