@@ -146,7 +146,7 @@ def transcripts(models: Models) -> list[list[str]]:
             step, fresh = next_step, 1
         return tokenizer.decode(ids, skip_special_tokens=True).split()
 
-    return [transcribe(build.words(36, start)) for start in (0, 36, 72)]
+    return [transcribe(build.words(36, start)) for start in range(0, 720, 36)]
 
 
 def perplexity(models: Models) -> float:
