@@ -7,6 +7,7 @@
 #include <bit>
 #include <numeric>
 
+#include "compute/matrix/int8/dot.h"
 #include "compute/matrix/low_bit/block_weights.h"
 #include "compute/matrix/rotated/pack.h"
 #include "ir/table.h"
@@ -82,6 +83,11 @@ bool is_sensitive(const ir::Node& convolution, const Shape& weight, Precision pr
   // A narrow layer leaves the rest of a network little to average over. Depthwise-separable networks have the least.
   const int64_t narrowest = precision == Precision::Medium ? (is_separable ? 192 : 128) : (is_separable ? 96 : 0);
   if (element_count(weight.slice(2)) == 1 && std::min(weight[0], weight[1]) < narrowest) return true;
+  // Without a dot product, 8-bit codes have less range, and so a third more error. Only wide layers average that out.
+  constexpr int64_t kNarrowestWithoutDotProduct = 256;
+  if (precision == Precision::Medium && !compute::has_dot_product() &&
+      std::min(weight[0], weight[1]) < kNarrowestWithoutDotProduct)
+    return true;
   // The convolutions of a Conformer gate each other, and outweigh the residual stream that they are added to.
   if (precision == Precision::Medium && is_separable && weight.size() == 3 && weight[2] == 1) return true;
   // The error of a gate on a pooled image would scale every pixel alike.

@@ -1,6 +1,10 @@
 """The option `precision`: which layers are rounded, how far results move, and what stays as it is."""
 
+import os
+import platform
 import re
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -50,13 +54,13 @@ def half_weights(g):
 
 
 def convolutions(g):
-    x = g.Relu(g.Conv(g.input((5, 128, 9, 11), (0, 2, 3)), g.weight(128, 128, 1, 1), g.weight(128)))
-    y = g.Conv(x, g.weight(144, 128, 3, 3), strides=[2, 1], pads=[1, 2, 1, 2], dilations=[1, 2])
-    return g.Conv(y, g.weight(130, 144, 1, 1), strides=[2, 2])
+    x = g.Relu(g.Conv(g.input((5, 256, 9, 11), (0, 2, 3)), g.weight(256, 256, 1, 1), g.weight(256)))
+    y = g.Conv(x, g.weight(272, 256, 3, 3), strides=[2, 1], pads=[1, 2, 1, 2], dilations=[1, 2])
+    return g.Conv(y, g.weight(258, 272, 1, 1), strides=[2, 2])
 
 
 def sequence_convolution(g):
-    return g.Conv(g.input((5, 160, 33), (0, 2)), g.weight(128, 160, 5), strides=[2], pads=[9, 9])
+    return g.Conv(g.input((5, 288, 33), (0, 2)), g.weight(256, 288, 5), strides=[2], pads=[9, 9])
 
 
 def recurrent(g):
@@ -216,12 +220,24 @@ def test_high_leaves_alone_what_a_model_goes_on_to_round():
     assert bits_of(check(g, [y], "medium"), "Linear") == [8, 0]
 
 
-@pytest.mark.parametrize(("width", "groups", "is_narrow"), [(96, 1, False), (160, 1, True), (160, 160, False)])
+@pytest.mark.parametrize(("width", "groups", "is_narrow"), [(96, 1, False), (256, 1, True), (160, 160, False)])
 def test_narrow_pointwise_layers_keep_more_than_8_bits(width, groups, is_narrow):
     g = Graph()
     x = g.Relu(g.Conv(g.input((1, width, 6, 6), (0,)), g.weight(width, width // groups, 3, 3), group=groups))
     session = open_session(g.model(g.Conv(x, g.weight(512, width, 1, 1))), precision="medium")
     assert (bits_of(session, "ChannelsLastConv")[-1] == 8) == is_narrow
+
+
+@pytest.mark.linux
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="SSE4 stands for a CPU without a dot product")
+@pytest.mark.parametrize(("width", "bits"), [(192, 16), (256, 8)])
+def test_without_a_dot_product_only_wide_convolutions_take_8_bits(width, bits, tmp_path):
+    g = Graph()
+    path = tmp_path / "model.onnx"
+    path.write_bytes(g.model(g.Conv(g.input((1, width, 6, 6)), g.weight(512, width, 1, 1))).SerializeToString())
+    command = [sys.executable, "-m", "ortolan", "inspect", path, "--plan"]
+    environment = os.environ | {"ORTOLAN_MAX_TARGET": "sse4", "ORTOLAN_PRECISION": "medium"}
+    assert f"integer_bits={bits}" in subprocess.check_output(command, env=environment, text=True)
 
 
 def test_narrow_pointwise_layers_of_a_separable_network_stay_in_float32_at_high():
