@@ -62,18 +62,11 @@ void convolve_each_group(const Convolution& all, const WinogradTransform& transf
   for (int64_t group = whole; group < groups; ++group) convolve_group(all, group, transform, epilogue, threads);
 }
 
-const WinogradTransform* transform_for(Filter filter, const Window& window) {
-  if (filter.transposed) return nullptr;
-  const Window sliding = sliding_axes(window);
-  filter.row_taps = sliding.back().kernel;
-  return choose_winograd(filter, sliding);
-}
-
 bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, const Threads& threads) {
   if (convolution.profile.channel_gains.empty() || convolution.input.size() == 0) return false;
-  const WinogradTransform* transform = transform_for(convolution.filter, convolution.window);
-  if (transform == nullptr) return false;
   const Window window = sliding_axes(convolution.window);
+  const WinogradTransform* transform = choose_winograd(convolution.filter, window);
+  if (transform == nullptr) return false;
   Shape sample;
   for (const WindowAxis& axis : window) sample.push_back(axis.input);
   sample.push_back(convolution.input.dim(-1));
@@ -87,7 +80,9 @@ bool try_winograd(const Convolution& convolution, const Epilogue& epilogue, cons
 
 }  // namespace
 
-bool suits_winograd(const Filter& filter, const Window& window) { return transform_for(filter, window) != nullptr; }
+bool suits_winograd(const Filter& filter, const Window& window) {
+  return !filter.transposed && choose_winograd(filter, sliding_axes(window)) != nullptr;
+}
 
 void convolve_direct(const Convolution& convolution, Interval pixels, const Epilogue& epilogue,
                      const Threads& threads) {

@@ -26,6 +26,7 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
     stacked.inputs *= window[0].kernel;
     return choose_winograd(stacked, window.slice(1));
   }
+  const int64_t taps = window.back().kernel;
   const int64_t stride = window.back().stride;
   // Rounding errors grow with the points, and multiply across axes. With these they stay near 1e-6 of the outputs'
   // size. A stride divides the points between two phases.
@@ -36,10 +37,10 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
   const double tile_cost = stride == 1 && filter.groups == 1 ? 14 : 20;
   // A window that holds only padding must give the bias exactly.
   const auto suits = [&](const WindowAxis& axis) {
-    return axis.stride == stride && (stride == 1 || axis.dilation == 1) && axis.kernel == filter.row_taps &&
+    return axis.stride == stride && (stride == 1 || axis.dilation == 1) && axis.kernel == taps &&
            axis.taps_inside(0).size() > 0 && axis.taps_inside(axis.output - 1).size() > 0;
   };
-  if (window.size() > 2 || filter.row_taps > kMostWinogradPoints || !std::ranges::all_of(window, suits)) return nullptr;
+  if (window.size() > 2 || taps > kMostWinogradPoints || !std::ranges::all_of(window, suits)) return nullptr;
   const auto pairs = static_cast<double>(filter.inputs * filter.outputs);
   // The direct algorithm passes over padding, which a wide dilation makes much of.
   double least_cost = pairs;
@@ -50,7 +51,7 @@ const WinogradTransform* choose_winograd(const Filter& filter, const Window& win
   }
   const WinogradTransform* best = nullptr;
   for (const WinogradTransform& transform : winograd_transforms()) {
-    if (transform.taps != filter.row_taps || transform.stride != stride || transform.points > most_points) continue;
+    if (transform.taps != taps || transform.stride != stride || transform.points > most_points) continue;
     double points = 1;
     double tiles = 1;
     for (const WindowAxis& axis : window) {

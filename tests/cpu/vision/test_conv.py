@@ -97,6 +97,7 @@ def test_conv(rank, data, group, dtype, layout, seed):
         # Volumes, also with frames that are strided, dilated or all padding.
         ((2, 150, 3, 9, 10), (80, 150, 3, 3, 3), {"pads": [1, 1, 1] * 2}),
         ((2, 19, 7, 18, 13), (35, 19, 2, 3, 3), {"pads": [5, 1, 0] * 2, "strides": [2, 1, 1], "dilations": [3, 2, 1]}),
+        ((2, 19, 7, 18, 13), (35, 19, 2, 3, 3), {"pads": [5, 1, 0] * 2, "strides": [2, 1, 1], "dilations": [1, 2, 1]}),
         ((1, 70, 5, 18, 24), (130, 70, 3, 3, 3), {"pads": [1, 1, 1] * 2, "strides": [2, 2, 2]}),
         ((1, 48, 4, 12, 16), (64, 24, 3, 3, 3), {"pads": [1, 1, 1] * 2, "group": 2}),
         ((1, 24, 4, 12, 16), (32, 24, 3, 3, 3), {"pads": [2, 2, 2] * 2, "dilations": [2, 2, 2]}),

@@ -50,7 +50,7 @@ struct PanelProduct {
   std::array<UpcomingLines, 2> upcoming;
   /// For a kernel that `requantizes`. It stands in for `sums`.
   RequantizedOutput output;
-  // For a kernel that needs them.
+  // For a kernel that needs them. A single row may have none.
   const RowNorms* norms = nullptr;
   const NormLimits* limits = nullptr;
   /// Unless it is 0, `centred_norms` are taken about it.

@@ -103,7 +103,7 @@ class Int8Job final : public MatrixJob {
         kernel_(kernel),
         depth_(rows.depth()),
         padded_depth_(round_up(depth_, kernel.depth_unit)),
-        norm_blocks_(kernel.needs_norms ? padded_depth_ / kNormDepth : 0),
+        norm_blocks_(kernel.needs_norms && rows.count > 1 ? padded_depth_ / kNormDepth : 0),
         in_place_(rows.type == ElementType::UInt8 && rows.are_pixels() && depth_ == padded_depth_ &&
                   kernel.interleaved_rows == 1),
         stride_(in_place_ ? rows.stride : padded_depth_),
