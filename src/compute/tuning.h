@@ -30,6 +30,7 @@ inline constexpr struct {
   int by_length[5] = {13, 14, 16, 20, 34};
   int centred = 15;
   int leaving_centre = 3;
+  int paired = 17;
   int widened = 25;
 } kAcc16Cycles;
 

@@ -145,6 +145,32 @@ TEST(Int8, CentredPartialSumsAreExactAtTheirLimits) {
   });
 }
 
+/// The largest bytes may meet two weights of up to 64 in 16 bits. With few columns, no row's norms are taken.
+TEST(Int8, PairsAreExactAtTheirLimit) {
+  if (!acc16().is_available()) GTEST_SKIP() << "only x86 multiplies in pairs";
+  for_each_target([] {
+    constexpr int64_t kDepth = 3 * kNormDepth;
+    const StoredInt8Matrix matrix{ElementType::Int8, kDepth, 1};
+    for (const int64_t rows : {1, 13, 50}) {
+      const Guarded<uint8_t> a(rows * kDepth);
+      const Guarded<uint8_t> b(kDepth);
+      const Guarded<int32_t> c(rows);
+      std::ranges::fill(a.span(), UINT8_MAX);
+      for (const int weight : {-128, -65, -64, 63, 64, 65, 127}) {
+        // Only the last block may pass the limit.
+        std::ranges::fill(b.span(), 60);
+        std::ranges::fill(b.span().last(kNormDepth), static_cast<uint8_t>(weight));
+        multiply_bytes(
+            acc16(),
+            {.type = ElementType::UInt8, .data = a.data(), .count = rows, .channels = kDepth, .zero_point = 99}, matrix,
+            b, nullptr, c);
+        for (int64_t row = 0; row < rows; ++row)
+          ASSERT_EQ(c[row], (UINT8_MAX - 99) * kNormDepth * (2 * 60 + weight)) << rows << " rows, weight " << weight;
+      }
+    }
+  });
+}
+
 /// A depthwise convolution of one signed image, whose zero point is 3, by unsigned weights.
 void expect_exact_depthwise(const WindowAxis& down, const WindowAxis& along, int64_t channels, bool is_symmetric) {
   const Window window{down, along};

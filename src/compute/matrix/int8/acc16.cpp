@@ -10,7 +10,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "compute/matrix/int8/dot-inl.h"
+#include "compute/matrix/int8/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
@@ -111,7 +111,7 @@ HWY_INLINE void add_block(SumTile<Rows>& tile, const uint8_t* a, int64_t stride,
 
 /// The rows from `row` to `end`, which are whole tiles. Only centred ones have a `centring`.
 template <int Rows, bool Centred = false>
-HWY_INLINE void multiply_tiles(const PanelProduct& product, int64_t row, int64_t end, Slice& slice,
+HWY_INLINE void multiply_slice(const PanelProduct& product, int64_t row, int64_t end, Slice& slice,
                                const Centring* centring = nullptr) {
   const int64_t stride = product.a_row_stride;
   const int64_t blocks = product.depth / kNormDepth;
@@ -165,12 +165,12 @@ HWY_NOINLINE HWY_FLATTEN void multiply_slices(const PanelProduct& given) {
     if constexpr (Centred) {
       Centring centring;
       centring.fill(product, slice);
-      multiply_tiles<kNormRows, true>(product, 0, whole, slice, &centring);
+      multiply_slice<kNormRows, true>(product, 0, whole, slice, &centring);
     } else {
-      multiply_tiles<kNormRows>(product, 0, whole, slice);
+      multiply_slice<kNormRows>(product, 0, whole, slice);
     }
-    if (product.rows - whole == 2) multiply_tiles<2>(product, whole, whole + 2, slice);
-    if (product.rows - whole == 1) multiply_tiles<1>(product, whole, whole + 1, slice);
+    if (product.rows - whole == 2) multiply_slice<2>(product, whole, whole + 2, slice);
+    if (product.rows - whole == 1) multiply_slice<1>(product, whole, whole + 1, slice);
   }
 }
 
@@ -203,6 +203,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const PanelProduct& product) {
 
 }  // namespace
 
+void multiply_paired(const PanelProduct& product) { multiply_tiles<Paired>(product); }
+
 void multiply_acc16(const PanelProduct& product, bool centred) {
   if (product.rows == 1) return multiply_one_row(product);
   (centred ? multiply_slices<true> : multiply_slices<false>)(product);
@@ -215,15 +217,19 @@ HWY_AFTER_NAMESPACE();
 namespace ortolan::impl::compute {
 namespace {
 
-enum class Way : uint8_t { Plain, Centred, Widened };
+enum class Way : uint8_t { Plain, Centred, Paired, Widened };
 
 /// Judges by a few blocks of a few tiles. Every way gives the same sums.
 Way fastest_way(const PanelProduct& product) {
   constexpr int64_t kSamples = 4;
   const int64_t blocks = product.depth / kNormDepth;
   if (blocks == 0) return Way::Widened;
-  if (product.centre == 0) return Way::Plain;
-  std::array<int, 3> by_way{};
+  if (product.centre == 0 && product.rows > 1) return Way::Plain;
+  const bool pairs_fit = std::all_of(product.limits, product.limits + blocks,
+                                     [](const NormLimits& limits) { return limits.allows(3, kLargestNorms); });
+  if (product.rows == 1) return pairs_fit ? Way::Paired : Way::Plain;
+  int plain = 0;
+  int centred = 0;
   for (int64_t sample = 0; sample < kSamples; ++sample) {
     const int64_t block = blocks * sample / kSamples;
     const int64_t place = product.rows / kNormRows * sample / kSamples * blocks + block;
@@ -232,20 +238,26 @@ Way fastest_way(const PanelProduct& product) {
     size_t length = 0;
     for (size_t longer = 0; longer < norms.by_length.size(); ++longer) length += limits.allows(longer, norms) ? 0 : 1;
     const bool centres = limits.allows_centred(norms, product.centred_norms[place]);
-    by_way[0] += kAcc16Cycles.by_length[length];
-    by_way[1] += centres ? kAcc16Cycles.centred : kAcc16Cycles.by_length[length] + kAcc16Cycles.leaving_centre;
-    by_way[2] += kAcc16Cycles.widened;
+    plain += kAcc16Cycles.by_length[length];
+    centred += centres ? kAcc16Cycles.centred : kAcc16Cycles.by_length[length] + kAcc16Cycles.leaving_centre;
   }
-  return static_cast<Way>(std::ranges::min_element(by_way) - by_way.begin());
+  if (std::min(plain, centred) > kSamples * (pairs_fit ? kAcc16Cycles.paired : kAcc16Cycles.widened))
+    return pairs_fit ? Way::Paired : Way::Widened;
+  return centred < plain ? Way::Centred : Way::Plain;
 }
 
 void multiply_in_fastest_way(const PanelProduct& product) {
   const Way way = fastest_way(product);
   if (way == Way::Widened) return multiply_widened(product);
+  if (way == Way::Paired) return multiply_paired(product);
   ORTOLAN_SIMD(multiply_acc16)(product, way == Way::Centred);
 }
 
 }  // namespace
+
+void multiply_paired(const PanelProduct& product) { ORTOLAN_SIMD(multiply_paired)(product); }
+
+bool gains_from_norms(const PanelProduct& product) { return fastest_way(product) <= Way::Centred; }
 
 void add_acc16_kernels(MatrixKernels& kernels) {
   kernels.push_back({"int8_acc16",

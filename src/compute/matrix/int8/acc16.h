@@ -29,6 +29,9 @@ struct RowNorms {
   std::array<uint32_t, 4> by_length;
 };
 
+/// They hold for any bytes.
+inline constexpr RowNorms kLargestNorms{{UINT16_MAX, UINT16_MAX, 4 * 255 * 64, 2 * 255 * 64}};
+
 /// The largest `RowNorms` that a block of a panel can meet.
 struct NormLimits {
   std::array<uint16_t, 4> by_length;
@@ -52,5 +55,8 @@ inline uint8_t centre_of(int32_t zero_point, int64_t rows) {
 void measure_rows(const uint8_t* a, int64_t a_row_stride, int64_t rows, int64_t blocks, uint8_t centre,
                   RowNorms* norms);
 void measure_panel(const int8_t* panel, int64_t blocks, NormLimits* limits);
+
+/// Whether such rows are multiplied faster with their own norms than with `kLargestNorms`.
+bool gains_from_norms(const PanelProduct& product);
 
 }  // namespace ortolan::impl::compute

@@ -117,6 +117,15 @@ struct Widened {
   }
 };
 
+/// For factors whose sums of pairs fit 16 bits.
+struct Paired {
+  static constexpr int kRows = kTileSums / 2 - 1;
+
+  HWY_INLINE static Words add(Words sum, Words a, Words w) {
+    return accumulated(sum, sum_of_halves(hn::BitCast(WordTag(), sums_of_pairs(a, w))));
+  }
+};
+
 // These two need `has_dot_product`, and are in assembly since the compiler's target lacks the instructions.
 
 /// `sum` plus the four products of bytes in each word. Those of `a` are unsigned on x86, and signed on Arm.

@@ -61,6 +61,9 @@ struct PanelProduct {
 /// The portable micro-kernel, for panels with runs of 4.
 void multiply_widened(const PanelProduct& product);
 
+/// A faster one, for factors whose sums of two neighbouring products fit 16 bits.
+void multiply_paired(const PanelProduct& product);
+
 /// Whether the current target has one instruction for four products of bytes.
 bool has_dot_product();
 

@@ -120,9 +120,15 @@ class Int8Job final : public MatrixJob {
     int32_t* sums;
   };
 
-  Blocking blocking(int threads) const override {
+  /// That meet each row.
+  int64_t group_columns() const {
     int64_t columns = 0;
     for (const Product& product : products()) columns += product.columns / rows().groups;
+    return columns;
+  }
+
+  Blocking blocking(int threads) const override {
+    const int64_t columns = group_columns();
     const int64_t wanted = threads > 1 ? 8 * threads : 1;
     const int64_t few_rows = kernel_.pace * kFewRegionRows;
     int64_t most_rows = kernel_.pace * kRegionRows;
@@ -162,10 +168,34 @@ class Int8Job final : public MatrixJob {
 
   void pack_group(const Left& to, Interval part, int64_t group) const {
     if (!in_place_) im2col(rows(), part, group, to.bytes, stride_);
-    if (norm_blocks_ > 0) measure_rows(to.bytes, stride_, part.size(), norm_blocks_, 0, to.norms);
-    if (centre_ != 0) measure_rows(to.bytes, stride_, part.size(), norm_blocks_, centre_, to.centred_norms);
+    if (norm_blocks_ > 0) take_norms(to, part.size(), group);
     if (needs_sums_) sum_rows(to.bytes, stride_, depth_, {to.sums, to.sums + part.size()});
     if (kernel_.interleaved_rows > 1) interleave_rows(kernel_, to.bytes, part.size(), padded_depth_);
+  }
+
+  void measure(const uint8_t* bytes, int64_t count, const Left& to) const {
+    measure_rows(bytes, stride_, count, norm_blocks_, 0, to.norms);
+    if (centre_ != 0) measure_rows(bytes, stride_, count, norm_blocks_, centre_, to.centred_norms);
+  }
+
+  /// Beside the products of few columns, the norms take much time. So one tile first shows whether they repay it.
+  void take_norms(const Left& left, int64_t count, int64_t group) const {
+    if (centre_ != 0 && count > kNormRows && products()[0].columns > 0 && group_columns() <= kColumnUnit) {
+      measure(left.bytes + (count - kNormRows) / 2 * stride_, kNormRows, left);
+      const auto& matrix = std::get<Int8Matrix>(products()[0].matrix);
+      const Int8Panels panels(matrix.stored, kernel_, matrix.packed, matrix.index);
+      if (!gains_from_norms({.rows = kNormRows,
+                             .depth = padded_depth_,
+                             .norms = left.norms,
+                             .limits = panels.limits(group * panels.group_panels()),
+                             .centre = centre_,
+                             .centred_norms = left.centred_norms})) {
+        std::fill_n(left.norms, norm_count(count), kLargestNorms);
+        std::fill_n(left.centred_norms, norm_count(count), kLargestNorms);
+        return;
+      }
+    }
+    measure(left.bytes, count, left);
   }
 
   void compute(const PackedRows& packed, const Region& region, const Region& /*next*/) const override {

@@ -67,7 +67,7 @@ void sum_columns(const int8_t* panel, std::span<const uint8_t> ones, int64_t cou
   static constexpr std::array<int32_t, kLineColumns> kZeros{};
   std::array<int32_t, kLineColumns> all;
   // Arm's instruction would take the ones for -127.
-  const auto multiply = current_target() != Target::Neon && has_dot_product() ? multiply_natively : multiply_widened;
+  const auto multiply = current_target() != Target::Neon && has_dot_product() ? multiply_natively : multiply_paired;
   multiply({1, std::ssize(ones), ones.data(), 0, panel, kZeros.data(), all.data()});
   std::copy_n(all.begin(), count, sums);
 }
