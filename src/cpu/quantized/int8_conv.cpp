@@ -1,6 +1,7 @@
 // ConvInteger, QLinearConv, and the 8-bit convolutions of ops/layers.h.
 
 #include <array>
+#include <cmath>
 
 #include "compute/conv/planar.h"
 #include "compute/convert/convert.h"
@@ -78,7 +79,7 @@ class Int8Conv : public Kernel {
   Int8Format format_;
 };
 
-/// Bytes of few channels fill no vector. As floats they run across the pixels, and such short sums stay exact.
+/// Bytes of few channels fill no vector. As floats they run across the pixels, and short sums stay exact.
 class ConvInteger final : public Int8Conv {
  public:
   explicit ConvInteger(NodeInfo& node) : Int8Conv(node, kIntegerOrder) {}
@@ -93,9 +94,20 @@ class ConvInteger final : public Int8Conv {
 
  private:
   bool suits_floats(const Shape& weight) const {
-    constexpr int64_t kLongestExactSum = (1 << 24) / (255 * 255);
-    return weight.size() >= 3 && element_count(weight.slice(1)) <= kLongestExactSum &&
+    constexpr int64_t kLongestSum = 1024;
+    return weight.size() >= 3 && element_count(weight.slice(1)) <= kLongestSum &&
            compute::PlanarConvolution::suits({weight, attributes_.groups, false});
+  }
+
+  static bool are_sums_exact(const Tensor& filters) {
+    constexpr double kLargestWeightSum = double{1 << 24} / UINT8_MAX;
+    const int64_t length = filters.size() / filters.dim(0);
+    for (int64_t first = 0; first < filters.size(); first += length) {
+      double sum = 0;
+      for (const float weight : filters.span<float>().subspan(first, length)) sum += std::abs(weight);
+      if (sum > kLargestWeightSum) return false;
+    }
+    return true;
   }
 
   /// Input 0 or 1, less its zero point, of which the weight may have one for each filter.
@@ -113,15 +125,16 @@ class ConvInteger final : public Int8Conv {
 
   bool try_in_floats(const Execution& op) const {
     const Shape& shape = op.input(1).shape();
-    const Scratch<float> pixels(op.input(0).size());
     const Scratch<float> weights(op.input(1).size());
+    if (!are_sums_exact(centred(op, 1, weights))) return false;
+    const Scratch<float> pixels(op.input(0).size());
     const Tensor input = centred(op, 0, pixels);
     const Tensor sums(ElementType::Float32, op.output().shape(), op.output().data());
     if (!compute::try_convolve({{shape, attributes_.groups, false},
                                 attributes_.window.resolve(input.shape().slice(2), shape.slice(2)),
                                 input,
                                 sums,
-                                centred(op, 1, weights).data<float>()},
+                                weights.data()},
                                op.threads())) {
       return false;
     }

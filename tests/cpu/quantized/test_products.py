@@ -18,6 +18,7 @@ PRODUCTS = [
     ((5, 64), (64, 5), (5,), ()),
     ((2, 3, 7, 16), (16, 33), (2, 3, 7, 1), (1, 33)),
     ((2, 1, 4, 9), (3, 9, 17), (2, 1, 4, 1), (3, 1, 17)),
+    ((3, 21), (21, 43), (3,), (43,)),
     ((4, 9), (2, 9, 3), (4,), (3,)),
     ((9,), (2, 9, 3), (), ()),
     ((2, 4, 9), (9,), (), ()),
@@ -77,6 +78,9 @@ CONVOLUTIONS = [
     ((1, 5, 40), (10, 1, 5), {"group": 5, "pads": [2, 2]}),
     ((1, 2, 4, 5, 3), (3, 2, 2, 3, 2), {"pads": [1, 0, 1, 0, 1, 1]}),
     ((0, 2, 4), (3, 2, 2), {}),
+    ((2, 20, 9, 8), (60, 1, 3, 3), {"group": 20, "pads": [1, 1, 1, 1]}),
+    ((1, 3, 11, 12), (36, 1, 2, 3), {"group": 3, "strides": [2, 1]}),
+    ((1, 40, 9, 11), (2, 40, 3, 3), {}),
 ]
 
 
@@ -96,6 +100,11 @@ def test_convolutions(left, right, shape, weight_shape, attributes):
     y = Op("QLinearConv", **attributes)(x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias)
     multiplier = (x_scale * w_scale / y_scale).reshape(per_channel)
     assert_close(y, requantized(sums + bias.reshape(per_channel), multiplier, y_zero))
+
+
+def test_a_convolution_of_few_filters_is_exact_beyond_float32():
+    x, w = np.full((1, 41, 8, 8), 255, "u1"), np.full((1, 41, 3, 3), 255, "u1")
+    assert_close(Op("ConvInteger")(x, w), np.full((1, 1, 6, 6), 41 * 9 * 255 * 255, "i4"))
 
 
 @pytest.mark.parametrize(

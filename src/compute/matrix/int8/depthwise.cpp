@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compute/copy/copy.h"
 #include "compute/matrix/int8/depthwise_part.h"
 #include "compute/matrix/int8/dot.h"
 #include "compute/tasks.h"
@@ -15,17 +16,19 @@ constexpr int64_t kWidestPart = 64;
 constexpr int64_t kPartPixels = 128;
 /// With no more than this, a part is over soon enough that it need not check for cancellation.
 constexpr int64_t kMostTaps = 1024;
+/// A group of more columns fills a panel well enough.
+constexpr int64_t kMostColumns = 12;
 
 /// Where the weight that is stored at `index` lies once it is packed.
 int64_t packed_index(const StoredInt8Matrix& matrix, int64_t index) {
-  return index % matrix.taps * matrix.groups + index / matrix.taps;
+  return index % matrix.taps * matrix.all_columns() + index / matrix.taps;
 }
 
 }  // namespace
 
 bool is_depthwise(const StoredInt8Matrix& matrix) {
-  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns == 1 && matrix.taps > 0 &&
-         matrix.taps <= kMostTaps;
+  return matrix.groups > 1 && matrix.channels == 1 && matrix.columns > 0 && matrix.columns <= kMostColumns &&
+         matrix.taps > 0 && matrix.taps <= kMostTaps;
 }
 
 Buffer pack_depthwise(const StoredInt8Matrix& matrix, const PackInput& input) {
@@ -45,7 +48,17 @@ void unpack_depthwise(const StoredInt8Matrix& matrix, const Buffer& packed, std:
 void multiply_depthwise(const Rows& rows, const Product& product, const Threads& threads) {
   const auto& matrix = std::get<Int8Matrix>(product.matrix);
   const auto* const bytes = reinterpret_cast<const int8_t*>(matrix.packed);
-  const int64_t channels = matrix.stored.groups;
+  const int64_t channels = matrix.stored.all_columns();
+  if (rows.channels < channels) {
+    // Each column gets a channel of its own.
+    const Shape shape{element_count(rows.image_shape()), matrix.stored.columns};
+    const Scratch<uint8_t> repeated(element_count(shape));
+    copy(Tensor(rows.type, {shape[0], 1}, rows.data), Tensor(rows.type, shape, repeated.data()), threads);
+    Rows wider = rows;
+    wider.data = repeated.data();
+    wider.channels = wider.stride = wider.groups = channels;
+    return multiply_depthwise(wider, product, threads);
+  }
   const bool takes_bytes = matrix.zero_points == nullptr && has_dot_product();
   const Scratch<int16_t> wide(takes_bytes ? 0 : matrix.stored.size());
   std::copy_n(bytes, wide.size(), wide.begin());

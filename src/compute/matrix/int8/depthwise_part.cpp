@@ -98,6 +98,7 @@ class BlockConvolver {
         width_(run_ + (along_.kernel - 1) * tap_step_),
         flip_((part.image.type == ElementType::Int8) != Form::kSignedPixels ? 0x80 : 0),
         padding_(static_cast<uint8_t>(part.image.zero_point)),
+        image_end_(static_cast<const uint8_t*>(part.image.data) + element_count(part.image.image_shape())),
         lines_(part.rows.size() * groups_ * Form::kRows),
         offsets_(groups_ * along_.kernel),
         weights_(offsets_.size() * kBlock),
@@ -197,11 +198,14 @@ class BlockConvolver {
     for_each_segment([&](int64_t group, int32_t* segment, int64_t first, int64_t /*length*/, Interval inside) HWY_ATTR {
       const uint8_t* from[Form::kRows];
       int64_t steps[Form::kRows];
+      // Elsewhere, too few channels are read together with the next pixel's, which meet weights of 0.
+      bool is_near_end = false;
       ORTOLAN_UNROLL
       for (int i = 0; i < Form::kRows; ++i) {
         const uint8_t* const line = lines_[(row * groups_ + group) * Form::kRows + i];
         from[i] = line != nullptr ? line + (first + inside.begin) * channels_ + channel : padding;
         steps[i] = line != nullptr ? channels_ : 0;
+        is_near_end |= line != nullptr && image_end_ - line < along_.input * channels_ + kColumns;
       }
       const auto interleave = [&](const auto& load) HWY_ATTR {
         int32_t* to = segment + inside.begin * kBlock;
@@ -213,7 +217,7 @@ class BlockConvolver {
       };
       if (count == kBlock) {
         interleave([&](const uint8_t* at) HWY_ATTR { return hn::LoadU(d, at); });
-      } else if (count >= kColumns) {
+      } else if (count >= kColumns || !is_near_end) {
         interleave([&](const uint8_t* at)
                        HWY_ATTR { return hn::ZeroExtendVector(d, hn::LoadU(hn::Half<ByteTag>(), at)); });
       } else {
@@ -267,6 +271,7 @@ class BlockConvolver {
   /// Among the interleaved pixels of a group: those that one tap passes over, the step to the next tap's, and all.
   int64_t run_, tap_step_, width_;
   uint8_t flip_, padding_;
+  const uint8_t* image_end_;
   /// [output rows, groups, rows of a group]: an input row, or null for padding.
   Scratch<const uint8_t*> lines_;
   /// For each group and tap: where its pixel lies, and its block of weights.

@@ -50,13 +50,21 @@ void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64
       own[i] = hn::Set(WordTag(), k + i < depth ? static_cast<uint16_t>(factors[k + i]) : 0);
       from[i] = rows + std::min(k + i, depth - 1) * row_stride;
     }
-    for_each_vector(WordTag(), 0, count, [&](auto at) HWY_ATTR {
-      Words total = at.load(sums);
+    const auto products = [&](auto at) HWY_ATTR {
+      Words total = hn::Zero(WordTag());
       ORTOLAN_UNROLL
       for (int64_t i = 0; i < kAtOnce; ++i)
         total = hn::Add(total, sum_of_wide_products(own[i], hn::PromoteTo(WordTag(), at.as(Bytes()).load(from[i]))));
-      at.store(total, sums);
-    });
+      return total;
+    };
+    // A part of a vector of bytes is slow to load, so the last one overlaps the one before it if there is one.
+    const int64_t rest = count > kLanes ? count % kLanes : 0;
+    for_each_vector(WordTag(), 0, count - rest,
+                    [&](auto at) HWY_ATTR { at.store(hn::Add(at.load(sums), products(at)), sums); });
+    if (rest == 0) continue;
+    const WholeVector<WordTag> last{count - kLanes};
+    last.store(hn::Add(last.load(sums), hn::IfThenZeroElse(hn::FirstN(WordTag(), kLanes - rest), products(last))),
+               sums);
   }
 }
 

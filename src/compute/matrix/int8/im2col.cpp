@@ -19,8 +19,12 @@ inline void copy_in_pieces(const std::byte* from, int64_t count, uint8_t* to) {
 
 /// For the short runs under a window, which would spend most of their time on the way into `memcpy`.
 inline void copy_run(const std::byte* from, int64_t count, uint8_t* to) {
-  if (count < 4 || count > 128) {
+  if (count == 0 || count > 128) {
     std::memcpy(to, from, count);
+  } else if (count == 1) {
+    *to = static_cast<uint8_t>(*from);
+  } else if (count < 4) {
+    copy_in_pieces<2>(from, count, to);
   } else if (count < 8) {
     copy_in_pieces<4>(from, count, to);
   } else if (count < 16) {
