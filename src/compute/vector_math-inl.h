@@ -231,17 +231,26 @@ HWY_INLINE V erf(V x) {
   return hn::CopySign(hn::IfThenElse(hn::Gt(a, splat<V>(0.9F)), far, hn::MulAdd(series, a, a)), x);
 }
 
+/// 1 / (1 + e^x), which is sigmoid(-x).
 template <class V>
-HWY_INLINE V sigmoid(V x) {
-  const V one = splat<V>(1);
-  const V e = exp_nonpositive(hn::Or(x, splat<V>(-0.0F)));
-  return hn::Div(hn::IfThenElse(hn::Lt(x, splat<V>(0)), e, one), hn::Add(e, one));
+HWY_INLINE V falling_sigmoid(V x) {
+  using namespace math_detail;
+  // Both sides of the fraction are 2^32 too small, so that it can be denormal before e^x overflows. At the upper limit
+  // the power's exponent field is that of infinity.
+  const V one = splat<V>(0x1p-32F);
+  const auto [rounded, r] = reduce_by_ln2(at_most(at_least(x, splat<V>(-30)), splat<V>(111)), kExponentRounder - 32);
+  return hn::Div(one, hn::MulAdd(scaled_exp(r, 1), with_exponent<V>(bits_of(rounded)), one));
 }
 
-/// x sigmoid(x), also called SiLU. As that product, it is NaN at -infinity.
 template <class V>
-HWY_INLINE V swish(V x) {
-  return hn::Mul(x, sigmoid(x));
+HWY_INLINE V sigmoid(V x) {
+  return falling_sigmoid(hn::Neg(x));
+}
+
+/// x sigmoid(alpha x), also called SiLU. As that product, it is NaN at -infinity.
+template <class V>
+HWY_INLINE V swish(V x, V alpha) {
+  return hn::Mul(x, falling_sigmoid(hn::Mul(x, hn::Neg(alpha))));
 }
 
 /// ln(1 + e^x).
@@ -277,7 +286,7 @@ HWY_INLINE V gelu(V x) {
 template <class V>
 HWY_INLINE V gelu_tanh(V x) {
   constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-  return hn::Mul(x, sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), kSlope, kSlope * 0.044715F))));
+  return hn::Mul(x, falling_sigmoid(hn::Mul(x, polynomial(hn::Mul(x, x), -kSlope, -kSlope * 0.044715F))));
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE

@@ -44,6 +44,7 @@ const auto kFunctions = std::to_array<Function>({
     {"sigmoid", Opcode::Sigmoid, sigmoid, 4},
     {"softplus", Opcode::Softplus, softplus, 4},
     {"mish", Opcode::Mish, [](double x) { return x * std::tanh(softplus(x)); }, 6, 1e-45},
+    {"swish", Opcode::Swish, [](double x) { return x * sigmoid(x); }, 4, 1e-45},
     {"gelu", Opcode::Gelu, gelu, 1, 2e-7},
     {"gelu_tanh", Opcode::GeluTanh, gelu_tanh, 1, 2e-7},
 });
@@ -74,7 +75,8 @@ TEST(VectorMath, IsWithinAFewUlpEverywhere) {
   std::vector<float> y(x.size());
   testing::for_each_target([&] {
     for (const Function& function : kFunctions) {
-      run({1, {{function.opcode}}}, std::array{Operand{x.data(), 0, 1}}, 1, std::ssize(x), y.data(), 0);
+      run({1, {{.opcode = function.opcode, .alpha = 1}}}, std::array{Operand{x.data(), 0, 1}}, 1, std::ssize(x),
+          y.data(), 0);
       double worst = 0;
       float worst_argument = 0;
       for (size_t i = 0; i < x.size(); ++i) {

@@ -45,7 +45,6 @@ HWY_INLINE V hard_sigmoid(V x, V alpha, V beta) {
   return clip(hn::Add(hn::Mul(x, alpha), beta), splat<V>(0), splat<V>(1));
 }
 HWY_INLINE V hard_swish(V x) { return hn::Mul(x, hard_sigmoid(x, splat<V>(1.0F / 6), splat<V>(0.5F))); }
-HWY_INLINE V scaled_swish(V x, V alpha) { return hn::Mul(x, sigmoid(hn::Mul(x, alpha))); }
 HWY_INLINE V celu(V x, V alpha) { return where_negative(x, hn::Mul(alpha, expm1(hn::Div(x, alpha)))); }
 HWY_INLINE V selu(V x, V alpha, V gamma) {
   return hn::Mul(gamma, where_negative(x, hn::Mul(alpha, math_detail::bounded_expm1(at_least(x, splat<V>(-20))))));

@@ -168,7 +168,7 @@ void run_rows(const Instruction& instruction, const Operand& a, const Operand& b
     case Opcode::GeluTanh: return unary<gelu_tanh<V>>(a, to);
     case Opcode::HardSwish: return unary<hard_swish>(a, to);
     case Opcode::Mish: return unary<mish<V>>(a, to);
-    case Opcode::Swish: return unary<scaled_swish>(a, to, alpha);
+    case Opcode::Swish: return unary<swish<V>>(a, to, alpha);
     case Opcode::LeakyRelu: return unary<leaky_relu>(a, to, alpha);
     case Opcode::ThresholdedRelu: return unary<thresholded_relu>(a, to, alpha);
     case Opcode::Elu: return unary<selu>(a, to, alpha, 1.0F);
