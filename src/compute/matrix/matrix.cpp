@@ -16,6 +16,20 @@ bool share_a_job(const Matrix& a, const Matrix& b) {
   return one->bits == other->bits && one->block_size == other->block_size && one->rounds() == other->rounds();
 }
 
+/// A transposed matrix times a column is, transposed, a row times a matrix that needs no copy.
+bool try_as_one_row(const Rows& rows, const Product& product, const Threads& threads) {
+  const auto* column = std::get_if<MatrixView>(&product.matrix);
+  const Epilogue& epilogue = product.epilogue;
+  if (column == nullptr || product.columns != 1 || rows.count == 1 || rows.first != 0 || epilogue.bias != nullptr ||
+      epilogue.row_stride != 1)
+    return false;
+  multiply({.data = column->data, .count = 1, .channels = rows.channels, .channel_stride = column->row_stride},
+           {MatrixView{rows.floats(0), rows.channel_stride, rows.stride}, rows.count, {epilogue.output, rows.count}},
+           threads);
+  epilogue.finish({0, rows.count}, {0, 1});
+  return true;
+}
+
 }  // namespace
 
 Shape Rows::image_shape() const {
@@ -28,6 +42,7 @@ Shape Rows::image_shape() const {
 void multiply(const Rows& rows, std::span<const Product> products, const Threads& threads) {
   if (rows.count == rows.first) return;
   if (rows.channel_stride != 1 && rows.channels > 1) {
+    if (products.size() == 1 && try_as_one_row(rows, products[0], threads)) return;
     const Shape shape{rows.count, rows.channels};
     const Scratch<float> contiguous(element_count(shape));
     copy(Tensor(rows.type, shape, {rows.stride, rows.channel_stride}, rows.data),

@@ -87,6 +87,12 @@ inline void multiply(const Rows& rows, const Product& product, const Threads& th
   multiply(rows, std::span(&product, 1), threads);
 }
 
+/// So few multiply-adds take less time than dividing them up.
+inline constexpr int64_t kTinyProduct = 32768;
+
+/// `multiply` without its overhead, for a tiny product of float32 rows. The caller flushes denormals.
+void multiply_tiny(const Rows& rows, const Panels& matrix, int64_t columns, const TileOutput& output);
+
 /// [..., rows, depth] times [..., depth, columns], with any strides, into the contiguous `c`, to whose leading axes
 /// theirs broadcast. All have one type: float32, float64, or an integer of 32 or 64 bits, which wraps.
 void matmul(const Tensor& a, const Tensor& b, const Tensor& c, const Threads& threads);

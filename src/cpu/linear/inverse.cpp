@@ -27,7 +27,9 @@ void invert(double* matrix, int64_t size) {
     // The column that is cleared makes room for one of the inverse, which starts as that of the identity.
     const double divisor = std::exchange(top[step], 1);
     for (int64_t column = 0; column < size; ++column) top[column] /= divisor;
-    for (int64_t i = 0; i < size; ++i) {
+    for (int64_t done = 0; done < size; ++done) {
+      // Going back and forth meets the rows that are still in the cache first.
+      const int64_t i = step % 2 == 0 ? done : size - 1 - done;
       if (i == step) continue;
       progress.add(size);
       const double factor = std::exchange(row(i)[step], 0);

@@ -2,11 +2,11 @@
 #include <cmath>
 #include <limits>
 
+#include "compute/elementwise/elementwise_loop.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/linear/weights.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
-#include "tensor/strided_loop.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -147,6 +147,7 @@ class Gemm final : public Kernel {
     using enum compute::Opcode;
     if (!adds_) return alpha_ == 1 ? compute::Program() : compute::Program{3, {{Mul, 0, 1}}};
     if (alpha_ == 1 && beta_ == 1) return {2, {{Add, 0, 1}}};
+    if (beta_ == 1) return {4, {{Mul, 0, 2}, {Add, 4, 1}}};
     return {4, {{Mul, 0, 2}, {Mul, 1, 3}, {Add, 4, 5}}};
   }
 
@@ -167,13 +168,10 @@ class Gemm final : public Kernel {
     const Tensor& y = op.output();
     const T zero = 0;
     const Tensor c = adds_ ? op.input(2) : Tensor(y.type(), {}, &zero);
-    const StridedLoop loop(y.shape(), {&c});
-    T* next = y.mutable_data<T>();
-    loop.for_each_run(0, loop.size(), [&](const StridedLoop::Offsets& at, int64_t count) {
-      for (int64_t i = 0; i < count; ++i, ++next) {
-        *next = scaled_sum(alpha_, *next, adds_ ? beta_ : 0, c.data<T>()[at[0] + i * loop.stride(0)]);
-      }
-    });
+    compute::map_each<T, T, T>({&y, &c}, y, op.threads(), 1,
+                               [alpha = alpha_, beta = adds_ ? beta_ : 0](T product, T addend) {
+                                 return scaled_sum(alpha, product, beta, addend);
+                               });
   }
 
   float alpha_;

@@ -2,6 +2,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/copy/copy.h"
+#include "compute/float_mode.h"
 
 namespace ortolan::impl::cpu {
 namespace {
@@ -65,10 +66,16 @@ void Weights::multiply(const Tensor& input, int64_t index, int64_t parts, int64_
                        const Threads& threads, int64_t earlier_reads) const {
   const compute::StoredMatrix matrix = describe(input.type(), input.shape(), parts);
   if constexpr (std::is_same_v<T, float>) {
+    const compute::Rows left{.data = a, .count = rows, .channels = matrix.depth};
+    if (is_packed() && !rotated_ && rows == 1 && matrix.depth * matrix.columns <= compute::kTinyProduct) {
+      const compute::FlushDenormals flush;
+      return multiply_tiny(left, compute::Panels::of(*packed_, matrix, index), matrix.columns,
+                           {.c = c, .row_stride = matrix.columns, .bias = bias});
+    }
     compute::Product whole = product(input, index, parts);
     whole.epilogue = {c, matrix.columns, bias};
     whole.earlier_reads = earlier_reads;
-    compute::multiply({.data = a, .count = rows, .channels = matrix.depth}, whole, threads);
+    compute::multiply(left, whole, threads);
   } else {
     const Location at = locate(input, matrix, index, parts);
     compute::matmul(Tensor(input.type(), {rows, matrix.depth}, a),
@@ -91,12 +98,14 @@ void multiply_last_axis(const Tensor& a, std::span<const compute::Product> produ
   rows.zero_point = zero_point;
   if (a.is_contiguous()) return compute::multiply(rows, products, threads);
   const std::optional<Tensor> view = a.try_reshaped({rows.count, rows.channels});
-  const Scratch<std::byte> copy(view && view->stride(1) == 1 ? 0 : a.byte_size());
+  const bool is_usable = view && (view->stride(1) == 1 || a.type() == ElementType::Float32);
+  const Scratch<std::byte> copy(is_usable ? 0 : a.byte_size());
   if (copy.size() > 0) {
     compute::copy(a, Tensor(a.type(), a.shape(), copy.data()), threads);
     rows.data = copy.data();
   } else if (view) {
     rows.stride = view->stride(0);
+    rows.channel_stride = view->stride(1);
   }
   compute::multiply(rows, products, threads);
 }

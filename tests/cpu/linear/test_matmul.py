@@ -27,6 +27,7 @@ def assert_product(got, expected, dtype):
         ((2, 3, 9), (9, 33)),
         ((2, 1, 3, 4), (5, 4, 2)),
         ((131, 270), (270, 18)),
+        ((3, 23, 14), (3, 14, 3)),
         ((4, 0), (0, 3)),
         ((0, 2, 3), (1, 3, 4)),
     ],
@@ -88,6 +89,11 @@ def test_gemm(dtype, leading, depth, columns, trans_a, trans_b, factors, addend)
     gemm = Op("Gemm", alpha=alpha, beta=beta, transA=int(trans_a), transB=int(trans_b))
     got = gemm(a.swapaxes(-1, -2).copy() if trans_a and leading else a, b.T.copy() if trans_b else b, c)
     assert_product(got, expected, dtype)
+
+
+def test_a_transposed_matrix_times_a_column():
+    a, b, c = random_array((37, 50)), random_array((37, 1), seed=1), random_array((50, 1), seed=2)
+    assert_product(Op("Gemm", transA=1, alpha=0.5)(a, b, c), 0.5 * a.T.astype("f8") @ b + c, "float32")
 
 
 def test_gemm_with_beta_0_does_not_read_c():

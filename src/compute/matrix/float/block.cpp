@@ -165,12 +165,8 @@ void multiply_block(const Block& block) {
 void multiply_rows(int64_t rows, int64_t depth, MatrixView a, MatrixView b, float* c, int64_t c_stride) {
   constexpr int kAtOnce = 4;
   while (rows > 0) {
-    const int64_t count = rows >= kAtOnce ? kAtOnce : 1;
-    if (count == kAtOnce) {
-      multiply_few_rows<kAtOnce>(depth, a, b, c, c_stride);
-    } else {
-      multiply_few_rows<1>(depth, a, b, c, c_stride);
-    }
+    const int64_t count = std::min<int64_t>(rows, kAtOnce);
+    with_constant<kAtOnce>(count, [&]<int Rows>() HWY_ATTR { multiply_few_rows<Rows>(depth, a, b, c, c_stride); });
     rows -= count;
     a.data += count * a.row_stride;
     b.data += count * b.row_stride;

@@ -31,8 +31,6 @@ constexpr int64_t kFetchDistance = 3072;
 
 // A product of no more than this depth is bound by writing its output, which goes fastest in long rows.
 constexpr int64_t kShallowDepth = 2;
-// So few multiply-adds take less time than dividing them up.
-constexpr int64_t kTinyProduct = 32768;
 
 /// Some of a product's weights.
 struct WeightBlock {
@@ -40,6 +38,11 @@ struct WeightBlock {
   Interval depth;
   Interval columns;
 };
+
+PanelView view_of(const Panels& panels, int64_t depth) {
+  const int64_t size = panels.type == ElementType::Float32 ? kFloatBytes : kFloatBytes / 2;
+  return {panels.data, panels.type, panel_size(depth) * size, kPanelColumns * size};
+}
 
 class DenseJob final : public MatrixJob {
  public:
@@ -52,17 +55,8 @@ class DenseJob final : public MatrixJob {
     const Region all{&product, {rows().first, rows().count}, {0, product.columns}};
     const FlushDenormals flush;
     if (!is_ready(product) || is_thin(product)) return compute({}, all, all);
-    const PanelView b = panels_of({&product, {0, rows().channels}, all.columns}, nullptr);
     const TileOutput output = product.epilogue.in_registers();
-    kernel_.multiply_block({row_count_,
-                            rows().channels,
-                            product.columns,
-                            rows().floats(rows().first),
-                            rows().stride,
-                            b,
-                            nullptr,
-                            {b.data, 0, 0},
-                            output.from(rows().first, 0)});
+    multiply_tiny(rows(), std::get<Panels>(product.matrix), product.columns, output);
     product.epilogue.finish(output, all.rows, all.columns);
   }
 
@@ -173,6 +167,7 @@ class DenseJob final : public MatrixJob {
     if (unpacked != nullptr && unpacked->column_stride == 1)
       return {even_depth(std::max(deepest * kBlockColumns / 2 / columns, kStreamedDepth)), columns};
     const int64_t block_depth = even_depth(deepest);
+    if (depth <= kStreamedDepth) return {depth, kRegionColumns};
     if (row_count_ > 1 && row_count_ <= kFewRows) return {block_depth, tile_.columns};
     // A deep block is narrower, which leaves the region's rows space in the cache beside it.
     const bool is_deep = is_ready(*region.product) && block_depth > deepest / 2;
@@ -220,10 +215,9 @@ class DenseJob final : public MatrixJob {
   /// Where the block is if the tiles can read that, and otherwise packed into `buffer`.
   PanelView panels_of(const WeightBlock& block, float* buffer) const {
     if (const auto* panels = std::get_if<Panels>(&block.product->matrix)) {
-      const int64_t size = panels->type == ElementType::Float32 ? kFloatBytes : kFloatBytes / 2;
-      const int64_t stride = panel_size(rows().channels);
-      const int64_t first = block.columns.begin / kPanelColumns * stride + block.depth.begin * kPanelColumns;
-      return {panels->data + first * size, panels->type, stride * size, kPanelColumns * size};
+      PanelView view = view_of(*panels, rows().channels);
+      view.data += block.columns.begin / kPanelColumns * view.panel_stride + block.depth.begin * view.depth_stride;
+      return view;
     }
     MatrixView b = std::get<MatrixView>(block.product->matrix);
     b.data += block.depth.begin * b.row_stride + block.columns.begin * b.column_stride;
@@ -255,6 +249,18 @@ class DenseJob final : public MatrixJob {
 };
 
 }  // namespace
+
+void multiply_tiny(const Rows& rows, const Panels& matrix, int64_t columns, const TileOutput& output) {
+  multiply_block({.rows = rows.count - rows.first,
+                  .depth = rows.channels,
+                  .columns = columns,
+                  .a = rows.floats(rows.first),
+                  .a_row_stride = rows.stride,
+                  .b = view_of(matrix, rows.channels),
+                  .widened = nullptr,
+                  .lookahead = {matrix.data, 0, 0},
+                  .output = output.from(rows.first, 0)});
+}
 
 bool DenseKernel::takes(const Rows& /*rows*/, const Matrix& matrix) {
   return std::holds_alternative<Panels>(matrix) || std::holds_alternative<MatrixView>(matrix);

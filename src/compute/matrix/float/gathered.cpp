@@ -44,7 +44,7 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
     const float* rows[Rows];
     ORTOLAN_UNROLL
     for (int row = 0; row < Rows; ++row) rows[row] = sources[row] + end;
-    bool is_padding = true;
+    bool is_padding = HWY_UNLIKELY(product.zeros != nullptr);
     ORTOLAN_UNROLL
     for (int row = 0; row < Rows; ++row) is_padding = is_padding && sources[row] == product.zeros;
     sources += product.rows;
@@ -78,12 +78,23 @@ HWY_INLINE void accumulate(Tile<Rows, Vectors>& tile, const GatheredProduct& pro
     tile.for_each([](Vector& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Add(sum, splat<Vector>(0)); });
 }
 
-template <int Rows, int Vectors>
-HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& product, TileColumn& part, int64_t tiles) {
+/// A shallow tile would spend a third of its time on addresses and choices. But no store can reach these copies of the
+/// arguments, so the compiler works that out once for all tiles, and leaves out what `Plain` ones cannot need.
+template <int Rows, int Vectors, bool Plain = false>
+HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const GatheredProduct& given, TileColumn& progress, int64_t tiles) {
+  GatheredProduct product = given;
+  TileColumn part = progress;
+  if constexpr (Plain) {
+    product.segment_starts = product.segment_starts.first(1);
+    product.zeros = nullptr;
+    product.output.accumulates = false;
+    part.columns = int64_t{Vectors} * kTileLanes;
+  }
   for (; tiles > 0; --tiles, part.row += Rows) {
     compute_tile<Rows, Vectors>(product.output, part.row, part.first, part.columns,
                                 [&](Tile<Rows, Vectors>& tile) HWY_ATTR { accumulate(tile, product, part); });
   }
+  progress = part;
 }
 
 /// Divides the rows evenly among the tiles, since a tile of one or two rows would wait on its own sums.
@@ -93,10 +104,15 @@ void multiply_tile_column(const GatheredProduct& product, TileColumn& part, Upco
   const int64_t steps = tiles * std::ssize(product.segment_starts) * (product.segment_length / kUnroll) * 2;
   part.fetch = reinterpret_cast<const std::byte*>(upcoming.count > 0 ? upcoming.data : part.panels);
   part.fetch_step = std::min<int64_t>(ceil_div(upcoming.count * 4, std::max<int64_t>(steps, 1)), kAlignment);
+  // As in a pointwise convolution, and in most of Winograd's products.
+  const bool is_plain = product.segment_starts.size() == 1 && product.zeros == nullptr && !product.output.accumulates &&
+                        part.columns == int64_t{Vectors} * kTileLanes;
   const auto run = [&](int64_t rows, int64_t count) HWY_ATTR {
     if (count == 0) return;
-    with_constant<most_rows(Vectors)>(
-        rows, [&]<int Rows>() HWY_ATTR { multiply_tiles<Rows, Vectors>(product, part, count); });
+    with_constant<most_rows(Vectors)>(rows, [&]<int Rows>() HWY_ATTR {
+      constexpr bool kIsUsual = Vectors == kTileVectors && Rows >= kTileRows - 1;
+      (is_plain ? multiply_tiles<Rows, Vectors, kIsUsual> : multiply_tiles<Rows, Vectors>)(product, part, count);
+    });
   };
   run(product.rows / tiles + 1, product.rows % tiles);
   run(product.rows / tiles, tiles - product.rows % tiles);

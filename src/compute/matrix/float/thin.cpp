@@ -104,6 +104,10 @@ void multiply_thin_densely(const MatrixView& a, int64_t rows, int64_t depth, con
   if (columns == 1) done = multiply_across_rows<1, 2>(a, rows - spare, depth, b, c);
   with_constant<kThinColumns>(columns, [&]<int Columns>() HWY_ATTR {
     done += multiply_across_rows<Columns, 1>(rest(), rows - spare - done, depth, b, c + done * Columns);
+    // One more vector, which overlaps those before it, is quicker than its last rows one by one.
+    if (done == 0 || rows - spare - done < 2) return;
+    done = rows - spare - kTileLanes;
+    done += multiply_across_rows<Columns, 1>(rest(), kTileLanes, depth, b, c + done * Columns);
   });
   for (int64_t j = 0; j < columns; ++j) {
     compute::multiply_rows(rows - done, depth, rest(), {b.data + j * b.column_stride, 0, b.row_stride},
