@@ -254,3 +254,11 @@ def test_an_expansion_hands_its_rows_to_the_depthwise_layer(window):
     # Large images go in strips, and small ones whole.
     one, many = (open_session(g.model(y), threads=threads).run(None, g.feeds | large[0])[0] for threads in (1, 64))
     assert np.array_equal(one, many)
+
+
+@pytest.mark.parametrize(("order", "sinks"), [([0, 2, 1, 3, 4], True), ([0, 2, 1, 4, 3], False)])
+def test_a_channel_shuffle_keeps_the_channels_last(order, sinks):
+    g = Graph()
+    groups = g.Reshape(conv(g, g.input((2, 16, 6, 6), dynamic=(0,))), [-1, 2, 8, 6, 6])
+    plan = g.check(conv(g, g.Reshape(g.Transpose(groups, perm=order), [-1, 16, 6, 6])))
+    assert ("perm=[0, 1, 2, 4, 3]" in plan.text) == sinks

@@ -54,9 +54,11 @@ bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
       !std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_float32_constant)) {
     return false;
   }
-  // By itself, its kernel is faster than the three instructions.
+  // By itself, its kernel is faster than the three instructions, if it has pixels to share each channel's factor.
   const auto merges = [&](const ir::Node* neighbour) { return may_merge(neighbour, patch.compilation()); };
-  if (!merges(node.input(0)->producer()) && std::ranges::none_of(node.output()->users(), merges)) return false;
+  if (node.output()->fact.rank() > 2 && !merges(node.input(0)->producer()) &&
+      std::ranges::none_of(node.output()->users(), merges))
+    return false;
   Shape shape = node.input(1)->constant()->shape();
   while (shape.size() + 1 < node.output()->fact.rank()) shape.push_back(1);
   const auto spread = [&](const Numbers& numbers) { return patch.constant(Tensor::of(shape, numbers)); };

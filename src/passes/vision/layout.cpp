@@ -173,6 +173,31 @@ bool sink_through_reshape(Patch& patch, ir::Node& node) {
   return patch.replace(to_channels_first(patch, patch.reshape(inputs[0], ops::channels_last(dims)), dims.size()));
 }
 
+/// ShuffleNet's channel shuffle: a Reshape to [batch, groups, channels, spatial...], a swap of those two axes, and a
+/// Reshape back.
+bool sink_through_channel_shuffle(Patch& patch, ir::Node& node) {
+  const ir::Node* swap = made_by(node.input(0), "Transpose");
+  const ir::Node* split = swap != nullptr ? made_by(swap->input(0), "Reshape") : nullptr;
+  ir::Value* image = split != nullptr ? image_behind(split->input(0)) : nullptr;
+  if (image == nullptr || !node.output()->fact.is_tensor() || !split->output()->fact.is_tensor()) return false;
+  const Dims& dims = split->input(0)->fact.dims;
+  const Dims& groups = split->output()->fact.dims;
+  const int rank = dims.size();
+  if (groups.size() != rank + 1 || !known_equal(groups.slice(0, 1) + groups.slice(3), dims.slice(0, 1) + dims.slice(2)))
+    return false;
+  const auto swapping = [&](int axis) {
+    Axes order = ops::first_axes(rank + 1);
+    std::swap(order[axis], order[axis + 1]);
+    return order;
+  };
+  const Dims pixels = image->fact.dims.slice(0, rank - 1) + groups.slice(1, 3);
+  if (permutation_of(*swap) != swapping(1) || !known_equal(node.output()->fact.dims, dims) || !can_spell(pixels) ||
+      !can_spell(image->fact.dims))
+    return false;
+  ir::Value* shuffled = patch.transpose(patch.reshape(image, pixels), swapping(rank - 1));
+  return patch.replace(to_channels_first(patch, patch.reshape(shuffled, image->fact.dims), rank));
+}
+
 bool reduce_on_image(Patch& patch, ir::Node& node, std::string type, ir::Value* image, const Axes& axes) {
   const int rank = image->fact.rank();
   const auto keeps_axes = node.attribute<int64_t>("keepdims", 1);
@@ -288,6 +313,7 @@ void add_layout_rules(Rules& rules) {
   add({"Softmax", "LogSoftmax"}, sink_through_softmax);
   add({"Slice", "Pad"}, sink_through_listed_axes);
   add({"Reshape"}, sink_through_reshape);
+  add({"Reshape"}, sink_through_channel_shuffle);
   add({"Reshape"}, sink_through_reshaped_normalization);
   add({"ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2"}, sink_through_reduction);
   add({"GlobalAveragePool", "GlobalMaxPool"}, sink_through_global_pool);
