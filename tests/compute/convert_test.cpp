@@ -76,5 +76,23 @@ TEST(Convert, TruncatesAndSaturates) {
   });
 }
 
+TEST(Convert, TruncatesAndSaturatesDoubles) {
+  const std::vector<float> floats = awkward_floats();
+  std::vector<double> numbers(floats.begin(), floats.end());
+  numbers.insert(numbers.end(), {2147483646.9, 2147483647.5, -2147483648.5, -2147483649.0, 255.999999999, 1e300});
+  const auto expect_as_scalars = [&]<class T>(T /*type*/) {
+    const Guarded<T> results(std::ssize(numbers));
+    ASSERT_TRUE(try_common_conversion(ElementType::Float64, numbers.data(), kElementType<T>, results.data(),
+                                      std::ssize(numbers)));
+    for (int64_t i = 0; i < std::ssize(numbers); ++i)
+      ASSERT_EQ(results[i], convert_number<T>(numbers[i])) << numbers[i];
+  };
+  testing::for_each_target([&] {
+    expect_as_scalars(uint8_t{});
+    expect_as_scalars(int32_t{});
+    expect_as_scalars(int64_t{});
+  });
+}
+
 }  // namespace
 }  // namespace ortolan::impl::compute

@@ -9,6 +9,8 @@
 
 #include <hwy/highway.h>
 
+#include <bit>
+
 #include "compute/convert/quantize.h"
 #include "compute/vector_loop-inl.h"
 
@@ -25,13 +27,14 @@ class ByteCodec {
       : low_(hn::Set(Floats(), static_cast<float>(quantization.lowest() - quantization.zero_point))),
         high_(hn::Set(Floats(), static_cast<float>(quantization.highest() - quantization.zero_point))),
         zero_point_(hn::Set(Words(), quantization.zero_point)),
+        as_float_(hn::Set(Words(), std::bit_cast<int32_t>(kIntegers) | static_cast<uint8_t>(quantization.lowest()))),
         from_lowest_(hn::Set(Halves(), static_cast<int16_t>(quantization.zero_point - quantization.lowest()))),
         signs_(hn::Set(AllBytes(), static_cast<uint8_t>(quantization.lowest()))) {}
 
   template <class Place>
   HWY_INLINE Steps load(const uint8_t* bytes, Place at) const {
-    const auto unsigned_bytes = hn::Xor(at.as(Bytes()).load(bytes), hn::Set(Bytes(), hn::GetLane(signs_)));
-    return hn::Add(hn::ConvertTo(Floats(), hn::PromoteTo(Words(), unsigned_bytes)), low_);
+    const auto words = hn::Xor(hn::PromoteTo(Words(), at.as(Bytes()).load(bytes)), as_float_);
+    return hn::Add(hn::BitCast(Floats(), words), hn::Sub(low_, hn::Set(Floats(), kIntegers)));
   }
 
   /// Stores `steps(at)` at each place of `count` bytes. Mark the lambda `HWY_ATTR`.
@@ -102,6 +105,8 @@ class ByteCodec {
   /// One for each float.
   using Bytes = hn::Rebind<uint8_t, Floats>;
 
+  /// From here on, floats lie 1 apart.
+  static constexpr float kIntegers = 0x1p23F;
   /// Adding this rounds a small number to nearest even, and leaves that integer in the low bits.
   static constexpr float kRounder = 0x1.8p23F;
 
@@ -125,6 +130,8 @@ class ByteCodec {
 
   Steps low_, high_;
   hn::Vec<Words> zero_point_;
+  /// The bits that turn a byte into `kIntegers` plus its distance from the lowest one.
+  hn::Vec<Words> as_float_;
   hn::Vec<Halves> from_lowest_;
   hn::Vec<AllBytes> signs_;
 };

@@ -1,6 +1,7 @@
 #include "compute/convert/vector.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compute/convert/number.h"
 #include "compute/simd.h"
@@ -17,11 +18,15 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr hn::ScalableTag<float> kFloat;
 constexpr hn::RebindToSigned<decltype(kFloat)> kWide;
 constexpr hn::Rebind<uint16_t, decltype(kFloat)> kHalf;
-constexpr int64_t kLanes = hn::MaxLanes(kFloat);
+constexpr hn::ScalableTag<double> kDouble;
+/// One for each float64.
+constexpr hn::Rebind<int32_t, decltype(kDouble)> kFewWide;
 using Floats = hn::Vec<decltype(kFloat)>;
 using Integers = hn::Vec<decltype(kWide)>;
 using Bytes = hn::Vec<hn::Rebind<uint8_t, decltype(kFloat)>>;
 using Halves = hn::Vec<decltype(kHalf)>;
+using Doubles = hn::Vec<decltype(kDouble)>;
+using FewBytes = hn::Vec<hn::Rebind<uint8_t, decltype(kDouble)>>;
 
 constexpr int32_t kMagnitude = 0x7fffffff;
 constexpr int32_t kInfinity = 0x7f800000;
@@ -29,8 +34,10 @@ constexpr int32_t kInfinity = 0x7f800000;
 /// Stores `Change(vector, arguments...)` for each vector of `from`. The last few elements go through a padded copy.
 template <auto Change, class From, class To, class... Arguments>
 HWY_INLINE void map(const From* from, To* to, int64_t count, Arguments... arguments) {
-  const hn::Rebind<From, decltype(kFloat)> in;
-  const hn::Rebind<To, decltype(kFloat)> out;
+  using Widest = hn::ScalableTag<std::conditional_t<sizeof(From) == 8 || sizeof(To) == 8, double, float>>;
+  constexpr int64_t kLanes = hn::MaxLanes(Widest());
+  const hn::Rebind<From, Widest> in;
+  const hn::Rebind<To, Widest> out;
   int64_t i = 0;
 #pragma GCC unroll 2
   for (; i + kLanes <= count; i += kLanes) hn::StoreU(Change(hn::LoadU(in, from + i), arguments...), out, to + i);
@@ -107,6 +114,20 @@ HWY_INLINE Floats from_bool(Bytes flags) {
   return hn::ConvertTo(kFloat, hn::Min(hn::PromoteTo(kWide, flags), splat(1)));
 }
 
+HWY_INLINE auto truncate_doubles(Doubles numbers) {
+  return hn::DemoteTo(kFewWide, hn::IfThenZeroElse(hn::IsNaN(numbers), numbers));
+}
+
+HWY_INLINE FewBytes truncate_doubles_to_bytes(Doubles numbers) {
+  const auto bounded = hn::Min(hn::Max(truncate_doubles(numbers), hn::Zero(kFewWide)), hn::Set(kFewWide, UINT8_MAX));
+  return hn::U8FromU32(hn::BitCast(hn::RebindToUnsigned<decltype(kFewWide)>(), bounded));
+}
+
+template <class To>
+HWY_INLINE auto widen_bytes(FewBytes bytes) {
+  return hn::PromoteTo(hn::ScalableTag<To>(), hn::PromoteTo(kFewWide, bytes));
+}
+
 /// For the conversions that C++ defines as Cast does. The compiler vectorises them for this target.
 template <class From, class To>
 void convert_plainly(const From* __restrict from, To* __restrict to, int64_t count) {
@@ -115,24 +136,29 @@ void convert_plainly(const From* __restrict from, To* __restrict to, int64_t cou
 
 void bools_to_floats(const uint8_t* from, float* to, int64_t count) { map<from_bool>(from, to, count); }
 void floats_to_bytes(const float* from, uint8_t* to, int64_t count) { map<truncate_to_byte>(from, to, count); }
+void doubles_to_int32(const double* from, int32_t* to, int64_t count) { map<truncate_doubles>(from, to, count); }
+void doubles_to_bytes(const double* from, uint8_t* to, int64_t count) {
+  map<truncate_doubles_to_bytes>(from, to, count);
+}
+template <class To>
+void bytes_to(const uint8_t* from, To* to, int64_t count) {
+  map<widen_bytes<To>>(from, to, count);
+}
 
-/// Few targets convert to 64 bits in vectors, and none saturates as Cast does. But nearly all numbers are in range, and
-/// fit 32 bits.
-template <class From, class To>
-void truncate_reals(const From* __restrict from, To* __restrict to, int64_t count) {
+/// Few targets convert to 64 bits in vectors, and none saturates as Cast does. But nearly all numbers fit 32 bits.
+template <class From>
+void truncate_to_int64(const From* __restrict from, int64_t* __restrict to, int64_t count) {
   constexpr int64_t kBlock = 256;
-  constexpr auto kAbove = static_cast<From>(std::is_signed_v<To> ? 0x1p31 : 0x1p8);
-  static_assert(std::is_signed_v<To> ? sizeof(To) >= 4 : sizeof(To) == 1);
-  constexpr From kBelow = std::is_signed_v<To> ? -kAbove : -1;
+  constexpr From kBeyond = 0x1p31;
   using Count = std::conditional_t<sizeof(From) == 4, int32_t, int64_t>;
   for (; count > 0; from += kBlock, to += kBlock, count -= kBlock) {
     const int64_t size = std::min(count, kBlock);
     Count inside = 0;
-    for (int64_t i = 0; i < size; ++i) inside += Count{from[i] > kBelow} & Count{from[i] < kAbove};
+    for (int64_t i = 0; i < size; ++i) inside += Count{std::abs(from[i]) < kBeyond};
     if (inside == size) {
-      for (int64_t i = 0; i < size; ++i) to[i] = static_cast<To>(static_cast<int32_t>(from[i]));
+      for (int64_t i = 0; i < size; ++i) to[i] = static_cast<int32_t>(from[i]);
     } else {
-      for (int64_t i = 0; i < size; ++i) to[i] = convert_number<To>(from[i]);
+      for (int64_t i = 0; i < size; ++i) to[i] = convert_number<int64_t>(from[i]);
     }
   }
 }
@@ -166,19 +192,21 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
     case pair_of(Bool, Float32): return run(bools_to_floats);
     case pair_of(UInt8, Float32): return run(convert_plainly<uint8_t, float>);
     case pair_of(Int8, Float32): return run(convert_plainly<int8_t, float>);
+    case pair_of(UInt16, Float32): return run(convert_plainly<uint16_t, float>);
+    case pair_of(Int16, Float32): return run(convert_plainly<int16_t, float>);
     case pair_of(Int32, Float32): return run(convert_plainly<int32_t, float>);
     case pair_of(Float64, Float32): return run(convert_plainly<double, float>);
     case pair_of(Float32, Float64): return run(convert_plainly<float, double>);
     case pair_of(Float32, Float16): return run(narrow_to_float16);
     case pair_of(Float32, BFloat16): return run(narrow_to_bfloat16);
     case pair_of(Float32, UInt8): return run(floats_to_bytes);
-    case pair_of(Float32, Int64): return run(truncate_reals<float, int64_t>);
-    case pair_of(Float64, Int64): return run(truncate_reals<double, int64_t>);
-    case pair_of(Float64, Int32): return run(truncate_reals<double, int32_t>);
-    case pair_of(Float64, UInt8): return run(truncate_reals<double, uint8_t>);
-    case pair_of(UInt8, Float64): return run(convert_plainly<uint8_t, double>);
+    case pair_of(Float32, Int64): return run(truncate_to_int64<float>);
+    case pair_of(Float64, Int64): return run(truncate_to_int64<double>);
+    case pair_of(Float64, Int32): return run(doubles_to_int32);
+    case pair_of(Float64, UInt8): return run(doubles_to_bytes);
+    case pair_of(UInt8, Float64): return run(bytes_to<double>);
     case pair_of(UInt8, Int32): return run(convert_plainly<uint8_t, int32_t>);
-    case pair_of(UInt8, Int64): return run(convert_plainly<uint8_t, int64_t>);
+    case pair_of(UInt8, Int64): return run(bytes_to<int64_t>);
     case pair_of(UInt8, Bool):
     case pair_of(Int8, Bool):
     case pair_of(Bool, UInt8):

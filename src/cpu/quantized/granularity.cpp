@@ -1,6 +1,7 @@
 #include "cpu/quantized/granularity.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace ortolan::impl::cpu {
 
@@ -35,16 +36,30 @@ int64_t Granularity::shared_length(const Tensor& x, const Tensor& scale) const {
   return block_size_ == 0 ? inner : inner == 1 ? block_size_ : 1;
 }
 
+int64_t Granularity::period(const Tensor& x, const Tensor& scale) const {
+  if (scale.size() == 1) return 1;
+  return block_size_ == 0 ? shared_length(x, scale) * scale.size() : x.size();
+}
+
 void Granularity::for_each_run(const Tensor& x, const Tensor& scale, int64_t begin, int64_t end,
                                FunctionRef<void(const Run&)> body) const {
   if (scale.size() == 1) return body({begin, end - begin, 0, true});
   const int axis = x.rank() == 1 ? 0 : normalize_axis(axis_, x.rank());
   const int64_t size = x.dim(axis);
   const int64_t inner = element_count(x.shape().slice(axis + 1));
+  if (block_size_ == 0 && inner > 1) {
+    Run run{begin, inner - begin % inner, begin / inner % size, true};
+    for (; run.first < end; run.first += std::exchange(run.count, inner)) {
+      run.count = std::min(run.count, end - run.first);
+      body(run);
+      if (++run.parameter == size) run.parameter = 0;
+    }
+    return;
+  }
   while (begin < end) {
     const int64_t within = begin % inner;
     const int64_t position = begin / inner % size;
-    Run run{begin, inner > 1 ? inner - within : size - position, position, inner > 1};
+    Run run{begin, inner > 1 ? inner - within : size - position, position, false};
     if (block_size_ > 0) {
       run.parameter = (begin / inner / size * scale.dim(axis) + position / block_size_) * inner + within;
       run.shares_parameter = inner == 1;

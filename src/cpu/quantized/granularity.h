@@ -26,6 +26,9 @@ class Granularity {
   /// How many consecutive elements of `x` share their parameters, as a rule.
   int64_t shared_length(const Tensor& x, const Tensor& scale) const;
 
+  /// After how many elements of `x`, which is not empty, the parameters repeat.
+  int64_t period(const Tensor& x, const Tensor& scale) const;
+
   /// Covers elements `begin` to `end`-1 of `x`.
   void for_each_run(const Tensor& x, const Tensor& scale, int64_t begin, int64_t end,
                     FunctionRef<void(const Run&)> body) const;

@@ -3,6 +3,7 @@
 
 #include "compute/convert/convert.h"
 #include "compute/convert/quantize.h"
+#include "compute/vectorized.h"
 #include "cpu/quantized/granularity.h"
 #include "memory/scratch.h"
 #include "provider/registry.h"
@@ -16,6 +17,7 @@ using Run = Granularity::Run;
 
 constexpr TypeSet kQuantizedIntegers = kBytes | compute::kShorts | kSubByteIntegers;
 constexpr TypeSet kQuantized = kQuantizedIntegers | kFloat8s | kSubByteFloats;
+constexpr int64_t kShortestRun = 32;
 constexpr TypeSet kReals = kFloat32 | kHalfFloats;
 
 /// `Undefined` if the attribute is absent or 0.
@@ -69,7 +71,6 @@ class Rescaling : public Kernel {
   /// quantization)` does all the work.
   template <class Body>
   bool try_runs(const Execution& op, const Tensor& reals, const Tensor& integers, Body body) const {
-    constexpr int64_t kShortestRun = 32;
     const Tensor& scale = op.input(1);
     if (reals.type() != ElementType::Float32 || scale.type() != ElementType::Float32) return false;
     if (!(kBytes | compute::kShorts).contains(integers.type())) return false;
@@ -91,16 +92,21 @@ class Rescaling : public Kernel {
   template <class T, class Body>
   void transform(const Execution& op, const Parameters<T>& parameters, bool saturate, Body body) const {
     constexpr int64_t kPiece = 2048;
+    // Pieces of whole periods all have the same parameters.
+    const int64_t period = granularity_.period(op.input(0), op.input(1));
+    const int64_t piece = period <= kPiece ? kPiece / period * period : kPiece;
     parallel_for(op.threads(), op.output().size(), 4, [&](int64_t begin, int64_t end) {
-      const Scratch<T> scratch(kPiece);
-      const Scratch<T> scales(kPiece);
-      const Scratch<T> zero_points(kPiece);
-      for (int64_t first = begin; first < end; first += kPiece) {
-        const int64_t count = std::min(kPiece, end - first);
-        granularity_.for_each_run(op.input(0), op.input(1), first, first + count, [&](const Run& run) {
-          spread(parameters.scales, run, &scales[run.first - first]);
-          spread(parameters.zero_points, run, &zero_points[run.first - first]);
-        });
+      const Scratch<T> scratch(piece);
+      const Scratch<T> scales(piece + kShortFill);
+      const Scratch<T> zero_points(piece + kShortFill);
+      for (int64_t first = begin; first < end; first += piece) {
+        const int64_t count = std::min(piece, end - first);
+        if (first == begin || period > kPiece) {
+          granularity_.for_each_run(op.input(0), op.input(1), first, first + count, [&](const Run& run) {
+            spread(parameters.scales, run, &scales[run.first - first]);
+            spread(parameters.zero_points, run, &zero_points[run.first - first]);
+          });
+        }
         const std::span<T> numbers = scratch.span().first(count);
         compute::convert(part_of(op.input(0), first, count), as_tensor(numbers), single_thread());
         body(numbers, scales.data(), zero_points.data());
@@ -112,10 +118,14 @@ class Rescaling : public Kernel {
   const Granularity& granularity() const { return granularity_; }
 
  private:
+  /// A run is filled in steps of this many, of which the next run overwrites the excess.
+  static constexpr int64_t kShortFill = 8;
+
   template <class T>
   static void spread(const Scratch<T>& parameters, const Run& run, T* to) {
     if (run.shares_parameter) {
-      std::fill_n(to, run.count, T{parameters[run.parameter]});
+      const T shared = parameters[run.parameter];
+      for (int64_t i = 0; i < run.count; i += kShortFill) std::fill_n(to + i, kShortFill, shared);
     } else {
       std::copy_n(&parameters[run.parameter], run.count, to);
     }
@@ -205,7 +215,10 @@ class DequantizeLinear final : public Rescaling {
     };
     if (try_runs(op, op.output(), op.input(0), dequantize_run)) return;
     transform(op, Parameters<float>(op), true, [](std::span<float> x, const float* scales, const float* zero_points) {
-      for (size_t i = 0; i < x.size(); ++i) x[i] = (x[i] - zero_points[i]) * scales[i];
+      compute::vectorized([=] {
+        ORTOLAN_INDEPENDENT
+        for (size_t i = 0; i < x.size(); ++i) x[i] = (x[i] - zero_points[i]) * scales[i];
+      });
     });
   }
 
