@@ -37,7 +37,7 @@ void check_row(int64_t size, int64_t run, bool rms, bool adds) {
 
 TEST(Normalize, RowsOfAnyLength) {
   testing::for_each_target([] {
-    for (const int64_t size : {1, 3, 8, 15, 33, 69, 4101}) {
+    for (const int64_t size : {1, 2, 3, 7, 8, 15, 33, 69, 4101}) {
       for (const int variant : {0, 1, 2, 3}) check_row<float>(size, 1, variant % 2 == 1, variant >= 2);
       check_row<float>(3 * size, size, false, false);
       check_row<double>(size, 1, false, true);

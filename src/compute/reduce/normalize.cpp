@@ -144,30 +144,35 @@ HWY_AFTER_NAMESPACE();
 namespace ortolan::impl::compute {
 namespace {
 
-// A shorter row fills no vector, and is faster without.
-constexpr int64_t kShortestVectorRow = 8;
-
 /// In float64, which needs no care for rounding. As in the spelled-out norm, a square may overflow.
+template <int64_t Size>
 Moments<float> normalize_short(const NormalizedRow<float>& row, const Standardization& how) {
-  std::array<float, kShortestVectorRow> x;
-  const double share = 1 / static_cast<double>(row.size);
-  double total = 0;
-  for (int64_t i = 0; i < row.size; ++i)
-    total += x[i] = row.residual != nullptr ? row.x[i] + row.residual[i] : row.x[i];
-  const double mean = how.rms ? 0 : total * share;
-  double squares = 0;
-  for (int64_t i = 0; i < row.size; ++i) {
-    const auto deviation = static_cast<float>(x[i] - mean);
-    squares += deviation * deviation;
+  std::array<float, Size> x;
+  std::copy_n(row.x, Size, x.begin());
+  if (row.residual != nullptr) {
+    for (int64_t i = 0; i < Size; ++i) x[i] += row.residual[i];
+    if (row.sum != nullptr) std::copy_n(x.begin(), Size, row.sum);
   }
+  const double share = 1 / static_cast<double>(Size);
+  double mean = 0;
+  if (!how.rms) {
+    mean = std::accumulate(x.begin(), x.end(), 0.0) * share;
+    for (int64_t i = 0; i < Size; ++i) x[i] = static_cast<float>(x[i] - mean);
+  }
+  double squares = 0;
+  for (int64_t i = 0; i < Size; ++i) squares += x[i] * x[i];
   const float factor = 1 / (std::sqrt(static_cast<float>(squares * share) + how.epsilon) + how.deviation_epsilon);
-  for (int64_t i = 0, parameter = 0, left = row.run; i < row.size; ++i) {
-    if (row.sum != nullptr && row.residual != nullptr) row.sum[i] = x[i];
-    const float scaled = static_cast<float>(x[i] - mean) * factor * row.scale[parameter];
-    row.y[i] = row.bias != nullptr ? scaled + row.bias[parameter] : scaled;
-    if (--left > 0) continue;
-    left = row.run;
-    ++parameter;
+  const auto write = [&](const auto& parameter_of) {
+    for (int64_t i = 0; i < Size; ++i) x[i] = x[i] * factor * row.scale[parameter_of(i)];
+    for (int64_t i = 0; row.bias != nullptr && i < Size; ++i) x[i] += row.bias[parameter_of(i)];
+    std::copy_n(x.begin(), Size, row.y);
+  };
+  if (row.run == 1) {
+    write(std::identity());
+  } else if (row.run == Size) {
+    write([](int64_t) { return 0; });
+  } else {
+    write([&](int64_t i) { return i / row.run; });
   }
   return {static_cast<float>(mean), factor};
 }
@@ -175,7 +180,11 @@ Moments<float> normalize_short(const NormalizedRow<float>& row, const Standardiz
 }  // namespace
 
 Moments<float> normalize(const NormalizedRow<float>& row, const Standardization& how) {
-  return row.size < kShortestVectorRow ? normalize_short(row, how) : ORTOLAN_SIMD(normalize<float>)(row, how);
+  // A row that fills no vector is faster without.
+  static constexpr std::array kShort{normalize_short<1>, normalize_short<2>, normalize_short<3>, normalize_short<4>,
+                                     normalize_short<5>, normalize_short<6>, normalize_short<7>};
+  const bool is_short = row.size > 0 && row.size <= std::ssize(kShort);
+  return is_short ? kShort[row.size - 1](row, how) : ORTOLAN_SIMD(normalize<float>)(row, how);
 }
 
 Moments<double> normalize(const NormalizedRow<double>& row, const Standardization& how) {

@@ -1,32 +1,42 @@
 #include "compute/reduce/running_sum.h"
 
 #include "compute/simd.h"
-#include "compute/vectorized.h"
 #define HWY_TARGET_INCLUDE "compute/reduce/running_sum.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "compute/lanes-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 
-// The compiler vectorises this for the target. Two steps at a time halve the traffic to the totals.
+// Several steps at a time save traffic to the totals.
 template <int Steps>
 HWY_INLINE void advance(const float* terms, double* totals, float* sums, int64_t count, int64_t stride) {
-  ORTOLAN_INDEPENDENT
-  for (int64_t i = 0; i < count; ++i) {
-    double total = totals[i];
-#pragma GCC unroll 4
-    for (int step = 0; step < Steps; ++step)
-      sums[step * stride + i] = static_cast<float>(total += terms[step * stride + i]);
-    totals[i] = total;
-  }
+  int64_t i = 0;
+  const auto sweep = [&](auto wide) HWY_ATTR {
+    const hn::Rebind<float, decltype(wide)> narrow;
+    for (; i + kLanesOf<decltype(wide)> <= count; i += kLanesOf<decltype(wide)>) {
+      auto total = hn::LoadU(wide, totals + i);
+      ORTOLAN_UNROLL
+      for (int step = 0; step < Steps; ++step) {
+        total = hn::Add(total, hn::PromoteTo(wide, hn::LoadU(narrow, terms + step * stride + i)));
+        hn::StoreU(hn::DemoteTo(narrow, total), narrow, sums + step * stride + i);
+      }
+      hn::StoreU(total, wide, totals + i);
+    }
+  };
+  sweep(hn::ScalableTag<double>());
+  sweep(hn::CappedTag<double, 1>());
 }
 
 void advance_running_sums(const float* terms, double* totals, float* sums, int64_t count, int64_t steps,
                           int64_t stride) {
+  constexpr int kAtOnce = 4;
   int64_t done = 0;
-  for (; done + 2 <= steps; done += 2) advance<2>(terms + done * stride, totals, sums + done * stride, count, stride);
-  if (done < steps) advance<1>(terms + done * stride, totals, sums + done * stride, count, stride);
+  for (; done + kAtOnce <= steps; done += kAtOnce)
+    advance<kAtOnce>(terms + done * stride, totals, sums + done * stride, count, stride);
+  for (; done < steps; ++done) advance<1>(terms + done * stride, totals, sums + done * stride, count, stride);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE

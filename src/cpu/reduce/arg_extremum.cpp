@@ -61,21 +61,32 @@ void locate_in_short_rows(const T* x, int32_t length, const T* extrema, int64_t 
 /// Visits the preferred match last.
 template <class T>
 void locate_in_columns(const T* x, const Lines& lines, int64_t width, const T* extrema, Tie tie, int64_t* positions) {
-  Progress progress;
-  for (int64_t step = 0; step < lines.length; ++step) {
-    progress.add(width);
-    const int64_t position = tie == Tie::Last ? step : lines.length - 1 - step;
-    const T* row = x + (position * lines.inner);
-    for (int64_t j = 0; j < width; ++j) {
-      positions[j] ^= (positions[j] ^ position) & -int64_t{is_match(row[j], extrema[j])};
-    }
-  }
+  for_ranges_cancellably(lines.length, width, [&](int64_t begin, int64_t end) {
+    compute::vectorized([=] {
+      for (int64_t step = begin; step < end; ++step) {
+        const int64_t position = tie == Tie::Last ? step : lines.length - 1 - step;
+        const T* row = x + (position * lines.inner);
+        ORTOLAN_INDEPENDENT
+        for (int64_t j = 0; j < width; ++j)
+          positions[j] ^= (positions[j] ^ position) & -int64_t{is_match(row[j], extrema[j])};
+      }
+    });
+  });
 }
 
 /// The position of each line's minimum or maximum. Finding its value first lets both passes run on vectors.
 void locate_extrema(Fold fold, Tie tie, const Tensor& x, const Lines& lines, int64_t* positions,
                     const Threads& threads) {
-  if (compute::has_narrow_columns(lines.length, lines.inner)) {
+  // Where runs of adjacent elements are too short for vectors, a transposed copy has long ones.
+  constexpr int64_t kShortRun = 16;
+  const bool is_unrolled = lines.inner == 1 && lines.length <= 4;
+  if (lines.inner < kShortRun && lines.length < kShortRun && lines.outer > kShortRun && !is_unrolled) {
+    const Scratch<std::byte> memory(x.byte_size());
+    const Tensor columns(x.type(), {lines.length, lines.outer, lines.inner}, memory.data());
+    compute::copy(x.reshaped({lines.outer, lines.length, lines.inner}).permuted({1, 0, 2}), columns, threads);
+    return locate_extrema(fold, tie, columns, Lines(columns.shape(), 0), positions, threads);
+  }
+  if (lines.inner > 1 && lines.length >= kShortRun && lines.inner < (lines.length > kShortRow ? 2 : 1) * kShortRun) {
     const compute::ColumnsAsRows columns(x, lines.length, lines.inner, threads);
     return locate_extrema(fold, tie, columns.rows(), Lines(columns.rows().shape(), 2), positions, threads);
   }

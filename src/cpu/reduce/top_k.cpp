@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <optional>
 #include <span>
 #include <type_traits>
 
+#include "compute/reduce/narrow_columns.h"
 #include "cpu/reduce/lines.h"
 #include "cpu/support/sort.h"
 #include "memory/scratch.h"
@@ -64,6 +66,8 @@ struct Line {
 
 /// Up to this many are kept in order all along.
 constexpr int64_t kFew = 16;
+/// In no more than this, a mispredicted branch costs more than ranking every element.
+constexpr int64_t kShortLine = 48;
 
 /// Leaves the best `k` elements at `best`, in order, and overwrites one more.
 template <class T>
@@ -72,6 +76,16 @@ void select_few(const Line<T>& line, int64_t k, Candidate* best) {
     for (; place > 0 && candidate.rank < best[place - 1].rank; --place) best[place] = best[place - 1];
     best[place] = candidate;
   };
+  if (line.length <= kShortLine && k == 1) {
+    Candidate first = line[0];
+    for (int64_t i = 1; i < line.length; ++i) {
+      const uint64_t rank = line[i].rank;
+      first.position = rank < first.rank ? i : first.position;
+      first.rank = std::min(rank, first.rank);
+    }
+    *best = first;
+    return;
+  }
   for (int64_t i = 0; i < k; ++i) insert(line[i], i);
   Progress progress;
   for (int64_t i = k; (i = line.next_challenger(i, best[k - 1])) < line.length; ++i) {
@@ -125,36 +139,36 @@ class TopK final : public Kernel {
     const Tensor& x = op.input(0);
     const Lines lines(x.shape(), normalize_axis(axis_, x.rank()));
     const int64_t k = op.has_input(1) ? op.input(1).integer_at(0) : k_;
+    std::optional<compute::ColumnsAsRows> columns;
+    if (lines.inner > 1) columns.emplace(x, lines.length, lines.inner, op.threads());
     dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
       T* values = op.has_output(0) ? op.output(0).mutable_data<T>() : nullptr;
       int64_t* positions = op.has_output(1) ? op.output(1).mutable_data<int64_t>() : nullptr;
       parallel_for(op.threads(), lines.count(), (2 * lines.length) + (64 * k), [&](int64_t begin, int64_t end) {
-        select_lines(x.data<T>(), lines, begin, end, k, values, positions);
+        select_lines((columns ? columns->rows() : x).data<T>(), lines, begin, end, k, values, positions);
       });
     });
   }
 
  private:
+  /// `rows` has the lines one after the other.
   template <class T>
-  void select_lines(const T* x, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
+  void select_lines(const T* rows, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
                     int64_t* positions) const {
     const Scratch<Candidate> scratch(k <= kFew ? k + 1 : std::min(lines.length, 2 * k));
-    const Scratch<T> gathered(lines.inner == 1 ? 0 : lines.length);
-    for (int64_t index = begin; index < end; ++index) {
-      const T* line = x + lines.start(index);
-      for (int64_t i = 0; i < gathered.size(); ++i) gathered[i] = line[i * lines.inner];
-      if (lines.inner != 1) line = gathered.data();
-      if (k <= kFew) {
-        select_few<T>({line, lines.length, largest_}, k, scratch.data());
-      } else {
-        select_many<T>({line, lines.length, largest_}, k, scratch.span());
-      }
-      const int64_t first = lines.start(index, k);
-      for_each_cancellably(k, 16, [&](int64_t i) {
+    int64_t first = lines.start(begin, k);
+    for (int64_t index = begin, column = begin % lines.inner; index < end; ++index, ++first) {
+      const Line<T> line{rows + index * lines.length, lines.length, largest_};
+      k <= kFew ? select_few(line, k, scratch.data()) : select_many(line, k, scratch.span());
+      const auto write = [&](int64_t i) {
         const int64_t at = first + i * lines.inner;
-        if (values != nullptr) values[at] = line[scratch[i].position];
+        if (values != nullptr) values[at] = line.elements[scratch[i].position];
         if (positions != nullptr) positions[at] = scratch[i].position;
-      });
+      };
+      k == 1 ? write(0) : for_each_cancellably(k, 16, write);
+      if (++column < lines.inner) continue;
+      column = 0;
+      first += (k - 1) * lines.inner;
     }
   }
 

@@ -75,6 +75,15 @@ def test_top_k_of_long_lines_with_ties_and_nan(largest, k):
     assert_close(Op("TopK", outputs=2, largest=largest)(x, (k,)), top_k(x, k, -1, largest), 0, 0)
 
 
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("shape", [(500, 6, 1), (40, 5, 3), (3, 200, 20)])
+def test_the_best_of_many_short_or_narrow_lines(largest, shape):
+    x = np.round(random_array(shape))
+    x[x > 1] = np.nan
+    assert_close(Op("TopK", outputs=2, axis=1, largest=largest)(x, (1,)), top_k(x, 1, 1, largest), 0, 0)
+    assert_close(Op("ArgMax" if largest else "ArgMin", axis=1, keepdims=0)(x), (x.argmax if largest else x.argmin)(1))
+
+
 def test_top_k_with_an_attribute():
     x = random_array((3, 9))
     assert_close(Op("TopK", opset=9, outputs=2, k=2)(x), top_k(x, 2, -1, True))
