@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "compute/conv/planar_tile.h"
@@ -45,7 +46,12 @@ struct Axis {
         first(transposed ? floor_div(along.pad_before - (along.extent() - 1), along.stride) : -along.pad_before),
         halo(transposed ? floor_div(along.stride - 1 + along.pad_before, along.stride) - first
                         : (along.extent() - 1) / along.stride),
-        phases(along.stride) {}
+        phases(along.stride) {
+    if (transposed) return;
+    // Only the phases that some tap reads.
+    phase_step = along.kernel > 1 ? std::gcd(along.stride, along.dilation) : along.stride;
+    phases = ceil_div(std::min(along.stride, along.extent()), phase_step);
+  }
 
   /// Gives each tap a phase of its own.
   void separate_taps() {
@@ -58,7 +64,7 @@ struct Axis {
   Tap tap(int64_t index) const {
     if (has_phase_per_tap) return {index, 0};
     const int64_t reach = index * window.dilation;
-    if (!transposed) return {reach % window.stride, reach / window.stride};
+    if (!transposed) return {reach % window.stride / phase_step, reach / window.stride};
     const int64_t steps = floor_div(reach - window.pad_before, window.stride);
     return {reach - window.pad_before - steps * window.stride, -steps - first};
   }
@@ -82,7 +88,7 @@ class Planar {
     double pixels = 1;
     double padded = 1;
     for (const Axis& axis : axes_) {
-      phases *= static_cast<double>(axis.window.stride);
+      phases *= static_cast<double>(axis.phases);
       pixels *= static_cast<double>(axis.positions);
       padded *= static_cast<double>(axis.positions + axis.halo);
     }
@@ -108,7 +114,9 @@ class Planar {
   /// Filling one more plane of input costs about as much as copying two of sums to the output.
   void choose_planes() {
     const int64_t by_tap = axes_[0].phases * filter_.taps / axes_[0].window.kernel;
-    const int64_t more_planes = filter_.inputs * (by_tap - volume(job_.window, &WindowAxis::stride));
+    int64_t by_phase = 1;
+    for (const Axis& axis : axes_) by_phase *= axis.phases;
+    const int64_t more_planes = filter_.inputs * (by_tap - by_phase);
     writes_output_ =
         !filter_.transposed && job_.output.is_contiguous() && (axes_.size() == 1 || 2 * more_planes <= filter_.outputs);
     for (int i = 1; writes_output_ && i < axes_.size(); ++i) axes_[i].separate_taps();
@@ -229,7 +237,11 @@ class Planar {
 
 bool PlanarConvolution::suits(const Filter& filter) {
   // Across its channels, a depthwise convolution uses each vector that it loads several times.
-  const bool fills_vectors = filter.is_depthwise() && !filter.transposed && filter.groups >= kFewestPixels;
+  const bool fills_vectors =
+      filter.is_depthwise() && !filter.transposed && filter.groups >= kFewestPixels && filter.taps > 1;
+  // The taps of a transposed filter's row are columns of its matrix product, and many inputs and rows repay a
+  // transposition.
+  if (filter.transposed && filter.inputs >= 32 && filter.columns() >= 8 && filter.taps > filter.row_taps) return false;
   return std::min(filter.inputs, filter.outputs) <= kFewChannels && !fills_vectors;
 }
 

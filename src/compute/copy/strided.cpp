@@ -79,6 +79,8 @@ void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns
       pick_run<T, 2>(from, to, columns.size);
     } else if (kSize <= 4 && is_dense && columns.from == 3 * kSize) {
       pick_run<T, 3>(from, to, columns.size);
+    } else if (kSize <= 4 && is_dense && columns.from == 4 * kSize) {
+      pick_run<T, 4>(from, to, columns.size);
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < columns.size; ++i) std::memcpy(to + i * columns.to, from + i * columns.from, kSize);

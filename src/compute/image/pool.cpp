@@ -191,9 +191,22 @@ void pool_in_bundles(const Window& window, const Tensor& input, const Tensor& ou
   });
 }
 
+/// Nothing slides along a short last axis under a kernel such as 7 x 1, so its pixels count as more channels.
+bool ends_in_idle_axis(const Window& window) {
+  constexpr int64_t kShortRow = 8;
+  return window.size() > 1 && window.back().is_pointwise() && window.back().input < kShortRow;
+}
+
+Tensor with_row_as_channels(const Tensor& image) {
+  return image.reshaped(image.shape().slice(0, image.rank() - 2) + Shape{image.dim(-2) * image.dim(-1)});
+}
+
 }  // namespace
 
 void max_pool(const Window& window, const Tensor& input, const Tensor& output, const Threads& threads) {
+  if (ends_in_idle_axis(window))
+    return max_pool(window.slice(0, window.size() - 1), with_row_as_channels(input), with_row_as_channels(output),
+                    threads);
   dispatch<kNativeFloats | ElementType::Int8 | ElementType::UInt8>(input.type(), [&]<class T>() {
     using Limits = std::numeric_limits<T>;
     const T least = Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest();
@@ -205,6 +218,9 @@ void max_pool(const Window& window, const Tensor& input, const Tensor& output, c
 
 void sum_pool(const Window& window, Divisor divisor, const Tensor& input, const Tensor& output,
               const Threads& threads) {
+  if (ends_in_idle_axis(window))
+    return sum_pool(window.slice(0, window.size() - 1), divisor, with_row_as_channels(input),
+                    with_row_as_channels(output), threads);
   pool_in_bundles(window, input, output, threads, [&](const Tensor& from, const Tensor& to, const Threads& own) {
     dispatch<kNativeFloats>(from.type(), [&]<class T>() { sum_pool_of<T>(window, divisor, from, to, own); });
   });

@@ -139,10 +139,11 @@ int64_t find_weighted_rows(const Rows& rows, int64_t row, const T** sources, T* 
 
 /// For pixels too short to fill vectors. `Taps` is their number, or 0 for any.
 template <int Taps, class T>
-void blend_elements(const Resampling& along, const T* weights, int64_t width, int64_t pixel, const T* line, T outside,
-                    T* to) {
+[[gnu::noinline]] void blend_elements(Resampling along, const T* weights, int64_t width, int64_t pixel, const T* line,
+                                      T outside, T* to) {
   const int64_t taps = Taps > 0 ? Taps : along.taps;
   for (int64_t element = 0; element < pixel; ++element, ++line, ++to) {
+#pragma GCC unroll 4
     for (int64_t at = 0; at < width; ++at) {
       const int64_t* places = along.places + at * taps;
       if (places[0] < 0) {

@@ -25,8 +25,9 @@ class Trilu final : public Kernel {
     dispatch_by_size(input.type(), [&]<class T>() {
       parallel_for(op.threads(), input.size() / columns, columns, [&](int64_t begin, int64_t end) {
         ElementWriter<T> writer(op.output());
-        for (int64_t row = begin; row < end; ++row) {
-          const int64_t border = std::clamp<int64_t>(row % rows + diagonal + (upper_ ? 0 : 1), 0, columns);
+        for (int64_t row = begin, within = begin % rows; row < end;
+             ++row, within = within + 1 < rows ? within + 1 : 0) {
+          const int64_t border = std::clamp<int64_t>(within + diagonal + (upper_ ? 0 : 1), 0, columns);
           keep_one_side(input.data<T>() + row * columns, op.output().mutable_data<T>() + row * columns, border, columns,
                         writer);
         }
@@ -37,7 +38,11 @@ class Trilu final : public Kernel {
  private:
   template <class T>
   void keep_one_side(const T* from, T* to, int64_t border, int64_t columns, ElementWriter<T>& writer) const {
-    if (upper_) {
+    constexpr int64_t kShortRow = 8;
+    if (columns < kShortRow) {
+      const T zero{};
+      for (int64_t i = 0; i < columns; ++i) writer.set(to[i], (i >= border) == upper_ ? from[i] : zero);
+    } else if (upper_) {
       writer.copy(from + border, columns - border, writer.fill(to, border, T{}));
     } else {
       writer.fill(writer.copy(from, border, to), columns - border, T{});

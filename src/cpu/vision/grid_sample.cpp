@@ -79,10 +79,10 @@ class GridSample final : public Kernel {
         const Block block{index / blocks, first, std::min(kPoints, points - first), places.data()};
         dispatch<kNativeFloats>(grid.type(), [&]<class T>() {
           const T* point = grid.data<T>() + (block.sample * points + first) * rank;
-          for (int64_t i = 0; i < block.count * rank; i += rank) {
-            for (int64_t axis = 0; axis < rank; ++axis) {
-              places[i + axis] = in_pixels(point[i + rank - 1 - axis], op.input(0).dim(axis + 2));
-            }
+          for (int64_t axis = 0; axis < rank; ++axis) {
+            const int64_t size = op.input(0).dim(axis + 2);
+            for (int64_t i = 0; i < block.count * rank; i += rank)
+              places[i + axis] = in_pixels(point[i + rank - 1 - axis], size);
           }
         });
         body(block);
@@ -145,10 +145,11 @@ class GridSample final : public Kernel {
     const auto down = static_cast<T>(y - static_cast<double>(row));
     const auto right = static_cast<T>(x - static_cast<double>(column));
     const int64_t corner = row * width + column;
-    samples.add_point({{{corner, (1 - down) * (1 - right)},
-                        {corner + 1, (1 - down) * right},
-                        {corner + width, down * (1 - right)},
-                        {corner + width + 1, down * right}}});
+    auto* const taps = samples.add_point(4);
+    taps[0] = {corner, (1 - down) * (1 - right)};
+    taps[1] = {corner + 1, (1 - down) * right};
+    taps[2] = {corner + width, down * (1 - right)};
+    taps[3] = {corner + width + 1, down * right};
     return true;
   }
 

@@ -99,6 +99,12 @@ void Resampler::tabulate(const ResizedAxis& axis, int64_t* places, double* weigh
       std::fill_n(weights, count, 0);
     } else if (is_nearest()) {
       *places = static_cast<int64_t>(std::clamp(nearest(axis, place), 0.0, last));
+    } else if (count == 2 && place > 0 && place < last) {
+      // The usual case of `weigh`: linear, and inside the input.
+      places[0] = static_cast<int64_t>(place);
+      weights[1] = place - static_cast<double>(places[0]);
+      weights[0] = 1 - weights[1];
+      places[1] = places[0] + (weights[1] != 0 ? 1 : 0);
     } else {
       weigh(axis, place, count, places, weights);
     }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <optional>
 #include <span>
@@ -29,23 +28,19 @@ class Samples {
   bool is_full() const { return tap_count() >= kMostTaps; }
 
   /// Begins the next point, as the pixel at offset 0 times `weight`.
-  void begin_point(T weight) {
-    first_ = tap_count();
-    ends_.push_back(first_ + 1);
-    reserve_one();
-    taps_[first_] = {0, weight};
-  }
+  void begin_point(T weight) { *add_point(1) = {0, weight}; }
 
   struct Tap {
     int64_t offset;
     T weight;
   };
 
-  void add_point(const std::array<Tap, 4>& taps) {
+  /// Adds a point of this many taps, which the caller fills.
+  Tap* add_point(int64_t count) {
     first_ = tap_count();
-    ends_.push_back(first_ + std::ssize(taps));
+    ends_.push_back(first_ + count);
     reserve_one();
-    std::ranges::copy(taps, &taps_[first_]);
+    return &taps_[first_];
   }
 
   /// Spreads the latest point along one more axis: each of its taps becomes one for each of these, of which there may

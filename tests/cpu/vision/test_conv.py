@@ -248,3 +248,11 @@ def test_many_filters_on_few_channels(sizes, kernel, attributes):
     arguments = random_array((2, 2, *sizes)), random_array((45, 2, *kernel), seed=1), random_array((45,), seed=2)
     conv = Op("Conv", opset=22, **attributes)
     assert_close(conv(*arguments), conv.onnxruntime(*arguments), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(("kernel", "stride", "dilation"), [(1, 3, 2), (2, 5, 1), (3, 4, 2), (3, 4, 4), (2, 6, 4)])
+def test_a_stride_that_leaves_pixels_unread(kernel, stride, dilation):
+    x, w = random_array((2, 3, 50, 61)), random_array((2, 3, kernel, kernel), seed=1)
+    attributes = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [1, 2, 3, 0]}
+    for y in Op("Conv", **attributes).each_way(x, w):
+        assert_sums_close(y, convolve(x, w, **attributes))

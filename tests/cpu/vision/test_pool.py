@@ -138,6 +138,14 @@ def test_many_planes_have_the_bits_of_each_alone(name, sizes):
     assert_close(pool(x), np.concatenate([pool(sample[None]) for sample in x]), 0, 0)
 
 
+@pytest.mark.parametrize("name", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_window_that_slides_down_alone(name, width):
+    pool = Op(name, kernel_shape=[5, 1], strides=[2, 1], pads=[2, 0, 1, 0])
+    x = random_array((2, 19, 40, width))
+    assert_close(pool(x), pool.reference(x))
+
+
 @pytest.mark.parametrize(("image", "block"), [([12], [4]), ([6, 8], [3, 2]), ([2, 4, 6], [2, 1, 3])])
 def test_col2im_of_tiles(image, block):
     columns = random_array((2, 3 * int(np.prod(block)), int(np.prod(image) // np.prod(block))))
