@@ -151,10 +151,12 @@ struct TapReader {
   HWY_INLINE void for_each_word(int64_t at, const Visit& visit) {
     // A single row takes its weights a few at a time.
     constexpr int kAtOnce = Rows == 1 ? kLineVectors : kVectors;
-    fetch();
+    // With AVX2, the processor's own prefetching feeds a single row faster.
+    constexpr bool kFetches = Rows > 1 || HWY_TARGET != HWY_AVX2;
+    if constexpr (kFetches) fetch();
     ORTOLAN_UNROLL
     for (int64_t word = 0; word < kTurnWords; ++word) {
-      if (Rows == 1 && word > 0) fetch_line(word * kLineBytes);
+      if (kFetches && Rows == 1 && word > 0) fetch_line(word * kLineBytes);
       ORTOLAN_UNROLL
       for (int first = 0; first < kVectors; first += kAtOnce) {
         Words w[kAtOnce];
