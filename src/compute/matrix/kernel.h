@@ -60,6 +60,8 @@ struct Int8Kernel {
   int32_t row_shift = 0;
   /// Whether both sides come with the norms of int8/acc16.h.
   bool needs_norms = false;
+  /// For a single row, it also takes this many panels at once.
+  int64_t one_row_panels = 1;
   /// Whether it can turn sums into the output's bytes while they are in registers.
   bool requantizes = false;
   /// About how many times as fast as a kernel without a dot product it is. It gets that many more rows at a time.

@@ -70,8 +70,9 @@ TEST(Int8, EveryKernelIsExactForEveryPairing) {
       if (!std::holds_alternative<Int8Kernel>(kernel.format) || !kernel.is_available()) continue;
       SCOPED_TRACE(kernel.name);
       for (const Case& test :
-           {Case{1, 1, 1, 1}, Case{150, 40, 70, 5}, Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3},
-            Case{64, 72, 130, 11}, Case{31, 256, 16, 97}, Case{5, 1700, 20, 61}, Case{14, 1100, 20, 2}}) {
+           {Case{1, 1, 1, 1}, Case{1, 600, 300, 3}, Case{2, 96, 40, 9}, Case{4, 200, 40, 97}, Case{150, 40, 70, 5},
+            Case{7, 8, 17, 1}, Case{23, 24, 33, 1}, Case{67, 131, 70, 3}, Case{64, 72, 130, 11}, Case{31, 256, 16, 97},
+            Case{5, 1700, 20, 61}, Case{14, 1100, 20, 2}}) {
         for (const ElementType left : kBytes.members()) {
           for (const ElementType right : kBytes.members()) expect_exact(test, left, right, kernel);
         }

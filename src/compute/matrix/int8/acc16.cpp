@@ -174,16 +174,38 @@ HWY_NOINLINE HWY_FLATTEN void multiply_slices(const PanelProduct& given) {
   }
 }
 
+/// Adds a block of a panel times a row, which is given as its low nibbles and, `stride` further on, its high ones.
+HWY_INLINE void add_nibbles(Words (&sums)[kPanelVectors], const uint8_t* nibbles, int64_t stride,
+                            const int32_t* panel) {
+  Halves partials[2][kPanelVectors];
+  ORTOLAN_UNROLL
+  for (int64_t word = 0; word < kNormWords; ++word) {
+    SumTile<2>::for_each_product(
+        nibbles + 4 * word, stride, panel + word * kColumns, [&](int row, int v, Words left, Words right) HWY_ATTR {
+          partials[row][v] = word > 0 ? with_pairs(partials[row][v], left, right) : sums_of_pairs(left, right);
+        });
+  }
+  ORTOLAN_UNROLL
+  for (int i = 0; i < 2 * kPanelVectors; ++i) {
+    const Halves weight = hn::Set(HalfTag(), i < kPanelVectors ? 1 : 16);
+    Words& sum = sums[i % kPanelVectors];
+    sum = accumulated(sum, sum_of_products(partials[i / kPanelVectors][i % kPanelVectors], weight));
+  }
+}
+
 /// A single row cannot share the widening of the weights, and would stall on each choice of partial sums. Its nibbles,
-/// as two rows, allow the longest with any weights. The processor's own prefetching follows the panel.
+/// as two rows, allow the longest with any weights. The processor's own prefetching follows the panels, and brings more
+/// from several at a time.
+template <int Panels>
 HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const PanelProduct& product) {
   constexpr int64_t kPiece = 512;
   constexpr int64_t kStride = kPiece + kLine;
   const hn::CappedTag<uint8_t, kNormDepth> d;
   HWY_ALIGN uint8_t nibbles[2 * kStride];
-  const auto* panel = reinterpret_cast<const int32_t*>(product.panel);
-  SumTile<2> parts;
-  parts.for_each([](Words& sum, int64_t, int64_t) HWY_ATTR { sum = hn::Zero(WordTag()); });
+  const auto* block = reinterpret_cast<const int32_t*>(product.panel);
+  const int64_t panel_words = product.depth / 4 * kColumns;
+  SumTile<Panels> panels;
+  panels.load(product.starts, kColumns);
   for (int64_t first = 0; first < product.depth; first += kPiece) {
     const int64_t depth = HWY_MIN(kPiece, product.depth - first);
     for (int64_t k = 0; k < depth; k += kLanesOf<decltype(d)>) {
@@ -191,14 +213,13 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const PanelProduct& product) {
       hn::Store(hn::And(bytes, hn::Set(d, 15)), d, nibbles + k);
       hn::Store(hn::ShiftRight<4>(bytes), d, nibbles + kStride + k);
     }
-    for (int64_t k = 0; k < depth; k += kNormDepth, panel += kNormWords * kColumns)
-      add_partials<kNormWords>(parts, nibbles + k, kStride, panel);
+    for (int64_t k = 0; k < depth; k += kNormDepth, block += kNormWords * kColumns) {
+      ORTOLAN_UNROLL
+      for (int i = 0; i < Panels; ++i)
+        add_nibbles(panels.sums[i], opaque(nibbles + k), kStride, block + i * panel_words);
+    }
   }
-  SumTile<1> tile;
-  tile.load(product.starts, 0);
-  tile.for_each([&](Words& sum, int64_t, int64_t v)
-                    HWY_ATTR { sum = hn::Add(sum, hn::Add(parts.sums[0][v], hn::ShiftLeft<4>(parts.sums[1][v]))); });
-  tile.store(product.sums, 0);
+  panels.store(product.sums, kColumns);
 }
 
 }  // namespace
@@ -206,7 +227,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_one_row(const PanelProduct& product) {
 void multiply_paired(const PanelProduct& product) { multiply_tiles<Paired>(product); }
 
 void multiply_acc16(const PanelProduct& product, bool centred) {
-  if (product.rows == 1) return multiply_one_row(product);
+  if (product.rows == 1)
+    return (product.panels == 1 ? multiply_one_row<1> : multiply_one_row<kOneRowBytePanels>)(product);
   (centred ? multiply_slices<true> : multiply_slices<false>)(product);
 }
 
@@ -224,10 +246,9 @@ Way fastest_way(const PanelProduct& product) {
   constexpr int64_t kSamples = 4;
   const int64_t blocks = product.depth / kNormDepth;
   if (blocks == 0) return Way::Widened;
-  if (product.centre == 0 && product.rows > 1) return Way::Plain;
+  if (product.centre == 0) return Way::Plain;
   const bool pairs_fit = std::all_of(product.limits, product.limits + blocks,
                                      [](const NormLimits& limits) { return limits.allows(3, kLargestNorms); });
-  if (product.rows == 1) return pairs_fit ? Way::Paired : Way::Plain;
   int plain = 0;
   int centred = 0;
   for (int64_t sample = 0; sample < kSamples; ++sample) {
@@ -265,7 +286,8 @@ void add_acc16_kernels(MatrixKernels& kernels) {
                                 .tile_rows = kNormRows,
                                 .least_depth = kNormDepth - kDotDepth + 1,
                                 .depth_unit = kNormDepth,
-                                .needs_norms = true},
+                                .needs_norms = true,
+                                .one_row_panels = kOneRowBytePanels},
                      [] { return HWY_ARCH_X86 != 0; }});
 }
 

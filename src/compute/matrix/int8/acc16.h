@@ -23,6 +23,9 @@ inline constexpr int64_t kNormWords = kNormDepth / 4;
 /// The rows of a tile.
 inline constexpr int64_t kNormRows = 3;
 
+/// The panels that a single row reads side by side.
+inline constexpr int kOneRowBytePanels = 4;
+
 /// For partial sums of 8, 4, 2 and 1 words, at least a quarter of the largest squared norm in a block of a tile; or
 /// 65535.
 struct RowNorms {

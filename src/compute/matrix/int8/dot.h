@@ -56,6 +56,8 @@ struct PanelProduct {
   /// Unless it is 0, `centred_norms` are taken about it.
   uint8_t centre = 0;
   const RowNorms* centred_norms = nullptr;
+  /// Or the kernel's `one_row_panels`, which follow each other, as do their starts and their sums.
+  int64_t panels = 1;
 };
 
 /// The portable micro-kernel, for panels with runs of 4.

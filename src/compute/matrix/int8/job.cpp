@@ -232,8 +232,12 @@ class Int8Job final : public MatrixJob {
       const Interval block = columns.from(first, width);
       // These columns need nothing more after the micro-kernel.
       const int64_t finished = requantizes || is_plain ? block.size() - block.size() % unit : 0;
-      for (int64_t column = first; column < block.end; column += panels.panel_columns(), ++panel) {
+      for (int64_t column = first, count = 0; column < block.end;
+           column += count * panels.panel_columns(), panel += count) {
         const bool is_final = column < first + finished;
+        const int64_t room = (is_final ? first + finished : block.end) - column;
+        count =
+            part.size() == 1 && room >= kernel_.one_row_panels * panels.panel_columns() ? kernel_.one_row_panels : 1;
         auto* const output = reinterpret_cast<int32_t*>(epilogue.output);
         kernel_.multiply_panel(
             {.rows = part.size(),
@@ -249,7 +253,8 @@ class Int8Job final : public MatrixJob {
              .norms = left.norms,
              .limits = panels.limits(panel),
              .centre = centre_,
-             .centred_norms = left.centred_norms});
+             .centred_norms = left.centred_norms,
+             .panels = count});
       }
       terms.add_to(sums.data(), width, part, left.sums, {first - columns.begin, block.end - columns.begin});
       if (finished < block.size()) epilogue.finish(&sums[finished], width, part, {first + finished, block.end});
