@@ -1,18 +1,24 @@
 """Times small jobs of every operator and type beside ONNX Runtime, each at one size and at ten times that.
 
 usage: operators.py [PATTERN...] [--threads N] [--interface python|c|libonnxruntime|plugin] [--below SPEED]
+       operators.py [PATTERN...] --memory
        operators.py --denormals
 
 Speed is ONNX Runtime's time divided by Ortolan's, as the median of rounds in which the two take turns. Each has a
 process of its own. A job that ONNX Runtime cannot run is left out. Growth is how many times as long the larger job
 takes Ortolan. Through Python and the plugin, the results are compared too.
+
+With --memory, each job runs at 10 and at 100 times its size, to see whether its peak memory grows faster than it does.
 """
 
 import argparse
+import ctypes
 import fnmatch
 import multiprocessing
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -128,6 +134,41 @@ def compare_denormals(tiny, usual):
         print(f"{label:44} takes {time_in_turns(tiny, usual)[1]:.2f} times as long on denormal numbers")
 
 
+def in_a_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_bytes(label, scale):
+    """What loading and one call add to a process, and the size of the job's model, inputs and outputs."""
+    import ortolan
+    from ortolan._cli.memory import resident_bytes
+
+    try:
+        INTERFACES["python"]("ortolan", *model_of(JOBS[label], 1), 1)()  # Pages the code in.
+    except ortolan.NotImplemented:
+        return 0, 0  # ONNX does not define the operator for this type.
+    model, feeds = model_of(JOBS[label], scale)
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = resident_bytes().now
+    outputs = INTERFACES["python"]("ortolan", model, feeds, 1)()
+    peak = resident_bytes().peak
+    return peak - before, len(model) + sum(np.asarray(each).nbytes for each in [*feeds.values(), *outputs])
+
+
+def compare_memory(labels):
+    pairs = {label: [in_a_new_process(peak_bytes, label, scale) for scale in (10, 100)] for label in labels}
+    # A peak of a few pages says nothing.
+    pairs = {label: pair for label, pair in pairs.items() if pair[1][0] > 2**22}
+    growths = {label: large[0] / max(small) for label, (small, large) in pairs.items()}
+    shares = {label: peak / size for label, (_, (peak, size)) in pairs.items()}
+    for name, figures in {"over the smaller job's peak or size": growths, "over its own job's size": shares}.items():
+        print(f"{len(figures)} peaks above 4 MB, {name}: median {statistics.median(figures.values()):.1f}")
+        for label in sorted(figures, key=figures.get)[-5:]:
+            print(f"  {label:44}{figures[label]:6.1f}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", default=["*"], help="such as 'Conv, *' or '*float64*'")
@@ -135,12 +176,15 @@ def main():
     parser.add_argument("--interface", choices=INTERFACES, default="python")
     parser.add_argument("--below", type=float, default=np.inf, help="print only the jobs that are slower than this")
     parser.add_argument("--denormals", action="store_true")
+    parser.add_argument("--memory", action="store_true")
     args = parser.parse_args()
+    labels = [label for label in JOBS if any(fnmatch.fnmatch(label, pattern) for pattern in args.patterns)]
+    if args.memory:
+        return compare_memory(labels)
     engines = ("ortolan" if args.denormals else "onnxruntime", "ortolan")
     workers = [start(engine, args.interface, args.threads) for engine in engines]
     if args.denormals:
         return compare_denormals(*workers)
-    labels = [label for label in JOBS if any(fnmatch.fnmatch(label, pattern) for pattern in args.patterns)]
     compare(labels, *workers, args.below)
 
 

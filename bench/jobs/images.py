@@ -23,6 +23,9 @@ CONVOLUTIONS = {
     "to 1 channel": ((16, 64, 64), 1, (3, 3), {}),
     "to 3 channels": ((16, 64, 64), 3, (3, 3), {}),
     "a colour matrix": ((3, 96, 96), 3, (1, 1), {}),
+    "a scale for each channel": ((32, 28, 28), 32, (1, 1), {"group": 32}),
+    "depthwise of 8": ((8, 48, 48), 8, (3, 3), {"group": 8}),
+    "depthwise, 4 for each": ((16, 28, 28), 64, (3, 3), {"group": 16}),
     "a blur": ((3, 64, 96), 3, (11, 11), {"group": 3}),
     "an edge filter": ((1, 128, 128), 2, (3, 3), {}),
     "1-D": ((64, 500), 64, (5,), {"dilations": [2]}),
@@ -32,6 +35,8 @@ CONVOLUTIONS = {
     "3-D from 1 channel": ((1, 8, 32, 32), 16, (3, 3, 3), {}),
     "3-D of 1 x 3 x 3": ((32, 4, 16, 16), 32, (1, 3, 3), {}),
 }
+IN_BYTES = ["3 x 3", "1 x 1", "groups of 4", "a stem", "from 1 channel", "to 3 channels"]
+IN_BYTES += [label for label in CONVOLUTIONS if label.startswith("depthwise")]
 TRANSPOSED = {
     "2 x 2": ((32, 28, 28), 16, (2, 2), {"strides": [2, 2]}),
     "4 x 4": ((64, 8, 8), 64, (4, 4), {"strides": [2, 2]}),
@@ -47,6 +52,7 @@ POOLS = {
     "5 x 5": ((32, 20, 20), {"kernel_shape": [5, 5], "pads": [2] * 4}),
     "the whole image": ((512, 7, 7), {"kernel_shape": [7, 7]}),
     "1 channel": ((1, 160, 160), {"kernel_shape": [3, 3], "pads": [1] * 4}),
+    "7 x 1": ((64, 300, 1), {"kernel_shape": [7, 1]}),
     "1-D": ((32, 1000), {"kernel_shape": [4], "strides": [4]}),
     "3-D": ((8, 16, 16, 16), {"kernel_shape": [2, 2, 2], "strides": [2, 2, 2]}),
 }
@@ -84,10 +90,7 @@ def boxes(count):
 
 
 JOBS = {f"Conv, {label}": partial(conv, *layer) for label, layer in CONVOLUTIONS.items()}
-JOBS |= {
-    f"QLinearConv, {label}": partial(conv, *CONVOLUTIONS[label], in_bytes=True)
-    for label in ("3 x 3", "1 x 1", "depthwise", "groups of 4", "a stem", "from 1 channel", "to 3 channels")
-}
+JOBS |= {f"QLinearConv, {label}": partial(conv, *CONVOLUTIONS[label], in_bytes=True) for label in IN_BYTES}
 JOBS |= {f"ConvTranspose, {label}": partial(conv_transpose, *layer) for label, layer in TRANSPOSED.items()}
 for name in ("MaxPool", "AveragePool", "LpPool"):
     JOBS |= {f"{name}, {label}": partial(pool, name, *layer) for label, layer in POOLS.items()}
@@ -97,6 +100,7 @@ for mode in ("nearest", "linear", "cubic"):
     JOBS[f"Resize, {mode} down"] = partial(resize, (3, 200, 200), 0.37, mode)
 JOBS |= {
     "Resize, antialiased": partial(resize, (3, 200, 200), 0.37, "linear", antialias=1),
+    "Resize, a signal": lambda n: op.Resize(floats(1, 1, 6000 * n), None, number([1, 1, 1.5]), mode="linear"),
     "Conv, fed weights": lambda n: op.Conv(image(n), floats(32, 32, 3, 3) / 16),
     "ConvInteger, 3 channels": lambda n: op.ConvInteger(
         indices(256, n, 3, 64, 64, dtype="u1"), Constant(indices(128, 16, 3, 3, 3, dtype="u1"))

@@ -17,6 +17,7 @@ SHAPES = {
     "a dot": lambda n: ((1, 20000 * n), (20000 * n, 1)),
     "heads": lambda n: ((3 * n, 64, 64), (3 * n, 64, 64)),
     "small batched": lambda n: ((50 * n, 27, 16), (50 * n, 16, 27)),
+    "3 columns, batched": lambda n: ((15 * n, 23, 314), (15 * n, 314, 3)),
     "4 x 4 batched": lambda n: ((500 * n, 4, 4), (500 * n, 4, 4)),
     "batched rows": lambda n: ((12 * n, 1, 64), (12 * n, 64, 128)),
     "one left factor": lambda n: ((64, 64), (8 * n, 64, 50)),
@@ -107,6 +108,8 @@ JOBS |= {
     "Inverse, 128 x 128": lambda n: microsoft.Inverse(floats(n, 128, 128) / 999 + floats(128, 128)),
     "DFT": lambda n: op.DFT(floats(10 * n, 512, 1), None, number(1, "i8"), onesided=1),
     "STFT": lambda n: op.STFT(floats(1, 4000 * n, 1), number(160, "i8"), Constant(positive(400))),
+    "Gemm, transposed by a column": lambda n: op.Gemm(floats(100 * n, 1000), floats(100 * n, 1), transA=1),
+    "Gemm, float64": lambda n: op.Gemm(*(numbers("float64", *s) for s in ((300 * n, 26), (26, 100), (100,)))),
     "Transpose, then MatMul": lambda n: op.MatMul(op.Transpose(floats(500 * n, 64)), floats(500 * n, 64)),
     "MatMul, a search": lambda n: op.TopK(
         op.MatMul(floats(1, 384), op.Transpose(floats(1000 * n, 384))), ints(10), outputs=2

@@ -8,6 +8,7 @@ from jobs.formula import Constant, floats, indices, ints, microsoft, number, num
 AXES = {
     "rows": (50, (400,), 1),
     "rows of 3": (5000, (3,), 1),
+    "rows of 6": (3000, (6,), 1),
     "rows of 20": (1000, (20,), 1),
     "columns": (50, (400,), 0),
     "3 columns": (5000, (3,), 0),
@@ -58,6 +59,7 @@ for label, shape in {"image": (1, 32, 28, 28), "of 4": (16, 256, 4), "of 49": (1
     JOBS[f"GroupNormalization, {label}"] = partial(by_channel, "GroupNormalization", 2, shape, num_groups=8)
 JOBS |= {
     "BatchNormalization, table": partial(by_channel, "BatchNormalization", 4, (1000, 16)),
+    "BatchNormalization, few rows": partial(by_channel, "BatchNormalization", 4, (1, 4096)),
     "LRN": lambda n: op.LRN(floats(n, 32, 28, 28), size=5),
     "MeanVarianceNormalization": lambda n: op.MeanVarianceNormalization(floats(n, 32, 28, 28)),
     "SkipLayerNormalization": lambda n: microsoft.SkipLayerNormalization(
