@@ -239,9 +239,13 @@ bool PlanarConvolution::suits(const Filter& filter) {
   // Across its channels, a depthwise convolution uses each vector that it loads several times.
   const bool fills_vectors =
       filter.is_depthwise() && !filter.transposed && filter.groups >= kFewestPixels && filter.taps > 1;
-  // The taps of a transposed filter's row are columns of its matrix product, and many inputs and rows repay a
-  // transposition.
-  if (filter.transposed && filter.inputs >= 32 && filter.columns() >= 8 && filter.taps > filter.row_taps) return false;
+  // A transposed filter's matrix product has a column for each output and tap of a row, so few outputs fill vectors
+  // too. That repays the change of layout if its sums are long: over many inputs, and over several rows of taps.
+  constexpr int64_t kManyInputs = 32;
+  constexpr int64_t kEnoughColumns = 8;
+  if (filter.transposed && filter.inputs >= kManyInputs && filter.taps > filter.row_taps &&
+      filter.columns() >= kEnoughColumns)
+    return false;
   return std::min(filter.inputs, filter.outputs) <= kFewChannels && !fills_vectors;
 }
 

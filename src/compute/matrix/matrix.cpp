@@ -26,7 +26,7 @@ bool try_as_one_row(const Rows& rows, const Product& product, const Threads& thr
   multiply({.data = column->data, .count = 1, .channels = rows.channels, .channel_stride = column->row_stride},
            {MatrixView{rows.floats(0), rows.channel_stride, rows.stride}, rows.count, {epilogue.output, rows.count}},
            threads);
-  epilogue.finish({0, rows.count}, {0, 1});
+  parallel_for(threads, rows.count, 16, [&](int64_t begin, int64_t end) { epilogue.finish({begin, end}, {0, 1}); });
   return true;
 }
 

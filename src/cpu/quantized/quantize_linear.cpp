@@ -17,7 +17,6 @@ using Run = Granularity::Run;
 
 constexpr TypeSet kQuantizedIntegers = kBytes | compute::kShorts | kSubByteIntegers;
 constexpr TypeSet kQuantized = kQuantizedIntegers | kFloat8s | kSubByteFloats;
-constexpr int64_t kShortestRun = 32;
 constexpr TypeSet kReals = kFloat32 | kHalfFloats;
 
 /// `Undefined` if the attribute is absent or 0.
@@ -71,6 +70,7 @@ class Rescaling : public Kernel {
   /// quantization)` does all the work.
   template <class Body>
   bool try_runs(const Execution& op, const Tensor& reals, const Tensor& integers, Body body) const {
+    constexpr int64_t kShortestRun = 32;
     const Tensor& scale = op.input(1);
     if (reals.type() != ElementType::Float32 || scale.type() != ElementType::Float32) return false;
     if (!(kBytes | compute::kShorts).contains(integers.type())) return false;

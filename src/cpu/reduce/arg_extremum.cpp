@@ -3,7 +3,6 @@
 
 #include "base/check_cancelled.h"
 #include "compute/copy/copy.h"
-#include "compute/reduce/narrow_columns.h"
 #include "compute/reduce/reduce.h"
 #include "compute/vectorized.h"
 #include "cpu/reduce/lines.h"
@@ -74,21 +73,39 @@ void locate_in_columns(const T* x, const Lines& lines, int64_t width, const T* e
   });
 }
 
+/// Fewer adjacent elements than this fill vectors badly.
+constexpr int64_t kFewElements = 16;
+
+/// Whether the lines are faster as the rows of a transposed copy.
+bool are_narrow_columns(const Lines& lines) {
+  // Threads would share the cache lines of long columns' positions, which makes up for wider ones.
+  const int64_t widest = lines.length > kShortRow ? 2 * kFewElements : kFewElements;
+  return lines.inner > 1 && lines.inner < widest && lines.length >= kFewElements;
+}
+
+/// Whether they are faster as the columns of one. Rows of up to four elements have unrolled loops.
+bool are_tiny_lines(const Lines& lines) {
+  return std::max(lines.inner, lines.length) < kFewElements && lines.outer > kFewElements &&
+         (lines.inner > 1 || lines.length > 4);
+}
+
 /// The position of each line's minimum or maximum. Finding its value first lets both passes run on vectors.
 void locate_extrema(Fold fold, Tie tie, const Tensor& x, const Lines& lines, int64_t* positions,
                     const Threads& threads) {
-  // Where runs of adjacent elements are too short for vectors, a transposed copy has long ones.
-  constexpr int64_t kShortRun = 16;
-  const bool is_unrolled = lines.inner == 1 && lines.length <= 4;
-  if (lines.inner < kShortRun && lines.length < kShortRun && lines.outer > kShortRun && !is_unrolled) {
-    const Scratch<std::byte> memory(x.byte_size());
-    const Tensor columns(x.type(), {lines.length, lines.outer, lines.inner}, memory.data());
-    compute::copy(x.reshaped({lines.outer, lines.length, lines.inner}).permuted({1, 0, 2}), columns, threads);
-    return locate_extrema(fold, tie, columns, Lines(columns.shape(), 0), positions, threads);
-  }
-  if (lines.inner > 1 && lines.length >= kShortRun && lines.inner < (lines.length > kShortRow ? 2 : 1) * kShortRun) {
-    const compute::ColumnsAsRows columns(x, lines.length, lines.inner, threads);
-    return locate_extrema(fold, tie, columns.rows(), Lines(columns.rows().shape(), 2), positions, threads);
+  if (are_narrow_columns(lines) || are_tiny_lines(lines)) {
+    // A slab at a time keeps the copy small.
+    constexpr int64_t kSlabElements = int64_t{1} << 16;
+    const Tensor all = x.reshaped({lines.outer, lines.length, lines.inner});
+    const int64_t slab = ceil_div(kSlabElements, lines.length * lines.inner);
+    const bool as_rows = are_narrow_columns(lines);
+    return parallel_for(threads, ceil_div(lines.outer, slab), 4 * kSlabElements, [&](int64_t begin, int64_t end) {
+      const Threads& own = slab >= lines.outer ? threads : single_thread();
+      for (int64_t first = begin * slab; first < end * slab; first += slab) {
+        const Tensor part = all.sliced(0, first, std::min(slab, lines.outer - first));
+        const Tensor turned = compute::clone(part.permuted(as_rows ? Axes{0, 2, 1} : Axes{1, 0, 2}), own);
+        locate_extrema(fold, tie, turned, Lines(turned.shape(), as_rows ? 2 : 0), positions + first * lines.inner, own);
+      }
+    });
   }
   const Scratch<std::byte> memory(lines.count() * element_size(x.type()));
   const Tensor extrema(x.type(), {lines.outer, 1, lines.inner}, memory.data());

@@ -1,11 +1,9 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <optional>
 #include <span>
 #include <type_traits>
 
-#include "compute/reduce/narrow_columns.h"
 #include "cpu/reduce/lines.h"
 #include "cpu/support/sort.h"
 #include "memory/scratch.h"
@@ -139,37 +137,46 @@ class TopK final : public Kernel {
     const Tensor& x = op.input(0);
     const Lines lines(x.shape(), normalize_axis(axis_, x.rank()));
     const int64_t k = op.has_input(1) ? op.input(1).integer_at(0) : k_;
-    std::optional<compute::ColumnsAsRows> columns;
-    if (lines.inner > 1) columns.emplace(x, lines.length, lines.inner, op.threads());
     dispatch<kNativeNumbers>(x.type(), [&]<class T>() {
       T* values = op.has_output(0) ? op.output(0).mutable_data<T>() : nullptr;
       int64_t* positions = op.has_output(1) ? op.output(1).mutable_data<int64_t>() : nullptr;
       parallel_for(op.threads(), lines.count(), (2 * lines.length) + (64 * k), [&](int64_t begin, int64_t end) {
-        select_lines((columns ? columns->rows() : x).data<T>(), lines, begin, end, k, values, positions);
+        select_lines(x.data<T>(), lines, begin, end, k, values, positions);
       });
     });
   }
 
  private:
-  /// `rows` has the lines one after the other.
   template <class T>
-  void select_lines(const T* rows, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
+  void select_lines(const T* x, const Lines& lines, int64_t begin, int64_t end, int64_t k, T* values,
                     int64_t* positions) const {
     const Scratch<Candidate> scratch(k <= kFew ? k + 1 : std::min(lines.length, 2 * k));
-    int64_t first = lines.start(begin, k);
-    for (int64_t index = begin, column = begin % lines.inner; index < end; ++index, ++first) {
-      const Line<T> line{rows + index * lines.length, lines.length, largest_};
+    const auto select = [&](const T* elements, int64_t first) {
+      const Line<T> line{elements, lines.length, largest_};
       k <= kFew ? select_few(line, k, scratch.data()) : select_many(line, k, scratch.span());
       const auto write = [&](int64_t i) {
         const int64_t at = first + i * lines.inner;
-        if (values != nullptr) values[at] = line.elements[scratch[i].position];
+        if (values != nullptr) values[at] = elements[scratch[i].position];
         if (positions != nullptr) positions[at] = scratch[i].position;
       };
       k == 1 ? write(0) : for_each_cancellably(k, 16, write);
-      if (++column < lines.inner) continue;
-      column = 0;
-      first += (k - 1) * lines.inner;
+    };
+    if (lines.inner == 1) {
+      for (int64_t index = begin; index < end; ++index) select(x + index * lines.length, index * k);
+      return;
     }
+    // Adjacent lines share their cache lines, so several are gathered at a time.
+    constexpr int64_t kMostGathered = int64_t{1} << 17;
+    const int64_t at_once = std::clamp<int64_t>(kMostGathered / lines.length, 1, std::min<int64_t>(lines.inner, 64));
+    const Scratch<T> gathered(at_once * lines.length);
+    lines.for_each_block(begin, end, at_once, [&](int64_t line, int64_t width) {
+      const T* row = x + lines.start(line);
+      for (int64_t i = 0; i < lines.length; ++i, row += lines.inner) {
+        for (int64_t j = 0; j < width; ++j) gathered[j * lines.length + i] = row[j];
+      }
+      const int64_t first = lines.start(line, k);
+      for (int64_t j = 0; j < width; ++j) select(&gathered[j * lines.length], first + j);
+    });
   }
 
   int64_t axis_;

@@ -76,7 +76,7 @@ def test_top_k_of_long_lines_with_ties_and_nan(largest, k):
 
 
 @pytest.mark.parametrize("largest", [0, 1])
-@pytest.mark.parametrize("shape", [(500, 6, 1), (40, 5, 3), (3, 200, 20)])
+@pytest.mark.parametrize("shape", [(500, 6, 1), (5000, 5, 3), (40, 200, 20)])
 def test_the_best_of_many_short_or_narrow_lines(largest, shape):
     x = np.round(random_array(shape))
     x[x > 1] = np.nan

@@ -167,7 +167,9 @@ class DenseJob final : public MatrixJob {
     if (unpacked != nullptr && unpacked->column_stride == 1)
       return {even_depth(std::max(deepest * kBlockColumns / 2 / columns, kStreamedDepth)), columns};
     const int64_t block_depth = even_depth(deepest);
-    if (depth <= kStreamedDepth) return {depth, kRegionColumns};
+    // A narrow block of little depth would be too little work for its overhead.
+    constexpr int64_t kLittleDepth = 16;
+    if (depth <= kLittleDepth) return {depth, kRegionColumns};
     if (row_count_ > 1 && row_count_ <= kFewRows) return {block_depth, tile_.columns};
     // A deep block is narrower, which leaves the region's rows space in the cache beside it.
     const bool is_deep = is_ready(*region.product) && block_depth > deepest / 2;

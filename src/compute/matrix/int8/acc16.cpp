@@ -278,7 +278,10 @@ void multiply_in_fastest_way(const PanelProduct& product) {
 
 void multiply_paired(const PanelProduct& product) { ORTOLAN_SIMD(multiply_paired)(product); }
 
-bool gains_from_norms(const PanelProduct& product) { return fastest_way(product) <= Way::Centred; }
+bool gains_from_norms(const PanelProduct& product) {
+  const Way way = fastest_way(product);
+  return way == Way::Plain || way == Way::Centred;
+}
 
 void add_acc16_kernels(MatrixKernels& kernels) {
   kernels.push_back({"int8_acc16",

@@ -5,7 +5,8 @@
 // and the Cauchy-Schwarz inequality proves it cheaply: a sum of a * w fits 16 bits if the norm of the a, times that of
 // the positive or of the negative w, does. So norms are taken for each block of the depth, of a panel when it is
 // packed and of a tile of rows in each call. Where the two meet, pairs are added up in the longest *partial sums* that
-// the norms allow, and widened once for each; if they allow none, the bytes are widened first.
+// the norms allow, and widened once for each; if they allow none, the bytes are widened first. Weights of 7 bits
+// allow single pairs with any rows, which then need no norms of their own.
 //
 // Signed activations have large bytes that lie close to their zero point z. A partial sum wraps around, so it may start
 // from -z sum w, and then only the sum of (a - z) w has to fit, beside each pair. Such a partial sum is *centred*.

@@ -237,7 +237,7 @@ class Int8Job final : public MatrixJob {
         const bool is_final = column < first + finished;
         const int64_t room = (is_final ? first + finished : block.end) - column;
         count =
-            part.size() == 1 && room >= kernel_.one_row_panels * panels.panel_columns() ? kernel_.one_row_panels : 1;
+            rows().count == 1 && room >= kernel_.one_row_panels * panels.panel_columns() ? kernel_.one_row_panels : 1;
         auto* const output = reinterpret_cast<int32_t*>(epilogue.output);
         kernel_.multiply_panel(
             {.rows = part.size(),
