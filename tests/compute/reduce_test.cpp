@@ -44,8 +44,8 @@ void check_middle_axis(Fold fold, int64_t length, int64_t inner) {
 }
 
 TEST(Reduce, FoldsRowsAndColumnsOfAwkwardSizes) {
-  const std::initializer_list<std::pair<int64_t, int64_t>> sizes{{1, 1}, {7, 1}, {9, 1},  {17, 1},  {83, 1},  {8195, 1},
-                                                                 {1, 5}, {7, 3}, {6, 19}, {259, 9}, {3, 1031}};
+  const std::initializer_list<std::pair<int64_t, int64_t>> sizes{
+      {1, 1}, {5, 1}, {7, 1}, {9, 1}, {17, 1}, {83, 1}, {8195, 1}, {1, 5}, {7, 3}, {6, 19}, {259, 9}, {3, 1031}};
   testing::for_each_target([&] {
     for (const Fold fold : {Fold::Sum, Fold::AbsSum, Fold::SquareSum, Fold::Product, Fold::Min, Fold::Max}) {
       for (const auto& [length, inner] : sizes) {

@@ -110,8 +110,21 @@ struct VectorLoops {
     }
   }
 
+  /// The vector that ends with such a row starts in those before it, so the first few are copied behind some room.
+  static void along_narrow_rows(const T* x, int64_t rows, int64_t columns, Total* results) {
+    const int64_t first = std::min(rows, ceil_div(kLanes, columns));
+    T padded[3 * kLanes] = {};
+    std::copy_n(x, first * columns, padded + kLanes);
+    along_short_rows<1>(padded + kLanes, first, columns, results);
+    along_short_rows<1>(x + first * columns, rows - first, columns, results + first);
+  }
+
   static void along_rows(const void* x, int64_t rows, int64_t columns, void* results) {
-    if (columns < std::max<int64_t>(kLanes, 8)) return fold_rows_plainly<kFold, T>(x, rows, columns, results);
+    // A plain extremum branches on its elements, except in the shortest rows, whose loops are unrolled.
+    if (columns < (is_extremum(kFold) ? 5 : std::max<int64_t>(kLanes, 8)))
+      return fold_rows_plainly<kFold, T>(x, rows, columns, results);
+    if (columns < kLanes)
+      return along_narrow_rows(static_cast<const T*>(x), rows, columns, static_cast<Total*>(results));
     if (columns <= 4 * kLanes) {
       constexpr std::array kByVectors{along_short_rows<1>, along_short_rows<2>, along_short_rows<3>,
                                       along_short_rows<4>};

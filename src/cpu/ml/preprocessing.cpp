@@ -155,8 +155,10 @@ class Normalizer final : public Kernel {
     const int64_t width = table.dim(-1);
     dispatch<kFeatureTypes>(table.type(), [&]<class T>() {
       parallel_for(op.threads(), table.size() / width, 4 * width + 16, [&](int64_t begin, int64_t end) {
-        compute::vectorized([=, this, from = table.data<T>(), to = op.output().mutable_data<float>()] {
-          for (int64_t row = begin; row < end; ++row) normalize(from + row * width, width, to + row * width);
+        compute::with_short_length(width, [&](auto known) {
+          compute::vectorized([=, this, from = table.data<T>(), to = op.output().mutable_data<float>()] {
+            for (int64_t row = begin; row < end; ++row) normalize(from + row * known, known, to + row * known);
+          });
         });
       });
     });

@@ -54,10 +54,12 @@ bool spell_out_batch_normalization(Patch& patch, ir::Node& node) {
       !std::all_of(node.inputs().begin() + 1, node.inputs().end(), is_float32_constant)) {
     return false;
   }
-  // By itself, its kernel is faster than the three instructions, if it has pixels to share each channel's factor.
+  // By itself, its kernel is faster than the three instructions; but not on a wide table, where working out each
+  // feature's factor in every call may outweigh the few rows.
+  constexpr int64_t kWideTable = 256;
+  const bool is_wide_table = node.output()->fact.rank() == 2 && node.input(1)->constant()->size() >= kWideTable;
   const auto merges = [&](const ir::Node* neighbour) { return may_merge(neighbour, patch.compilation()); };
-  if (node.output()->fact.rank() > 2 && !merges(node.input(0)->producer()) &&
-      std::ranges::none_of(node.output()->users(), merges))
+  if (!is_wide_table && !merges(node.input(0)->producer()) && std::ranges::none_of(node.output()->users(), merges))
     return false;
   Shape shape = node.input(1)->constant()->shape();
   while (shape.size() + 1 < node.output()->fact.rank()) shape.push_back(1);

@@ -94,3 +94,12 @@ def test_an_axis_out_of_range_is_an_error():
 def test_the_mean_of_nothing_is_zero():
     x = np.zeros((2, 3, 0), "f4")
     assert_close([Op("ReduceMean")(x, np.int64([2])), Op("GlobalAveragePool")(x)], [np.zeros((2, 3, 1), "f4")] * 2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [5, 7, 13])
+def test_extrema_of_many_short_rows(dtype, length):
+    x = random_array((101, length), dtype)
+    x[x > 2] = np.nan
+    assert_close(Op("ReduceMax", keepdims=0)(x, (1,)), x.max(1), 0, 0)
+    assert_close(Op("ReduceMin", keepdims=0)(x, (1,)), x.min(1), 0, 0)
