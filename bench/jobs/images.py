@@ -52,6 +52,7 @@ POOLS = {
     "5 x 5": ((32, 20, 20), {"kernel_shape": [5, 5], "pads": [2] * 4}),
     "the whole image": ((512, 7, 7), {"kernel_shape": [7, 7]}),
     "1 channel": ((1, 160, 160), {"kernel_shape": [3, 3], "pads": [1] * 4}),
+    "3 wide": ((24, 500, 3), {"kernel_shape": [3, 3]}),
     "7 x 1": ((64, 300, 1), {"kernel_shape": [7, 1]}),
     "1-D": ((32, 1000), {"kernel_shape": [4], "strides": [4]}),
     "3-D": ((8, 16, 16, 16), {"kernel_shape": [2, 2, 2], "strides": [2, 2, 2]}),
@@ -101,6 +102,7 @@ for mode in ("nearest", "linear", "cubic"):
 JOBS |= {
     "Resize, antialiased": partial(resize, (3, 200, 200), 0.37, "linear", antialias=1),
     "Resize, a signal": lambda n: op.Resize(floats(1, 1, 6000 * n), None, number([1, 1, 1.5]), mode="linear"),
+    "Conv, a fed filter": lambda n: op.Conv(floats(n, 1, 128, 128), floats(1, 1, 3, 3)),
     "Conv, fed weights": lambda n: op.Conv(image(n), floats(32, 32, 3, 3) / 16),
     "ConvInteger, 3 channels": lambda n: op.ConvInteger(
         indices(256, n, 3, 64, 64, dtype="u1"), Constant(indices(128, 16, 3, 3, 3, dtype="u1"))

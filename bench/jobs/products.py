@@ -19,6 +19,7 @@ SHAPES = {
     "small batched": lambda n: ((50 * n, 27, 16), (50 * n, 16, 27)),
     "3 columns, batched": lambda n: ((15 * n, 23, 314), (15 * n, 314, 3)),
     "4 x 4 batched": lambda n: ((500 * n, 4, 4), (500 * n, 4, 4)),
+    "rows by 16 columns": lambda n: ((20 * n, 1, 200), (20 * n, 200, 16)),
     "batched rows": lambda n: ((12 * n, 1, 64), (12 * n, 64, 128)),
     "one left factor": lambda n: ((64, 64), (8 * n, 64, 50)),
 }

@@ -262,3 +262,8 @@ def test_a_channel_shuffle_keeps_the_channels_last(order, sinks):
     groups = g.Reshape(conv(g, g.input((2, 16, 6, 6), dynamic=(0,))), [-1, 2, 8, 6, 6])
     plan = g.check(conv(g, g.Reshape(g.Transpose(groups, perm=order), [-1, 16, 6, 6])))
     assert ("perm=[0, 1, 2, 4, 3]" in plan.text) == sinks
+
+
+def test_a_fed_filter_of_few_channels_keeps_them_first():
+    g = Graph()
+    assert g.check(g.Conv(image(g, 1), g.input((2, 1, 3, 3), dynamic=(0,)))).work == ["Conv"]

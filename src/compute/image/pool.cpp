@@ -159,18 +159,24 @@ void sum_pool_of(const Window& window, Divisor divisor, const Tensor& input, con
   });
 }
 
+/// In pixels.
+constexpr int64_t kShortRow = 8;
+
 using Pool = FunctionRef<void(const Tensor& input, const Tensor& output, const Threads&)>;
 
 /// Planes with short or strided rows fill their vectors badly, so several at a time become the channels of one image.
 void pool_in_bundles(const Window& window, const Tensor& input, const Tensor& output, const Threads& threads,
                      Pool pool) {
   constexpr int64_t kLongRow = 64;
-  const int64_t bundle = kCacheLine / element_size(input.type());
   const int64_t planes = input.dim(0);
+  const int64_t line = kCacheLine / element_size(input.type());
+  const int64_t bundle = std::min(line, planes);
   const int64_t bytes = (input.byte_size() + output.byte_size()) / planes * bundle;
   const bool has_long_rows = window.back().stride == 1 && window.back().output >= kLongRow;
-  if (input.dim(-1) > 1 || planes < bundle || has_long_rows || bytes > tuning().l2_bytes / 2)
-    return pool(input, output, threads);
+  // Rows of a few pixels repay a bundle that is not full, or that overflows the cache.
+  const bool has_tiny_rows = window.size() > 1 && window.back().input < kShortRow && planes > 2;
+  const bool is_convenient = planes >= line && !has_long_rows && bytes <= tuning().l2_bytes / 2;
+  if (input.dim(-1) > 1 || !(is_convenient || has_tiny_rows)) return pool(input, output, threads);
   const int64_t cost = checked_multiply(bytes, max_rows(window) + window.back().kernel) / 8;
   parallel_for(threads, ceil_div(planes, bundle), cost, [&](int64_t begin, int64_t end) {
     const Scratch<std::byte> memory(bytes);
@@ -193,7 +199,6 @@ void pool_in_bundles(const Window& window, const Tensor& input, const Tensor& ou
 
 /// Nothing slides along a short last axis under a kernel such as 7 x 1, so its pixels count as more channels.
 bool ends_in_idle_axis(const Window& window) {
-  constexpr int64_t kShortRow = 8;
   return window.size() > 1 && window.back().is_pointwise() && window.back().input < kShortRow;
 }
 

@@ -39,8 +39,10 @@ void multiply_floats(const Matrices& m, const Threads& threads) {
            {b, columns, {m.c.mutable_data<float>() + m.c_offset, columns}}, threads);
 }
 
-// Products with at most this many elements are too small for a tile.
-constexpr int64_t kTinyArea = 16;
+/// Whether a product is too small for a tile. Rows that fill a vector repay one, unless their sums are short.
+bool is_tiny(int64_t rows, int64_t depth, int64_t columns) {
+  return rows * columns <= 16 && (columns < 8 || rows * columns * depth <= 256);
+}
 
 /// Multiplies `count` tiny pairs, `a_step` and `b_step` apart, one element of many products at a time.
 void multiply_tiny_floats(const Matrices& m, int64_t count, int64_t a_step, int64_t b_step) {
@@ -89,7 +91,7 @@ void matmul(const Tensor& a, const Tensor& b, const Tensor& c, const Threads& th
     }
   }
   const StridedLoop loop(leading_axes(c).shape(), {&a_batch, &b_batch});
-  const bool tiny = c.type() == ElementType::Float32 && area <= kTinyArea;
+  const bool tiny = c.type() == ElementType::Float32 && is_tiny(c.dim(-2), a.dim(-1), c.dim(-1));
   const auto multiply_range = [&](int64_t begin, int64_t end, const Threads& own_threads) {
     loop.for_each_run(begin, end, [&](const StridedLoop::Offsets& at, int64_t run) {
       const int64_t first = std::exchange(begin, begin + run);

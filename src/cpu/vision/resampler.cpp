@@ -6,12 +6,6 @@
 
 namespace ortolan::impl::cpu {
 
-double cubic_weight(double distance, double a) {
-  const double x = std::abs(distance);
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? ((x - 5) * x + 8) * x * a - 4 * a : 0;
-}
-
 Resampler::Resampler(NodeInfo& node, bool legacy)
     : mode_(legacy && node.text("mode", "") == "bilinear"
                 ? Mode::Linear

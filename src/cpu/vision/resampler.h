@@ -1,12 +1,18 @@
 #pragma once
 
+#include <cmath>
+
 #include "base/checked.h"
 #include "provider/node_info.h"
 
 namespace ortolan::impl::cpu {
 
 /// Keys' cubic convolution kernel at a distance from its centre.
-double cubic_weight(double distance, double a);
+inline double cubic_weight(double distance, double a) {
+  const double x = std::abs(distance);
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? ((x - 5) * x + 8) * x * a - 4 * a : 0;
+}
 
 /// What is asked of one axis.
 struct ResizedAxis {

@@ -83,13 +83,19 @@ bool wants_channels_last(const ir::Value* value, bool looks_ahead, const Compila
 /// A convolution stays as it is if its channels would fill no vector, or if it alone would need its images transposed.
 bool is_faster_planar(const ir::Node& conv, const Compilation& compilation) {
   constexpr int64_t kFewChannels = 4;
-  const std::optional<Shape> weight = constant_shape(conv.input(ops::layer::Weight)->fact.dims);
-  if (!weight || conv.is(ops::kInt8Conv)) return false;
+  if (conv.is(ops::kInt8Conv)) return false;
+  const auto is_alone = [&] {
+    int budget = 64;
+    return !wants_channels_last(conv.input(0), false, compilation, budget) &&
+           !wants_channels_last(conv.output(), true, compilation, budget);
+  };
+  const Dims& dims = conv.input(ops::layer::Weight)->fact.dims;
+  const std::optional<Shape> weight = constant_shape(dims);
+  // Of a weight that is fed, only the channels of a group may be known.
+  if (!weight) return dims.size() > 1 && known_at_most(dims[1], kFewChannels) && is_alone();
   const compute::Filter filter(*weight, conv.attribute<int64_t>("group", 1), conv.is("ConvTranspose"));
-  if (std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels) return true;
-  int budget = 64;
-  return compute::PlanarConvolution::suits(filter) && !wants_channels_last(conv.input(0), false, compilation, budget) &&
-         !wants_channels_last(conv.output(), true, compilation, budget);
+  return std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels ||
+         (compute::PlanarConvolution::suits(filter) && is_alone());
 }
 
 template <const OperatorName& kChannelsLast>

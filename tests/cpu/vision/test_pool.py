@@ -130,7 +130,7 @@ def test_errors(op, inputs, message):
 
 
 @pytest.mark.parametrize("name", ["MaxPool", "AveragePool"])
-@pytest.mark.parametrize("sizes", [(40,), (9, 12), (4, 5, 6)])
+@pytest.mark.parametrize("sizes", [(40,), (9, 12), (4, 5, 6), (900, 3)])
 def test_many_planes_have_the_bits_of_each_alone(name, sizes):
     rank = len(sizes)
     pool = Op(name, kernel_shape=[3] * rank, strides=[2] * rank, pads=[1] * 2 * rank)
