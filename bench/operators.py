@@ -52,7 +52,11 @@ def serve(pipe, engine, interface, threads):
     """Answers a job with its outputs or its error, and None with the time of a call of the last job."""
     call = None
     while True:
-        if (job := pipe.recv()) is None:
+        try:
+            job = pipe.recv()
+        except EOFError:
+            return  # The benchmark has ended.
+        if job is None:
             pipe.send(seconds_per_call(call))
             continue
         label, scale, factor = job
