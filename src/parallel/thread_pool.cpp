@@ -46,10 +46,15 @@ class Pool {
 
   Callers& callers() { return callers_; }
 
+  /// How many of `wanted` threads would work on a job now, its caller among them.
+  int free_width(int wanted) {
+    return std::min(wanted, 1 + workers_with_a_core(std::max(wanted - 1, workers_.load(std::memory_order_relaxed))));
+  }
+
   /// Returns false, with nothing run, if too many callers are here already.
   bool try_run(int64_t count, int width, const FunctionRef<void(int64_t)>& body) {
     if (workers_.load(std::memory_order_relaxed) < width - 1) grow(width - 1);
-    const int helpers = workers_with_a_core();
+    const int helpers = workers_with_a_core(workers_.load(std::memory_order_relaxed));
     if (helpers == 0) return false;
     auto* const job = std::find_if(jobs_.begin(), jobs_.end(), [](Job& each) { return each.try_acquire(); });
     if (job == jobs_.end()) return false;
@@ -69,8 +74,7 @@ class Pool {
 
   /// A worker without a core of its own would only take turns with a caller, and hold up whoever waits for its chunk.
   /// A pool that was asked for more threads than there are cores is taken at its word.
-  int workers_with_a_core() {
-    const int workers = workers_.load(std::memory_order_relaxed);
+  int workers_with_a_core(int workers) {
     return std::clamp(std::max(cores_, workers + 1) - callers_.count(), 0, workers);
   }
 
@@ -176,6 +180,8 @@ BusyCaller::~BusyCaller() {
 }
 
 PoolThreads::PoolThreads(int width) : width_(std::min(width > 0 ? width : usable_cores(), kMaxThreads)) {}
+
+int PoolThreads::width() const { return width_ == 1 ? 1 : Pool::instance().free_width(width_); }
 
 void PoolThreads::run(int64_t count, FunctionRef<void(int64_t)> body) const {
   const bool worth_sharing = width_ > 1 && count > 1 && count <= Job::kMaxChunks && !inside_job;

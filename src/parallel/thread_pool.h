@@ -12,7 +12,8 @@ class PoolThreads final : public Threads {
   /// A `width` of 0 stands for all usable cores.
   explicit PoolThreads(int width);
 
-  int width() const override { return width_; }
+  /// Less than was asked for while other callers keep the cores busy, so that no job is divided in vain.
+  int width() const override;
   void run(int64_t count, FunctionRef<void(int64_t)> body) const override;
 
  private:

@@ -10,7 +10,8 @@ class Threads {
  public:
   virtual ~Threads() = default;
 
-  /// How many threads take part at most. It may guide how outputs are divided, never the order of a sum.
+  /// How many threads would take part now, which may change at any time. It may guide how outputs are divided, never
+  /// the order of a sum.
   virtual int width() const = 0;
 
   /// Calls `body(chunk)` for each of 0..count-1 and waits. Neighbouring chunks tend to run on one thread, in order.

@@ -45,6 +45,7 @@ TEST(ThreadPool, LeavesTheCoresToCallersThatFillThem) {
     });
   }
   arrived.wait();
+  EXPECT_EQ(PoolThreads(2).width(), 1);
   const std::thread::id caller = std::this_thread::get_id();
   PoolThreads(2).run(20, [&](int64_t) {
     EXPECT_EQ(std::this_thread::get_id(), caller);
@@ -54,6 +55,7 @@ TEST(ThreadPool, LeavesTheCoresToCallersThatFillThem) {
   others.clear();
   // Callers count for a moment after they have left.
   std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  EXPECT_EQ(PoolThreads(2).width(), 2);
 }
 
 TEST(ThreadPool, WorkersTakeOverTheCallersContextForItsChunksAlone) {
