@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/format.h"
+#include "compute/convert/vector.h"
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program_step.h"
 #include "memory/scratch.h"
@@ -174,9 +175,32 @@ void run_rows(Code code, std::span<const Tensor* const> tensors, const Tensor& r
   });
 }
 
+/// For 16-bit floats, which are widened a tile at a time.
+void run_half_floats(Code code, std::span<const Tensor* const> tensors, const Tensor& result, const Threads& threads,
+                     int64_t cost) {
+  const bool is_float16 = result.type() == ElementType::Float16;
+  const auto widen = is_float16 ? widen_float16 : widen_bfloat16;
+  const auto narrow = is_float16 ? narrow_to_float16 : narrow_to_bfloat16;
+  map_elements(tensors, result, threads, cost + 2, [&](const void* const* inputs, void* output, int64_t count) {
+    constexpr int64_t kLength = 2 * kTileElements;
+    const Scratch<float> tiles(std::ssize(tensors) * kLength);
+    Operands operands;
+    for (int64_t first = 0; first < count; first += kLength) {
+      const int64_t length = std::min(kLength, count - first);
+      for (int64_t i = 0; i < std::ssize(tensors); ++i) {
+        widen(static_cast<const uint16_t*>(inputs[i]) + first, &tiles[i * kLength], length);
+        operands[i] = {&tiles[i * kLength], 0, 1};
+      }
+      run_block(code, {operands.data(), tensors.size()}, {tiles.data(), 0, 1, length});
+      narrow(tiles.data(), static_cast<uint16_t*>(output) + first, length);
+    }
+  });
+}
+
 void run_tensors(Code code, std::span<const Tensor* const> tensors, const Tensor& result, const Threads& threads) {
   int64_t cost = 0;
   for (const Instruction& instruction : code) cost += info(instruction).cost;
+  if (result.type() != ElementType::Float32) return run_half_floats(code, tensors, result, threads, cost);
 
   const auto is_flat = [&](const Tensor* x) {
     return x->size() == 1 || (x->is_contiguous() && x->size() == result.size());

@@ -98,7 +98,8 @@ struct Operand {
 void run(const Program& program, std::span<const Operand> operands, int64_t rows, int64_t columns, float* result,
          int64_t result_row_stride);
 
-/// Runs the program over whole tensors, with any strides, which broadcast to the contiguous `result`.
+/// Runs the program over whole tensors, with any strides, which broadcast to the contiguous `result`. All are float32,
+/// or all have one type of 16-bit float.
 void run(const Program& program, std::span<const Tensor* const> operands, const Tensor& result, const Threads& threads);
 
 /// The same for a program of one instruction, which needs no heap.

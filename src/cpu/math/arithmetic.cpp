@@ -60,7 +60,7 @@ class Variadic : public Elementwise {
 
 class Mean final : public Variadic {
  public:
-  explicit Mean(const NodeInfo& node) : Variadic(node, add) {}
+  explicit Mean(const NodeInfo& node) : Variadic(node, sum) {}
 
   void execute(Execution& op) const override {
     Variadic::execute(op);
@@ -71,6 +71,13 @@ class Mean final : public Variadic {
   }
 
   std::optional<compute::Program> program(const ir::Node& /*node*/) const override { return std::nullopt; }
+
+ private:
+  static Formula sum() {
+    Formula formula = add();
+    formula.is_first_step = true;
+    return formula;
+  }
 };
 
 /// ONNX broadcasts only the slope. ONNX Runtime lets it enlarge the input too.

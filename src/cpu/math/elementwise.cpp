@@ -15,7 +15,7 @@ Traits traits_for(const NodeInfo& node, const Formula& formula) {
   return {.strided = InputSet::all(),
           .overwrites = node.input_count() <= 2 ? InputSet{0, 1} : InputSet(),
           .elementwise = formula.broadcasts,
-          .computes_in_float32 = true};
+          .computes_in_float32 = !formula.program || formula.is_first_step || node.input_count() > 2};
 }
 
 /// The binary `instruction` applied from left to right.
@@ -61,7 +61,8 @@ void Elementwise::execute(Execution& op) const {
 
 void Elementwise::apply(std::span<const Tensor* const> inputs, const Tensor& output, const Threads& threads) const {
   const ElementType type = inputs[0]->type();
-  if (type == ElementType::Float32 && formula_.program) return run(*formula_.program, inputs, output, threads);
+  if ((kFloat32 | kHalfFloats).contains(type) && formula_.program)
+    return run(*formula_.program, inputs, output, threads);
   if (const ElementLoop loop = formula_.loops(type)) {
     return compute::map_pairs(inputs, output, threads, formula_.loop_cost,
                               [&](const void* const* from, compute::Repeated repeated, void* to, int64_t count) {

@@ -28,7 +28,7 @@ using ElementLoops = ElementLoop (*)(ElementType type);
 
 /// All that differs between most elementwise operators.
 struct Formula {
-  /// Serves float32, if it is there.
+  /// Serves float32 and the 16-bit floats, if it is there.
   std::optional<compute::Program> program;
   /// Serves the rest. An operator of one input computes a type that has no loop in float64.
   ElementLoops loops = nullptr;
@@ -40,6 +40,8 @@ struct Formula {
   bool gives_bool = false;
   /// False for an operator whose inputs must have one shape.
   bool broadcasts = true;
+  /// Whether the operator works on after the formula, whose result must then not be rounded to 16 bits.
+  bool is_first_step = false;
 };
 
 /// An operator whose inputs broadcast to its output. With more than two, it is applied from left to right.

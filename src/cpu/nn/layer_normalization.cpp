@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compute/convert/convert.h"
 #include "compute/reduce/normalize.h"
 #include "memory/scratch.h"
@@ -51,7 +53,7 @@ class RowParameter {
 class LayerNormalization final : public Kernel {
  public:
   LayerNormalization(NodeInfo& node, bool rms)
-      : Kernel({.overwrites = {0}, .computes_in_float32 = true}),
+      : Kernel({.overwrites = {0}}),
         how_{.epsilon = node.number("epsilon", 1e-5F), .rms = rms},
         axis_(node.integer("axis", -1)),
         stash_type_(node.element_type("stash_type", ElementType::Float32)) {
@@ -78,16 +80,8 @@ class LayerNormalization final : public Kernel {
     const Tensor& x = op.input(0);
     const Tensor unwanted = op.has_output(0) ? Tensor() : Tensor::allocate(x.type(), x.shape());
     const Tensor& y = op.has_output(0) ? op.output() : unwanted;
-    if (x.type() != y.type()) {
-      const Tensor wide = Tensor::allocate(ElementType::Float64, x.shape());
-      compute::convert(x, wide, op.threads());
-      normalize<double>(op, wide, wide);
-      compute::convert(wide, y, op.threads());
-    } else if (x.type() == ElementType::Float32) {
-      normalize<float>(op, x, y);
-    } else {
-      normalize<double>(op, x, y);
-    }
+    const bool is_wide = x.type() == ElementType::Float64 || y.type() == ElementType::Float64;
+    is_wide ? normalize<double>(op, x, y) : normalize<float>(op, x, y);
   }
 
  private:
@@ -98,14 +92,28 @@ class LayerNormalization final : public Kernel {
     const RowParameter<T> scale(&op.input(1), x, axis);
     const RowParameter<T> bias(op.optional_input(2), x, axis);
     const Scratch<compute::Moments<T>> moments(element_count(x.shape().slice(0, axis)));
-    parallel_for(op.threads(), moments.size(), row_cost(size), [&](int64_t begin, int64_t end) {
-      for (int64_t i = begin; i < end; ++i) {
-        const compute::NormalizedRow<T> row{.size = size,
-                                            .x = x.data<T>() + (i * size),
-                                            .scale = scale.row(i),
-                                            .bias = bias.row(i),
-                                            .y = y.mutable_data<T>() + (i * size)};
+    const auto normalize_rows = [&](int64_t begin, int64_t end, const T* from, T* to) {
+      for (int64_t i = begin; i < end; ++i, from += size, to += size) {
+        const compute::NormalizedRow<T> row{
+            .size = size, .x = from, .scale = scale.row(i), .bias = bias.row(i), .y = to};
         moments[i] = compute::normalize(row, how_);
+      }
+    };
+    parallel_for(op.threads(), moments.size(), row_cost(size), [&](int64_t begin, int64_t end) {
+      if (x.type() == kElementType<T> && y.type() == kElementType<T>)
+        return normalize_rows(begin, end, x.data<T>() + (begin * size), y.mutable_data<T>() + (begin * size));
+      // Other types are converted a few rows at a time, which stay in the cache.
+      constexpr int64_t kBlockElements = 4096;
+      const int64_t block = ceil_div(kBlockElements, size + 1);
+      const Scratch<T> buffer(block * size);
+      for (int64_t first = begin; first < end; first += block) {
+        const Tensor wide(kElementType<T>, {std::min(block, end - first) * size}, buffer.data());
+        const auto part_of = [&](const Tensor& all) {
+          return Tensor(all.type(), wide.shape(), all.data() + (first * size * element_size(all.type())));
+        };
+        compute::convert(part_of(x), wide, single_thread());
+        normalize_rows(first, std::min(first + block, end), buffer.data(), buffer.data());
+        compute::convert(wide, part_of(y), single_thread());
       }
     });
     for (size_t i = 1; i < op.output_count(); ++i) {

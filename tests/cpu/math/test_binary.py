@@ -191,3 +191,13 @@ def test_where_moves_bits():
     bits = np.uint32([0x80000000, 0x7FA00001, 1])
     for condition, inputs in [(True, (bits.view("f4"), np.float32(5))), (False, (np.float32(5), bits.view("f4")))]:
         assert_equal(Op("Where")(condition, *inputs).view("u4"), bits)
+
+
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16])
+@pytest.mark.parametrize("other", [(), (2501,), (3, 1), (3, 2501)])
+def test_half_floats_are_rounded_once(dtype, other):
+    a, b = random_array((3, 2501), dtype), random_array(other, dtype, 1)
+    wide_a, wide_b = a.astype("f4"), b.astype("f4")
+    assert_close(Op("Sub")(b, a), (wide_b - wide_a).astype(dtype), 0, 0)
+    assert_close(Op("Mean")(a, b), ((wide_a + wide_b) / 2).astype(dtype), 0, 0)
+    assert_close(Op("Sum")(a, b, a), (wide_a + wide_b + wide_a).astype(dtype), 0, 0)

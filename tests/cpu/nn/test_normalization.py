@@ -115,3 +115,10 @@ def test_lp_normalization_at_any_magnitude(shape, p, magnitude, data):
 def test_errors(op, shapes, message):
     with pytest.raises(ortolan.Error, match=message):
         op(*map(random_array, shapes))
+
+
+@pytest.mark.parametrize("shape", [(300, 33), (3, 5000)])
+@pytest.mark.parametrize("name", ["LayerNormalization", "RMSNormalization"])
+def test_many_rows_of_float16(name, shape):
+    x, scale = random_array(shape, "f2"), random_array(shape[1:], "f2", 1)
+    assert_close(Op(name)(x, scale), Op(name)(x.astype("f4"), scale.astype("f4")).astype("f2"), 0, 0)
