@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compute/interval.h"
 #include "provider/registry.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"
@@ -25,17 +26,31 @@ class Trilu final : public Kernel {
     dispatch_by_size(input.type(), [&]<class T>() {
       parallel_for(op.threads(), input.size() / columns, columns, [&](int64_t begin, int64_t end) {
         ElementWriter<T> writer(op.output());
-        for (int64_t row = begin, within = begin % rows; row < end;
-             ++row, within = within + 1 < rows ? within + 1 : 0) {
-          const int64_t border = std::clamp<int64_t>(within + diagonal + (upper_ ? 0 : 1), 0, columns);
-          keep_one_side(input.data<T>() + row * columns, op.output().mutable_data<T>() + row * columns, border, columns,
-                        writer);
-        }
+        compute::for_each_row_part({begin, end}, rows, [&](int64_t matrix, compute::Interval part) {
+          keep_triangle(input.data<T>() + matrix * rows * columns,
+                        op.output().mutable_data<T>() + matrix * rows * columns, part, columns,
+                        diagonal + (upper_ ? 0 : 1), writer);
+        });
       });
     });
   }
 
  private:
+  /// The border between what is kept and what is not lies at column `row + offset`.
+  template <class T>
+  void keep_triangle(const T* from, T* to, compute::Interval rows, int64_t columns, int64_t offset,
+                     ElementWriter<T>& writer) const {
+    const int64_t first = std::clamp(1 - offset, rows.begin, rows.end);
+    const int64_t last = std::clamp(columns - offset, first, rows.end);
+    // The rows before and after those that the border crosses count as one long row each.
+    const auto keep = [&](int64_t row, int64_t border, int64_t length) {
+      keep_one_side(from + row * columns, to + row * columns, border, length, writer);
+    };
+    keep(rows.begin, 0, (first - rows.begin) * columns);
+    for (int64_t row = first; row < last; ++row) keep(row, row + offset, columns);
+    keep(last, (rows.end - last) * columns, (rows.end - last) * columns);
+  }
+
   template <class T>
   void keep_one_side(const T* from, T* to, int64_t border, int64_t columns, ElementWriter<T>& writer) const {
     constexpr int64_t kShortRow = 8;

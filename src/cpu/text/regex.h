@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/check_cancelled.h"
 
@@ -32,6 +33,7 @@ class Regex {
  private:
   std::shared_ptr<const re2::RE2> compiled_;
   int64_t byte_cost_;
+  std::pair<uint8_t, uint8_t> first_bytes_;
 };
 
 }  // namespace ortolan::impl::cpu

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "cpu/text/pieces.h"
 #include "cpu/text/regex.h"
 #include "cpu/text/utf8.h"
@@ -36,17 +38,16 @@ class StringConcat final : public Kernel {
 };
 
 /// The bytes in the leading characters that are, or are not, spaces.
-size_t run_length(std::string_view text, bool of_spaces) {
-  size_t length = 0;
-  for (Progress progress; length < text.size(); progress.add(4)) {
-    if (const char next = text[length]; next >= ' ' && next <= '~') {
-      if ((next == ' ') != of_spaces) break;
-      ++length;
-    } else {
-      if (is_space(decode(text.substr(length))) != of_spaces) break;
-      length += character_size(next);
-    }
-  }
+template <bool kOfSpaces>
+size_t run_length(std::string_view text) {
+  // Most runs end within a few printable ASCII characters, at another one.
+  constexpr size_t kShortRun = 64;
+  const auto is_printable = [](char byte) { return byte >= ' ' && byte <= '~'; };
+  const auto goes_on = [&](char byte) { return is_printable(byte) && (byte == ' ') == kOfSpaces; };
+  size_t length = std::ranges::find_if_not(text.substr(0, kShortRun), goes_on) - text.begin();
+  if (length < std::min(text.size(), kShortRun) && is_printable(text[length])) return length;
+  for (Progress progress; length < text.size() && is_space(decode(text.substr(length))) == kOfSpaces; progress.add(4))
+    length += character_size(text[length]);
   return length;
 }
 
@@ -72,8 +73,8 @@ class StringSplit final : public Kernel {
 
  private:
   void cut_at_spaces(std::string_view text, Pieces& pieces) const {
-    for (int64_t splits = 0; text.remove_prefix(run_length(text, true)), !text.empty(); ++splits) {
-      pieces.add(splits == most_splits_ ? text : text.substr(0, run_length(text, false)));
+    for (int64_t splits = 0; text.remove_prefix(run_length<true>(text)), !text.empty(); ++splits) {
+      pieces.add(splits == most_splits_ ? text : text.substr(0, run_length<false>(text)));
       text.remove_prefix(pieces.all().back().size());
     }
   }

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 
 import numpy as np
@@ -72,6 +73,21 @@ def test_split(x, delimiter, maxsplit):
 def test_split_at_every_space():
     text = "x".join(map(chr, range(1, 0x3100)))
     assert Op("StringSplit", outputs=2)(strings(text))[0][0].tolist() == text.split()
+
+
+def test_split_of_long_words_and_gaps():
+    text = "a" * 63 + " " * 64 + "b" * 64 + " " * 65 + "\u2003" + "c" * 200 + "é\t"
+    assert Op("StringSplit", outputs=2)(strings(text))[0][0].tolist() == text.split()
+
+
+@pytest.mark.parametrize("pattern", [r"\w+", r"\b\W", r"\Bb", "^a", "(?i)k", "é|b", "ab,|b", "(?m)^.b", r"\pL\pL"])
+def test_tokens_wherever_they_begin(pattern):
+    op, x = tokenizer(tokenexp=pattern), strings(" a ab, b\u212a,é\nbb", "ab  _~é")
+    expected = [
+        re.findall(pattern.replace(r"\pL", r"[^\W_]"), text, 0 if "L" in pattern or "?i" in pattern else re.A)
+        for text in x
+    ]
+    assert [[token for token in row if token != "#"] for row in op(x)] == expected
 
 
 def test_regex_full_match():
