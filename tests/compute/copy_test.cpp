@@ -49,7 +49,7 @@ void expect_copies(const Shape& shape, FunctionRef<Tensor(const Tensor&)> make_v
 
 TEST(Copy, TransposesAroundTheTileSizes) {
   for (const int64_t rows : {1, 2, 3, 4, 9, 16, 67}) {
-    for (const int64_t columns : {2, 7, 17, 131}) {
+    for (const int64_t columns : {2, 7, 9, 17, 131}) {
       expect_copies({rows, columns}, [](const Tensor& x) { return x.permuted({1, 0}); });
     }
   }

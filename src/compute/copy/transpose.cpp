@@ -15,14 +15,14 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // Shuffles are cheap only within 16-byte blocks, so a tile is one block wide, and a vector of several blocks holds as
 // many squares, one above the other.
-template <class T>
-constexpr int64_t kTileWidth = 16 / sizeof(T);
+template <class D>
+constexpr int64_t kTileWidth = std::min(16 / sizeof(hn::TFromD<D>), hn::MaxLanes(D()));
 
 /// Row `row` of each square of a tile.
 template <class D>
 HWY_INLINE hn::Vec<D> load_rows(D tag, const std::byte* row, int64_t stride) {
   using T = hn::TFromD<D>;
-  if constexpr (hn::MaxLanes(D()) == kTileWidth<T>) {
+  if constexpr (hn::MaxLanes(D()) == kTileWidth<D>) {
     return hn::LoadU(tag, reinterpret_cast<const T*>(row));
   } else {
     const hn::Half<D> half;
@@ -34,7 +34,7 @@ HWY_INLINE hn::Vec<D> load_rows(D tag, const std::byte* row, int64_t stride) {
 template <class D>
 HWY_INLINE void transpose_tile(D tag, const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride) {
   using T = hn::TFromD<D>;
-  constexpr int64_t kSide = kTileWidth<T>;
+  constexpr int64_t kSide = kTileWidth<D>;
   hn::Vec<D> rows[kSide];
 #pragma GCC unroll 16
   for (int64_t i = 0; i < kSide; ++i) rows[i] = load_rows(tag, from + i * from_stride, from_stride);
@@ -59,10 +59,11 @@ bool try_tiles(const std::byte* from, int64_t from_stride, std::byte* to, int64_
                int64_t width) {
   constexpr hn::CappedTag<T, VectorBytes / sizeof(T)> kTag;
   constexpr int64_t kTileHeight = hn::MaxLanes(kTag);
+  constexpr int64_t kWidth = kTileWidth<std::remove_const_t<decltype(kTag)>>;
   constexpr int64_t kSize = sizeof(T);
-  if (height < kTileHeight || width < kTileWidth<T>) return false;
-  for (int64_t next_x = 0; next_x < width; next_x += kTileWidth<T>) {
-    const int64_t x = std::min(next_x, width - kTileWidth<T>);
+  if (height < kTileHeight || width < kWidth) return false;
+  for (int64_t next_x = 0; next_x < width; next_x += kWidth) {
+    const int64_t x = std::min(next_x, width - kWidth);
     for (int64_t next_y = 0; next_y < height; next_y += kTileHeight) {
       const int64_t y = std::min(next_y, height - kTileHeight);
       transpose_tile(kTag, from + y * from_stride + x * kSize, from_stride, to + x * to_stride + y * kSize, to_stride);
@@ -71,13 +72,13 @@ bool try_tiles(const std::byte* from, int64_t from_stride, std::byte* to, int64_
   return true;
 }
 
-/// Weaves two or three rows into one dense run, as an image's planes become pixels.
+/// Weaves two to four rows into one dense run, as an image's planes become pixels.
 template <class T>
 bool try_weave(const std::byte* from, int64_t from_stride, std::byte* to, int64_t to_stride, int64_t height,
                int64_t width) {
   constexpr hn::ScalableTag<T> kTag;
   constexpr int64_t kLanes = hn::MaxLanes(kTag);
-  if (height < 2 || height > 3 || width < kLanes || to_stride != height * int64_t{sizeof(T)}) return false;
+  if (height < 2 || height > 4 || width < kLanes || to_stride != height * int64_t{sizeof(T)}) return false;
   for (int64_t next = 0; next < width; next += kLanes) {
     const int64_t x = std::min(next, width - kLanes);
     const auto row = [&](int64_t y)
@@ -85,8 +86,10 @@ bool try_weave(const std::byte* from, int64_t from_stride, std::byte* to, int64_
     T* const pixels = reinterpret_cast<T*>(to) + x * height;
     if (height == 2) {
       hn::StoreInterleaved2(row(0), row(1), kTag, pixels);
-    } else {
+    } else if (height == 3) {
       hn::StoreInterleaved3(row(0), row(1), row(2), kTag, pixels);
+    } else {
+      hn::StoreInterleaved4(row(0), row(1), row(2), row(3), kTag, pixels);
     }
   }
   return true;
@@ -99,8 +102,13 @@ bool try_transpose(const std::byte* from, int64_t from_stride, std::byte* to, in
   switch (element_bytes) {
     case 1:
       return try_tiles<uint8_t, 16>(from, from_stride, to, to_stride, height, width) ||
+             try_tiles<uint8_t, 8>(from, from_stride, to, to_stride, height, width) ||
              try_weave<uint8_t>(from, from_stride, to, to_stride, height, width);
-    case 2: return try_tiles<uint16_t, 32>(from, from_stride, to, to_stride, height, width);
+    case 2:
+      return try_tiles<uint16_t, 32>(from, from_stride, to, to_stride, height, width) ||
+             try_tiles<uint16_t, 16>(from, from_stride, to, to_stride, height, width) ||
+             try_weave<uint16_t>(from, from_stride, to, to_stride, height, width) ||
+             try_tiles<uint16_t, 8>(from, from_stride, to, to_stride, height, width);
     case 4:
       return try_tiles<uint32_t, 64>(from, from_stride, to, to_stride, height, width) ||
              try_tiles<uint32_t, 32>(from, from_stride, to, to_stride, height, width) ||

@@ -21,7 +21,7 @@ namespace {
 /// Folds `term(vector, k)` over the runs with `combine`, two vectors at a time. The last ones may overlap.
 /// `Count` is the number of runs, or 0 for any.
 template <size_t Count, class D, class T, class Term, class Combine>
-HWY_INLINE void fold_with(D d, const Runs<T>& runs, const Term& term, const Combine& combine) {
+HWY_INLINE HWY_FLATTEN void fold_with(D d, const Runs<T>& runs, const Term& term, const Combine& combine) {
   const Runs<T> own = runs;
   const int64_t last = own.length - kLanesOf<D>;
   // In a local array, the pointers stay in registers.
@@ -31,9 +31,7 @@ HWY_INLINE void fold_with(D d, const Runs<T>& runs, const Term& term, const Comb
   const size_t count = Count > 0 ? Count : own.from.size();
   for (int64_t repeat = 0; repeat < own.repeats; ++repeat) {
     const int64_t offset = repeat * own.from_step;
-    for (int64_t next = 0; next < own.length; next += 2 * kLanesOf<D>) {
-      const int64_t x = std::min(next, last);
-      const int64_t y = std::min(next + kLanesOf<D>, last);
+    const auto fold_two = [&](int64_t x, int64_t y) HWY_ATTR {
       auto low = term(hn::LoadU(d, from[0] + offset + x), 0);
       auto high = term(hn::LoadU(d, from[0] + offset + y), 0);
 #pragma GCC unroll 2
@@ -43,7 +41,10 @@ HWY_INLINE void fold_with(D d, const Runs<T>& runs, const Term& term, const Comb
       }
       hn::StoreU(low, d, own.to + repeat * own.to_step + x);
       hn::StoreU(high, d, own.to + repeat * own.to_step + y);
-    }
+    };
+    int64_t next = 0;
+    for (; next + kLanesOf<D> <= last; next += 2 * kLanesOf<D>) fold_two(next, next + kLanesOf<D>);
+    if (next < own.length) fold_two(std::min(next, last), last);
   }
 }
 

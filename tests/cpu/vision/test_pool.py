@@ -151,3 +151,12 @@ def test_col2im_of_tiles(image, block):
     columns = random_array((2, 3 * int(np.prod(block)), int(np.prod(image) // np.prod(block))))
     col2im, sizes = Op("Col2Im", strides=block), (np.array(image), np.array(block))
     assert_close(col2im(columns, *sizes), col2im.reference(columns, *sizes), 0, 0)
+
+
+@pytest.mark.parametrize("name", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(("width", "pad"), [(3, 0), (3, 1), (5, 0), (10, 0), (29, 1)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_tall_images(name, width, pad, stride):
+    pool = Op(name, opset=22, kernel_shape=[3, 3], strides=[1, stride], pads=[pad, 0, 1, pad])
+    x = random_array((1, 17, 800, width))
+    assert_close(pool(x), pool.onnxruntime(x))
