@@ -35,7 +35,16 @@ CONVOLUTIONS = {
     "3-D from 1 channel": ((1, 8, 32, 32), 16, (3, 3, 3), {}),
     "3-D of 1 x 3 x 3": ((32, 4, 16, 16), 32, (1, 3, 3), {}),
 }
-IN_BYTES = ["3 x 3", "1 x 1", "groups of 4", "a stem", "from 1 channel", "to 3 channels"]
+IN_BYTES = [
+    "3 x 3",
+    "1 x 1",
+    "groups of 4",
+    "a stem",
+    "from 1 channel",
+    "to 3 channels",
+    "an edge filter",
+    "1-D filter",
+]
 IN_BYTES += [label for label in CONVOLUTIONS if label.startswith("depthwise")]
 TRANSPOSED = {
     "2 x 2": ((32, 28, 28), 16, (2, 2), {"strides": [2, 2]}),
@@ -63,14 +72,29 @@ def image(n):
     return floats(n, 32, 28, 28)
 
 
+def convolve(x, filters, in_bytes, **attributes):
+    if not in_bytes:
+        return op.Conv(x, weights(*filters), weights(filters[0]), **attributes)
+    w = Constant(indices(128, *filters, dtype="i1") - 64), number(0.001), number(0, "i1")
+    return op.QLinearConv(x, number(0.02), number(128, "u1"), *w, number(0.05), number(128, "u1"), **attributes)
+
+
+def pixels(in_bytes, *shape):
+    return indices(256, *shape, dtype="u1") if in_bytes else floats(*shape)
+
+
 def conv(shape, channels, kernel, attributes, n, in_bytes=False):
     filters = (channels, shape[0] // attributes.get("group", 1), *kernel)
     attributes = {"pads": [size // 2 for size in kernel] * 2, **attributes}
-    if not in_bytes:
-        return op.Conv(floats(n, *shape), weights(*filters), weights(channels), **attributes)
-    x = indices(256, n, *shape, dtype="u1"), number(0.02), number(128, "u1")
-    w = Constant(indices(128, *filters, dtype="i1") - 64), number(0.001), number(0, "i1")
-    return op.QLinearConv(*x, *w, number(0.05), number(128, "u1"), **attributes)
+    return convolve(pixels(in_bytes, n, *shape), filters, in_bytes, **attributes)
+
+
+def between_layers(group_size, n, in_bytes=False):
+    """A grouped convolution whose neighbours have their channels last."""
+    x = pixels(in_bytes, n, 16, 28, 28)
+    for inputs, outputs, kernel, group in ((16, 64, 1, 1), (64, 64, 3, 64 // group_size), (64, 16, 1, 1)):
+        x = convolve(x, (outputs, inputs // group, kernel, kernel), in_bytes, group=group, pads=[kernel // 2] * 4)
+    return x
 
 
 def conv_transpose(shape, channels, kernel, attributes, n):
@@ -93,6 +117,9 @@ def boxes(count):
 JOBS = {f"Conv, {label}": partial(conv, *layer) for label, layer in CONVOLUTIONS.items()}
 JOBS |= {f"QLinearConv, {label}": partial(conv, *CONVOLUTIONS[label], in_bytes=True) for label in IN_BYTES}
 JOBS |= {f"ConvTranspose, {label}": partial(conv_transpose, *layer) for label, layer in TRANSPOSED.items()}
+for size in (2, 4, 8):
+    JOBS[f"Conv, groups of {size} between layers"] = partial(between_layers, size)
+    JOBS[f"QLinearConv, groups of {size} between layers"] = partial(between_layers, size, in_bytes=True)
 for name in ("MaxPool", "AveragePool", "LpPool"):
     JOBS |= {f"{name}, {label}": partial(pool, name, *layer) for label, layer in POOLS.items()}
     JOBS[f"Global{name}"] = partial(pool, f"Global{name}", (512, 7, 7), {})

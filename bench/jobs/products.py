@@ -80,7 +80,7 @@ for layout in SHAPES:
     for label, side in {"fed": None, "constant left": 0, "constant right": 1}.items():
         JOBS[f"MatMul, {layout}, {label}"] = partial(matmul, "float32", side, layout)
     JOBS[f"MatMul, {layout}, float64"] = partial(matmul, "float64", None, layout)
-for layout in ("layer", "one row", "one column", "heads", "batched rows"):
+for layout in ("layer", "one row", "one column", "4 columns", "heads", "batched rows"):
     JOBS |= {f"MatMul, {layout}, {dtype}": partial(matmul, dtype, None, layout) for dtype in ("float16", "int64")}
     JOBS[f"MatMulInteger, {layout}, fed"] = partial(integer, False, layout)
     JOBS[f"MatMulInteger, {layout}, constant"] = partial(integer, True, layout)

@@ -37,9 +37,16 @@ def test_normalisation_scale_bias_and_padding_fold_away():
     assert "(x0" not in plan.of(CONV)[0]
 
 
+@pytest.mark.parametrize(("group", "is_planar"), [(8, True), (4, True), (2, False), (16, False)])
+def test_narrow_groups_keep_their_channels_first(group, is_planar):
+    g = Graph()
+    plan = g.check(conv(g, conv(g, conv(g, image(g)), 16 // group, group=group)), also=other_size())
+    assert ("Conv" in plan.work) == is_planar
+
+
 def test_a_scale_folds_into_each_group_of_a_transposed_convolution():
     g = Graph()
-    plan = g.check(batch_norm(g, g.ConvTranspose(image(g), g.weight(16, 5, 2, 2), group=2, strides=[2, 2]), 10))
+    plan = g.check(batch_norm(g, g.ConvTranspose(image(g), g.weight(16, 10, 4, 4), group=2, strides=[2, 2]), 20))
     assert plan.work == ["ChannelsLastConvTranspose", "Transpose"]
     assert "(x0" not in plan.text.replace("# x0", "")
 

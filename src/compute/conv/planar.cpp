@@ -2,30 +2,36 @@
 // The sums for those ends are thrown away. A stride parts the pixels into phases, such as the even and the odd ones:
 // the input's phases get planes of their own, and those of a transposed convolution's output are summed in turn.
 // With many output channels, each tap along the inner axes gets a plane instead. Rows then have no ends to throw away,
-// and the sums go straight to the output.
+// and the sums go straight to the output. An input that needs neither padding nor phases is read where it lies.
 
 #include "compute/conv/planar.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <utility>
 
 #include "compute/conv/planar_tile.h"
 #include "compute/copy/copy.h"
 #include "compute/tasks.h"
+#include "compute/tuning.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
 namespace {
 
 constexpr int64_t kFewChannels = 4;
+constexpr double kFewTaps = 4;
+// With no more arithmetic than this for each element that they move, two transpositions do not repay themselves.
+constexpr double kMultiplyAddsPerMove = 20;
 constexpr int64_t kMostPhases = 16;
 constexpr int64_t kFewestPixels = 16;
 constexpr double kMostWaste = 4;
-// The floats of a slab and its sums, which then stay in the cache.
-constexpr int64_t kSlabSize = 16384;
+
+/// The floats of a slab and its sums, which then stay in the L2 cache.
+int64_t slab_size() { return tuning().l2_bytes / 4 / int64_t{sizeof(float)}; }
 
 /// Position `j` of a plane holds the input's `first + phase * phase_step + j * input_step`, and position `j` of the
 /// sums is the output's `phase + j * output_step`.
@@ -67,6 +73,11 @@ struct Axis {
     if (!transposed) return {reach % window.stride / phase_step, reach / window.stride};
     const int64_t steps = floor_div(reach - window.pad_before, window.stride);
     return {reach - window.pad_before - steps * window.stride, -steps - first};
+  }
+
+  /// Whether a plane would hold the input's pixels, all and only those.
+  bool holds_input(int64_t size) const {
+    return first == 0 && input_step == 1 && positions + halo == size && (transposed || phases == 1);
   }
 
   WindowAxis window;
@@ -126,13 +137,33 @@ class Planar {
     for (const Axis& axis : axes_) (filter_.transposed ? output_phases_ : input_phases_) *= axis.phases;
     pitches_ = Strides::filled(axes_.size(), 1);
     for (int i = axes_.size() - 1; i > 0; --i) pitches_[i - 1] = pitches_[i] * (axes_[i].positions + axes_[i].halo);
-    const int64_t planes = filter_.inputs * input_phases_ + (writes_output_ ? 0 : filter_.outputs);
+    const int64_t planes = filter_.inputs * input_phases_ + (writes_output_ ? 0 : filter_.outputs * row_phases());
     const int64_t wanted = threads == 1 ? 1 : ceil_div(4 * threads, job_.output.dim(0) * filter_.groups);
-    const int64_t preferred = std::min(kSlabSize / planes / pitches_[0], ceil_div(axes_[0].positions, wanted));
+    const int64_t preferred = std::min(slab_size() / planes / pitches_[0], ceil_div(axes_[0].positions, wanted));
     const int64_t longest = std::max({preferred, 2 * axes_[0].halo, ceil_div(256, pitches_[0])});
     slab_length_ = ceil_div(axes_[0].positions, ceil_div(axes_[0].positions, longest));
     plane_size_ = (slab_length_ + axes_[0].halo) * pitches_[0];
-    block_groups_ = std::clamp<int64_t>(kSlabSize / checked_multiply(planes, plane_size_), 1, filter_.groups);
+    block_groups_ = std::clamp<int64_t>(slab_size() / checked_multiply(planes, plane_size_), 1, filter_.groups);
+    reads_input_ = can_read_input();
+    if (reads_input_) plane_size_ = job_.input.stride(1);
+  }
+
+  bool can_read_input() const {
+    for (int i = 0; i < axes_.size(); ++i) {
+      if (!axes_[i].holds_input(job_.input.dim(i + 2))) return false;
+    }
+    const int64_t last_slab = (axes_[0].positions - 1) / slab_length_ * slab_length_;
+    return job_.input.is_contiguous() && pixels_of_slab(last_slab) >= ShiftedSums::kRoom;
+  }
+
+  /// The output's phases along the last axis, which are woven together on their way out.
+  int64_t row_phases() const { return axes_.back().output_step; }
+
+  /// From the first sum that is kept to the last.
+  int64_t pixels_of_slab(int64_t start) const {
+    int64_t pixels = 1 + (std::min(slab_length_, axes_[0].positions - start) - 1) * pitches_[0];
+    for (int i = 1; i < axes_.size(); ++i) pixels += (axes_[i].positions - 1) * pitches_[i];
+    return pixels;
   }
 
   /// In the order of the output's phases.
@@ -163,30 +194,44 @@ class Planar {
     const Tensor input = channels_of(job_.input, filter_.inputs);
     const Tensor output = channels_of(job_.output, filter_.outputs);
     const int64_t group_size = filter_.inputs * input_phases_ * plane_size_;
-    const Scratch<float> planes(groups.size() * group_size + ShiftedSums::kRoom);
-    std::ranges::fill(planes, 0.0F);
-    for (int64_t phase = 0; phase < input_phases_; ++phase)
-      copy_phase(input, phase, start, &planes[phase * plane_size_]);
+    const Scratch<float> copies(reads_input_ ? 0 : groups.size() * group_size + ShiftedSums::kRoom);
+    std::ranges::fill(copies, 0.0F);
+    for (int64_t phase = 0; !reads_input_ && phase < input_phases_; ++phase)
+      copy_phase(input, phase, start, &copies[phase * plane_size_]);
+    const float* const planes =
+        reads_input_ ? reinterpret_cast<const float*>(input.data()) + start * pitches_[0] : copies.data();
 
-    int64_t pixels = 1 + (std::min(slab_length_, axes_[0].positions - start) - 1) * pitches_[0];
-    for (int i = 1; i < axes_.size(); ++i) pixels += (axes_[i].positions - 1) * pitches_[i];
+    const int64_t pixels = pixels_of_slab(start);
     const bool is_direct = writes_output_ && pixels >= ShiftedSums::kRoom;
-    const int64_t sum_stride = is_direct ? output.stride(0) : round_up(pixels, 16) + ShiftedSums::kRoom;
+    const int64_t phase_size = round_up(pixels, 16) + ShiftedSums::kRoom;
+    const int64_t sum_stride = is_direct ? output.stride(0) : row_phases() * phase_size;
     const Scratch<float> buffer(is_direct ? 0 : output.dim(0) * sum_stride);
-    float* const sums = is_direct ? output.mutable_data<float>() + start * pitches_[0] : buffer.data();
-    for (int64_t phase = 0; phase < output_phases_; ++phase) {
+    const Scratch<float> woven(row_phases() > 1 ? buffer.size() : 0);
+    float* const sums =
+        is_direct ? reinterpret_cast<float*>(output.mutable_data()) + start * pitches_[0] : buffer.data();
+    const auto sum_phase = [&](int64_t phase, float* to) {
       for (int64_t i = 0, group = groups.begin; group < groups.end; ++i, ++group) {
         add_shifted({.terms = terms.subspan(phase_starts_[phase], phase_starts_[phase + 1] - phase_starts_[phase]),
-                     .pixels = &planes[i * group_size],
+                     .pixels = planes + i * group_size,
                      .pixel_count = pixels,
                      .channels = filter_.outputs,
                      .weights = job_.weights + group * filter_.outputs * filter_.inputs * filter_.taps,
                      .weight_stride = filter_.transposed ? filter_.taps : filter_.inputs * filter_.taps,
                      .bias = job_.bias != nullptr ? job_.bias + group * filter_.outputs : nullptr,
-                     .sums = &sums[i * filter_.outputs * sum_stride],
-                     .sum_stride = sum_stride});
+                     .sums = to + i * filter_.outputs * sum_stride,
+                     .sum_stride = sum_stride,
+                     .in_pairs = output.type() == ElementType::Int32});
       }
-      if (!is_direct) write_phase(sums, sum_stride, phase, start, output);
+    };
+    const int64_t outer_phases = output_phases_ / row_phases();
+    for (int64_t outer = 0; outer < outer_phases; ++outer) {
+      for (int64_t i = 0; i < row_phases(); ++i) sum_phase(i * outer_phases + outer, sums + i * phase_size);
+      if (woven.size() > 0) {
+        const Shape shape{output.dim(0), pixels, row_phases()};
+        copy({ElementType::Float32, shape, {sum_stride, 1, phase_size}, sums},
+             {ElementType::Float32, shape, {sum_stride, row_phases(), 1}, woven.data()}, single_thread());
+      }
+      if (!is_direct) write_rows(woven.size() > 0 ? woven.data() : sums, sum_stride, outer, start, output);
     }
   }
 
@@ -205,16 +250,21 @@ class Planar {
          single_thread());
   }
 
-  void write_phase(const float* sums, int64_t sum_stride, int64_t phase, int64_t start, Tensor output) const {
-    for (int i = 0; i < axes_.size(); phase /= axes_[i++].output_step) {
+  /// Writes the output's rows that belong to one phase of the axes before the last.
+  void write_rows(const float* sums, int64_t sum_stride, int64_t phase, int64_t start, Tensor output) const {
+    const int last = axes_.size() - 1;
+    for (int i = 0; i <= last; phase /= axes_[i++].output_step) {
       const Axis& axis = axes_[i];
       const int64_t first = phase % axis.output_step + (i == 0 ? start * axis.output_step : 0);
-      const int64_t count =
-          steps_within(first, axis.output_step, i == 0 ? slab_length_ : axis.positions, output.dim(i + 1)).size();
+      const int64_t step = i < last ? axis.output_step : 1;
+      const int64_t most = (i == 0 ? slab_length_ : axis.positions) * axis.output_step / step;
+      const int64_t count = steps_within(first, step, most, output.dim(i + 1)).size();
       if (count == 0) return;
-      output = output.sliced(i + 1, first, count, axis.output_step);
+      output = output.sliced(i + 1, first, count, step);
     }
-    copy({output.type(), output.shape(), Strides{sum_stride} + pitches_, sums}, output, single_thread());
+    Strides strides{sum_stride};
+    for (int i = 0; i <= last; ++i) strides.push_back(i < last ? pitches_[i] * row_phases() : 1);
+    copy({output.type(), output.shape(), strides, sums}, output, single_thread());
   }
 
   const PlanarConvolution& job_;
@@ -231,14 +281,24 @@ class Planar {
   int64_t block_groups_ = 1;
   /// Whether the sums lie as the output does.
   bool writes_output_ = false;
+  /// Whether the input's own channels serve as the planes.
+  bool reads_input_ = false;
 };
 
 }  // namespace
 
-bool PlanarConvolution::suits(const Filter& filter) {
+bool PlanarConvolution::suits(const Filter& filter, std::span<const int64_t> strides) {
+  // For each position of the window, the larger image has so many pixels.
+  const double spread = std::accumulate(strides.begin(), strides.end(), 1.0, std::multiplies());
+  const auto taps = static_cast<double>(filter.taps);
+  if ((filter.transposed ? spread : std::min(spread, taps)) > kMostPhases) return false;
   // Across its channels, a depthwise convolution uses each vector that it loads several times.
-  const bool fills_vectors =
-      filter.is_depthwise() && !filter.transposed && filter.groups >= kFewestPixels && filter.taps > 1;
+  if (filter.is_depthwise() && !filter.transposed && filter.groups >= kFewestPixels) return taps <= spread + kFewTaps;
+  const auto inputs = static_cast<double>(filter.inputs);
+  const auto outputs = static_cast<double>(filter.outputs);
+  // A transposition moves even the pixels that a stride passes over.
+  const double moved = inputs * (filter.transposed ? 1 : std::max(spread / taps, 1.0)) + outputs;
+  if (inputs * outputs * taps <= kMultiplyAddsPerMove * moved) return true;
   // A transposed filter's matrix product has a column for each output and tap of a row, so few outputs fill vectors
   // too. That repays the change of layout if its sums are long: over many inputs, and over several rows of taps.
   constexpr int64_t kManyInputs = 32;
@@ -246,7 +306,7 @@ bool PlanarConvolution::suits(const Filter& filter) {
   if (filter.transposed && filter.inputs >= kManyInputs && filter.taps > filter.row_taps &&
       filter.columns() >= kEnoughColumns)
     return false;
-  return std::min(filter.inputs, filter.outputs) <= kFewChannels && !fills_vectors;
+  return std::min(filter.inputs, filter.outputs) <= kFewChannels;
 }
 
 bool try_convolve(const PlanarConvolution& convolution, const Threads& threads) {

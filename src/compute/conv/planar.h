@@ -1,5 +1,7 @@
 #pragma once
 
+#include <span>
+
 #include "compute/conv/filter.h"
 #include "compute/image/window.h"
 #include "tensor/tensor.h"
@@ -9,13 +11,14 @@ namespace ortolan::impl::compute {
 /// A convolution of float32 images that have their channels first. Its vectors run across pixels, so it needs no
 /// channels to fill them, and no change of layout.
 struct PlanarConvolution {
-  /// Whether its groups have so few inputs or outputs that it is faster this way than between two transpositions.
-  static bool suits(const Filter& filter);
+  /// Whether it has so few channels, or so little arithmetic, that it is faster this way than between two
+  /// transpositions. The strides may be left out if they are all 1.
+  static bool suits(const Filter& filter, std::span<const int64_t> strides);
 
   Filter filter;
   /// A transposed filter runs it backwards: the window's input is then this output.
   Window window;
-  /// With any strides.
+  // With any strides. If both are int32, the bias is too, and each pixel and weight is a pair of int16.
   const Tensor& input;
   const Tensor& output;
   /// As ONNX stores them.

@@ -9,22 +9,46 @@
 #include <hwy/highway.h>
 
 #include "compute/matrix/float/tile-inl.h"
+#include "compute/matrix/int8/dot-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace ortolan::impl::compute::HWY_NAMESPACE {
 namespace {
 
-constexpr int kMostChannels = kTileSums / 3;
+using Floats = Tile<1>::Vector;
 
-template <int Channels>
+struct FloatSums : AddProduct {
+  static constexpr int kSums = kTileSums;
+  static constexpr int kLeastVectors = 3;
+
+  HWY_INLINE static Floats add(Floats a, Floats b) { return hn::Add(a, b); }
+};
+
+/// The vectors of floats only carry the bits. Each product needs a register on its way to the sum.
+struct PairSums {
+  static constexpr int kSums = kTileSums * 2 / 3;
+  static constexpr int kLeastVectors = kSums / 4;
+
+  HWY_INLINE void operator()(Floats& sum, Floats a, Floats b) const {
+    sum = floats(dot::accumulated(words(sum), dot::sum_of_wide_products(words(a), words(b))));
+  }
+  HWY_INLINE static Floats add(Floats a, Floats b) { return floats(hn::Add(words(a), words(b))); }
+
+  HWY_INLINE static dot::Words words(Floats bits) { return hn::BitCast(dot::WordTag(), bits); }
+  HWY_INLINE static Floats floats(dot::Words bits) { return hn::BitCast(Tile<1>::Tag(), bits); }
+};
+
+template <class Form, int Channels>
 HWY_NOINLINE HWY_FLATTEN void add_for_channels(const ShiftedSums& job, int64_t first) {
-  constexpr int kVectors = Channels == 1 ? 8 : Channels <= kTileSums / 4 ? 4 : 3;
+  constexpr int kVectors = Channels == 1 ? 8 : std::min(Form::kSums / Channels, 4);
   constexpr int64_t kPixels = int64_t{kVectors} * kTileLanes;
   static_assert(kPixels <= ShiftedSums::kRoom);
   using Sums = Tile<Channels, kVectors>;
   const typename Sums::Tag d;
-  const int64_t weight_stride = job.weight_stride;
-  const float* const weights = job.weights + first * weight_stride;
+  const float* weights[Channels];
+  ORTOLAN_UNROLL
+  for (int channel = 0; channel < Channels; ++channel)
+    weights[channel] = opaque(job.weights + (first + channel) * job.weight_stride);
   Progress progress;
   for (int64_t next = 0; next < job.pixel_count; next += kPixels) {
     const int64_t pixel = std::max<int64_t>(std::min(next, job.pixel_count - kPixels), 0);
@@ -38,25 +62,32 @@ HWY_NOINLINE HWY_FLATTEN void add_for_channels(const ShiftedSums& job, int64_t f
       for (int64_t line = 0; line < kPixels; line += kPanelColumns)
         __builtin_prefetch(to + channel * job.sum_stride + kPixels + line, 0, 2);
     }
+    const float* const pixels = opaque(job.pixels + pixel);
     for (const ShiftedSums::Term term : job.terms) {
-      const float* const from = job.pixels + pixel + term.pixel;
-      const float* const own = opaque(weights + term.weight);
-      tile.multiply_add([&](int64_t channel) HWY_ATTR { return own[channel * weight_stride]; },
-                        [&](int64_t v) HWY_ATTR { return LoadU(d, from + v * kTileLanes); });
+      const float* const from = pixels + term.pixel;
+      tile.multiply_add([&](int64_t channel) HWY_ATTR { return weights[channel][term.weight]; },
+                        [&](int64_t v) HWY_ATTR { return LoadU(d, from + v * kTileLanes); }, Form());
     }
     if (job.bias != nullptr)
-      tile.for_each([&](auto& sum, int64_t row, int64_t) HWY_ATTR { sum = Add(sum, Set(d, job.bias[first + row])); });
+      tile.for_each([&](auto& sum, int64_t row, int64_t)
+                        HWY_ATTR { sum = Form::add(sum, Set(d, job.bias[first + row])); });
     tile.store(to, job.sum_stride);
+  }
+}
+
+template <class Form>
+void add_for_all_channels(const ShiftedSums& sums) {
+  constexpr int kMostChannels = Form::kSums / Form::kLeastVectors;
+  for (int64_t first = 0; first < sums.channels; first += kMostChannels) {
+    with_constant<kMostChannels>(std::min<int64_t>(kMostChannels, sums.channels - first),
+                                 [&]<int Channels>() HWY_ATTR { add_for_channels<Form, Channels>(sums, first); });
   }
 }
 
 }  // namespace
 
 void add_shifted(const ShiftedSums& sums) {
-  for (int64_t first = 0; first < sums.channels; first += kMostChannels) {
-    with_constant<kMostChannels>(std::min<int64_t>(kMostChannels, sums.channels - first),
-                                 [&]<int Channels>() HWY_ATTR { add_for_channels<Channels>(sums, first); });
-  }
+  sums.in_pairs ? add_for_all_channels<PairSums>(sums) : add_for_all_channels<FloatSums>(sums);
 }
 
 }  // namespace ortolan::impl::compute::HWY_NAMESPACE

@@ -27,6 +27,8 @@ struct ShiftedSums {
   const float* bias;
   float* sums;
   int64_t sum_stride;
+  /// Whether each pixel and weight is really a pair of int16, and the bias and the sums are int32.
+  bool in_pairs;
 };
 
 /// For each channel c and pixel i, adds up `weights[c * weight_stride + term.weight] * pixels[i + term.pixel]`, and

@@ -145,6 +145,29 @@ void run_program(const Epilogue& epilogue, const float* sums, int64_t sums_row_s
   }
 }
 
+/// Short rows that lie in one piece go several to a vector. Returns how many of the first rows that has finished.
+int64_t finish_short_rows(const Epilogue& epilogue, int32_t* sums, Interval rows) {
+  constexpr int64_t kLongRow = 16;
+  constexpr int64_t kJoined = 32;
+  const int64_t columns = epilogue.row_stride;
+  const int64_t count = rows.size() / kJoined;
+  if (columns >= kLongRow || count < 2 || epilogue.scales == nullptr || epilogue.has_program()) return 0;
+  std::array<float, kJoined * kLongRow> scales;
+  std::array<float, kJoined * kLongRow> bias;
+  for (int64_t i = 0; i < kJoined; ++i) {
+    std::copy_n(epilogue.scales, columns, &scales[i * columns]);
+    std::copy_n(epilogue.bias, columns, &bias[i * columns]);
+  }
+  Epilogue joined = epilogue;
+  joined.output = static_cast<std::byte*>(epilogue.output) + rows.begin * columns * (epilogue.quantization ? 1 : 4);
+  if (joined.residual) joined.residual->data += rows.begin * columns;
+  joined.row_stride = kJoined * columns;
+  joined.scales = scales.data();
+  joined.bias = bias.data();
+  joined.finish(sums, joined.row_stride, {0, count}, {0, joined.row_stride});
+  return count * kJoined;
+}
+
 }  // namespace
 
 TileOutput Epilogue::in_registers() const {
@@ -187,6 +210,11 @@ void Epilogue::finish(const float* sums, int64_t sums_row_stride, Interval rows,
 }
 
 void Epilogue::finish(int32_t* sums, int64_t sums_row_stride, Interval rows, Interval columns) const {
+  if (sums_row_stride == row_stride && columns.size() == row_stride) {
+    const int64_t done = finish_short_rows(*this, sums, rows);
+    rows.begin += done;
+    sums += done * row_stride;
+  }
   const KeepDenormals keep;
   auto* const words = reinterpret_cast<float*>(sums);
   if (has_program()) {

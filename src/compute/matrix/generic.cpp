@@ -62,57 +62,61 @@ struct Generic {
     count >= kLanes ? hn::StoreU(wrapped, Tag(), to) : store_first(wrapped, Tag(), to, count);
   }
 
-  /// Fills a whole tile at `to`, or adds to it if it `goes_on`. The last of the `rows` stands in for those beyond it.
-  template <int64_t Vectors>
-  HWY_NOINLINE HWY_FLATTEN void multiply_tile(const T* left, int64_t rows, std::span<const Line> panel, bool goes_on,
-                                              T* to, int64_t stride) const {
+  /// `depth` rows of `b`, `step` apart, from `k` on. Whole vectors may be read from each.
+  struct Panel {
+    const T* data;
+    int64_t step;
+    int64_t k, depth;
+  };
+
+  /// Fills whole vectors at `to`, or adds to them after the first panel.
+  template <int64_t Rows, int64_t Vectors>
+  HWY_NOINLINE HWY_FLATTEN void multiply_tile(int64_t row, Panel panel, T* to, int64_t stride) const {
+    const int64_t row_stride = a.stride(0);
     const int64_t depth_stride = a.stride(1);
-    const T* starts[kRows];
+    const T* left = a.data<T>() + row * row_stride + panel.k * depth_stride;
+    Vector sums[Rows * Vectors];
     ORTOLAN_UNROLL
-    for (int64_t i = 0; i < kRows; ++i) starts[i] = left + std::min(i, rows - 1) * a.stride(0);
-    Vector sums[kRows * Vectors];
-    ORTOLAN_UNROLL
-    for (int64_t i = 0; i < kRows * Vectors; ++i)
-      sums[i] = goes_on ? load(to + i / Vectors * stride + i % Vectors * kLanes, kLanes) : Vector{};
-    int64_t at = 0;
-    for (const Line& line : panel) {
+    for (int64_t i = 0; i < Rows * Vectors; ++i)
+      sums[i] = panel.k > 0 ? load(to + i / Vectors * stride + i % Vectors * kLanes, kLanes) : Vector{};
+#pragma GCC unroll 2
+    for (; panel.depth > 0; --panel.depth, left += depth_stride, panel.data += panel.step) {
       ORTOLAN_UNROLL
-      for (int64_t i = 0; i < kRows * Vectors; ++i)
-        sums[i] = multiply_add(starts[i / Vectors][at], line.vectors[i % Vectors], sums[i]);
-      at += depth_stride;
+      for (int64_t i = 0; i < Rows * Vectors; ++i)
+        sums[i] =
+            multiply_add(left[i / Vectors * row_stride], load(panel.data + i % Vectors * kLanes, kLanes), sums[i]);
     }
     to = opaque(to);
     ORTOLAN_UNROLL
-    for (int64_t i = 0; i < kRows * Vectors; ++i)
+    for (int64_t i = 0; i < Rows * Vectors; ++i)
       store(sums[i], to + i / Vectors * stride + i % Vectors * kLanes, kLanes);
   }
 
-  /// The columns take `Vectors` vectors, the last perhaps in part. The panel starts at `k` along the depth.
+  /// The columns take `Vectors` vectors, the last perhaps in part.
   template <int64_t Vectors>
-  HWY_FLATTEN void multiply_panel(Interval rows, Interval columns, int64_t k, std::span<const Line> panel) const {
+  HWY_FLATTEN void multiply_panel(Interval rows, Interval columns, const Panel& panel) const {
     const int64_t width = c.dim(1);
     for (int64_t row = rows.begin; row < rows.end; row += kRows) {
       const int64_t height = std::min(kRows, rows.end - row);
-      const T* const left = a.data<T>() + row * a.stride(0) + k * a.stride(1);
+      const auto multiply = [&](T* to, int64_t stride) HWY_ATTR {
+        with_constant<kRows>(height,
+                             [&]<int Rows>() HWY_ATTR { multiply_tile<Rows, Vectors>(row, panel, to, stride); });
+      };
       T* const to = c.mutable_data<T>() + row * width + columns.begin;
-      if (height == kRows && columns.size() == Vectors * kLanes) {
-        multiply_tile<Vectors>(left, height, panel, k > 0, to, width);
+      if (columns.size() == Vectors * kLanes) {
+        multiply(to, width);
         continue;
       }
+      Line edge[kRows];
       const auto for_each_vector = [&](const auto& visit) HWY_ATTR {
         for (int64_t i = 0; i < height; ++i) {
-          for (int64_t v = 0; v < Vectors; ++v) visit(i, v, to + i * width + v * kLanes, columns.size() - v * kLanes);
+          for (int64_t v = 0; v < Vectors; ++v)
+            visit(edge[i].vectors[v], to + i * width + v * kLanes, columns.size() - v * kLanes);
         }
       };
-      Line edge[kRows];
-      if (k > 0) {
-        std::ranges::fill(edge, Line{});
-        for_each_vector([&](int64_t i, int64_t v, T* at, int64_t count)
-                            HWY_ATTR { edge[i].vectors[v] = load(at, count); });
-      }
-      multiply_tile<Vectors>(left, height, panel, k > 0, reinterpret_cast<T*>(edge), kColumns);
-      for_each_vector([&](int64_t i, int64_t v, T* at, int64_t count)
-                          HWY_ATTR { store(edge[i].vectors[v], at, count); });
+      if (panel.k > 0) for_each_vector([](Vector& sum, T* at, int64_t count) HWY_ATTR { sum = load(at, count); });
+      multiply(reinterpret_cast<T*>(edge), kColumns);
+      for_each_vector([](Vector& sum, T* at, int64_t count) HWY_ATTR { store(sum, at, count); });
     }
   }
 
@@ -121,11 +125,13 @@ struct Generic {
     const int64_t column_stride = b.stride(1);
     const T* from = b.data<T>() + first_k * row_stride + columns.begin * column_stride;
     for (Line& line : panel) {
-      line = {};
       if (column_stride == 1) {
-        for (int64_t v = 0; v < kVectors && v * kLanes < columns.size(); ++v)
-          line.vectors[v] = load(from + v * kLanes, columns.size() - v * kLanes);
+        ORTOLAN_UNROLL
+        for (int64_t v = 0; v < kVectors; ++v)
+          line.vectors[v] =
+              v * kLanes < columns.size() ? load(from + v * kLanes, columns.size() - v * kLanes) : Vector{};
       } else {
+        line = {};
         for (int64_t j = 0; j < columns.size(); ++j) reinterpret_cast<T*>(&line)[j] = from[j * column_stride];
       }
       from += row_stride;
@@ -133,12 +139,19 @@ struct Generic {
   }
 
   void multiply_block(Interval rows, Interval columns) const {
-    const Scratch<Line> buffer(kDepth);
+    // A panel repays its copy only if many tiles read it, and if it would otherwise spread over the cache.
+    const bool is_compact = b.stride(0) * a.dim(1) <= kDepth * kColumns;
+    const bool reads_in_place =
+        b.stride(1) == 1 && columns.size() % kLanes == 0 && (is_compact || rows.size() <= kRows);
+    const Scratch<Line> buffer(reads_in_place ? 0 : kDepth);
     for (int64_t k = 0; k < a.dim(1); k += kDepth) {
-      const std::span<Line> panel = buffer.span().first(std::min(kDepth, a.dim(1) - k));
-      pack(k, columns, panel);
-      columns.size() > kLanes ? multiply_panel<kVectors>(rows, columns, k, panel)
-                              : multiply_panel<1>(rows, columns, k, panel);
+      Panel panel{b.data<T>() + k * b.stride(0) + columns.begin, b.stride(0), k, std::min(kDepth, a.dim(1) - k)};
+      if (!reads_in_place) {
+        pack(k, columns, buffer.span().first(panel.depth));
+        panel = {reinterpret_cast<const T*>(buffer.data()), kColumns, k, panel.depth};
+      }
+      columns.size() > kLanes ? multiply_panel<kVectors>(rows, columns, panel)
+                              : multiply_panel<1>(rows, columns, panel);
     }
   }
 

@@ -84,14 +84,18 @@ void Int8Format::scale(const Execution& op, compute::Epilogue& epilogue, std::sp
 
 void Int8Format::describe(const Execution& op, compute::Product& product, FunctionRef<void()> use) const {
   const Scratch<int32_t> zero_points(product.columns);
-  const Scratch<float> scales(product.columns);
-  const Scratch<float> bias(product.columns);
   const Tensor& weight = op.input(at[Weight]);
   const compute::StoredInt8Matrix layout = stored(weight.type(), weight.shape());
   Buffer packed_now;
   compute::Int8Matrix matrix = weights_.matrix(layout, weight.data(), packed_now);
   matrix.zero_points = widened_zero_points(op.optional_input(at[WeightZero]), layout.middle(), zero_points.span());
   product.matrix = matrix;
+  describe_epilogue(op, product, use);
+}
+
+void Int8Format::describe_epilogue(const Execution& op, compute::Product& product, FunctionRef<void()> use) const {
+  const Scratch<float> scales(product.columns);
+  const Scratch<float> bias(product.columns);
   if (op.has_input(at[XScale])) scale(op, product.epilogue, scales.span(), bias.span());
   use();
 }

@@ -15,6 +15,8 @@ class Int8Format final : public WeightFormat {
   ElementType output_type(const Inference& op, const Dims& dims, Dim channels) const override;
   void prepare(Preparation& op) override;
   void describe(const Execution& op, compute::Product& product, FunctionRef<void()> use) const override;
+  /// `describe` without the matrix, for sums that are found some other way.
+  void describe_epilogue(const Execution& op, compute::Product& product, FunctionRef<void()> use) const;
 
  private:
   compute::StoredInt8Matrix stored(ElementType type, const Shape& shape) const;

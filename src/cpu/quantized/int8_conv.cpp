@@ -1,11 +1,10 @@
 // ConvInteger, QLinearConv, and the 8-bit convolutions of ops/layers.h.
 
-#include <array>
-#include <cmath>
+#include <algorithm>
+#include <functional>
+#include <numeric>
 
-#include "compute/conv/planar.h"
-#include "compute/convert/convert.h"
-#include "compute/elementwise/elementwise_loop.h"
+#include "compute/conv/planar_bytes.h"
 #include "cpu/linear/int8_format.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/support/window_attributes.h"
@@ -17,12 +16,13 @@ namespace {
 
 using namespace ops::layer;
 
-class Int8Conv : public Kernel {
+class Int8Conv final : public Kernel {
  public:
   /// A standard operator, which has its inputs in this order.
   Int8Conv(NodeInfo& node, std::span<const Input> order)
       : Kernel({.strided = {X}}),
         attributes_(node),
+        is_integer_conv_(std::ranges::count(order, XScale) == 0),
         first_operand_(node.input_count()),
         format_(LayerInputs(order), true, attributes_.groups) {}
 
@@ -43,22 +43,27 @@ class Int8Conv : public Kernel {
     for (size_t i = first_operand_; i < op.input_count(); ++i) expect_broadcast_to(op, i, result);
   }
 
-  void prepare(Preparation& op) override { format_.prepare(op); }
+  void prepare(Preparation& op) override {
+    const Constant* weight = op.constant(format_.at[Weight]);
+    if (weight != nullptr && !suits_planar(weight->shape())) format_.prepare(op);
+  }
 
   void execute(Execution& op) const override {
+    const bool is_planar = suits_planar(op.input(format_.at[Weight]).shape());
+    if (is_planar && is_integer_conv_ && try_planar(op, op.input(X), op.output(), nullptr)) return;
     with_channels_last(op, layout_, [&](const Tensor& input, const Tensor& output) {
-      const compute::Window window = attributes_.window.resolve(input.shape().slice(1, input.rank() - 1),
-                                                                op.input(format_.at[Weight]).shape().slice(2));
       compute::EpilogueOperands operands(output.shape(), op.threads());
       for (size_t i = first_operand_; i < op.input_count(); ++i) operands.add(op.input(i));
       compute::Product product = format_.start_product(op, output);
       product.epilogue.program = &program_;
       product.epilogue.operands = operands.list();
+      if (is_planar && !is_integer_conv_ && try_planar(op, input, output.shape(), product)) return;
+      const compute::Window sliding = window(op);
       const compute::Rows rows{.type = input.type(),
                                .data = input.data(),
                                .count = output.size() / product.columns,
                                .channels = input.dim(-1),
-                               .window = &window,
+                               .window = &sliding,
                                .groups = attributes_.groups,
                                .zero_point = format_.x_zero_point(op)};
       format_.describe(op, product, [&] { compute::multiply(rows, product, op.threads()); });
@@ -69,78 +74,69 @@ class Int8Conv : public Kernel {
     return op.output().size() * element_count(op.input(format_.at[Weight]).shape().slice(1));
   }
 
- protected:
-  ConvolutionAttributes attributes_;
-
  private:
+  compute::Window window(const Execution& op) const {
+    return attributes_.window.resolve(from_layout(layout_, op.input(X).shape()).slice(2),
+                                      op.input(format_.at[Weight]).shape().slice(2));
+  }
+
+  /// Bytes of few channels fill vectors only across the pixels.
+  bool suits_planar(const Shape& weight) const {
+    constexpr int64_t kFewChannels = 8;
+    constexpr double kMostPixelsPerStep = 4;
+    if (weight.size() < 3) return false;
+    const compute::Filter filter(weight, attributes_.groups, false);
+    const Shape& strides = attributes_.window.strides();
+    if (filter.is_depthwise() && filter.groups > 2 * kFewChannels) return false;
+    if (!compute::PlanarConvolution::suits(filter, strides)) return false;
+    if (is_integer_conv_) return true;
+    // Any other has its images transposed on the way, with all the pixels that a stride passes over.
+    const double spread = std::accumulate(strides.begin(), strides.end(), 1.0, std::multiplies());
+    if (spread > kMostPixelsPerStep) return false;
+    if (std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels) return true;
+    return filter.inputs > 1 && filter.outputs < kFewChannels &&
+           (filter.groups > 1 || (filter.taps > 1 && spread == 1));
+  }
+
+  /// For images that have their channels first.
+  bool try_planar(const Execution& op, const Tensor& input, const Tensor& sums, const int32_t* bias) const {
+    const Tensor& weight = op.input(format_.at[Weight]);
+    return compute::try_convolve({.filter = {weight.shape(), attributes_.groups, false},
+                                  .window = window(op),
+                                  .input = input,
+                                  .input_zero_point = format_.x_zero_point(op),
+                                  .weight = weight,
+                                  .weight_zero_points = op.optional_input(format_.at[WeightZero]),
+                                  .bias = bias,
+                                  .sums = sums},
+                                 op.threads());
+  }
+
+  /// The same through the product's epilogue, for images that have their channels last.
+  bool try_planar(const Execution& op, const Tensor& input, const Shape& output, compute::Product product) const {
+    const auto channels_first = [](const Tensor& image) {
+      return image.strided(ops::channels_first(image.shape()), ops::channels_first(image.strides()));
+    };
+    const Scratch<int32_t> sums(element_count(output));
+    const int64_t columns = product.columns;
+    bool is_done = false;
+    format_.describe_epilogue(op, product, [&] {
+      is_done = try_planar(op, channels_first(input), channels_first({ElementType::Int32, output, sums.data()}),
+                           product.epilogue.integer_bias);
+      parallel_for(op.threads(), is_done ? sums.size() / columns : 0, 2 * columns, [&](int64_t begin, int64_t end) {
+        product.epilogue.finish(&sums[begin * columns], columns, {begin, end}, {0, columns});
+      });
+    });
+    return is_done;
+  }
+
+  ConvolutionAttributes attributes_;
   ops::Layout layout_ = ops::Layout::ChannelsFirst;
+  /// Whether it is the operator ConvInteger, whose output is the sums themselves.
+  bool is_integer_conv_ = false;
   compute::Program program_;
   size_t first_operand_;
   Int8Format format_;
-};
-
-/// Bytes of few channels fill no vector. As floats they run across the pixels, and short sums stay exact.
-class ConvInteger final : public Int8Conv {
- public:
-  explicit ConvInteger(NodeInfo& node) : Int8Conv(node, kIntegerOrder) {}
-
-  void prepare(Preparation& op) override {
-    if (op.constant(1) != nullptr && !suits_floats(op.constant(1)->shape())) Int8Conv::prepare(op);
-  }
-
-  void execute(Execution& op) const override {
-    if (!suits_floats(op.input(1).shape()) || !try_in_floats(op)) Int8Conv::execute(op);
-  }
-
- private:
-  bool suits_floats(const Shape& weight) const {
-    constexpr int64_t kLongestSum = 1024;
-    return weight.size() >= 3 && element_count(weight.slice(1)) <= kLongestSum &&
-           compute::PlanarConvolution::suits({weight, attributes_.groups, false});
-  }
-
-  static bool are_sums_exact(const Tensor& filters) {
-    constexpr double kLargestWeightSum = double{1 << 24} / UINT8_MAX;
-    const int64_t length = filters.size() / filters.dim(0);
-    for (int64_t first = 0; first < filters.size(); first += length) {
-      double sum = 0;
-      for (const float weight : filters.span<float>().subspan(first, length)) sum += std::abs(weight);
-      if (sum > kLargestWeightSum) return false;
-    }
-    return true;
-  }
-
-  /// Input 0 or 1, less its zero point, of which the weight may have one for each filter.
-  static Tensor centred(const Execution& op, size_t input, const Scratch<float>& memory) {
-    const Tensor wide(ElementType::Float32, op.input(input).shape(), memory.data());
-    compute::convert(op.input(input), wide, op.threads());
-    if (const Tensor* given = op.optional_input(input + 2); given != nullptr && wide.size() > 0) {
-      const Tensor zero_point = compute::converted(*given, wide.type(), op.threads())
-                                    .reshaped(Shape{given->size()} + Shape::filled(wide.rank() - 1, 1));
-      compute::run(compute::Instruction{compute::Opcode::Sub, 0, 1}, std::array{&wide, &zero_point}, wide,
-                   op.threads());
-    }
-    return wide;
-  }
-
-  bool try_in_floats(const Execution& op) const {
-    const Shape& shape = op.input(1).shape();
-    const Scratch<float> weights(op.input(1).size());
-    if (!are_sums_exact(centred(op, 1, weights))) return false;
-    const Scratch<float> pixels(op.input(0).size());
-    const Tensor input = centred(op, 0, pixels);
-    const Tensor sums(ElementType::Float32, op.output().shape(), op.output().data());
-    if (!compute::try_convolve({{shape, attributes_.groups, false},
-                                attributes_.window.resolve(input.shape().slice(2), shape.slice(2)),
-                                input,
-                                sums,
-                                weights.data()},
-                               op.threads())) {
-      return false;
-    }
-    compute::map_each<int32_t, float>({&sums}, op.output(), op.threads(), 1, [](float sum) { return sum; });
-    return true;
-  }
 };
 
 }  // namespace
@@ -148,7 +144,9 @@ class ConvInteger final : public Int8Conv {
 void add_int8_conv_operators(Registry& registry) {
   using compute::kBytes;
   using enum ops::Layout;
-  registry.add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))}, make<ConvInteger>)
+  registry
+      .add("ConvInteger", since(10), {kBytes, kBytes, optional(like(0)), optional(like(1))},
+           make<Int8Conv, kIntegerOrder>)
       .is(Windowed);
   registry
       .add("QLinearConv", since(10),

@@ -68,7 +68,8 @@ class ZeroPointProduct {
                                            .count = element_count(leading(shape))};
     // A batch of tiny matrices would be packed into mostly padding.
     const bool fills_panels = matrix.count == 1 || std::min(matrix.channels, matrix.columns) >= 16;
-    if (matrix.columns > 1 && fills_panels) weights_.prepare(op, b_, matrix);
+    if (fills_panels && !compute::is_faster_unpacked(INT64_MAX, matrix.channels, matrix.columns))
+      weights_.prepare(op, b_, matrix);
   }
 
   /// The output's, with the axes that vectors leave out.
@@ -104,7 +105,7 @@ class ZeroPointProduct {
         compute::Epilogue own = epilogue;
         own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
         own.row_stride = columns;
-        if (!weights_.is_packed() && compute::is_faster_unpacked(rows, columns)) {
+        if (!weights_.is_packed() && compute::is_faster_unpacked(rows, depth, columns)) {
           const Scratch<int32_t> integers(rows * columns);
           compute::multiply_unpacked(left, {b.type(), {depth, columns}, matrix_of(b, batch, i)}, &b_zeros[i * columns],
                                      integers.data(), op.threads());

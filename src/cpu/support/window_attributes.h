@@ -24,6 +24,8 @@ class WindowAttributes {
 
   /// Empty if the node leaves it to the weight.
   const Shape& kernel_shape() const { return kernel_shape_; }
+  /// Empty if the node leaves them all at 1.
+  const Shape& strides() const { return strides_; }
   bool is_dilated() const { return std::ranges::count(dilations_, 1) < dilations_.size(); }
 
   /// For a shape rule: checks the attributes against the sizes, and gives the output's.

@@ -105,7 +105,7 @@ class Conv final : public Kernel {
 
   bool is_planar(const Shape& weight) const {
     return layout_ == ops::Layout::ChannelsFirst && weight.size() >= 3 &&
-           compute::PlanarConvolution::suits({weight, attributes_.groups, transposed_});
+           compute::PlanarConvolution::suits({weight, attributes_.groups, transposed_}, attributes_.window.strides());
   }
 
   bool try_planar(const Execution& op) const {

@@ -80,7 +80,8 @@ bool wants_channels_last(const ir::Value* value, bool looks_ahead, const Compila
   return value != nullptr && (looks_ahead ? std::ranges::any_of(value->users(), wants) : wants(value->producer()));
 }
 
-/// A convolution stays as it is if its channels would fill no vector, or if it alone would need its images transposed.
+/// A convolution stays as it is if its channels, or those of its groups, would fill no vector, or if it alone would
+/// need its images transposed.
 bool is_faster_planar(const ir::Node& conv, const Compilation& compilation) {
   constexpr int64_t kFewChannels = 4;
   if (conv.is(ops::kInt8Conv)) return false;
@@ -94,8 +95,9 @@ bool is_faster_planar(const ir::Node& conv, const Compilation& compilation) {
   // Of a weight that is fed, only the channels of a group may be known.
   if (!weight) return dims.size() > 1 && known_at_most(dims[1], kFewChannels) && is_alone();
   const compute::Filter filter(*weight, conv.attribute<int64_t>("group", 1), conv.is("ConvTranspose"));
-  return std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels ||
-         (compute::PlanarConvolution::suits(filter) && is_alone());
+  if (std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels) return true;
+  const bool has_narrow_groups = filter.groups > 1 && !filter.is_depthwise() && filter.outputs < 2 * kFewChannels;
+  return compute::PlanarConvolution::suits(filter, list_of(conv, "strides")) && (has_narrow_groups || is_alone());
 }
 
 template <const OperatorName& kChannelsLast>

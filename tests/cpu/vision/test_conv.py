@@ -256,3 +256,22 @@ def test_a_stride_that_leaves_pixels_unread(kernel, stride, dilation):
     attributes = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [1, 2, 3, 0]}
     for y in Op("Conv", **attributes).each_way(x, w):
         assert_sums_close(y, convolve(x, w, **attributes))
+
+
+@pytest.mark.parametrize(("kernel", "filters"), [((1, 1), 22), ((3, 2), 2), ((5,), 6)])
+@pytest.mark.parametrize("length", [9, 70, 1500])
+def test_an_image_without_padding(kernel, filters, length):
+    x = random_array((2, 10, length, 13)[: 2 + len(kernel)])
+    w, b = random_array((filters, 5, *kernel), seed=1), random_array((filters,), seed=2)
+    for y in Op("Conv", group=2).each_way(x, w, b):
+        assert_sums_close(y, convolve(x, w, b, group=2))
+
+
+@pytest.mark.parametrize("sizes", [(37, 41), (400, 50), (30001,)])
+@pytest.mark.parametrize(("kernel", "stride", "pad"), [(2, 2, 0), (3, 2, 1), (4, 3, 1), (4, 4, 0), (1, 2, 0)])
+def test_conv_transpose_of_few_channels(sizes, kernel, stride, pad):
+    rank = len(sizes)
+    arguments = random_array((2, 3, *sizes)), random_array((3, 5, *[kernel] * rank), seed=1), random_array((5,), seed=2)
+    op = Op("ConvTranspose", opset=11, strides=[stride] * rank, pads=[pad] * 2 * rank)
+    for y in op.each_way(*arguments):
+        assert_sums_close(y, op.onnxruntime(*arguments))

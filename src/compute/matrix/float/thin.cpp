@@ -33,7 +33,31 @@ HWY_INLINE void add_rows(const float* a, const float* b, int64_t row_stride, int
   });
 }
 
+/// The sums stay in registers. The last vector may overlap the one before it, or if it is the only one, stick out.
+template <int Vectors>
+HWY_INLINE void multiply_by_short_rows(const float* a, MatrixView b, int64_t depth, int64_t columns, float* c) {
+  const auto place = [=](int64_t v) HWY_ATTR {
+    if constexpr (Vectors == 1)
+      return PartialVector<hn::ScalableTag<float>>{0, columns};
+    else
+      return WholeVector<hn::ScalableTag<float>>{v + 1 < Vectors ? v * kTileLanes : columns - kTileLanes};
+  };
+  Tile<1, Vectors> tile;
+  tile.clear();
+  for (int64_t k = 0; k < depth; ++k, b.data += b.row_stride)
+    tile.multiply_add([&](int64_t) HWY_ATTR { return a[k]; },
+                      [&](int64_t v) HWY_ATTR { return place(v).load(b.data); });
+  ORTOLAN_UNROLL
+  for (int64_t v = 0; v < Vectors; ++v) place(v).store(tile.sums[0][v], c);
+}
+
 HWY_FLATTEN void multiply_by_rows(const float* a, const MatrixView& b, int64_t depth, int64_t columns, float* c) {
+  constexpr int kShortRow = 4;
+  if (columns <= int64_t{kShortRow} * kTileLanes) {
+    return with_constant<kShortRow>(ceil_div(columns, kTileLanes), [&]<int Vectors>() HWY_ATTR {
+      multiply_by_short_rows<Vectors>(a, b, depth, columns, c);
+    });
+  }
   constexpr int kRows = 4;
   const int64_t first = (depth - 1) % kRows + 1;
   with_constant<kRows>(first, [&]<int Rows>() HWY_ATTR { add_rows<Rows, false>(a, b.data, b.row_stride, columns, c); });

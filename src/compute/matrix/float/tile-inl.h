@@ -42,6 +42,13 @@ HWY_INLINE void add_product(Vector& sum, Vector a, Vector b) {
 #endif
 }
 
+struct AddProduct {
+  template <class Vector>
+  HWY_INLINE void operator()(Vector& sum, Vector a, Vector b) const {
+    add_product(sum, a, b);
+  }
+};
+
 /// Hides from the compiler where a pointer comes from. Otherwise GCC works out every address of an unrolled loop ahead,
 /// runs out of registers, and parks the addresses in vector registers, whose moves take a port from the multiply-adds.
 template <class T>
@@ -104,8 +111,8 @@ struct Tile {
   }
 
   /// One step along the depth: adds the float `a(row)` times the vector `b(v)` to each sum.
-  template <class A, class B>
-  HWY_INLINE void multiply_add(const A& a, const B& b) {
+  template <class A, class B, class Step = AddProduct>
+  HWY_INLINE void multiply_add(const A& a, const B& b, Step step = {}) {
     // The shorter side is held in registers while the longer one passes through a single register.
     if constexpr (Vectors <= Rows) {
       Vector held[Vectors];
@@ -115,7 +122,7 @@ struct Tile {
       for (int64_t row = 0; row < Rows; ++row) {
         const Vector passing = Set(Tag(), a(row));
         ORTOLAN_UNROLL
-        for (int64_t v = 0; v < Vectors; ++v) add_product(sums[row][v], passing, held[v]);
+        for (int64_t v = 0; v < Vectors; ++v) step(sums[row][v], passing, held[v]);
       }
     } else {
       Vector held[Rows];
@@ -125,7 +132,7 @@ struct Tile {
       for (int64_t v = 0; v < Vectors; ++v) {
         const Vector passing = b(v);
         ORTOLAN_UNROLL
-        for (int64_t row = 0; row < Rows; ++row) add_product(sums[row][v], held[row], passing);
+        for (int64_t row = 0; row < Rows; ++row) step(sums[row][v], held[row], passing);
       }
     }
   }

@@ -68,11 +68,56 @@ void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64
   }
 }
 
+template <int Columns, class Byte>
+HWY_INLINE void write_some_dots(const Byte* row, int32_t zero_point, int64_t depth, const int16_t* columns,
+                                int32_t* sums) {
+  constexpr int64_t kStep = kLanesOf<HalfTag>;
+  const HalfTag d;
+  Words totals[Columns];
+  ORTOLAN_UNROLL
+  for (int j = 0; j < Columns; ++j) totals[j] = hn::Zero(WordTag());
+  const auto add = [&](auto at, int64_t skipped) HWY_ATTR {
+    Halves factors = hn::Sub(hn::PromoteTo(d, at.as(hn::Rebind<Byte, HalfTag>()).load(row)), hn::Set(d, zero_point));
+    if (skipped > 0) factors = hn::IfThenZeroElse(hn::FirstN(d, skipped), factors);
+    ORTOLAN_UNROLL
+    for (int j = 0; j < Columns; ++j) {
+      const Words weights = hn::BitCast(WordTag(), at.load(columns + j * depth));
+      totals[j] = hn::Add(totals[j], sum_of_wide_products(hn::BitCast(WordTag(), factors), weights));
+    }
+  };
+  const int64_t rest = depth & (kStep - 1);
+  for (int64_t k = 0; k < depth - rest; k += kStep) add(WholeVector<HalfTag>{k}, 0);
+  // As above, the last vector overlaps the one before it if there is one.
+  if (rest > 0)
+    depth > kStep ? add(WholeVector<HalfTag>{depth - kStep}, kStep - rest) : add(PartialVector<HalfTag>{0, rest}, 0);
+  ORTOLAN_UNROLL
+  for (int j = 0; j < Columns; ++j) sums[j] = sum_of_lanes(totals[j]);
+}
+
+template <class Byte>
+HWY_FLATTEN void write_dots(const Byte* row, int32_t zero_point, int64_t depth, const int16_t* columns,
+                            std::span<int32_t> sums) {
+  constexpr int kAtOnce = 4;
+  for (int64_t j = 0; j < std::ssize(sums); j += kAtOnce) {
+    with_constant<kAtOnce>(std::min<int64_t>(std::ssize(sums) - j, kAtOnce), [&]<int Columns>() HWY_ATTR {
+      write_some_dots<Columns>(row, zero_point, depth, columns + j * depth, &sums[j]);
+    });
+  }
+}
+
 void sum_rows(const uint8_t* bytes, int64_t row_stride, int64_t count, std::span<int32_t> sums) {
+  const hn::ScalableTag<uint8_t> d;
+  const int64_t rest = count & (kLanesOf<decltype(d)> - 1);
+  const int64_t whole = count - rest;
+  const auto is_in_row = hn::FirstN(d, rest);
+  const uint8_t* const end = bytes + (std::ssize(sums) - 1) * row_stride + count;
   for (int32_t& sum : sums) {
-    auto parts = hn::Zero(hn::ScalableTag<uint64_t>());
-    for_each_vector(hn::ScalableTag<uint8_t>(), 0, count,
-                    [&](auto at) HWY_ATTR { parts = hn::Add(parts, hn::SumsOf8(at.load(bytes))); });
+    // A part of a vector of bytes is slow to load, so it takes in what follows, if anything does.
+    const bool has_room = end - (bytes + whole) >= kLanesOf<decltype(d)>;
+    auto parts = hn::SumsOf8(has_room ? hn::IfThenElseZero(is_in_row, hn::LoadU(d, bytes + whole))
+                                      : load_first(d, bytes + whole, rest));
+    for (int64_t i = 0; i < whole; i += kLanesOf<decltype(d)>)
+      parts = hn::Add(parts, hn::SumsOf8(hn::LoadU(d, bytes + i)));
     sum = static_cast<int32_t>(sum_of_lanes(parts));
     bytes += row_stride;
   }
@@ -102,6 +147,13 @@ void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64
 }
 template void add_weighted_rows(std::span<const int16_t>, const int8_t*, int64_t, int64_t, int32_t*);
 template void add_weighted_rows(std::span<const int16_t>, const uint8_t*, int64_t, int64_t, int32_t*);
+
+template <class Byte>
+void write_dots(const Byte* row, int32_t zero_point, int64_t depth, const int16_t* columns, std::span<int32_t> sums) {
+  ORTOLAN_SIMD(write_dots<Byte>)(row, zero_point, depth, columns, sums);
+}
+template void write_dots(const int8_t*, int32_t, int64_t, const int16_t*, std::span<int32_t>);
+template void write_dots(const uint8_t*, int32_t, int64_t, const int16_t*, std::span<int32_t>);
 
 void sum_rows(const uint8_t* bytes, int64_t row_stride, int64_t count, std::span<int32_t> sums) {
   ORTOLAN_SIMD(sum_rows)(bytes, row_stride, count, sums);

@@ -87,4 +87,8 @@ void add_weighted_rows(std::span<const int16_t> factors, const Byte* rows, int64
 /// The sum of the first `count` bytes of each row, modulo 2^32.
 void sum_rows(const uint8_t* bytes, int64_t row_stride, int64_t count, std::span<int32_t> sums);
 
+/// The dot products, modulo 2^32, of a row less its zero point with some columns, which lie one after the other.
+template <class Byte>
+void write_dots(const Byte* row, int32_t zero_point, int64_t depth, const int16_t* columns, std::span<int32_t> sums);
+
 }  // namespace ortolan::impl::compute

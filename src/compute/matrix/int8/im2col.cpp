@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "compute/copy/runs.h"
 #include "memory/scratch.h"
 
 namespace ortolan::impl::compute {
@@ -46,21 +47,23 @@ struct WindowLine {
 
   bool taps_adjoin() const { return along.dilation == 1 && part.size() == source.channels; }
 
-  /// Those of the places at which each row of a window is one whole run of the input.
+  /// Those of the places whose windows meet no padding.
   Interval plain(Interval places) const {
-    if (!taps_adjoin() || std::ssize(lines) * along.kernel < taps) return {places.end, places.end};
-    const Interval whole = steps_within(along.position(0), along.stride, along.output, along.input - along.kernel + 1);
+    if (std::ssize(lines) * along.kernel < taps) return {places.end, places.end};
+    const Interval whole =
+        steps_within(along.position(0), along.stride, along.output, along.input - along.extent() + 1);
     return {std::clamp(whole.begin, places.begin, places.end), std::clamp(whole.end, places.begin, places.end)};
   }
 
   void gather_plain(Interval places, uint8_t* to) const {
-    const int64_t length = along.kernel * part.size();
-    const int64_t step = along.stride * part.size();
-    const int64_t to_step = row_size;
+    const int64_t run_taps = taps_adjoin() ? along.kernel : 1;
     for (const WindowRow line : lines) {
-      const std::byte* from = bytes_of(source) + line.offset + along.position(places.begin) * part.size();
-      uint8_t* const first = to + line.tap * length;
-      for (int64_t i = 0; i < places.size(); ++i) copy_run(from + i * step, length, first + i * to_step);
+      for (int64_t tap = 0; places.size() > 0 && tap < along.kernel; tap += run_taps) {
+        copy_runs(bytes_of(source) + line.offset + along.position(places.begin, tap) * source.channels + part.begin,
+                  along.stride * source.channels,
+                  reinterpret_cast<std::byte*>(to) + (line.tap * along.kernel + tap) * part.size(), row_size,
+                  places.size(), run_taps * part.size());
+      }
     }
   }
 

@@ -178,24 +178,25 @@ class Int8Job final : public MatrixJob {
     if (centre_ != 0) measure_rows(bytes, stride_, count, norm_blocks_, centre_, to.centred_norms);
   }
 
-  /// Beside the products of few columns, the norms take much time. So one tile first shows whether they repay it.
-  void take_norms(const Left& left, int64_t count, int64_t group) const {
-    if (centre_ != 0 && count > kNormRows && products()[0].columns > 0 && group_columns() <= kColumnUnit) {
-      measure(left.bytes + (count - kNormRows) / 2 * stride_, kNormRows, left);
-      const auto& matrix = std::get<Int8Matrix>(products()[0].matrix);
-      const Int8Panels panels(matrix.stored, kernel_, matrix.packed, matrix.index);
-      if (!gains_from_norms({.rows = kNormRows,
+  /// Beside the products of few columns, the norms take much time. One tile shows whether they would repay it.
+  bool repays_norms(const Left& left, int64_t count, int64_t group) const {
+    if (centre_ == 0 || count <= kNormRows || products()[0].columns == 0 || group_columns() > kColumnUnit) return true;
+    if (group_columns() <= 2 * int8_panel_columns()) return false;
+    measure(left.bytes + (count - kNormRows) / 2 * stride_, kNormRows, left);
+    const auto& matrix = std::get<Int8Matrix>(products()[0].matrix);
+    const Int8Panels panels(matrix.stored, kernel_, matrix.packed, matrix.index);
+    return gains_from_norms({.rows = kNormRows,
                              .depth = padded_depth_,
                              .norms = left.norms,
                              .limits = panels.limits(group * panels.group_panels()),
                              .centre = centre_,
-                             .centred_norms = left.centred_norms})) {
-        std::fill_n(left.norms, norm_count(count), kLargestNorms);
-        std::fill_n(left.centred_norms, norm_count(count), kLargestNorms);
-        return;
-      }
-    }
-    measure(left.bytes, count, left);
+                             .centred_norms = left.centred_norms});
+  }
+
+  void take_norms(const Left& left, int64_t count, int64_t group) const {
+    if (repays_norms(left, count, group)) return measure(left.bytes, count, left);
+    std::fill_n(left.norms, norm_count(count), kLargestNorms);
+    std::fill_n(left.centred_norms, norm_count(count), kLargestNorms);
   }
 
   void compute(const PackedRows& packed, const Region& region, const Region& /*next*/) const override {

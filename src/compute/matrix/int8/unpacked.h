@@ -5,7 +5,7 @@
 namespace ortolan::impl::compute {
 
 /// Whether a product of bytes has so few rows or columns that it is faster as the factors lie, without panels.
-inline bool is_faster_unpacked(int64_t rows, int64_t columns) { return rows <= 3 || columns == 1; }
+bool is_faster_unpacked(int64_t rows, int64_t depth, int64_t columns);
 
 /// The int32 sums of a matrix of rows times the row-major `b`, less the zero points of both; `b` has one for each
 /// column.
