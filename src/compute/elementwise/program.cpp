@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/format.h"
+#include "compute/convert/convert.h"
 #include "compute/convert/vector.h"
 #include "compute/elementwise/elementwise_loop.h"
 #include "compute/elementwise/program_step.h"
@@ -175,40 +176,62 @@ void run_rows(Code code, std::span<const Tensor* const> tensors, const Tensor& r
   });
 }
 
-/// For 16-bit floats, which are widened a tile at a time.
-void run_half_floats(Code code, std::span<const Tensor* const> tensors, const Tensor& result, const Threads& threads,
-                     int64_t cost) {
+/// `run_flat` for 16-bit floats, which are widened a tile at a time.
+void run_flat_halves(Code code, std::span<const Tensor* const> tensors, const Tensor& result, int64_t begin,
+                     int64_t end) {
+  constexpr int64_t kLength = 2 * kTileElements;
   const bool is_float16 = result.type() == ElementType::Float16;
   const auto widen = is_float16 ? widen_float16 : widen_bfloat16;
   const auto narrow = is_float16 ? narrow_to_float16 : narrow_to_bfloat16;
-  map_elements(tensors, result, threads, cost + 2, [&](const void* const* inputs, void* output, int64_t count) {
-    constexpr int64_t kLength = 2 * kTileElements;
-    const Scratch<float> tiles(std::ssize(tensors) * kLength);
-    Operands operands;
-    for (int64_t first = 0; first < count; first += kLength) {
-      const int64_t length = std::min(kLength, count - first);
-      for (int64_t i = 0; i < std::ssize(tensors); ++i) {
-        widen(static_cast<const uint16_t*>(inputs[i]) + first, &tiles[i * kLength], length);
-        operands[i] = {&tiles[i * kLength], 0, 1};
-      }
-      run_block(code, {operands.data(), tensors.size()}, {tiles.data(), 0, 1, length});
-      narrow(tiles.data(), static_cast<uint16_t*>(output) + first, length);
+  const Scratch<float> tiles(std::ssize(tensors) * kLength);
+  Operands operands;
+  for (int64_t first = begin; first < end; first += kLength) {
+    const int64_t length = std::min(kLength, end - first);
+    for (int64_t i = 0; i < std::ssize(tensors); ++i) {
+      const int64_t stride = tensors[i]->size() == 1 ? 0 : 1;
+      widen(reinterpret_cast<const uint16_t*>(tensors[i]->data()) + first * stride, &tiles[i * kLength],
+            stride == 0 ? 1 : length);
+      operands[i] = {&tiles[i * kLength], 0, stride};
     }
-  });
+    run_block(code, {operands.data(), tensors.size()}, {tiles.data(), 0, 1, length});
+    narrow(tiles.data(), reinterpret_cast<uint16_t*>(result.mutable_data()) + first, length);
+  }
+}
+
+void run_tensors(Code code, std::span<const Tensor* const> tensors, const Tensor& result, const Threads& threads);
+
+/// For 16-bit floats that broadcast or are strided.
+void run_widened(Code code, std::span<const Tensor* const> tensors, const Tensor& result, const Threads& threads) {
+  int64_t size = result.size();
+  for (const Tensor* tensor : tensors) size += round_up(tensor->size(), kTileElements);
+  const Scratch<float> memory(size);
+  float* next = memory.data();
+  std::array<Tensor, Program::kMaxOperands> wide;
+  std::array<const Tensor*, Program::kMaxOperands> operands{};
+  for (size_t i = 0; i < tensors.size(); next += round_up(tensors[i++]->size(), kTileElements)) {
+    wide[i] = Tensor(ElementType::Float32, tensors[i]->shape(), next);
+    convert(*tensors[i], wide[i], threads);
+    operands[i] = &wide[i];
+  }
+  const Tensor wide_result(ElementType::Float32, result.shape(), next);
+  run_tensors(code, std::span(operands).first(tensors.size()), wide_result, threads);
+  convert(wide_result, result, threads);
 }
 
 void run_tensors(Code code, std::span<const Tensor* const> tensors, const Tensor& result, const Threads& threads) {
   int64_t cost = 0;
   for (const Instruction& instruction : code) cost += info(instruction).cost;
-  if (result.type() != ElementType::Float32) return run_half_floats(code, tensors, result, threads, cost);
+  const bool is_narrow = result.type() != ElementType::Float32;
 
   const auto is_flat = [&](const Tensor* x) {
     return x->size() == 1 || (x->is_contiguous() && x->size() == result.size());
   };
   if (std::ranges::all_of(tensors, is_flat)) {
-    return parallel_for_elements(threads, result.size(), cost,
-                                 [&](int64_t begin, int64_t end) { run_flat(code, tensors, result, begin, end); });
+    return parallel_for_elements(threads, result.size(), cost + (is_narrow ? 2 : 0), [&](int64_t begin, int64_t end) {
+      (is_narrow ? run_flat_halves : run_flat)(code, tensors, result, begin, end);
+    });
   }
+  if (is_narrow) return run_widened(code, tensors, result, threads);
 
   const StridedLoop loop(result.shape(), tensors);
   bool has_rows = loop.sizes()[0] >= kShortestRow;
