@@ -3,22 +3,12 @@
 #include "compute/convert/quantize.h"
 #include "compute/copy/copy.h"
 #include "compute/interval.h"
-#include "compute/vectorized.h"
+#include "compute/matrix/int8/pairs.h"
 #include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 namespace ortolan::impl::compute {
 namespace {
-
-/// `high` may be null, which stands for zero points.
-template <class T>
-void pair_up(const T* low, const T* high, int32_t zero_point, int64_t count, uint32_t* __restrict to) {
-  vectorized([=] {
-    const auto half = [=](T byte) { return uint32_t{static_cast<uint16_t>(byte - zero_point)}; };
-    for (int64_t i = 0; high == nullptr && i < count; ++i) to[i] = half(low[i]);
-    for (int64_t i = 0; high != nullptr && i < count; ++i) to[i] = half(low[i]) | half(high[i]) << 16U;
-  });
-}
 
 /// Turns contiguous bytes [groups, channels, length] into words [groups, pairs of channels, length], each of which
 /// holds two bytes less their group's zero point.
@@ -31,8 +21,9 @@ void pair_channels(const Tensor& bytes, int64_t channels, FunctionRef<int32_t(in
       for_each_row_part({begin, end}, length, [&](int64_t row, Interval part) {
         const int64_t channel = row % pairs * 2;
         const T* const low = bytes.data<T>() + (row / pairs * channels + channel) * length + part.begin;
-        pair_up(low, channel + 1 < channels ? low + length : nullptr, zero_point(row / pairs), part.size(),
-                &words[row * length + part.begin]);
+        pair_up(
+            low, channel + 1 < channels ? low + length : nullptr,
+            [zero = zero_point(row / pairs)](int64_t) { return zero; }, part.size(), &words[row * length + part.begin]);
       });
     });
   });

@@ -106,10 +106,11 @@ class ZeroPointProduct {
         own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
         own.row_stride = columns;
         if (!weights_.is_packed() && compute::is_faster_unpacked(rows, depth, columns)) {
-          const Scratch<int32_t> integers(rows * columns);
+          const bool is_plain = own.scales == nullptr;
+          const Scratch<int32_t> integers(is_plain ? 0 : rows * columns);
           compute::multiply_unpacked(left, {b.type(), {depth, columns}, matrix_of(b, batch, i)}, &b_zeros[i * columns],
-                                     integers.data(), op.threads());
-          own.finish(integers.data(), columns, {0, rows}, {0, columns});
+                                     is_plain ? static_cast<int32_t*>(own.output) : integers.data(), op.threads());
+          if (!is_plain) own.finish(integers.data(), columns, {0, rows}, {0, columns});
           continue;
         }
         Buffer packed_now;

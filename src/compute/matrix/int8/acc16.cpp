@@ -246,7 +246,8 @@ Way fastest_way(const PanelProduct& product) {
   constexpr int64_t kSamples = 4;
   const int64_t blocks = product.depth / kNormDepth;
   if (blocks == 0) return Way::Widened;
-  if (product.centre == 0) return Way::Plain;
+  const bool may_centre = product.centre != 0;
+  if (!may_centre && (product.rows == 1 || product.limits[0].allows(2, product.norms[0]))) return Way::Plain;
   const bool pairs_fit = std::all_of(product.limits, product.limits + blocks,
                                      [](const NormLimits& limits) { return limits.allows(3, kLargestNorms); });
   int plain = 0;
@@ -258,7 +259,7 @@ Way fastest_way(const PanelProduct& product) {
     const NormLimits& limits = product.limits[block];
     size_t length = 0;
     for (size_t longer = 0; longer < norms.by_length.size(); ++longer) length += limits.allows(longer, norms) ? 0 : 1;
-    const bool centres = limits.allows_centred(norms, product.centred_norms[place]);
+    const bool centres = may_centre && limits.allows_centred(norms, product.centred_norms[place]);
     plain += kAcc16Cycles.by_length[length];
     centred += centres ? kAcc16Cycles.centred : kAcc16Cycles.by_length[length] + kAcc16Cycles.leaving_centre;
   }
