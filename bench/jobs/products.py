@@ -10,6 +10,7 @@ SHAPES = {
     "one row": lambda n: ((1, 384), (384, 300 * n)),
     "two rows": lambda n: ((2, 384), (384, 300 * n)),
     "one column": lambda n: ((300 * n, 384), (384, 1)),
+    "one column of 1,024": lambda n: ((120 * n, 1024), (1024, 1)),
     "a vector": lambda n: ((300 * n, 384), (384,)),
     "4 columns": lambda n: ((300 * n, 384), (384, 4)),
     "outer": lambda n: ((100 * n, 1), (1, 1000)),

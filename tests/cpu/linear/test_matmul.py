@@ -60,6 +60,14 @@ def test_a_row_has_the_same_bits_in_any_batch():
         np.testing.assert_array_equal(Op("MatMul")(a[:rows], b), whole[:rows])
 
 
+@pytest.mark.parametrize(("rows", "depth"), [(16, 192), (47, 203), (150, 1024), (2100, 260)])
+def test_one_column_has_the_bits_that_it_has_among_many(rows, depth):
+    a, b = random_array((rows, depth)), random_array((depth, 20), seed=1)
+    whole = Op("MatMul")(a, b)
+    np.testing.assert_array_equal(Op("MatMul")(a, b[:, :1]), whole[:, :1])
+    np.testing.assert_array_equal(Op("Gemm", transB=1)(b.T[:1], a), whole.T[:1])
+
+
 @pytest.mark.parametrize("narrow", ["float16", ml_dtypes.bfloat16])
 @pytest.mark.parametrize("rows", [1, 40])
 def test_weights_that_fit_16_bits(narrow, rows):

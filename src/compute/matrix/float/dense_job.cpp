@@ -17,6 +17,8 @@ constexpr int64_t kFloatBytes = sizeof(float);
 // rows share that work.
 constexpr int64_t kRegionRows = 108;
 constexpr int64_t kTallRegionRows = 288;
+// A thin product reads these as a few long streams.
+constexpr int64_t kThinRegionRows = 2048;
 constexpr int64_t kRegionColumns = 128;
 constexpr int64_t kBlockColumns = 64;
 // Up to this many rows wait mostly on memory, and take narrow blocks, since nothing has fetched the first.
@@ -117,7 +119,7 @@ class DenseJob final : public MatrixJob {
     if (is_thin(product)) {
       return {.row_unit = 2 * kPanelColumns,
               .column_unit = kPanelColumns,
-              .most_rows = std::max(4 * kTinyProduct / (rows().channels + 1), 8 * kPanelColumns),
+              .most_rows = std::max(4 * kTinyProduct / (rows().channels + 1), kThinRegionRows),
               .regions_per_thread = 4};
     }
     if (goes_by_rows(product))

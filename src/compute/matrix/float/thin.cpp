@@ -18,6 +18,8 @@ namespace {
 
 constexpr hn::ScalableTag<float> kTag;
 using Floats = hn::Vec<hn::ScalableTag<float>>;
+/// About as many as a core's own prefetcher follows.
+constexpr int kStreams = 16;
 
 /// Adds a few rows of `b` to the sums, which start from nothing unless it `GoesOn`.
 template <int Rows, bool GoesOn>
@@ -65,35 +67,46 @@ HWY_FLATTEN void multiply_by_rows(const float* a, const MatrixView& b, int64_t d
     add_rows<kRows, true>(a + k, b.data + k * b.row_stride, b.row_stride, columns, c);
 }
 
-/// The sums of `Columns` for as many rows of `a` as some `Vectors` have lanes. Each sum is one sequence along the
-/// depth, so the rows are transposed on their way into the lanes. Up to three floats after each row are read too.
+/// Adds up to eight steps from `k` on, for the rows in vector `v`. Each sum is one sequence along the depth, so the
+/// rows are transposed on their way into the lanes. It reads four or eight floats of each.
 template <int Columns, int Vectors>
-HWY_INLINE void add_across_rows(Tile<Columns, Vectors>& tile, const MatrixView& a, int64_t depth, MatrixView b) {
-  constexpr int64_t kRows = int64_t{Vectors} * kTileLanes;
-  const auto add_steps = [&](int64_t k, int64_t steps) HWY_ATTR {
+HWY_INLINE HWY_FLATTEN void add_steps(Tile<Columns, Vectors>& tile, MatrixView a, MatrixView b, int64_t v, int64_t k,
+                                      int64_t steps) {
+  const float* const rows = opaque(a.data + v * kTileLanes * a.row_stride + k);
+  const auto add_step = [&](int64_t step, Floats lanes) HWY_ATTR {
+    if (step >= steps) return;
     ORTOLAN_UNROLL
-    for (int64_t v = 0; v < Vectors; ++v) {
-      const float* const rows = opaque(a.data + v * kTileLanes * a.row_stride + k);
-      const auto add_step = [&](int64_t step, Floats lanes) HWY_ATTR {
-        if (step >= steps) return;
-        ORTOLAN_UNROLL
-        for (int64_t j = 0; j < Columns; ++j) {
-          const Floats factor = hn::Set(kTag, b.data[(k + step) * b.row_stride + j * b.column_stride]);
-          tile.sums[j][v] = hn::MulAdd(factor, lanes, tile.sums[j][v]);
-        }
-      };
-      steps > 4 ? transpose_eights(rows, a.row_stride, add_step) : transpose_fours(rows, a.row_stride, add_step);
+    for (int64_t j = 0; j < Columns; ++j) {
+      const Floats factor = hn::Set(kTag, b.data[(k + step) * b.row_stride + j * b.column_stride]);
+      tile.sums[j][v] = hn::MulAdd(factor, lanes, tile.sums[j][v]);
     }
   };
-  // The hardware does not follow so many streams. The next rows mostly lie in one piece after these.
-  const float* ahead = a.data + kRows * a.row_stride;
+  steps > 4 ? transpose_eights(rows, a.row_stride, add_step) : transpose_fours(rows, a.row_stride, add_step);
+}
+
+/// The sums of `Columns` for as many rows of `a` as some `Vectors` have lanes. Up to three floats after each row are
+/// read too. The second of two vectors runs `Lag` steps behind. As many floats are fetched from `ahead`, if it is
+/// given.
+template <int Lag, int Columns, int Vectors>
+HWY_INLINE void add_across_rows(Tile<Columns, Vectors>& tile, MatrixView a, int64_t depth, MatrixView b,
+                                const float* ahead) {
+  constexpr int64_t kRows = int64_t{Vectors} * kTileLanes;
   int64_t k = 0;
-  for (; k + 8 <= depth; k += 8, ahead += 8 * kRows) {
+  for (; k < Lag; k += 8) add_steps(tile, a, b, 0, k, 8);
+  for (; k + 8 <= depth; k += 8) {
+    if (ahead != nullptr) {
+      ORTOLAN_UNROLL
+      for (int64_t line = 0; line < 8 * kRows; line += kPanelColumns)
+        __builtin_prefetch(ahead + k * kRows + line, 0, 2);
+    }
     ORTOLAN_UNROLL
-    for (int64_t line = 0; line < 8 * kRows; line += kPanelColumns) __builtin_prefetch(ahead + line, 0, 2);
-    add_steps(k, 8);
+    for (int64_t v = 0; v < Vectors; ++v) add_steps(tile, a, b, v, k - v * Lag, 8);
   }
-  for (; k < depth; k += 4) add_steps(k, std::min<int64_t>(depth - k, 4));
+  for (int64_t late = k - Lag; late < k; late += 8) add_steps(tile, a, b, Vectors - 1, late, 8);
+  for (; k < depth; k += 4) {
+    ORTOLAN_UNROLL
+    for (int64_t v = 0; v < Vectors; ++v) add_steps(tile, a, b, v, k, std::min<int64_t>(depth - k, 4));
+  }
 }
 
 /// Does the first rows, as far as they fill its vectors, and returns their number. `c` has no gaps.
@@ -105,7 +118,8 @@ HWY_NOINLINE HWY_FLATTEN int64_t multiply_across_rows(MatrixView a, int64_t rows
   for (; done + kRows <= rows; done += kRows, a.data += kRows * a.row_stride) {
     Tile<Columns, Vectors> tile;
     tile.clear();
-    add_across_rows(tile, a, depth, b);
+    // The hardware does not follow so many short streams. The next rows mostly lie in one piece after these.
+    add_across_rows<0>(tile, a, depth, b, a.data + kRows * a.row_stride);
     const auto& sums = tile.sums;
     ORTOLAN_UNROLL
     for (int64_t v = 0; v < Vectors; ++v, c += Columns * kTileLanes) {
@@ -118,14 +132,46 @@ HWY_NOINLINE HWY_FLATTEN int64_t multiply_across_rows(MatrixView a, int64_t rows
   return done;
 }
 
+/// The same for one column and long rows. Each lane takes consecutive rows, which the hardware fetches as one stream.
+template <int Lag>
+HWY_NOINLINE HWY_FLATTEN int64_t multiply_in_streams(MatrixView a, int64_t rows, int64_t depth, MatrixView b,
+                                                     float* c) {
+  constexpr int kVectors = kStreams / kTileLanes;
+  // An odd length keeps the streams from meeting in the cache's sets more than the rows do.
+  const int64_t length = (rows / kStreams - 1) | 1;
+  for (int64_t row = 0; row < length; ++row) {
+    Tile<1, kVectors> tile;
+    tile.clear();
+    add_across_rows<kVectors == 2 ? Lag : 0>(tile, {a.data + row * a.row_stride, length * a.row_stride}, depth, b,
+                                             nullptr);
+    float sums[kStreams];
+    tile.store(sums, 0);
+    for (int64_t lane = 0; lane < kStreams; ++lane) c[lane * length + row] = sums[lane];
+  }
+  return length * kStreams;
+}
+
+/// Returns how many of the first rows it has done.
+int64_t multiply_by_one_column(const MatrixView& a, int64_t rows, int64_t depth, const MatrixView& b, float* c) {
+  constexpr int64_t kLongRow = 192;
+  constexpr int kLag = 128;
+  int64_t done = 0;
+  if (depth >= kLongRow && rows >= kStreams) {
+    // Rows that lie whole pages apart share one set of the L1 cache, which has fewer ways than there are streams.
+    done = (a.row_stride % 1024 == 0 ? multiply_in_streams<kLag> : multiply_in_streams<0>)(a, rows, depth, b, c);
+  }
+  // Two sequences of multiply-adds hide each other's latency.
+  return done +
+         multiply_across_rows<1, 2>({a.data + done * a.row_stride, a.row_stride}, rows - done, depth, b, c + done);
+}
+
 void multiply_thin_densely(const MatrixView& a, int64_t rows, int64_t depth, const MatrixView& b, int64_t columns,
                            float* c) {
   // What is read after a row must be part of later ones.
   const int64_t spare = depth % 4 == 0 ? 0 : a.row_stride > 0 ? ceil_div(3, a.row_stride) : rows;
   int64_t done = 0;
   const auto rest = [&] { return MatrixView{a.data + done * a.row_stride, a.row_stride}; };
-  // Two sequences of multiply-adds hide each other's latency.
-  if (columns == 1) done = multiply_across_rows<1, 2>(a, rows - spare, depth, b, c);
+  if (columns == 1) done = multiply_by_one_column(a, rows - spare, depth, b, c);
   with_constant<kThinColumns>(columns, [&]<int Columns>() HWY_ATTR {
     done += multiply_across_rows<Columns, 1>(rest(), rows - spare - done, depth, b, c + done * Columns);
     // One more vector, which overlaps those before it, is quicker than its last rows one by one.
