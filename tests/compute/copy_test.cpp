@@ -55,6 +55,12 @@ TEST(Copy, TransposesAroundTheTileSizes) {
   }
 }
 
+TEST(Copy, TransposesRowsThatLieWholePagesApart) {
+  for (const Shape& shape : {Shape{37, 4096}, Shape{4096, 37}, Shape{512, 512}, Shape{3, 4096}}) {
+    expect_copies(shape, [](const Tensor& x) { return x.permuted({1, 0}); });
+  }
+}
+
 TEST(Copy, DividesLargeWork) {
   expect_copies({2, 129, 131}, [](const Tensor& x) { return x.permuted({0, 2, 1}); });
   expect_copies({40001}, [](const Tensor& x) { return x; });

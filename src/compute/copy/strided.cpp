@@ -5,9 +5,11 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/cpu.h"
 #include "compute/copy/runs.h"
 #include "compute/copy/transpose.h"
 #include "compute/tuning.h"
+#include "memory/scratch.h"
 #include "tensor/dispatch.h"
 
 // A copy is cut into tiles: blocks of two axes that fill half the L1 cache. Columns run along the destination's
@@ -88,13 +90,55 @@ void copy_elements(const std::byte* from, std::byte* to, Axis rows, Axis columns
   }
 }
 
+/// Whether so many lines this far apart would push each other out of the L1 cache, whose sets repeat with each page.
+bool crowd_the_cache(int64_t lines, int64_t stride) {
+  constexpr int64_t kPage = 4096;
+  constexpr int64_t kWays = 8;
+  return lines > kWays && lines * std::min(stride & -stride, kPage) > kWays * kPage;
+}
+
+/// A transposition reads down whole columns, and comes back to each line for every 16 bytes. Tiles of 8-byte elements
+/// repay a copy less.
+bool crowds_source(Axis rows, Axis columns, int64_t element) {
+  return rows.size * element >= kCacheLine &&
+         crowd_the_cache(element < 8 ? columns.size : columns.size / 4, columns.from);
+}
+
+/// It writes as many rows at a time as 16 bytes have elements.
+bool crowds_destination(Axis rows, int64_t element) {
+  return element == 1 && rows.size >= 16 && crowd_the_cache(16, rows.to);
+}
+
+/// As `try_transpose`, by way of a compact copy of each side that crowds the cache.
+[[gnu::noinline]] bool try_staged_transpose(const std::byte* from, std::byte* to, Axis rows, Axis columns,
+                                            int64_t element) {
+  const auto pitch_of = [=](int64_t length) { return round_up(length * element, 2 * kCacheLine) + kCacheLine; };
+  const int64_t from_pitch = pitch_of(rows.size);
+  const Scratch<std::byte> source(crowds_source(rows, columns, element) ? columns.size * from_pitch : 0);
+  if (source.size() > 0) {
+    copy_runs(from, columns.from, source.data(), from_pitch, columns.size, rows.size * element);
+    from = source.data();
+    columns.from = from_pitch;
+  }
+  if (!crowds_destination(rows, element))
+    return try_transpose(from, columns.from, to, rows.to, columns.size, rows.size, element);
+  const int64_t to_pitch = pitch_of(columns.size);
+  const Scratch<std::byte> result(rows.size * to_pitch);
+  if (!try_transpose(from, columns.from, result.data(), to_pitch, columns.size, rows.size, element)) return false;
+  copy_runs(result.data(), to_pitch, to, rows.to, rows.size, columns.size * element);
+  return true;
+}
+
 void copy_tile(const std::byte* from, std::byte* to, Axis rows, Axis columns, int64_t element) {
   if (columns.from == element && columns.to == element) {
     return copy_runs(from, rows.from, to, rows.to, rows.size, columns.size * element);
   }
-  if (rows.from == element && columns.to == element &&
-      try_transpose(from, columns.from, to, rows.to, columns.size, rows.size, element)) {
-    return;
+  if (rows.from == element && columns.to == element && std::min(rows.size, columns.size) > 1) {
+    const bool is_crowded =
+        columns.size > kShortRun && (crowds_source(rows, columns, element) || crowds_destination(rows, element));
+    if (is_crowded ? try_staged_transpose(from, to, rows, columns, element)
+                   : try_transpose(from, columns.from, to, rows.to, columns.size, rows.size, element))
+      return;
   }
   if (columns.size < kShortRun && rows.size > columns.size) std::swap(rows, columns);
   if (element == 4 && columns.from == 8 && columns.to == 4)
