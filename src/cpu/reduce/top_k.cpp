@@ -4,6 +4,7 @@
 #include <span>
 #include <type_traits>
 
+#include "compute/copy/copy.h"
 #include "cpu/reduce/lines.h"
 #include "cpu/support/sort.h"
 #include "memory/scratch.h"
@@ -109,6 +110,19 @@ void select_many(const Line<T>& line, int64_t k, std::span<Candidate> scratch) {
   sort_cancellably(scratch.begin(), scratch.begin() + k);
 }
 
+/// Makes rows of `width` adjacent lines.
+template <class T>
+void gather_lines(const T* from, const Lines& lines, int64_t width, T* to) {
+  if (width * lines.length > 4 * compute::kCopyCallCost) {
+    const Shape shape{width, lines.length};
+    return compute::copy({kElementType<T>, shape, {1, lines.inner}, from}, {kElementType<T>, shape, to},
+                         single_thread());
+  }
+  for (int64_t i = 0; i < lines.length; ++i, from += lines.inner) {
+    for (int64_t j = 0; j < width; ++j) to[j * lines.length + i] = from[j];
+  }
+}
+
 class TopK final : public Kernel {
  public:
   explicit TopK(NodeInfo& node)
@@ -170,10 +184,7 @@ class TopK final : public Kernel {
     const int64_t at_once = std::clamp<int64_t>(kMostGathered / lines.length, 1, std::min<int64_t>(lines.inner, 64));
     const Scratch<T> gathered(at_once * lines.length);
     lines.for_each_block(begin, end, at_once, [&](int64_t line, int64_t width) {
-      const T* row = x + lines.start(line);
-      for (int64_t i = 0; i < lines.length; ++i, row += lines.inner) {
-        for (int64_t j = 0; j < width; ++j) gathered[j * lines.length + i] = row[j];
-      }
+      gather_lines(x + lines.start(line), lines, width, gathered.data());
       const int64_t first = lines.start(line, k);
       for (int64_t j = 0; j < width; ++j) select(&gathered[j * lines.length], first + j);
     });

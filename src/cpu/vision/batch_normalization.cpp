@@ -32,12 +32,19 @@ void standardize_samples(const T* x, int64_t begin, int64_t end, int64_t size, c
   });
 }
 
+/// The same for the runs `begin` to `end`-1, with parameters for each feature.
 template <class T>
-void standardize(const T* x, int64_t size, T mean, T factor, T bias, T* y) {
+void standardize_runs(const T* x, int64_t begin, int64_t end, Features features, const T* parameters, T* y) {
   compute::vectorized([=] {
-    ORTOLAN_INDEPENDENT
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < size; ++i) y[i] = (x[i] - mean) * factor + bias;
+    for (int64_t run = begin, feature = begin % features.count; run < end; ++run) {
+      const T mean = parameters[feature];
+      const T factor = parameters[features.count + feature];
+      const T bias = parameters[2 * features.count + feature];
+      ORTOLAN_INDEPENDENT
+#pragma GCC unroll 2
+      for (int64_t i = run * features.inner; i < (run + 1) * features.inner; ++i) y[i] = (x[i] - mean) * factor + bias;
+      if (++feature == features.count) feature = 0;
+    }
   });
 }
 
@@ -119,34 +126,30 @@ class BatchNormalization final : public Kernel {
   template <class T>
   void normalize(const Execution& op, Features features, const double* scales, const double* biases,
                  const double* means, const double* variances) const {
-    const Scratch<T> factors(features.count);
-    for (int64_t i = 0; i < features.count; ++i)
-      factors[i] = static_cast<T>(scales[i] / std::sqrt(variances[i] + epsilon_));
-    const int64_t inner = features.inner;
-    if (inner < kShortRun && features.samples > 2) {
-      const int64_t size = features.count * inner;
-      const Scratch<T> parameters(3 * size);
-      for (int64_t i = 0; i < features.count; ++i) {
-        std::fill_n(parameters.data() + i * inner, inner, static_cast<T>(means[i]));
-        std::fill_n(parameters.data() + size + i * inner, inner, factors[i]);
-        std::fill_n(parameters.data() + 2 * size + i * inner, inner, static_cast<T>(biases[i]));
+    const auto [samples, count, inner] = features;
+    const Scratch<T> parameters(3 * count);
+    compute::vectorized([=, to = parameters.data(), size = count, epsilon = epsilon_] {
+      ORTOLAN_INDEPENDENT
+      for (int64_t i = 0; i < size; ++i) {
+        to[i] = static_cast<T>(means[i]);
+        to[size + i] = static_cast<T>(scales[i] / std::sqrt(variances[i] + epsilon));
+        to[2 * size + i] = static_cast<T>(biases[i]);
       }
-      return parallel_for(op.threads(), features.samples, size, [&](int64_t begin, int64_t end) {
-        standardize_samples(op.input(0).data<T>(), begin, end, size, parameters.data(), op.output().mutable_data<T>());
+    });
+    const T* const x = op.input(0).data<T>();
+    T* const y = op.output().mutable_data<T>();
+    if (inner != 1 && (inner >= kShortRun || samples <= 2)) {
+      return parallel_for(op.threads(), inner > 0 ? samples * count : 0, inner + 2, [&](int64_t begin, int64_t end) {
+        standardize_runs(x, begin, end, features, parameters.data(), y);
       });
     }
-    parallel_for(
-        op.threads(), inner > 0 ? features.samples * features.count : 0, inner + 2, [&](int64_t begin, int64_t end) {
-          const T* from = op.input(0).data<T>() + begin * inner;
-          T* to = op.output().mutable_data<T>() + begin * inner;
-          for (int64_t run = begin, feature = begin % features.count; run < end; ++run, from += inner, to += inner) {
-            const auto mean = static_cast<T>(means[feature]);
-            const auto bias = static_cast<T>(biases[feature]);
-            const T factor = factors[feature];
-            standardize(from, inner, mean, factor, bias, to);
-            if (++feature == features.count) feature = 0;
-          }
-        });
+    const int64_t size = count * inner;
+    const Scratch<T> spread(inner == 1 ? 0 : 3 * size);
+    for (int64_t i = 0; i * inner < spread.size(); ++i) std::fill_n(&spread[i * inner], inner, parameters[i]);
+    parallel_for(op.threads(), samples, size,
+                 [&, each = inner == 1 ? parameters.data() : spread.data()](int64_t begin, int64_t end) {
+                   standardize_samples(x, begin, end, size, each, y);
+                 });
   }
 
   double epsilon_, momentum_;

@@ -32,7 +32,10 @@ constexpr int64_t kReversedColumns = 256;
 constexpr int64_t kFetchDistance = 3072;
 
 // A product of no more than this depth is bound by writing its output, which goes fastest in long rows.
-constexpr int64_t kShallowDepth = 2;
+constexpr int64_t kShallowDepth = 4;
+// One of little more takes wide blocks, for the same reason and to share their overhead.
+constexpr int64_t kLittleDepth = 16;
+constexpr int64_t kShallowColumns = 512;
 
 /// Some of a product's weights.
 struct WeightBlock {
@@ -131,7 +134,7 @@ class DenseJob final : public MatrixJob {
     return {.row_unit = tile_.rows,
             .column_unit = column_unit(threads),
             .most_rows = is_ready(product) ? kRegionRows : kTallRegionRows,
-            .most_columns = !is_streaming()            ? kRegionColumns
+            .most_columns = !is_streaming() ? (rows().channels <= kLittleDepth ? kShallowColumns : kRegionColumns)
                             : product.goes_backwards() ? kReversedColumns
                                                        : kStreamedColumns,
             // Weights that are not packed read faster in wide pieces.
@@ -169,9 +172,7 @@ class DenseJob final : public MatrixJob {
     if (unpacked != nullptr && unpacked->column_stride == 1)
       return {even_depth(std::max(deepest * kBlockColumns / 2 / columns, kStreamedDepth)), columns};
     const int64_t block_depth = even_depth(deepest);
-    // A narrow block of little depth would be too little work for its overhead.
-    constexpr int64_t kLittleDepth = 16;
-    if (depth <= kLittleDepth) return {depth, kRegionColumns};
+    if (depth <= kLittleDepth) return {depth, std::min(columns, kShallowColumns)};
     if (row_count_ > 1 && row_count_ <= kFewRows) return {block_depth, tile_.columns};
     // A deep block is narrower, which leaves the region's rows space in the cache beside it.
     const bool is_deep = is_ready(*region.product) && block_depth > deepest / 2;
