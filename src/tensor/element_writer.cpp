@@ -12,7 +12,8 @@ size_t heap_bytes(size_t capacity) { return capacity <= std::string().capacity()
 
 void ElementWriter<std::string>::set(std::string& to, std::string_view head, std::string_view tail) {
   reserve(to, head.size() + tail.size());
-  to.assign(head);
+  // Appending is quicker, since it need not allow for an overlap.
+  to.empty() ? to.append(head) : to.assign(head);
   if (!tail.empty()) to.append(tail);
 }
 

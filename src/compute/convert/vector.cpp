@@ -123,6 +123,10 @@ HWY_INLINE FewBytes truncate_doubles_to_bytes(Doubles numbers) {
   return hn::U8FromU32(hn::BitCast(hn::RebindToUnsigned<decltype(kFewWide)>(), bounded));
 }
 
+HWY_INLINE Doubles from_int64(hn::Vec<hn::ScalableTag<int64_t>> integers) {
+  return hn::ConvertTo(hn::ScalableTag<double>(), integers);
+}
+
 template <class To>
 HWY_INLINE auto widen_bytes(FewBytes bytes) {
   return hn::PromoteTo(hn::ScalableTag<To>(), hn::PromoteTo(kFewWide, bytes));
@@ -140,6 +144,7 @@ void doubles_to_int32(const double* from, int32_t* to, int64_t count) { map<trun
 void doubles_to_bytes(const double* from, uint8_t* to, int64_t count) {
   map<truncate_doubles_to_bytes>(from, to, count);
 }
+void int64_to_doubles(const int64_t* from, double* to, int64_t count) { map<from_int64>(from, to, count); }
 template <class To>
 void bytes_to(const uint8_t* from, To* to, int64_t count) {
   map<widen_bytes<To>>(from, to, count);
@@ -212,6 +217,7 @@ bool try_common_conversion(ElementType from_type, const void* from, ElementType 
     case pair_of(Bool, UInt8):
     case pair_of(Bool, Int8): return run(bytes_to_flags);
     case pair_of(Float32, Bool): return run(convert_plainly<float, bool>);
+    case pair_of(Int64, Float64): return run(int64_to_doubles);
     case pair_of(Int64, Int32): return run(convert_plainly<int64_t, int32_t>);
     case pair_of(Int32, Int64): return run(convert_plainly<int32_t, int64_t>);
     default: return false;

@@ -146,26 +146,32 @@ namespace {
 
 /// In float64, which needs no care for rounding. As in the spelled-out norm, a square may overflow.
 template <int64_t Size>
-Moments<float> normalize_short(const NormalizedRow<float>& row, const Standardization& how) {
-  std::array<float, Size> x;
-  std::copy_n(row.x, Size, x.begin());
+[[gnu::flatten]] Moments<float> normalize_short(const NormalizedRow<float>& row, const Standardization& how) {
+  // Unrolled, the row stays in registers, and the next one's work overlaps the wait for this one's root.
+  const auto for_each = [](const auto& visit) {
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < Size; ++i) visit(i);
+  };
+  float x[Size];
+  for_each([&](int64_t i) { x[i] = row.x[i]; });
   if (row.residual != nullptr) {
-    for (int64_t i = 0; i < Size; ++i) x[i] += row.residual[i];
-    if (row.sum != nullptr) std::copy_n(x.begin(), Size, row.sum);
+    for_each([&](int64_t i) { x[i] += row.residual[i]; });
+    if (row.sum != nullptr) for_each([&](int64_t i) { row.sum[i] = x[i]; });
   }
   const double share = 1 / static_cast<double>(Size);
   double mean = 0;
   if (!how.rms) {
-    mean = std::accumulate(x.begin(), x.end(), 0.0) * share;
-    for (int64_t i = 0; i < Size; ++i) x[i] = static_cast<float>(x[i] - mean);
+    for_each([&](int64_t i) { mean += x[i]; });
+    mean *= share;
+    for_each([&](int64_t i) { x[i] = static_cast<float>(x[i] - mean); });
   }
   double squares = 0;
-  for (int64_t i = 0; i < Size; ++i) squares += x[i] * x[i];
+  for_each([&](int64_t i) { squares += x[i] * x[i]; });
   const float factor = 1 / (std::sqrt(static_cast<float>(squares * share) + how.epsilon) + how.deviation_epsilon);
   const auto write = [&](const auto& parameter_of) {
-    for (int64_t i = 0; i < Size; ++i) x[i] = x[i] * factor * row.scale[parameter_of(i)];
-    for (int64_t i = 0; row.bias != nullptr && i < Size; ++i) x[i] += row.bias[parameter_of(i)];
-    std::copy_n(x.begin(), Size, row.y);
+    for_each([&](int64_t i) { x[i] = x[i] * factor * row.scale[parameter_of(i)]; });
+    if (row.bias != nullptr) for_each([&](int64_t i) { x[i] += row.bias[parameter_of(i)]; });
+    for_each([&](int64_t i) { row.y[i] = x[i]; });
   };
   if (row.run == 1) {
     write(std::identity());
