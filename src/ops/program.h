@@ -1,5 +1,8 @@
 #pragma once
 
+#include <array>
+#include <span>
+
 #include "compute/elementwise/program.h"
 #include "ops/definition.h"
 #include "provider/kernel.h"
@@ -16,6 +19,20 @@ ir::Operator with_program(ir::Operator op, const compute::Program& program, cons
 /// For a node without one, the program that changes nothing.
 compute::Program read_program(const ir::Node& node, std::string_view name = kProgramAttribute);
 compute::Program read_program(NodeInfo& node, std::string_view name = kProgramAttribute);
+
+/// A node's inputs from `first` on, which its program reads.
+class ProgramOperands {
+ public:
+  ProgramOperands(const Execution& op, size_t first) {
+    for (size_t i = first; i < op.input_count(); ++i) tensors_[count_++] = &op.input(i);
+  }
+
+  std::span<const Tensor* const> list() const { return {tensors_.data(), count_}; }
+
+ private:
+  std::array<const Tensor*, compute::Program::kMaxOperands> tensors_{};
+  size_t count_ = 0;
+};
 
 /// A kernel that may be able to join a fused program, or the epilogue of a product.
 class ProgramSource : public Kernel {

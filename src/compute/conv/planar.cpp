@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <functional>
 #include <numeric>
 #include <utility>
@@ -91,19 +90,8 @@ struct Axis {
 class Planar {
  public:
   explicit Planar(const PlanarConvolution& convolution) : job_(convolution), filter_(convolution.filter) {
-    for (const WindowAxis& axis : job_.window) axes_.push_back({axis, filter_.transposed});
-  }
-
-  bool is_worthwhile() const {
-    double phases = 1;
-    double pixels = 1;
-    double padded = 1;
-    for (const Axis& axis : axes_) {
-      phases *= static_cast<double>(axis.phases);
-      pixels *= static_cast<double>(axis.positions);
-      padded *= static_cast<double>(axis.positions + axis.halo);
-    }
-    return job_.input.size() > 0 && phases <= kMostPhases && pixels >= kFewestPixels && padded <= kMostWaste * pixels;
+    axes_.push_back({job_.window[0], filter_.transposed});
+    for (const WindowAxis& axis : job_.window.slice(1)) axes_.push_back({axis, filter_.transposed});
   }
 
   void run(const Threads& threads) {
@@ -128,8 +116,8 @@ class Planar {
     int64_t by_phase = 1;
     for (const Axis& axis : axes_) by_phase *= axis.phases;
     const int64_t more_planes = filter_.inputs * (by_tap - by_phase);
-    writes_output_ =
-        !filter_.transposed && job_.output.is_contiguous() && (axes_.size() == 1 || 2 * more_planes <= filter_.outputs);
+    writes_output_ = !filter_.transposed && job_.output.selected(1, 0).selected(0, 0).is_contiguous() &&
+                     (axes_.size() == 1 || 2 * more_planes <= filter_.outputs);
     for (int i = 1; writes_output_ && i < axes_.size(); ++i) axes_[i].separate_taps();
   }
 
@@ -309,16 +297,19 @@ bool PlanarConvolution::suits(const Filter& filter, std::span<const int64_t> str
   return std::min(filter.inputs, filter.outputs) <= kFewChannels;
 }
 
-bool try_convolve(const PlanarConvolution& convolution, const Threads& threads) {
-  Planar planar(convolution);
-  if (!planar.is_worthwhile()) return false;
-  // A transposed convolution has no padding, so the zeros that stand for what is not there must add nothing.
-  const Filter& filter = convolution.filter;
-  const std::span weights(convolution.weights,
-                          filter.transposed ? filter.all_outputs() * filter.inputs * filter.taps : 0);
-  if (!std::ranges::all_of(weights, [](float weight) { return std::isfinite(weight); })) return false;
-  planar.run(threads);
-  return true;
+bool PlanarConvolution::fits(const Filter& filter, const Window& window) {
+  double phases = 1;
+  double pixels = 1;
+  double padded = 1;
+  for (const WindowAxis& along : window) {
+    const Axis axis(along, filter.transposed);
+    phases *= static_cast<double>(axis.phases);
+    pixels *= static_cast<double>(axis.positions);
+    padded *= static_cast<double>(axis.positions + axis.halo);
+  }
+  return filter.inputs > 0 && phases <= kMostPhases && pixels >= kFewestPixels && padded <= kMostWaste * pixels;
 }
+
+void convolve(const PlanarConvolution& convolution, const Threads& threads) { Planar(convolution).run(threads); }
 
 }  // namespace ortolan::impl::compute

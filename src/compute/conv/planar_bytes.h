@@ -1,6 +1,9 @@
 #pragma once
 
+#include <variant>
+
 #include "compute/conv/planar.h"
+#include "compute/matrix/epilogue.h"
 
 namespace ortolan::impl::compute {
 
@@ -8,19 +11,17 @@ namespace ortolan::impl::compute {
 struct PlanarByteConvolution {
   Filter filter;
   Window window;
-  /// With any strides.
+  /// With its channels first, and any strides.
   const Tensor& input;
   int32_t input_zero_point;
   const Tensor& weight;
   /// One element, one for each output channel, or null.
   const Tensor* weight_zero_points;
-  /// One for each output channel, or null.
-  const int32_t* bias;
-  /// Of int32, with any strides.
-  const Tensor& sums;
+  /// The sums themselves, with their channels first; or else what makes an image of them that has its channels last.
+  std::variant<const Tensor*, const Epilogue*> output;
 };
 
-/// Returns false where a `PlanarConvolution` would.
-bool try_convolve(const PlanarByteConvolution& convolution, const Threads& threads);
+/// For a window that `PlanarConvolution::fits`.
+void convolve(const PlanarByteConvolution& convolution, const Threads& threads);
 
 }  // namespace ortolan::impl::compute

@@ -8,7 +8,7 @@ namespace ortolan::impl::compute {
 
 /// The terms of sums that differ from pixel to pixel only by a shift.
 struct ShiftedSums {
-  /// With fewer pixels than this, a tile may read and write so many floats.
+  /// With fewer pixels than this, a tile may read and write so many floats. With more, it stays within them.
   static constexpr int64_t kRoom = 128;
 
   /// Offsets from `pixels` and from `weights`.

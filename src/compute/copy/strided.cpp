@@ -104,7 +104,7 @@ bool crowds_source(Axis rows, Axis columns, int64_t element) {
          crowd_the_cache(element < 8 ? columns.size : columns.size / 4, columns.from);
 }
 
-/// It writes as many rows at a time as 16 bytes have elements.
+/// A transposition of bytes writes 16 rows at a time; that of larger elements, too few to matter.
 bool crowds_destination(Axis rows, int64_t element) {
   return element == 1 && rows.size >= 16 && crowd_the_cache(16, rows.to);
 }

@@ -183,7 +183,9 @@ void run_flat_halves(Code code, std::span<const Tensor* const> tensors, const Te
   const bool is_float16 = result.type() == ElementType::Float16;
   const auto widen = is_float16 ? widen_float16 : widen_bfloat16;
   const auto narrow = is_float16 ? narrow_to_float16 : narrow_to_bfloat16;
-  const Scratch<float> tiles(std::ssize(tensors) * kLength);
+  const Scratch<float> tiles((std::ssize(tensors) + 1) * kLength);
+  // The result takes the first operand's tile, unless that holds a scalar, which is read to the end.
+  float* const wide = &tiles[tensors[0]->size() == 1 ? std::ssize(tensors) * kLength : 0];
   Operands operands;
   for (int64_t first = begin; first < end; first += kLength) {
     const int64_t length = std::min(kLength, end - first);
@@ -193,8 +195,8 @@ void run_flat_halves(Code code, std::span<const Tensor* const> tensors, const Te
             stride == 0 ? 1 : length);
       operands[i] = {&tiles[i * kLength], 0, stride};
     }
-    run_block(code, {operands.data(), tensors.size()}, {tiles.data(), 0, 1, length});
-    narrow(tiles.data(), reinterpret_cast<uint16_t*>(result.mutable_data()) + first, length);
+    run_block(code, {operands.data(), tensors.size()}, {wide, 0, 1, length});
+    narrow(wide, reinterpret_cast<uint16_t*>(result.mutable_data()) + first, length);
   }
 }
 

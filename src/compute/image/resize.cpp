@@ -8,6 +8,7 @@
 
 #include "compute/copy/copy.h"
 #include "compute/image/pool_runs.h"
+#include "compute/interval.h"
 #include "memory/scratch.h"
 #include "tensor/dispatch.h"
 #include "tensor/element_writer.h"
@@ -17,6 +18,9 @@ namespace {
 
 /// Shorter pixels do not fill vectors.
 constexpr int64_t kLongPixel = 12;
+/// The elements of an input row and an output row together.
+constexpr int64_t kShortLines = 128;
+constexpr int64_t kPlanesAtOnce = 16;
 
 struct Rows {
   Rows(std::span<const Resampling> resamplings, const Tensor& from, const Tensor& to)
@@ -186,24 +190,39 @@ void blend_rows(const Rows& rows, T outside, const Threads& threads) {
   const Scratch<T> pixel_weights(width * along.taps);
   std::transform(along.weights, along.weights + pixel_weights.size(), pixel_weights.begin(),
                  [](double weight) { return static_cast<T>(weight); });
-  const int64_t cost = checked_multiply(line_size, most_sources) + 4 * rows.size * along.taps;
-  parallel_for(threads, rows.count, cost, [&](int64_t begin, int64_t end) {
+  // Short rows share the cost of finding their sources with the same rows of the following planes.
+  int first_resampled = 0;
+  while (first_resampled < rows.axis && rows.axes[first_resampled].taps == 0) ++first_resampled;
+  const int64_t planes = element_count(rows.input.shape().slice(0, first_resampled));
+  const int64_t plane_size = rows.input.size() / planes;
+  const int64_t plane_rows = rows.count / planes;
+  const int64_t batch = line_size + rows.size < kShortLines ? std::min(planes, kPlanesAtOnce) : 1;
+  const int64_t cost = batch * (checked_multiply(line_size, most_sources) + 4 * rows.size * along.taps);
+  parallel_for(threads, ceil_div(planes, batch) * plane_rows, cost, [&](int64_t begin, int64_t end) {
     const Scratch<const T*> sources(most_sources);
     const Scratch<T> weights(most_sources);
-    const Scratch<T> line(line_size);
-    for (int64_t row = begin; row < end; ++row) {
-      T* const to = rows.output.mutable_data<T>() + row * rows.size;
-      const int64_t count = find_weighted_rows(rows, row, sources.data(), weights.data());
-      if (count == 0) {
-        std::fill_n(to, rows.size, outside);
-        continue;
+    const Scratch<T> lines(batch * line_size);
+    for_each_row_part({begin, end}, plane_rows, [&](int64_t group, Interval part) {
+      const int64_t repeats = std::min(batch, planes - group * batch);
+      for (int64_t row = group * batch * plane_rows + part.begin, rest = part.size(); rest > 0; --rest, ++row) {
+        const int64_t count = find_weighted_rows(rows, row, sources.data(), weights.data());
+        if (count > 0)
+          sum_of<T>({sources.span().first(count), lines.data(), line_size, repeats, plane_size}, weights.data());
+        for (int64_t i = 0; i < repeats; ++i) {
+          T* const to = rows.output.mutable_data<T>() + (row + i * plane_rows) * rows.size;
+          if (count == 0) {
+            std::fill_n(to, rows.size, outside);
+          } else if (batch > 1) {
+            blend_pixels(along, pixel_weights.data(), width, rows.pixel, &lines[i * line_size], outside, to);
+          } else {
+            for_ranges_cancellably(width, along.taps * rows.pixel, [&](int64_t first, int64_t last) {
+              blend_pixels({along.taps, along.places + first * along.taps}, &pixel_weights[first * along.taps],
+                           last - first, rows.pixel, lines.data(), outside, to + first * rows.pixel);
+            });
+          }
+        }
       }
-      sum_of<T>({sources.span().first(count), line.data(), line_size}, weights.data());
-      for_ranges_cancellably(width, along.taps * rows.pixel, [&](int64_t first, int64_t last) {
-        blend_pixels({along.taps, along.places + first * along.taps}, &pixel_weights[first * along.taps], last - first,
-                     rows.pixel, line.data(), outside, to + first * rows.pixel);
-      });
-    }
+    });
   });
 }
 

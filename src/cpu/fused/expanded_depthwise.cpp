@@ -1,7 +1,5 @@
 // ExpandedDepthwiseConv, of ops/layers.h.
 
-#include <array>
-
 #include "compute/conv/conv.h"
 #include "cpu/linear/shape_rules.h"
 #include "cpu/support/window_attributes.h"
@@ -47,8 +45,7 @@ class ExpandedDepthwiseConv final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    std::array<const Tensor*, compute::Program::kMaxOperands> operands{};
-    for (size_t i = FirstOperand; i < op.input_count(); ++i) operands[i - FirstOperand] = &op.input(i);
+    const ops::ProgramOperands operands(op, FirstOperand);
     const Tensor& input = op.input(X);
     const compute::Filter pointwise(op.input(ExpansionWeight).shape(), 1, false);
     const compute::Filter depthwise(op.input(Weight).shape(), attributes_.groups, false);
@@ -65,8 +62,7 @@ class ExpandedDepthwiseConv final : public Kernel {
              .profile = profile,
              .bias = floats_or_null(op, Bias),
              .program = &program_,
-             .operands =
-                 std::span(operands.data(), op.input_count() - std::min<size_t>(op.input_count(), FirstOperand)),
+             .operands = operands.list(),
              .expansion = &expansion},
             op.threads());
       });

@@ -1,5 +1,3 @@
-#include <array>
-
 #include "cpu/math/elementwise.h"
 #include "cpu/math/symbolic_elements.h"
 #include "ops/operators.h"
@@ -22,9 +20,7 @@ class FusedElementwise final : public ops::ProgramSource {
   void infer(Inference& op) const override { op.set_output(0, ElementType::Float32, broadcast_inputs(op)); }
 
   void execute(Execution& op) const override {
-    std::array<const Tensor*, compute::Program::kMaxOperands> operands{};
-    for (size_t i = 0; i < op.input_count(); ++i) operands[i] = &op.input(i);
-    run(program_, std::span(operands).first(op.input_count()), op.output(), op.threads());
+    run(program_, ops::ProgramOperands(op, 0).list(), op.output(), op.threads());
   }
 
   std::optional<compute::Program> program(const ir::Node& /*node*/) const override { return program_; }

@@ -49,21 +49,32 @@ class Int8Conv final : public Kernel {
   }
 
   void execute(Execution& op) const override {
-    const bool is_planar = suits_planar(op.input(format_.at[Weight]).shape());
-    if (is_planar && is_integer_conv_ && try_planar(op, op.input(X), op.output(), nullptr)) return;
+    const Shape& weight = op.input(format_.at[Weight]).shape();
+    const compute::Filter filter(weight, attributes_.groups, false);
+    const compute::Window window =
+        attributes_.window.resolve(from_layout(layout_, op.input(X).shape()).slice(2), weight.slice(2));
+    const bool is_planar = suits_planar(weight) && compute::PlanarConvolution::fits(filter, window);
+    const auto convolve_planar = [&](const Tensor& input, const auto* output) {
+      compute::convolve({filter, window, input, format_.x_zero_point(op), op.input(format_.at[Weight]),
+                         op.optional_input(format_.at[WeightZero]), output},
+                        op.threads());
+    };
+    if (is_planar && is_integer_conv_) return convolve_planar(op.input(X), &op.output());
     with_channels_last(op, layout_, [&](const Tensor& input, const Tensor& output) {
       compute::EpilogueOperands operands(output.shape(), op.threads());
       for (size_t i = first_operand_; i < op.input_count(); ++i) operands.add(op.input(i));
       compute::Product product = format_.start_product(op, output);
       product.epilogue.program = &program_;
       product.epilogue.operands = operands.list();
-      if (is_planar && !is_integer_conv_ && try_planar(op, input, output.shape(), product)) return;
-      const compute::Window sliding = window(op);
+      if (is_planar) {
+        const Tensor planes = input.strided(ops::channels_first(input.shape()), ops::channels_first(input.strides()));
+        return format_.describe_epilogue(op, product, [&] { convolve_planar(planes, &product.epilogue); });
+      }
       const compute::Rows rows{.type = input.type(),
                                .data = input.data(),
                                .count = output.size() / product.columns,
                                .channels = input.dim(-1),
-                               .window = &sliding,
+                               .window = &window,
                                .groups = attributes_.groups,
                                .zero_point = format_.x_zero_point(op)};
       format_.describe(op, product, [&] { compute::multiply(rows, product, op.threads()); });
@@ -75,11 +86,6 @@ class Int8Conv final : public Kernel {
   }
 
  private:
-  compute::Window window(const Execution& op) const {
-    return attributes_.window.resolve(from_layout(layout_, op.input(X).shape()).slice(2),
-                                      op.input(format_.at[Weight]).shape().slice(2));
-  }
-
   /// Bytes of few channels fill vectors only across the pixels.
   bool suits_planar(const Shape& weight) const {
     constexpr int64_t kFewChannels = 8;
@@ -90,44 +96,12 @@ class Int8Conv final : public Kernel {
     if (filter.is_depthwise() && filter.groups > 2 * kFewChannels) return false;
     if (!compute::PlanarConvolution::suits(filter, strides)) return false;
     if (is_integer_conv_) return true;
-    // Any other has its images transposed on the way, with all the pixels that a stride passes over.
+    // The other operators have their images transposed on the way, with all the pixels that a stride passes over.
     const double spread = std::accumulate(strides.begin(), strides.end(), 1.0, std::multiplies());
     if (spread > kMostPixelsPerStep) return false;
     if (std::max(filter.all_inputs(), filter.all_outputs()) <= kFewChannels) return true;
     return filter.inputs > 1 && filter.outputs < kFewChannels &&
            (filter.groups > 1 || (filter.taps > 1 && spread == 1));
-  }
-
-  /// For images that have their channels first.
-  bool try_planar(const Execution& op, const Tensor& input, const Tensor& sums, const int32_t* bias) const {
-    const Tensor& weight = op.input(format_.at[Weight]);
-    return compute::try_convolve({.filter = {weight.shape(), attributes_.groups, false},
-                                  .window = window(op),
-                                  .input = input,
-                                  .input_zero_point = format_.x_zero_point(op),
-                                  .weight = weight,
-                                  .weight_zero_points = op.optional_input(format_.at[WeightZero]),
-                                  .bias = bias,
-                                  .sums = sums},
-                                 op.threads());
-  }
-
-  /// The same through the product's epilogue, for images that have their channels last.
-  bool try_planar(const Execution& op, const Tensor& input, const Shape& output, compute::Product product) const {
-    const auto channels_first = [](const Tensor& image) {
-      return image.strided(ops::channels_first(image.shape()), ops::channels_first(image.strides()));
-    };
-    const Scratch<int32_t> sums(element_count(output));
-    const int64_t columns = product.columns;
-    bool is_done = false;
-    format_.describe_epilogue(op, product, [&] {
-      is_done = try_planar(op, channels_first(input), channels_first({ElementType::Int32, output, sums.data()}),
-                           product.epilogue.integer_bias);
-      parallel_for(op.threads(), is_done ? sums.size() / columns : 0, 2 * columns, [&](int64_t begin, int64_t end) {
-        product.epilogue.finish(&sums[begin * columns], columns, {begin, end}, {0, columns});
-      });
-    });
-    return is_done;
   }
 
   ConvolutionAttributes attributes_;

@@ -68,7 +68,7 @@ class ZeroPointProduct {
                                            .count = element_count(leading(shape))};
     // A batch of tiny matrices would be packed into mostly padding.
     const bool fills_panels = matrix.count == 1 || std::min(matrix.channels, matrix.columns) >= 16;
-    if (fills_panels && !compute::is_faster_unpacked(INT64_MAX, matrix.channels, matrix.columns))
+    if (fills_panels && !compute::is_faster_unpacked(/*rows=*/INT64_MAX, matrix.channels, matrix.columns))
       weights_.prepare(op, b_, matrix);
   }
 
@@ -106,11 +106,8 @@ class ZeroPointProduct {
         own.output = sums.mutable_data() + i * rows * columns * element_size(sums.type());
         own.row_stride = columns;
         if (!weights_.is_packed() && compute::is_faster_unpacked(rows, depth, columns)) {
-          const bool is_plain = own.scales == nullptr;
-          const Scratch<int32_t> integers(is_plain ? 0 : rows * columns);
           compute::multiply_unpacked(left, {b.type(), {depth, columns}, matrix_of(b, batch, i)}, &b_zeros[i * columns],
-                                     is_plain ? static_cast<int32_t*>(own.output) : integers.data(), op.threads());
-          if (!is_plain) own.finish(integers.data(), columns, {0, rows}, {0, columns});
+                                     own, op.threads());
           continue;
         }
         Buffer packed_now;

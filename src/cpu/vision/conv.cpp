@@ -2,7 +2,8 @@
 
 #include "compute/conv/conv.h"
 
-#include <array>
+#include <algorithm>
+#include <cmath>
 
 #include "compute/conv/planar.h"
 #include "compute/copy/copy.h"
@@ -109,15 +110,22 @@ class Conv final : public Kernel {
   }
 
   bool try_planar(const Execution& op) const {
-    return compute::try_convolve({filter(op), window(op), op.input(X), op.output(), op.input(Weight).data<float>(),
-                                  op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr},
-                                 op.threads());
+    const compute::PlanarConvolution planar{filter(op),
+                                            window(op),
+                                            op.input(X),
+                                            op.output(),
+                                            op.input(Weight).data<float>(),
+                                            op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr};
+    const auto is_finite = [](float weight) { return std::isfinite(weight); };
+    if (op.input(X).size() == 0 || !compute::PlanarConvolution::fits(planar.filter, planar.window) ||
+        (transposed_ && !std::ranges::all_of(op.input(Weight).span<float>(), is_finite)))
+      return false;
+    compute::convolve(planar, op.threads());
+    return true;
   }
 
   void convolve(const Execution& op, const Tensor& input, const Tensor& output) const {
-    std::array<const Tensor*, compute::Program::kMaxOperands> operands{};
-    size_t count = 0;
-    for (size_t i = kFirstOperand; i < op.input_count(); ++i) operands[count++] = &op.input(i);
+    const ops::ProgramOperands operands(op, kFirstOperand);
     const compute::Filter shape = filter(op);
     const compute::Window sliding = window(op);
     const auto run = [&](const float* weights, const compute::FilterProfile& profile) {
@@ -129,7 +137,7 @@ class Conv final : public Kernel {
                          .profile = profile,
                          .bias = op.has_input(Bias) ? op.input(Bias).data<float>() : nullptr,
                          .program = &program_,
-                         .operands = std::span(operands.data(), count),
+                         .operands = operands.list(),
                          .rotated = weights_.rotated()},
                         op.threads());
     };

@@ -17,7 +17,7 @@ constexpr int64_t kFloatBytes = sizeof(float);
 // rows share that work.
 constexpr int64_t kRegionRows = 108;
 constexpr int64_t kTallRegionRows = 288;
-// A thin product reads these as a few long streams.
+// A thin product takes more rows at a time, to read them as a few long streams.
 constexpr int64_t kThinRegionRows = 2048;
 constexpr int64_t kRegionColumns = 128;
 constexpr int64_t kBlockColumns = 64;
@@ -33,7 +33,7 @@ constexpr int64_t kFetchDistance = 3072;
 
 // A product of no more than this depth is bound by writing its output, which goes fastest in long rows.
 constexpr int64_t kShallowDepth = 4;
-// One of little more takes wide blocks, for the same reason and to share their overhead.
+// Up to this depth, blocks and regions are wider, which lengthens the rows and shares out a block's overhead.
 constexpr int64_t kLittleDepth = 16;
 constexpr int64_t kShallowColumns = 512;
 
@@ -134,11 +134,14 @@ class DenseJob final : public MatrixJob {
     return {.row_unit = tile_.rows,
             .column_unit = column_unit(threads),
             .most_rows = is_ready(product) ? kRegionRows : kTallRegionRows,
-            .most_columns = !is_streaming() ? (rows().channels <= kLittleDepth ? kShallowColumns : kRegionColumns)
-                            : product.goes_backwards() ? kReversedColumns
-                                                       : kStreamedColumns,
+            .most_columns = most_columns(product),
             // Weights that are not packed read faster in wide pieces.
             .regions_per_thread = std::holds_alternative<Panels>(product.matrix) ? 24 : 4};
+  }
+
+  int64_t most_columns(const Product& product) const {
+    if (is_streaming()) return product.goes_backwards() ? kReversedColumns : kStreamedColumns;
+    return rows().channels <= kLittleDepth ? kShallowColumns : kRegionColumns;
   }
 
   int64_t column_unit(int threads) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/check_cancelled.h"
 #include "compute/matrix/float/block.h"
 #include "compute/simd.h"
 #define HWY_TARGET_INCLUDE "compute/matrix/float/thin.cpp"
@@ -85,8 +86,7 @@ HWY_INLINE HWY_FLATTEN void add_steps(Tile<Columns, Vectors>& tile, MatrixView a
 }
 
 /// The sums of `Columns` for as many rows of `a` as some `Vectors` have lanes. Up to three floats after each row are
-/// read too. The second of two vectors runs `Lag` steps behind. As many floats are fetched from `ahead`, if it is
-/// given.
+/// read too. The second of two vectors runs `Lag` steps behind. Unless `ahead` is null, the next such rows lie there.
 template <int Lag, int Columns, int Vectors>
 HWY_INLINE void add_across_rows(Tile<Columns, Vectors>& tile, MatrixView a, int64_t depth, MatrixView b,
                                 const float* ahead) {
@@ -115,7 +115,8 @@ HWY_NOINLINE HWY_FLATTEN int64_t multiply_across_rows(MatrixView a, int64_t rows
                                                       float* c) {
   constexpr int64_t kRows = int64_t{Vectors} * kTileLanes;
   int64_t done = 0;
-  for (; done + kRows <= rows; done += kRows, a.data += kRows * a.row_stride) {
+  for (Progress progress; done + kRows <= rows; done += kRows, a.data += kRows * a.row_stride) {
+    progress.add(kRows * depth);
     Tile<Columns, Vectors> tile;
     tile.clear();
     // The hardware does not follow so many short streams. The next rows mostly lie in one piece after these.
@@ -139,7 +140,9 @@ HWY_NOINLINE HWY_FLATTEN int64_t multiply_in_streams(MatrixView a, int64_t rows,
   constexpr int kVectors = kStreams / kTileLanes;
   // An odd length keeps the streams from meeting in the cache's sets more than the rows do.
   const int64_t length = (rows / kStreams - 1) | 1;
+  Progress progress;
   for (int64_t row = 0; row < length; ++row) {
+    progress.add(kStreams * depth);
     Tile<1, kVectors> tile;
     tile.clear();
     add_across_rows<kVectors == 2 ? Lag : 0>(tile, {a.data + row * a.row_stride, length * a.row_stride}, depth, b,
@@ -158,6 +161,7 @@ int64_t multiply_by_one_column(const MatrixView& a, int64_t rows, int64_t depth,
   int64_t done = 0;
   if (depth >= kLongRow && rows >= kStreams) {
     // Rows that lie whole pages apart share one set of the L1 cache, which has fewer ways than there are streams.
+    // Where the streams fill two vectors, a lag puts each vector's in a set of their own.
     done = (a.row_stride % 1024 == 0 ? multiply_in_streams<kLag> : multiply_in_streams<0>)(a, rows, depth, b, c);
   }
   // Two sequences of multiply-adds hide each other's latency.

@@ -14,157 +14,168 @@
 namespace ortolan::impl::compute {
 namespace {
 
-// Sums wrap around, so they are unsigned.
-
 constexpr int64_t kFewRows = 3;
 constexpr int64_t kShortestDot = 32;
 
-/// Whether each sum is best found as a dot product, with vectors along the depth.
-bool goes_by_dots(int64_t rows, int64_t depth, int64_t columns) {
-  return columns == 1 || (depth >= kShortestDot && columns <= (rows <= kFewRows ? 15 : 6));
+enum class Way : uint8_t {
+  /// With vectors along the depth, for few columns.
+  Dots,
+  /// As a weighted sum of the rows of `b`, for few rows.
+  Rows,
+  /// As products of 16-bit numbers, where packing `b` would take longer than it saves.
+  Pairs,
+  Packed,
+};
+
+Way fastest_way(int64_t rows, int64_t depth, int64_t columns) {
+  if (columns == 1 || (depth >= kShortestDot && columns <= (rows <= kFewRows ? 15 : 6))) return Way::Dots;
+  if (rows <= kFewRows) return Way::Rows;
+  const int64_t deepest = rows <= 32 ? std::min<int64_t>(columns, 128) : 16;
+  return columns >= 32 && depth > 0 && depth <= deepest ? Way::Pairs : Way::Packed;
 }
 
-/// Whether packing `b` would take longer than it saves over products of 16-bit numbers.
-bool goes_by_pairs(int64_t rows, int64_t depth, int64_t columns) {
-  return rows > kFewRows && depth > 0 && columns >= 32 && depth <= (rows <= 32 ? std::min<int64_t>(columns, 128) : 16);
-}
-
-int32_t zero_point_of(const Rows& rows, int64_t row) {
-  return rows.zero_point + (rows.row_zero_points != nullptr ? rows.row_zero_points[row] : 0);
-}
-
-template <class A, class B>
-void multiply_by_dots(const Rows& rows, const Tensor& b, const int32_t* zero_points, uint32_t* sums,
-                      const Threads& threads) {
-  const int64_t depth = rows.channels;
-  const int64_t columns = b.dim(1);
-  const Scratch<int16_t> transposed(columns * depth);
-  for (int64_t j = 0; j < columns; ++j) {
-    const auto centre = [from = b.data<B>() + j, to = transposed.data() + j * depth, zero = zero_points[j],
-                         depth](auto step) {
-      vectorized([=] {
-        for (int64_t k = 0; k < depth; ++k) to[k] = static_cast<int16_t>(from[k * step] - zero);
-      });
-    };
-    columns == 1 ? centre(std::integral_constant<int64_t, 1>()) : with_short_length(columns, centre);
-  }
-  parallel_for(threads, rows.count, depth * columns / 2 + 16, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      const A* const a = static_cast<const A*>(rows.data) + row * rows.stride;
-      const int32_t zero = zero_point_of(rows, row);
-      if (columns == 1 && depth < kShortestDot / 2) {
-        sums[row] = std::inner_product(a, a + depth, transposed.begin(), 0, std::plus(),
-                                       [=](A byte, int16_t weight) { return (byte - zero) * weight; });
-        continue;
-      }
-      write_dots(a, zero, depth, transposed.data(),
-                 {reinterpret_cast<int32_t*>(sums) + row * columns, static_cast<size_t>(columns)});
-    }
+/// `count` bytes, `step` apart, less their zero point.
+template <class Byte, class Step = std::integral_constant<int64_t, 1>>
+void centre(const Byte* from, int32_t zero_point, int64_t count, int16_t* to, Step step = {}) {
+  vectorized([=] {
+    for (int64_t k = 0; k < count; ++k) to[k] = static_cast<int16_t>(from[k * step] - zero_point);
   });
 }
 
-/// As a planar convolution of one tap, whose filters are the rows and whose image is `b`.
 template <class A, class B>
-void multiply_block_of_pairs(const Rows& rows, const Tensor& b, const int32_t* zero_points, Interval part,
-                             Interval columns, uint32_t* sums) {
-  const int64_t depth = rows.channels;
-  const int64_t pairs = ceil_div(depth, 2);
-  const int64_t width = columns.size();
-  const Scratch<int16_t> factors(part.size() * 2 * pairs);
-  for (int64_t i = 0; i < part.size(); ++i) {
-    int16_t* const to = &factors[i * 2 * pairs];
-    to[2 * pairs - 1] = 0;
-    vectorized([=, a = static_cast<const A*>(rows.data) + (part.begin + i) * rows.stride,
-                zero = zero_point_of(rows, part.begin + i)] {
-      for (int64_t k = 0; k < depth; ++k) to[k] = static_cast<int16_t>(a[k] - zero);
+class UnpackedProduct {
+ public:
+  UnpackedProduct(const Rows& rows, const Tensor& b, const int32_t* zero_points)
+      : rows_(rows),
+        b_(b.data<B>()),
+        zero_points_(zero_points),
+        depth_(b.dim(0)),
+        columns_(b.dim(1)),
+        way_(fastest_way(rows.count, depth_, columns_)),
+        transposed_(way_ == Way::Dots ? b.size() : 0) {
+    for (int64_t j = 0; j * depth_ < transposed_.size(); ++j) {
+      const auto centre_column = [&](auto step) {
+        centre(b_ + j, zero_points_[j], depth_, &transposed_[j * depth_], step);
+      };
+      columns_ == 1 ? centre_column(std::integral_constant<int64_t, 1>()) : with_short_length(columns_, centre_column);
+    }
+  }
+
+  void run(const Epilogue& epilogue, const Threads& threads) const {
+    constexpr int64_t kBlockRows = 64;
+    // A block of `b` stays in the cache while the rows pass.
+    const int64_t width = way_ == Way::Pairs ? std::clamp<int64_t>(8192 / depth_, ShiftedSums::kRoom, 512) : 1024;
+    const int64_t height =
+        way_ == Way::Pairs ? kBlockRows : std::clamp<int64_t>(16384 / (depth_ * columns_ + 1), 1, 256);
+    const int64_t across = std::max<int64_t>(columns_ / width, 1);
+    const int64_t cost =
+        std::min(rows_.count, height) * (columns_ / across) * (depth_ + 8) / (way_ == Way::Pairs ? 6 : 2);
+    parallel_for(threads, ceil_div(rows_.count, height) * across, cost, [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        compute(Interval{0, rows_.count}.from(task / across * height, height),
+                Interval{0, columns_}.part(task % across, across), epilogue);
+      }
     });
   }
-  const Scratch<ShiftedSums::Term> terms(pairs);
-  const Scratch<uint32_t> planes(pairs * width + ShiftedSums::kRoom);
-  for (int64_t pair = 0; pair < pairs; ++pair) {
-    const B* const low = b.data<B>() + 2 * pair * b.dim(1) + columns.begin;
-    pair_up(
-        low, 2 * pair + 1 < depth ? low + b.dim(1) : nullptr,
-        [zeros = zero_points + columns.begin](int64_t j) { return zeros[j]; }, width, &planes[pair * width]);
-    terms[pair] = {pair * width, pair};
+
+ private:
+  struct Block {
+    Interval rows, columns;
+    int32_t* sums;
+    int64_t stride;
+  };
+
+  const A* row(int64_t index) const { return static_cast<const A*>(rows_.data) + index * rows_.stride; }
+  int32_t zero_point_of(int64_t index) const {
+    return rows_.zero_point + (rows_.row_zero_points != nullptr ? rows_.row_zero_points[index] : 0);
   }
-  uint32_t* const first = sums + part.begin * b.dim(1) + columns.begin;
-  const bool is_direct = width >= ShiftedSums::kRoom;
-  const Scratch<uint32_t> buffer(is_direct ? 0 : part.size() * ShiftedSums::kRoom);
-  add_shifted({.terms = terms.span(),
-               .pixels = reinterpret_cast<const float*>(planes.data()),
-               .pixel_count = width,
-               .channels = part.size(),
-               .weights = reinterpret_cast<const float*>(factors.data()),
-               .weight_stride = pairs,
-               .sums = reinterpret_cast<float*>(is_direct ? first : buffer.data()),
-               .sum_stride = is_direct ? b.dim(1) : ShiftedSums::kRoom,
-               .in_pairs = true});
-  for (int64_t i = 0; !is_direct && i < part.size(); ++i)
-    std::copy_n(&buffer[i * ShiftedSums::kRoom], width, first + i * b.dim(1));
-}
 
-template <class A, class B>
-void multiply_by_pairs(const Rows& rows, const Tensor& b, const int32_t* zero_points, uint32_t* sums,
-                       const Threads& threads) {
-  constexpr int64_t kBlockRows = 64;
-  constexpr int64_t kBlockBytes = 8192;
-  const int64_t columns = b.dim(1);
-  const int64_t across = std::max<int64_t>(columns / std::max(kBlockBytes / rows.channels, ShiftedSums::kRoom), 1);
-  const int64_t cost = std::min(rows.count + 8, kBlockRows) * (columns / across) * (rows.channels + 8) / 8;
-  parallel_for(threads, ceil_div(rows.count, kBlockRows) * across, cost, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      multiply_block_of_pairs<A, B>(rows, b, zero_points,
-                                    Interval{0, rows.count}.from(task / across * kBlockRows, kBlockRows),
-                                    Interval{0, columns}.part(task % across, across), sums);
+  void compute(Interval rows, Interval columns, const Epilogue& epilogue) const {
+    const int64_t stride = way_ == Way::Pairs ? std::max(columns.size(), ShiftedSums::kRoom) : columns.size();
+    const bool is_direct = epilogue.scales == nullptr && stride == columns.size();
+    const Scratch<int32_t> buffer(is_direct ? 0 : rows.size() * stride);
+    int32_t* const output = static_cast<int32_t*>(epilogue.output);
+    const Block block{rows, columns,
+                      is_direct ? output + rows.begin * epilogue.row_stride + columns.begin : buffer.data(),
+                      is_direct ? epilogue.row_stride : stride};
+    if (way_ == Way::Dots) multiply_by_dots(block);
+    if (way_ == Way::Rows) multiply_by_rows(block);
+    if (way_ == Way::Pairs) multiply_by_pairs(block);
+    if (!is_direct) epilogue.finish(block.sums, stride, rows, columns);
+  }
+
+  void multiply_by_dots(Block block) const {
+    for (int64_t i = block.rows.begin; i < block.rows.end; ++i, block.sums += block.stride) {
+      const int32_t zero = zero_point_of(i);
+      if (depth_ < kShortestDot / 2) {
+        *block.sums = std::inner_product(row(i), row(i) + depth_, transposed_.begin(), 0, std::plus(),
+                                         [=](A byte, int16_t weight) { return (byte - zero) * weight; });
+      } else {
+        write_dots(row(i), zero, depth_, transposed_.data(), {block.sums, block.sums + columns_});
+      }
     }
-  });
-}
+  }
 
-template <class A, class B>
-void multiply_row(const A* a, int32_t a_zero, const Tensor& b, const int32_t* zero_points, Interval columns,
-                  uint32_t* sums) {
-  const Scratch<int16_t> factors(b.dim(0));
-  uint32_t total = 0;
-  for (int64_t k = 0; k < factors.size(); ++k) total += factors[k] = static_cast<int16_t>(a[k] - a_zero);
-  for (int64_t j = columns.begin; j < columns.end; ++j) sums[j] = (0 - total) * zero_points[j];
-  add_weighted_rows(factors.span(), b.data<B>() + columns.begin, b.dim(1), columns.size(),
-                    reinterpret_cast<int32_t*>(sums) + columns.begin);
-}
+  void multiply_by_rows(Block block) const {
+    const Scratch<int16_t> factors(depth_);
+    const int64_t first = block.columns.begin;
+    for (int64_t i = block.rows.begin; i < block.rows.end; ++i, block.sums += block.stride) {
+      centre(row(i), zero_point_of(i), depth_, factors.data());
+      // It may wrap around, as the sums do.
+      const auto total = static_cast<int32_t>(std::accumulate(factors.begin(), factors.end(), uint32_t{0}));
+      std::fill_n(block.sums, block.columns.size(), 0);
+      subtract_products({&total, 1}, {zero_points_ + first, zero_points_ + block.columns.end}, block.sums, 0);
+      add_weighted_rows(factors.span(), b_ + first, columns_, block.columns.size(), block.sums);
+    }
+  }
 
-template <class A, class B>
-void multiply_by_rows(const Rows& rows, const Tensor& b, const int32_t* zero_points, uint32_t* sums,
-                      const Threads& threads) {
-  constexpr int64_t kWidth = 1024;
-  const int64_t columns = b.dim(1);
-  const int64_t across = ceil_div(columns, kWidth);
-  parallel_for(threads, rows.count * across, rows.channels * std::min(columns, kWidth) + 16,
-               [&](int64_t begin, int64_t end) {
-                 for (int64_t task = begin; task < end; ++task) {
-                   const int64_t row = task / across;
-                   multiply_row<A, B>(static_cast<const A*>(rows.data) + row * rows.stride, zero_point_of(rows, row), b,
-                                      zero_points, Interval{0, columns}.from(task % across * kWidth, kWidth),
-                                      sums + row * columns);
-                 }
-               });
-}
+  /// As a planar convolution of one tap, whose filters are the rows and whose image is `b`.
+  void multiply_by_pairs(const Block& block) const {
+    const int64_t pairs = ceil_div(depth_, 2);
+    const int64_t width = block.columns.size();
+    const Scratch<int16_t> factors(block.rows.size() * 2 * pairs);
+    for (int64_t i = block.rows.begin, at = 0; i < block.rows.end; ++i, at += 2 * pairs) {
+      factors[at + 2 * pairs - 1] = 0;
+      centre(row(i), zero_point_of(i), depth_, &factors[at]);
+    }
+    const Scratch<ShiftedSums::Term> terms(pairs);
+    const Scratch<uint32_t> planes(pairs * width + ShiftedSums::kRoom);
+    const auto zero_point = [zeros = zero_points_ + block.columns.begin](int64_t j) { return zeros[j]; };
+    for (int64_t pair = 0; pair < pairs; ++pair) {
+      const B* const low = b_ + 2 * pair * columns_ + block.columns.begin;
+      pair_up(low, 2 * pair + 1 < depth_ ? low + columns_ : nullptr, zero_point, width, &planes[pair * width]);
+      terms[pair] = {pair * width, pair};
+    }
+    add_shifted({.terms = terms.span(),
+                 .pixels = reinterpret_cast<const float*>(planes.data()),
+                 .pixel_count = width,
+                 .channels = block.rows.size(),
+                 .weights = reinterpret_cast<const float*>(factors.data()),
+                 .weight_stride = pairs,
+                 .sums = reinterpret_cast<float*>(block.sums),
+                 .sum_stride = block.stride,
+                 .in_pairs = true});
+  }
+
+  const Rows& rows_;
+  const B* b_;
+  const int32_t* zero_points_;
+  int64_t depth_, columns_;
+  Way way_;
+  /// For dots: `b` less its zero points, column by column.
+  Scratch<int16_t> transposed_;
+};
 
 }  // namespace
 
 bool is_faster_unpacked(int64_t rows, int64_t depth, int64_t columns) {
-  return rows <= kFewRows || goes_by_dots(rows, depth, columns) || goes_by_pairs(rows, depth, columns);
+  return fastest_way(rows, depth, columns) != Way::Packed;
 }
 
-void multiply_unpacked(const Rows& rows, const Tensor& b, const int32_t* zero_points, int32_t* sums,
+void multiply_unpacked(const Rows& rows, const Tensor& b, const int32_t* zero_points, const Epilogue& epilogue,
                        const Threads& threads) {
-  const bool by_dots = goes_by_dots(rows.count, rows.channels, b.dim(1));
   dispatch<kBytes>(rows.type, [&]<class A>() {
-    dispatch<kBytes>(b.type(), [&]<class B>() {
-      (by_dots ? multiply_by_dots<A, B>
-       : goes_by_pairs(rows.count, rows.channels, b.dim(1))
-           ? multiply_by_pairs<A, B>
-           : multiply_by_rows<A, B>)(rows, b, zero_points, reinterpret_cast<uint32_t*>(sums), threads);
-    });
+    dispatch<kBytes>(b.type(), [&]<class B>() { UnpackedProduct<A, B>(rows, b, zero_points).run(epilogue, threads); });
   });
 }
 
