@@ -27,9 +27,9 @@ void pair_channels(const Tensor& bytes, int64_t channels, FunctionRef<int32_t(in
       for_each_row_part({begin, end}, length, [&](int64_t row, Interval part) {
         const int64_t channel = row % pairs * 2;
         const T* const low = bytes.data<T>() + (row / pairs * channels + channel) * length + part.begin;
-        pair_up(
-            low, channel + 1 < channels ? low + length : nullptr,
-            [zero = zero_point(row / pairs)](int64_t) { return zero; }, part.size(), &words[row * length + part.begin]);
+        const T* const high = channel + 1 < channels ? low + length : nullptr;
+        const auto zero = [own = static_cast<int16_t>(zero_point(row / pairs))](int64_t) { return own; };
+        vectorized([=, to = &words[row * length + part.begin]] { pair_up(low, high, zero, part.size(), to); });
       });
     });
   });

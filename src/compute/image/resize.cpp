@@ -80,6 +80,7 @@ template <class T>
 void pick_pixels(const T* from, const int64_t* places, int64_t count, int64_t pixel, const T& outside, T* to,
                  ElementWriter<T>& writer) {
   if (pixel == 1) {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < count; ++i) writer.set(to[i], places[i] < 0 ? outside : from[places[i]]);
     return;
   }

@@ -30,8 +30,9 @@ enum class Way : uint8_t {
 Way fastest_way(int64_t rows, int64_t depth, int64_t columns) {
   if (columns == 1 || (depth >= kShortestDot && columns <= (rows <= kFewRows ? 15 : 6))) return Way::Dots;
   if (rows <= kFewRows) return Way::Rows;
-  const int64_t deepest = rows <= 32 ? std::min<int64_t>(columns, 128) : 16;
-  return columns >= 32 && depth > 0 && depth <= deepest ? Way::Pairs : Way::Packed;
+  const bool is_small = rows <= 32 && columns >= 32 && depth <= std::min<int64_t>(columns, 96);
+  const bool is_shallow = depth <= 16 && columns >= ShiftedSums::kRoom;
+  return depth > 0 && (is_small || is_shallow) ? Way::Pairs : Way::Packed;
 }
 
 /// `count` bytes, `step` apart, less their zero point.
@@ -140,12 +141,17 @@ class UnpackedProduct {
     }
     const Scratch<ShiftedSums::Term> terms(pairs);
     const Scratch<uint32_t> planes(pairs * width + ShiftedSums::kRoom);
-    const auto zero_point = [zeros = zero_points_ + block.columns.begin](int64_t j) { return zeros[j]; };
-    for (int64_t pair = 0; pair < pairs; ++pair) {
-      const B* const low = b_ + 2 * pair * columns_ + block.columns.begin;
-      pair_up(low, 2 * pair + 1 < depth_ ? low + columns_ : nullptr, zero_point, width, &planes[pair * width]);
-      terms[pair] = {pair * width, pair};
-    }
+    const Scratch<int16_t> zeros(width);
+    std::copy_n(zero_points_ + block.columns.begin, width, zeros.begin());
+    for (int64_t pair = 0; pair < pairs; ++pair) terms[pair] = {pair * width, pair};
+    vectorized([width, b = b_ + block.columns.begin, depth = depth_, stride = columns_, zero = zeros.data(),
+                to = planes.data()] {
+      for (int64_t k = 0; k < depth; k += 2) {
+        pair_up(
+            b + k * stride, k + 1 < depth ? b + (k + 1) * stride : nullptr, [=](int64_t j) { return zero[j]; }, width,
+            to + k / 2 * width);
+      }
+    });
     add_shifted({.terms = terms.span(),
                  .pixels = reinterpret_cast<const float*>(planes.data()),
                  .pixel_count = width,
