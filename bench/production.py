@@ -97,9 +97,10 @@ def main(zoo: Path) -> None:
         print(f"{name} every 30 ms: {own_work:.1%} of a core on one thread, {all_of_it:.1%} with the pool")
     for name in ("minilm/query", "minilm-int8/query", "smollm2-q4/token"):
         session, feeds = workload(zoo, name)
-        rates = [
-            f"{shared_calls_per_second(session, feeds, callers):.0f} from {callers}" for callers in (1, 2, 4, 16, 64)
-        ]
+        # The numbers of callers take turns, since a machine's speed drifts by more than they differ.
+        counts = (1, 2, 4, 16, 64)
+        rounds = [[shared_calls_per_second(session, feeds, callers) for callers in counts] for _ in range(5)]
+        rates = [f"{rate:.0f} from {callers}" for callers, rate in zip(counts, np.median(rounds, axis=0), strict=True)]
         print(f"{name}, calls a second: {', '.join(rates)} callers")
     for name in ("minilm/query", "resnet50/image", "smollm2-q4/token"):
         share = calls_per_second(zoo, name, 2) / calls_per_second(zoo, name, 1)
